@@ -1,0 +1,27 @@
+# What every target of ours compiles with.
+add_library(tile_options INTERFACE)
+target_include_directories(tile_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_options(tile_options INTERFACE
+  -Wall -Wextra -Werror -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
+target_link_options(tile_options INTERFACE LINKER:--gc-sections)
+target_link_libraries(tile_options INTERFACE fmt::fmt)
+
+# tile_library(NAME FOLDERS a b... [LINK x y...]): a static library of the folders' sources.
+function(tile_library name)
+  cmake_parse_arguments(ARG "" "" "FOLDERS;LINK" ${ARGN})
+  list(TRANSFORM ARG_FOLDERS APPEND /*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARG_FOLDERS})
+  add_library(${name} STATIC ${sources})
+  target_link_libraries(${name} PUBLIC tile_options ${ARG_LINK})
+endfunction()
+
+# Makes FILE's bytes the symbols NAME and NAME_end of TARGET, followed by a zero byte.
+function(tile_embed target name file)
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/embedded/${name}.c)
+  file(CONFIGURE OUTPUT ${source} @ONLY CONTENT [[
+__asm__(".section .rodata\n.balign 16\n.global @name@, @name@_end\n.hidden @name@, @name@_end\n"
+        "@name@:\n.incbin \"@file@\"\n@name@_end:\n.byte 0\n.previous\n");
+]])
+  set_source_files_properties(${source} PROPERTIES OBJECT_DEPENDS ${file})
+  target_sources(${target} PRIVATE ${source})
+endfunction()
