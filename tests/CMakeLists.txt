@@ -1,1 +1,18 @@
 find_package(GTest REQUIRED CONFIG)
+include(GoogleTest)
+
+tile_library(tile_test_support FOLDERS support LINK GTest::gmock_main)
+
+# tile_tests(NAME FOLDER LIBRARY...): the folder's tests, which run in the repository's root.
+function(tile_tests name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(${name} ${sources} support/scratch_folder.cpp)
+  target_link_libraries(${name} PRIVATE tile_test_support nlohmann_json::nlohmann_json)
+  foreach(library IN LISTS ARGN)
+    target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:${library}>)
+  endforeach()
+  gtest_discover_tests(${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST)
+endfunction()
+
+tile_tests(tile_unit_tests unit tile_runtime tile_tensors tile_layout tile_ir tile_front)
+tile_tests(tile_tests system tile_tools tile_compiler tile_runtime tile_layout tile_ir tile_front)
