@@ -1,0 +1,26 @@
+// What each GPU generation offers.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+namespace tile {
+
+constexpr int kWarpSize = 32;
+constexpr int kMaxThreads = 1024;
+
+struct Arch {
+  std::string_view name;
+  int capability;    // 90 for sm_90a.
+  int ptx_version;   // 80 for PTX 8.0: the oldest with all that we emit.
+  int shared_bytes;  // The most that one block can have.
+  int max_cluster;   // 1 without clusters.
+};
+
+std::span<const Arch> all_archs();
+const Arch* arch_named(std::string_view name);
+const Arch& default_arch();
+// The best one whose PTX a GPU of this compute capability loads; null if it is too old.
+const Arch* arch_for_capability(int capability);
+
+}  // namespace tile

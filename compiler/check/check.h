@@ -1,0 +1,53 @@
+// The front end: source files in, tile IR out.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/diagnostics/diagnostic.h"
+#include "compiler/ir/ir.h"
+
+namespace tile {
+
+// A parsed file with all that it imports. It owns the sources that spans point into.
+class Program;
+
+// On an error these report to `diagnostics`, which keeps the sources it needs alive, and give null.
+std::shared_ptr<Program> load_program(const std::string& path,
+                                      const std::vector<std::string>& include_folders,
+                                      Diagnostics& diagnostics);
+std::shared_ptr<Program> load_program_text(const std::string& path, std::string text,
+                                           const std::vector<std::string>& include_folders,
+                                           Diagnostics& diagnostics);
+
+std::string print_ast(const Program& program);
+// Those of the main file, in order.
+std::vector<std::string> kernel_names(const Program& program);
+
+// What is known of an argument before its kernel is compiled.
+struct ArgumentType {
+  ScalarType element = ScalarType::F32;
+  // Typed-in and generated values take the type that the kernel wants. Their `element` binds a
+  // compile-time parameter only if no other argument does.
+  bool flexible = false;
+  Shape shape;
+};
+
+// Where a kernel's compile-time parameters come from, before their defaults.
+struct Bindings {
+  std::map<std::string, std::string> defines;  // -D NAME=VALUE; VALUE is a Tile expression.
+  std::map<std::string, ArgumentType> arguments;
+};
+
+// The names in a kernel's <...>.
+std::vector<std::string> compile_time_parameters(const Program& program, const std::string& kernel);
+
+// Ignores bindings that the kernel has no use for. Arguments only bind compile-time parameters
+// (the first that names one wins): the launch checks and converts them.
+std::optional<ir::Kernel> check_kernel(const Program& program, const std::string& kernel,
+                                       const Bindings& bindings, Diagnostics& diagnostics);
+
+}  // namespace tile

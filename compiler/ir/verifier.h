@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+#include "compiler/ir/ir.h"
+
+namespace tile::ir {
+
+// Throws an InternalError that blames `author` if the kernel breaks a rule of ir.h.
+void verify(const Kernel& kernel, std::string_view author);
+
+}  // namespace tile::ir

@@ -1,0 +1,34 @@
+// What a kernel is compiled for.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "compiler/arch/arch.h"
+
+namespace tile {
+
+struct Target {
+  bool cpu = false;
+  // Whose lowering to use. Null, only on the CPU, for the one that suits a CPU.
+  const Arch* arch = nullptr;
+  bool check = false;
+};
+
+constexpr int kWidestAccess = 16;  // Bytes.
+
+// Facts about the arguments that one variant of a kernel relies on. The host program tests them, so
+// wrong assumptions cost a refused launch and never a wrong answer. Alignments and multiples are
+// powers of two, up to kWidestAccess.
+struct Assumptions {
+  struct Tensor {
+    int alignment = 1;   // Of the address; the element's own is always required.
+    int unit_axis = -1;  // An axis whose stride is one element, or whose extent is 1.
+    std::vector<int> stride_alignment;  // In bytes, for each axis; empty if nothing is known.
+  };
+  std::vector<Tensor> parameters;   // By parameter, scalars included; empty if nothing is known.
+  std::vector<int> size_multiples;  // By run-time size; empty if nothing is known.
+  bool disjoint = false;            // See Step::Kind::Disjoint.
+};
+
+}  // namespace tile

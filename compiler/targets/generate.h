@@ -1,0 +1,56 @@
+// The back end: tile IR in, code and its manifest out. No LLVM type shows here.
+// Faults in the user's program throw CompileError.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "compiler/ir/ir.h"
+#include "compiler/passes/target.h"
+#include "runtime/abi/cpu_abi.h"
+#include "runtime/abi/manifest.h"
+
+namespace tile {
+
+// Enough of a kernel's manifest to bind arguments and size outputs: all but launch_steps, entries
+// and sites.
+KernelManifest describe_interface(const ir::Kernel& kernel);
+
+struct KernelRequest {
+  const ir::Kernel* kernel = nullptr;
+  // The launch takes the first that holds. Just in time, give the one that the arguments meet.
+  std::vector<Assumptions> variants;
+};
+
+// The fast variant and the general one.
+std::vector<Assumptions> ahead_of_time_variants(const ir::Kernel& kernel);
+
+struct GenerateOptions {
+  Target target;
+  bool keep_ir = false;
+  bool keep_llvm = false;
+  bool explain = false;
+  bool emit_code = true;
+};
+
+// Machine code in this process. It lives as long as this object.
+class CpuCode {
+ public:
+  virtual ~CpuCode() = default;
+  virtual CpuEntry find(const std::string& symbol) = 0;
+};
+
+struct Generated {
+  Manifest manifest;
+  std::string ptx;  // Without the manifest.
+  std::shared_ptr<CpuCode> cpu_code;
+  std::string ir;    // After all passes.
+  std::string llvm;  // Before inlining.
+  std::string explanation;
+};
+
+Generated generate(std::span<const KernelRequest> kernels, const GenerateOptions& options);
+
+}  // namespace tile

@@ -1,0 +1,104 @@
+// What a compiled module says about itself: its kernels' parameters, and for each kernel a small
+// host program that turns arguments into launches.
+//
+// To launch, the runtime
+//   1. checks each argument's kind, type and rank, and binds the run-time sizes: a size takes the
+//      extent of the dimensions that name it, which must agree and fit the index type;
+//   2. runs `shape_steps`, after which each Dimension's register holds the extent it must have
+//      (so outputs can be allocated here, before any address or stride is known);
+//   3. runs `launch_steps` over the same registers.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/abi/report.h"
+#include "runtime/abi/scalar.h"
+
+namespace tile {
+
+enum class Permission : uint8_t { Read, Out, Mut };
+
+struct Dimension {
+  std::string text;  // As declared: "N", "N + 1", "768".
+  int size = -1;     // The run-time size that this dimension names alone, if any.
+  int extent = -1;   // Register.
+};
+
+struct Parameter {
+  std::string name;
+  ScalarType type = ScalarType::F32;
+  bool is_tensor = false;
+  Permission permission = Permission::Read;
+  std::vector<Dimension> shape;
+};
+
+// One instruction. Registers hold Scalars and may be assigned more than once.
+struct Step {
+  enum class Kind : uint8_t {
+    Constant,    // result = `immediate`, the bits of a `type`
+    Argument,    // result = scalar parameter `index`
+    Size,        // result = run-time size `index`
+    Address,     // result (i64) = the address of tensor parameter `index`
+    Stride,      // result (i64) = its stride in bytes along axis `immediate`; see stride_for_launch
+    Disjoint,    // result (bool) = no written tensor's bytes overlap another tensor's
+    Processors,  // result (i32) = the device's multiprocessors, or the CPU's workers
+    Report,      // result (i64) = the address of the report buffer
+    Copy,        // result = operands[0]
+    Compute,     // result = evaluate(`op`, `type`, operands)
+    Jump,        // go to step `index` of this list
+    JumpUnless,  // the same, if operands[0] is false
+    Require,     // unless operands[0], refuse the launch with `message` and the sizes' values
+    Launch,  // run entry `index` on operands[0] (i64, a positive multiple of its cluster) blocks;
+             // the other operands are its arguments
+  };
+  Kind kind = Kind::Constant;
+  int result = -1;
+  ScalarType type = ScalarType::I64;
+  ScalarOp op = ScalarOp::Add;
+  std::vector<int> operands;
+  int index = 0;
+  uint64_t immediate = 0;
+  std::string message;  // Starts with "FILE:LINE:COLUMN: " where there is a source line.
+};
+
+// Callers give an axis of one element any stride, and no access multiplies it by anything but 0.
+// Reading it as 0 keeps such tensors on the aligned paths.
+inline int64_t stride_for_launch(int64_t extent, int64_t byte_stride) {
+  return extent <= 1 ? 0 : byte_stride;
+}
+
+// A function in the module's code. On a GPU each argument is a kernel parameter of its register's
+// width, and the grid and blocks are one-dimensional.
+struct Entry {
+  std::string symbol;
+  int threads = 1;
+  int cluster = 1;       // Blocks that run together. PTX entries declare it themselves.
+  int shared_bytes = 0;  // Dynamic shared memory, to be aligned to 1024 bytes.
+  // CPU only: whether each thread needs a fiber, and the stack that a call may use.
+  bool fibers = false;
+  int stack_bytes = 0;
+};
+
+struct KernelManifest {
+  std::string name;
+  ScalarType index_type = ScalarType::I32;
+  std::vector<Parameter> parameters;
+  std::vector<std::string> sizes;
+  int registers = 0;
+  std::vector<Step> shape_steps;
+  std::vector<Step> launch_steps;
+  std::vector<Entry> entries;
+  std::vector<Site> sites;
+  bool has_blocks = false;  // Otherwise reports count points, not blocks.
+};
+
+struct Manifest {
+  static constexpr int kVersion = 1;
+  std::string arch;  // "sm_80"; empty for the CPU's own lowering.
+  std::vector<KernelManifest> kernels;
+};
+
+}  // namespace tile
