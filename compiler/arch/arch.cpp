@@ -1,0 +1,41 @@
+#include "compiler/arch/arch.h"
+
+#include <algorithm>
+#include <array>
+
+namespace tile {
+namespace {
+
+constexpr auto kArchs = std::to_array<Arch>({
+    {"sm_75", 75, 70, 64 * 1024, 1},
+    {"sm_80", 80, 71, 163 * 1024, 1},
+    {"sm_86", 86, 71, 99 * 1024, 1},
+    {"sm_89", 89, 78, 99 * 1024, 1},
+    {"sm_90a", 90, 80, 227 * 1024, 8},
+    {"sm_100", 100, 86, 227 * 1024, 8},
+    {"sm_120", 120, 87, 99 * 1024, 1},
+});
+
+}  // namespace
+
+std::span<const Arch> all_archs() { return kArchs; }
+
+const Arch* arch_named(std::string_view name) {
+  const auto* found = std::ranges::find(kArchs, name, &Arch::name);
+  return found == kArchs.end() ? nullptr : found;
+}
+
+const Arch& default_arch() { return *arch_named("sm_80"); }
+
+const Arch* arch_for_capability(int capability) {
+  const Arch* best = nullptr;
+  for (const Arch& arch : kArchs) {
+    // Code for an "a" architecture loads on that one alone.
+    if (arch.name.ends_with('a') ? arch.capability == capability : arch.capability <= capability) {
+      best = &arch;
+    }
+  }
+  return best;
+}
+
+}  // namespace tile
