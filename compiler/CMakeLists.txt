@@ -1,0 +1,3 @@
+tile_library(tile_diagnostics FOLDERS diagnostics)
+tile_library(tile_ir FOLDERS arch ir LINK tile_diagnostics tile_layout tile_runtime)
+include(Front.cmake OPTIONAL)

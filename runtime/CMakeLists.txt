@@ -1,0 +1,1 @@
+tile_library(tile_runtime FOLDERS abi)

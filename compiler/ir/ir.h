@@ -158,6 +158,17 @@ struct AccessAxis {
   // The position operand is a tile of the window's whole shape, which varies only along tile_axis.
   bool gathered = false;
   bool bounded = true;  // If not, the position is known to be valid and the extent is ignored.
+  bool proven = false;  // Made by passes: every position is inside the extent.
+};
+
+// What plan_accesses found out about an access.
+struct AccessPlan {
+  int unit_axis = -1;  // The tile's axis whose elements are adjacent in memory, if one is known.
+  int width = 1;       // How many of them one instruction may move.
+  // The tensor's edges fall between such groups, so each is wholly inside or outside.
+  bool whole_groups = true;
+  bool invariant = false;  // Nothing writes these bytes during the launch.
+  std::string why_narrow;  // For --explain, if `width` is less than the device's.
 };
 
 // The element type is that of the value loaded or stored, which a bitcast view makes differ from
@@ -167,6 +178,7 @@ struct Access {
   std::vector<AccessAxis> axes;
   AtomicOp atomic = AtomicOp::Add;  // An atomic Store has no result.
   MemoryOrder order = MemoryOrder::Relaxed;
+  AccessPlan plan = {};
 };
 
 enum class Scope : uint8_t { None, Warp, Block, Cluster };
