@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED CONFIG)
 include(GoogleTest)
 
-tile_library(tile_test_support FOLDERS support LINK GTest::gmock_main)
+tile_library(tile_test_support FOLDERS support LINK GTest::gmock_main tile_layout)
 
 # tile_tests(NAME FOLDER LIBRARY...): the folder's tests, which run in the repository's root.
 function(tile_tests name folder)
