@@ -1,0 +1,89 @@
+#include "runtime/abi/manifest_check.h"
+
+#include <stdexcept>
+#include <utility>
+
+namespace tile {
+namespace {
+
+constexpr int kMostRegisters = 1 << 20;
+
+void expect(bool condition, const char* otherwise) {
+  if (!condition) throw std::invalid_argument(otherwise);
+}
+
+bool below(int64_t index, size_t count) { return index >= 0 && std::cmp_less(index, count); }
+
+bool names_parameter(const KernelManifest& kernel, const Step& step, bool tensor) {
+  return below(step.index, kernel.parameters.size()) &&
+         kernel.parameters[step.index].is_tensor == tensor;
+}
+
+bool is_well_formed(const KernelManifest& kernel, const Step& step, size_t step_count) {
+  using enum Step::Kind;
+  const bool has_result = below(step.result, kernel.registers);
+  const size_t operands = step.operands.size();
+  switch (step.kind) {
+    case Constant:
+    case Disjoint:
+    case Processors:
+    case Report:
+      return has_result;
+    case Argument:
+      return has_result && names_parameter(kernel, step, false);
+    case Size:
+      return has_result && below(step.index, kernel.sizes.size());
+    case Address:
+      return has_result && names_parameter(kernel, step, true);
+    case Stride:
+      return has_result && names_parameter(kernel, step, true) &&
+             step.immediate < kernel.parameters[step.index].shape.size();
+    case Copy:
+      return has_result && operands == 1;
+    case Compute:
+      return has_result && std::cmp_equal(operands, info(step.op).arity);
+    case Jump:
+      return below(step.index, step_count + 1);
+    case JumpUnless:
+      return operands == 1 && below(step.index, step_count + 1);
+    case Require:
+      return operands == 1;
+    case Launch:
+      return operands >= 1 && below(step.index, kernel.entries.size());
+  }
+  return false;
+}
+
+void check_steps(const KernelManifest& kernel, const std::vector<Step>& steps) {
+  for (const Step& step : steps) {
+    expect(is_well_formed(kernel, step, steps.size()), "a step is malformed");
+    for (const int operand : step.operands) {
+      expect(below(operand, kernel.registers), "a step reads a register that does not exist");
+    }
+  }
+}
+
+void check_kernel(const KernelManifest& kernel) {
+  expect(below(kernel.registers, kMostRegisters), "the register count is impossible");
+  for (const Parameter& parameter : kernel.parameters) {
+    for (const Dimension& dimension : parameter.shape) {
+      expect(below(dimension.extent, kernel.registers) &&
+                 (dimension.size == -1 || below(dimension.size, kernel.sizes.size())),
+             "a dimension is malformed");
+    }
+  }
+  for (const Entry& entry : kernel.entries) {
+    expect(entry.threads > 0 && entry.cluster > 0 && entry.shared_bytes >= 0,
+           "an entry is malformed");
+  }
+  check_steps(kernel, kernel.shape_steps);
+  check_steps(kernel, kernel.launch_steps);
+}
+
+}  // namespace
+
+void check_manifest(const Manifest& manifest) {
+  for (const KernelManifest& kernel : manifest.kernels) check_kernel(kernel);
+}
+
+}  // namespace tile

@@ -1,0 +1,116 @@
+#include "runtime/abi/manifest_text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "runtime/abi/manifest_check.h"
+#include "runtime/support/checksum.h"
+#include "runtime/support/user_error.h"
+
+namespace tile {
+namespace {
+
+using nlohmann::json;
+
+constexpr std::string_view kMarker = "\n// tile-manifest ";
+
+// In the order of each enumeration.
+constexpr auto names(Permission) { return std::array{"read", "out", "mut"}; }
+constexpr auto names(Site::Kind) { return std::array{"print", "failure", "access"}; }
+constexpr auto names(Piece::Kind) {
+  return std::array{"text", "scalar", "array", "tile", "shared"};
+}
+constexpr auto names(Step::Kind) {
+  return std::array{"constant", "argument",    "size",    "address", "stride",
+                    "disjoint", "processors",  "report",  "copy",    "compute",
+                    "jump",     "jump_unless", "require", "launch"};
+}
+
+template <class Enum>
+concept Named = requires(Enum value) { names(value); };
+
+template <class T>
+T known(std::optional<T> value, const json& name) {
+  if (!value) throw std::invalid_argument("unknown name " + name.dump());
+  return *value;
+}
+
+}  // namespace
+
+// The library finds these by argument-dependent lookup.
+template <Named Enum>
+static void to_json(json& out, const Enum& value) {
+  out = names(value).at(static_cast<size_t>(value));
+}
+
+template <Named Enum>
+static void from_json(const json& in, Enum& value) {
+  const auto all = names(Enum{});
+  const auto found = std::ranges::find(all, in.get<std::string>());
+  value = known(found == all.end() ? std::nullopt : std::optional(Enum(found - all.begin())), in);
+}
+
+static void to_json(json& out, const ScalarType& type) { out = std::string(name_of(type)); }
+static void from_json(const json& in, ScalarType& type) {
+  type = known(scalar_type_named(in.get<std::string>()), in);
+}
+
+static void to_json(json& out, const ScalarOp& op) { out = std::string(info(op).name); }
+static void from_json(const json& in, ScalarOp& op) {
+  op = known(scalar_op_named(in.get<std::string>()), in);
+}
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Piece, kind, text, type, shape)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Site, kind, location, pieces)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Dimension, text, size, extent)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parameter, name, type, is_tensor, permission, shape)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, kind, result, type, op, operands, index, immediate,
+                                   message)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entry, symbol, threads, cluster, shared_bytes, fibers,
+                                   stack_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelManifest, name, index_type, parameters, sizes, registers,
+                                   shape_steps, launch_steps, entries, sites, has_blocks)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, arch, kernels)
+
+std::string manifest_comment(const Manifest& manifest) {
+  const std::string text = json(manifest).dump(-1, ' ', true, json::error_handler_t::replace);
+  return fmt::format("{}{} {:016x} {}\n", kMarker, Manifest::kVersion, checksum(text), text);
+}
+
+Manifest manifest_of_ptx(std::string_view ptx, std::string_view file) {
+  const size_t start = ptx.rfind(kMarker);
+  if (start == std::string_view::npos) {
+    throw UserError(fmt::format("{} has no manifest: it is cut short, or not from tilec", file));
+  }
+  const std::string_view rest = ptx.substr(start + kMarker.size());
+  std::istringstream line{std::string(rest.substr(0, rest.find_first_of("\r\n")))};
+  int version = 0;
+  uint64_t sum = 0;
+  std::string text;
+  if (line >> version && version != Manifest::kVersion) {
+    throw UserError(fmt::format(
+        "{} has a manifest of version {}, and this Tile reads version {}: compile again", file,
+        version, Manifest::kVersion));
+  }
+  std::getline(line >> std::hex >> sum >> std::ws, text);
+
+  const auto damaged = [&](std::string_view cause) {
+    return UserError(fmt::format("{} has a damaged manifest: {}", file, cause));
+  };
+  if (sum != checksum(text)) throw damaged("its checksum is wrong");
+  try {
+    auto manifest = json::parse(text).get<Manifest>();
+    check_manifest(manifest);
+    return manifest;
+  } catch (const json::exception& error) {
+    throw damaged(error.what());
+  } catch (const std::invalid_argument& error) {
+    throw damaged(error.what());
+  }
+}
+
+}  // namespace tile

@@ -1,0 +1,87 @@
+// Runs one cluster (usually one block) after another on the calling thread.
+//
+// Each GPU thread is a fiber. One that reaches a barrier or a warp call joins that meeting's list
+// and switches straight to the next ready fiber; the last to arrive makes the list ready and goes
+// on. If nothing is ready while fibers remain, they can never meet: that is a deadlock.
+#pragma once
+
+#include <array>
+#include <exception>
+#include <memory>
+#include <vector>
+
+#include "runtime/abi/cpu_abi.h"
+#include "runtime/abi/manifest.h"
+#include "runtime/cpu/stacks.h"
+
+namespace tile {
+
+class RaceChecker;
+
+class ClusterRunner {
+ public:
+  // `checker` is null unless the code was compiled with --check.
+  ClusterRunner(const Entry& entry, CpuEntry function, const uint64_t* arguments,
+                RaceChecker* checker);
+  ~ClusterRunner();
+  ClusterRunner(const ClusterRunner&) = delete;
+  ClusterRunner& operator=(const ClusterRunner&) = delete;
+
+  // Both are multiples of the cluster's size.
+  void run(int64_t first_block, int64_t end_block);
+
+ private:
+  static constexpr uint32_t kLanes = 32;
+  struct Fiber;
+  struct Services;
+
+  struct Queue {
+    Fiber* head = nullptr;
+    Fiber* tail = nullptr;
+    void push_back(Fiber& fiber);
+    void take_to_front(Queue& other);
+  };
+
+  struct Meeting {
+    uint32_t size = 0;
+    uint32_t arrived = 0;
+    const char* call = nullptr;  // What those who have arrived wait in.
+    Queue waiting;
+  };
+
+  // A lane is at most one call ahead of the slowest, so two sets of values are enough.
+  struct Warp : Meeting {
+    uint32_t turn = 0;
+    std::array<std::array<uint64_t, kLanes>, 2> values{};
+  };
+
+  struct alignas(1024) SharedKilobyte {
+    std::array<std::byte, 1024> bytes;
+  };
+
+  void run_fibers(int64_t first_block, int64_t end_block);
+  bool meet(Fiber& fiber, Meeting& meeting, const char* call);
+  const std::array<uint64_t, kLanes>& exchange(Fiber& fiber, uint64_t value, const char* call);
+  void switch_from(Fiber& fiber);
+  void abandon(Fiber& fiber);
+  [[noreturn]] void report_deadlock() const;
+
+  const Entry& entry_;
+  CpuEntry function_;
+  const uint64_t* arguments_;
+  RaceChecker* checker_;
+
+  std::vector<Fiber> fibers_;
+  std::vector<Warp> warps_;
+  std::vector<Meeting> blocks_;
+  Meeting cluster_;
+  std::vector<SharedKilobyte> shared_;
+  std::unique_ptr<Stacks> stacks_;
+
+  Queue ready_;
+  size_t unfinished_ = 0;
+  void* caller_ = nullptr;  // The context that `run` waits in.
+  std::exception_ptr failure_;
+};
+
+}  // namespace tile

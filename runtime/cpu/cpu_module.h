@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+
+#include "runtime/abi/cpu_abi.h"
+#include "runtime/launch/loaded_module.h"
+
+namespace tile {
+
+// How many blocks run at once.
+int cpu_workers();
+
+class CpuModule final : public LoadedModule {
+ public:
+  using Finder = std::function<CpuEntry(const std::string& symbol)>;
+
+  // The module keeps `find`, which may therefore own the code. With `check`, the code reports its
+  // accesses, and a launch that races or polls for ever ends in a UserError.
+  CpuModule(Manifest manifest, Finder find, bool check = false);
+
+ private:
+  void launch_entry(const EntryLaunch& launch) const override;
+
+  Finder find_;
+  bool check_;
+  std::vector<std::vector<CpuEntry>> functions_;  // By kernel and entry.
+};
+
+}  // namespace tile

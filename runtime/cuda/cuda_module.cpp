@@ -1,0 +1,113 @@
+#include "runtime/cuda/cuda_module.h"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <limits>
+#include <memory_resource>
+
+#include "runtime/cuda/driver.h"
+#include "runtime/support/disk_cache.h"
+#include "runtime/support/user_error.h"
+
+namespace tile {
+namespace {
+
+using cuda::CurrentContext;
+using cuda::driver;
+
+constexpr int kSharedBytesWithoutAsking = 48 << 10;
+constexpr int kPortableCluster = 8;
+
+std::string assemble(const CudaDevice& device, std::string ptx) {
+  std::array<char, 8192> log{};
+  std::array options{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+                     CU_JIT_GENERATE_LINE_INFO};
+  std::array values{static_cast<void*>(log.data()), reinterpret_cast<void*>(log.size() - 1),
+                    reinterpret_cast<void*>(1)};
+  CUlinkState link = nullptr;
+  driver().link_create(options.size(), options.data(), values.data(), &link);
+  const std::unique_ptr<CUlinkState_st, CUresult (*)(CUlinkState)> owner(
+      link, driver().link_destroy.unchecked);
+  try {
+    driver().link_add(link, CU_JIT_INPUT_PTX, ptx.data(), ptx.size() + 1, "tile", 0, nullptr,
+                      nullptr);
+    void* code = nullptr;
+    size_t bytes = 0;
+    driver().link_complete(link, &code, &bytes);
+    return {static_cast<const char*>(code), bytes};
+  } catch (const UserError& error) {
+    throw UserError(
+        fmt::format("the {} cannot load this PTX: {}\n{}", device.name, error.what(), log.data()));
+  }
+}
+
+std::string machine_code(const CudaDevice& device, const std::string& ptx) {
+  int version = 0;
+  driver().version(&version);
+  const std::string key = fmt::format("cubin {} {}\n{}", version, device.capability, ptx);
+  const DiskCache cache = DiskCache::for_user();
+  if (std::optional<std::string> code = cache.find(key)) return std::move(*code);
+  std::string code = assemble(device, ptx);
+  cache.store(key, code);
+  return code;
+}
+
+CUfunction prepare(CUmodule module, const Entry& entry) {
+  CUfunction function = nullptr;
+  driver().module_function(&function, module, entry.symbol.c_str());
+  if (entry.shared_bytes > kSharedBytesWithoutAsking) {
+    const CUresult result = driver().set_attribute.unchecked(
+        function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, entry.shared_bytes);
+    if (result == CUDA_ERROR_INVALID_VALUE) {
+      throw UserError(fmt::format("{} needs {} bytes of shared memory, more than this GPU has",
+                                  entry.symbol, entry.shared_bytes));
+    }
+    cuda::check(result, driver().set_attribute.name);
+  }
+  if (entry.cluster > kPortableCluster) {
+    driver().set_attribute(function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
+  }
+  return function;
+}
+
+}  // namespace
+
+void CudaModule::Unloader::operator()(CUmod_st* module) const {
+  const CurrentContext current(context);
+  driver().module_unload.unchecked(module);
+}
+
+CudaModule::CudaModule(const CudaDevice& device, Manifest manifest, const std::string& ptx)
+    : LoadedModule(std::move(manifest), device.processors),
+      context_(device.context),
+      module_(nullptr, {device.context}) {
+  const CurrentContext current(context_);
+  CUmodule module = nullptr;
+  driver().module_load(&module, machine_code(device, ptx).data());
+  module_.reset(module);
+  for (const KernelManifest& kernel : this->manifest().kernels) {
+    std::vector<CUfunction>& functions = functions_.emplace_back();
+    for (const Entry& entry : kernel.entries) functions.push_back(prepare(module, entry));
+  }
+}
+
+void CudaModule::launch_entry(const EntryLaunch& launch) const {
+  const Entry& entry = manifest().kernels[launch.kernel].entries[launch.entry];
+  if (launch.blocks > std::numeric_limits<int32_t>::max()) {
+    throw UserError(
+        fmt::format("a GPU runs fewer than 2^31 blocks at a launch, not {}", launch.blocks));
+  }
+  // The driver reads each parameter's own width, and the low bytes of a word come first.
+  std::array<void*, 256> storage;
+  std::pmr::monotonic_buffer_resource memory(static_cast<void*>(storage.data()), sizeof storage);
+  std::pmr::vector<void*> parameters(launch.words.size(), &memory);
+  for (size_t i = 0; i < parameters.size(); ++i) parameters[i] = &launch.words[i];
+
+  const CurrentContext current(context_);
+  driver().launch(functions_[launch.kernel][launch.entry], static_cast<unsigned>(launch.blocks), 1,
+                  1, entry.threads, 1, 1, entry.shared_bytes, static_cast<CUstream>(launch.stream),
+                  parameters.data(), nullptr);
+}
+
+}  // namespace tile

@@ -1,0 +1,149 @@
+#include "runtime/launch/host_program.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <cstdio>
+
+#include "runtime/support/user_error.h"
+
+namespace tile {
+namespace {
+
+Scalar i64(uint64_t bits) { return {ScalarType::I64, bits}; }
+
+// Takes a leading "FILE:LINE:COLUMN: " off a message.
+Remark split_location(const std::string& text) {
+  for (size_t colon = text.find(':'); colon != std::string::npos;
+       colon = text.find(':', colon + 1)) {
+    int length = 0;
+    if (std::sscanf(text.c_str() + colon, ":%*[0-9]:%*[0-9]:%*1[ ]%n", &length) == 0 &&
+        length > 0) {
+      return {text.substr(0, colon + length - 2), text.substr(colon + length)};
+    }
+  }
+  return {"", text};
+}
+
+}  // namespace
+
+HostProgram::HostProgram(const KernelManifest& kernel, const LaunchArguments& arguments,
+                         int processors)
+    : kernel_(kernel), values_(arguments.values), processors_(processors) {
+  sizes_.resize(kernel.sizes.size());
+  registers_.resize(kernel.registers);
+  bind_arguments(kernel, arguments, sizes_);
+  execute(kernel.shape_steps, {});
+  for (size_t i = 0; i < values_.size(); ++i) check_shape(kernel.parameters[i], values_[i]);
+}
+
+void HostProgram::check_shape(const Parameter& parameter, const LaunchArgument& given) const {
+  const auto* tensor = std::get_if<TensorArgument>(&given);
+  for (size_t axis = 0; axis < parameter.shape.size(); ++axis) {
+    const Dimension& dimension = parameter.shape[axis];
+    const int64_t wanted = registers_[dimension.extent].as_int();
+    if (wanted < 0) {
+      refuse(fmt::format("parameter `{}` cannot have the extent {} = {}", parameter.name,
+                         dimension.text, wanted));
+    }
+    if (tensor && tensor->shape[axis] != wanted) {
+      refuse_argument(parameter, given, fmt::format("axis {} must have {} elements", axis, wanted));
+    }
+  }
+}
+
+std::vector<int64_t> HostProgram::shape_of(const Parameter& parameter) const {
+  std::vector<int64_t> shape;
+  for (const Dimension& dimension : parameter.shape) {
+    shape.push_back(registers_[dimension.extent].as_int());
+  }
+  return shape;
+}
+
+void HostProgram::run(uint64_t report_address, const Launcher& launch) {
+  for (size_t i = 0; i < values_.size(); ++i) {
+    const auto* tensor = std::get_if<TensorArgument>(&values_[i]);
+    if (kernel_.parameters[i].is_tensor &&
+        (!tensor || tensor->strides.size() != tensor->shape.size())) {
+      refuse_argument(kernel_.parameters[i], values_[i], "a launch needs its memory and strides");
+    }
+  }
+  report_address_ = report_address;
+  execute(kernel_.launch_steps, launch);
+}
+
+void HostProgram::execute(const std::vector<Step>& steps, const Launcher& launch) {
+  for (size_t next = 0; next < steps.size();) {
+    const Step& step = steps[next++];
+    const auto first = [&] { return registers_[step.operands[0]].bits; };
+    switch (step.kind) {
+      case Step::Kind::Jump:
+        next = step.index;
+        break;
+      case Step::Kind::JumpUnless:
+        if (first() == 0) next = step.index;
+        break;
+      case Step::Kind::Require:
+        if (first() == 0) refuse(step.message);
+        break;
+      case Step::Kind::Launch:
+        entry_arguments_.resize(step.operands.size() - 1);
+        for (size_t i = 1; i < step.operands.size(); ++i) {
+          entry_arguments_[i - 1] = registers_[step.operands[i]].bits;
+        }
+        launch(step.index, static_cast<int64_t>(first()), entry_arguments_);
+        break;
+      default:
+        registers_[step.result] = value_of(step);
+    }
+  }
+}
+
+Scalar HostProgram::value_of(const Step& step) const {
+  switch (step.kind) {
+    case Step::Kind::Constant:
+      return {step.type, step.immediate};
+    case Step::Kind::Argument:
+      return std::get<Scalar>(values_[step.index]);
+    case Step::Kind::Size:
+      return Scalar::from_int(kernel_.index_type, sizes_[step.index]);
+    case Step::Kind::Address:
+      return i64(std::get<TensorArgument>(values_[step.index]).address);
+    case Step::Kind::Stride: {
+      const auto& tensor = std::get<TensorArgument>(values_[step.index]);
+      return i64(stride_for_launch(tensor.shape[step.immediate], tensor.strides[step.immediate]));
+    }
+    case Step::Kind::Disjoint:
+      return Scalar::from_bool(written_tensors_are_disjoint(kernel_, values_));
+    case Step::Kind::Processors:
+      return Scalar::from_int(ScalarType::I32, processors_);
+    case Step::Kind::Report:
+      return i64(report_address_);
+    case Step::Kind::Compute: {
+      std::array<Scalar, 3> operands;
+      for (size_t i = 0; i < step.operands.size(); ++i) operands[i] = registers_[step.operands[i]];
+      return evaluate(step.op, step.type, std::span(operands).first(step.operands.size()));
+    }
+    default:
+      return registers_[step.operands[0]];
+  }
+}
+
+void HostProgram::refuse(const std::string& message) const {
+  std::vector<std::string> known;
+  for (size_t i = 0; i < sizes_.size(); ++i) {
+    known.push_back(fmt::format("{} = {}", kernel_.sizes[i], sizes_[i]));
+  }
+  for (size_t i = 0; i < values_.size(); ++i) {
+    if (const auto* scalar = std::get_if<Scalar>(&values_[i])) {
+      known.push_back(fmt::format("{} = {}", kernel_.parameters[i].name, to_string(*scalar)));
+    }
+  }
+  Fault fault{split_location(message), {}};
+  if (!known.empty()) {
+    fault.notes.push_back({"", fmt::format("in this launch, {}", fmt::join(known, ", "))});
+  }
+  throw UserError(std::vector{fault});
+}
+
+}  // namespace tile

@@ -1,0 +1,62 @@
+// Failures throw a UserError that names the file and the cause.
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace tile {
+
+struct FileCloser {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+
+class InputFile {
+ public:
+  explicit InputFile(std::string path);
+
+  const std::string& path() const { return path_; }
+  uint64_t size() const { return size_; }
+  void read(uint64_t offset, std::span<std::byte> into) const;
+  std::string read(uint64_t offset, uint64_t bytes) const;
+
+ private:
+  void require_bytes(uint64_t offset, uint64_t bytes) const;
+
+  std::string path_;
+  std::unique_ptr<std::FILE, FileCloser> file_;
+  uint64_t size_ = 0;
+};
+
+std::string read_file(const std::string& path);
+
+// Written beside its destination and renamed by `commit`, so that a reader sees the old file or the
+// whole new one. A device or a pipe is written directly.
+class OutputFile {
+ public:
+  explicit OutputFile(std::string path);
+  ~OutputFile();
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+
+  void write(std::span<const std::byte> bytes);
+  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  // Reports a full disk. Flush every file of a set before committing the first.
+  void flush();
+  void commit();
+
+ private:
+  [[noreturn]] void fail() const;
+
+  std::string path_;
+  std::string destination_;
+  std::string temporary_;
+  std::unique_ptr<std::FILE, FileCloser> file_;
+};
+
+void write_file(const std::string& path, std::string_view contents);
+
+}  // namespace tile
