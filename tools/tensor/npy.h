@@ -1,0 +1,14 @@
+// NumPy's .npy files, versions 1 to 3.
+#pragma once
+
+#include "runtime/support/files.h"
+#include "tools/tensor/tensor_source.h"
+
+namespace tile {
+
+TensorSource open_npy(const std::string& path);
+
+// NumPy has no bf16, so that is written as float32.
+void write_npy(OutputFile& file, const HostTensor& tensor);
+
+}  // namespace tile

@@ -1,0 +1,29 @@
+// Tensors as the command line names them.
+#pragma once
+
+#include "tools/tensor/tensor_source.h"
+
+namespace tile {
+
+// "x.npy", "model.safetensors" or "model.safetensors:name".
+struct TensorPath {
+  std::string file;
+  std::optional<std::string> name;
+
+  bool is_npy() const { return file.ends_with(".npy"); }
+};
+
+std::optional<TensorPath> parse_tensor_path(std::string_view text);
+
+// A file, or else a typed-in or generated value.
+TensorSource open_value(std::string_view text, uint64_t seed);
+
+struct TensorToSave {
+  TensorPath path;  // With a name, unless it is a .npy file.
+  const HostTensor* tensor;
+};
+
+// Tensors with one .safetensors path share the file. No file is replaced until all are written.
+void save_tensors(std::span<const TensorToSave> tensors);
+
+}  // namespace tile
