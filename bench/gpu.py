@@ -1,0 +1,60 @@
+"""Times and checks work on the GPU."""
+
+import statistics
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file, save_file
+from tile_runner import TileRunner
+
+# The method of `tilerun --bench`: overwrite several times the L2 cache, then time one launch
+# between two events, and take the median.
+FLUSHES_OF_L2 = 5
+WARMUP_RUNS = 3
+RUNS = 40
+
+
+def median_seconds(launch: Callable[[], object]) -> float:
+    cache_bytes = torch.cuda.get_device_properties(0).L2_cache_size
+    flush = torch.empty(FLUSHES_OF_L2 * cache_bytes // 4, dtype=torch.int32, device="cuda")
+    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(RUNS)]
+    for _ in range(WARMUP_RUNS):
+        launch()
+    for start, stop in events:
+        flush.zero_()
+        start.record()
+        launch()
+        stop.record()
+    torch.cuda.synchronize()
+    return statistics.median(start.elapsed_time(stop) for start, stop in events) / 1e3
+
+
+def check(result: torch.Tensor, expected: torch.Tensor, tolerance: float) -> None:
+    """Each element may be off by `tolerance` of its own size plus the mean size. NaN fails."""
+    if result.shape != expected.shape:
+        raise ValueError(f"the result's shape is {tuple(result.shape)}")
+    if tolerance == 0:
+        close = result == expected
+    else:
+        size = expected.abs()
+        close = (result - expected).abs() <= tolerance * (size + size.mean())
+    if not close.all():
+        raise ValueError(f"{int((~close).sum())} of {close.numel()} elements are wrong")
+
+
+def run_tile(
+    runner: TileRunner, source: Path, inputs: dict[str, torch.Tensor], *options: str
+) -> tuple[float, torch.Tensor]:
+    """Gives the median time and the output `y`."""
+    given = runner.folder / "inputs.safetensors"
+    result = runner.folder / "result.safetensors"
+    try:
+        save_file({name: tensor.cpu() for name, tensor in inputs.items()}, given)
+        values = [f"{name}={given}:{name}" for name in inputs]
+        seconds = runner.bench(source, "cuda", *values, "-o", f"y={result}", *options)
+        (output,) = load_file(result).values()
+        return seconds, output.cuda()
+    finally:
+        given.unlink(missing_ok=True)
+        result.unlink(missing_ok=True)
