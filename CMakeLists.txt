@@ -18,6 +18,7 @@ include(cmake/Targets.cmake)
 
 add_subdirectory(runtime)
 add_subdirectory(compiler)
+add_subdirectory(compiler/driver)
 add_subdirectory(tools)
 if(TILE_TESTS)
   enable_testing()

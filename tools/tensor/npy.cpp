@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
 #include <set>
 
 #include "runtime/support/user_error.h"
@@ -76,9 +75,9 @@ class HeaderParser {
   void extent() {
     std::string_view word = cursor_.take_word();
     if (word.ends_with('L')) word.remove_suffix(1);  // As Python 2 wrote it.
-    const auto [end, error] =
-        std::from_chars(word.begin(), word.end(), stored_.shape.emplace_back());
-    expect(error == std::errc() && end == word.end());
+    const std::optional<int64_t> extent = parse_number<int64_t>(word);
+    expect(extent.has_value());
+    stored_.shape.push_back(*extent);
   }
 
   void element_type() {

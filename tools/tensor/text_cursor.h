@@ -1,9 +1,19 @@
 #pragma once
 
 #include <algorithm>
+#include <charconv>
+#include <optional>
 #include <string_view>
 
 namespace tile {
+
+// Nothing unless the whole word is one.
+template <class Number>
+std::optional<Number> parse_number(std::string_view word) {
+  Number number{};
+  const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
+  return error == std::errc() && end == word.end() ? std::optional(number) : std::nullopt;
+}
 
 // Reads short texts in Python's style: typed-in values and the headers of .npy files.
 class TextCursor {

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <charconv>
 #include <cmath>
 #include <numbers>
 #include <utility>
@@ -21,20 +20,13 @@ constexpr std::string_view kForms =
     "and "
     "reshape(VALUE, ...)";
 
-template <class Number>
-std::optional<Number> parse_whole(std::string_view word) {
-  Number number{};
-  const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
-  return error == std::errc() && end == word.end() ? std::optional(number) : std::nullopt;
-}
-
 std::optional<Scalar> parse_scalar(std::string_view word) {
   if (word == "true" || word == "false") return Scalar::from_bool(word == "true");
-  if (const auto number = parse_whole<int64_t>(word)) {
+  if (const auto number = parse_number<int64_t>(word)) {
     return Scalar::from_int(ScalarType::I64, *number);
   }
-  if (const auto number = parse_whole<uint64_t>(word)) return Scalar{ScalarType::U64, *number};
-  if (const auto number = parse_whole<double>(word)) {
+  if (const auto number = parse_number<uint64_t>(word)) return Scalar{ScalarType::U64, *number};
+  if (const auto number = parse_number<double>(word)) {
     return Scalar::from_double(ScalarType::F64, *number);
   }
   return {};

@@ -1,0 +1,56 @@
+// The two tools' command lines. Mistakes in them throw UsageError.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compiler/arch/arch.h"
+
+namespace tile {
+
+using NamedTexts = std::map<std::string, std::string>;
+
+struct CommonOptions {
+  std::optional<std::string> reply;  // To --help or --version; nothing else is then set.
+  std::optional<std::string> file;
+  std::optional<std::string> kernel;
+  NamedTexts defines;
+  std::vector<std::string> include_folders;
+  const Arch* arch = nullptr;
+  bool check = false;
+};
+
+enum class Emit : uint8_t { Ptx, Ast, Ir, Llvm, Cubin, None };
+
+struct CompileOptions : CommonOptions {
+  Emit emit = Emit::Ptx;
+  std::optional<std::string> output;
+  bool explain = false;
+};
+
+struct DeviceChoice {
+  enum class Kind : uint8_t { Auto, Cpu, Cuda };
+  Kind kind = Kind::Auto;
+  std::optional<int> ordinal;
+};
+
+struct RunOptions : CommonOptions {
+  NamedTexts values;
+  NamedTexts outputs;
+  DeviceChoice device;
+  uint64_t seed = 0;
+  bool bench = false;
+  std::optional<std::string> statements;
+  std::optional<int> threads;
+};
+
+CompileOptions parse_compile_options(const std::vector<std::string>& arguments);
+RunOptions parse_run_options(const std::vector<std::string>& arguments);
+
+DeviceChoice parse_device(const std::string& text);
+const Arch& parse_arch(const std::string& text);
+int parse_thread_count(const std::string& text);
+
+}  // namespace tile

@@ -1,0 +1,32 @@
+// From the NAME=VALUE pairs of a command line to a kernel's arguments, in the host's memory.
+#pragma once
+
+#include <map>
+
+#include "runtime/launch/arguments.h"
+#include "tools/cli/console.h"
+#include "tools/cli/options.h"
+#include "tools/tensor/tensor_source.h"
+
+namespace tile {
+
+struct GivenValue {
+  std::string text;
+  TensorSource source;
+};
+using GivenValues = std::map<std::string, GivenValue>;
+
+// Reads no more of a file than its header. Each name gets random numbers of its own.
+GivenValues open_values(const NamedTexts& values, uint64_t seed);
+
+struct HostArguments {
+  std::vector<HostTensor> values;  // One for each parameter; a scalar has rank 0.
+  std::vector<int64_t> sizes;
+};
+
+// Checks every shape before it reads any data, converts the values to the parameters' types, and
+// allocates the outputs that were not given.
+HostArguments read_arguments(const KernelManifest& kernel, const GivenValues& given, int processors,
+                             const Console& console);
+
+}  // namespace tile

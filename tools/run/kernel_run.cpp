@@ -1,0 +1,103 @@
+#include "tools/run/kernel_run.h"
+
+#include <algorithm>
+#include <chrono>
+
+namespace tile {
+namespace {
+
+constexpr uint64_t kReportCapacity = uint64_t{1} << 22;
+constexpr double kTimingSeconds = 0.5;
+constexpr double kFewestRuns = 3;
+constexpr double kMostRuns = 200;
+
+std::vector<double> time_on_cpu(int runs, const std::function<void()>& launch) {
+  std::vector<double> seconds;
+  for (int run = 0; run < runs; ++run) {
+    const auto start = std::chrono::steady_clock::now();
+    launch();
+    seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+  return seconds;
+}
+
+}  // namespace
+
+uint64_t KernelRun::Mirror::address() const {
+  return gpu ? gpu->address() : reinterpret_cast<uint64_t>(host.data());
+}
+
+void KernelRun::Mirror::upload(size_t bytes) const {
+  if (gpu) gpu->upload(host.first(bytes));
+}
+
+void KernelRun::Mirror::download(size_t bytes) const {
+  if (gpu) gpu->download(host.first(bytes));
+}
+
+KernelRun::Mirror KernelRun::mirror(const HostTensor& tensor) const {
+  if (!device_.gpu()) return {tensor.bytes(), nullptr};
+  return {tensor.bytes(), std::make_unique<CudaBuffer>(*device_.gpu(), tensor.bytes().size())};
+}
+
+KernelRun::KernelRun(const Device& device, const KernelManifest& interface, const HostArguments& host)
+    : device_(device), host_(host), mirrors_(host.values.size()) {
+  for (size_t i = 0; i < host.values.size(); ++i) {
+    const HostTensor& value = host.values[i];
+    if (!interface.parameters[i].is_tensor) {
+      values_.emplace_back(value.get(0));
+      continue;
+    }
+    mirrors_[i] = mirror(value);
+    mirrors_[i].upload(value.bytes().size());
+    values_.emplace_back(
+        TensorArgument{value.type(), mirrors_[i].address(), value.shape(), value.strides()});
+  }
+}
+
+void KernelRun::prepare_report() {
+  constexpr int64_t kBytes = sizeof(ReportHeader) + kReportCapacity * sizeof(ReportRecord);
+  report_ = mirror(report_memory_.emplace(ScalarType::U8, Shape{kBytes}));
+  new (report_.host.data()) ReportHeader{.capacity = kReportCapacity};
+  report_.upload(sizeof(ReportHeader));
+}
+
+KernelReport KernelRun::fetch_report(const KernelManifest& kernel) const {
+  auto* header = reinterpret_cast<ReportHeader*>(report_.host.data());
+  report_.download(sizeof *header);
+  const std::span records(reinterpret_cast<ReportRecord*>(header + 1),
+                          std::min(header->count, kReportCapacity));
+  report_.download(sizeof *header + records.size_bytes());
+  return read_report(kernel, *header, records);
+}
+
+KernelReport KernelRun::launch(const LoadedModule& module, int kernel) {
+  const KernelManifest& manifest = module.manifest().kernels[kernel];
+  if (has_reports(manifest)) prepare_report();
+  std::vector<Fault> faults;
+  try {
+    module.launch(kernel, arguments(), {.report = report_.address()});
+  } catch (const UserError& error) {
+    faults = error.faults();
+  }
+  if (device_.gpu()) device_.gpu()->synchronize();
+  for (size_t i = 0; i < mirrors_.size(); ++i) {
+    if (manifest.parameters[i].permission != Permission::Read) {
+      mirrors_[i].download(mirrors_[i].host.size());
+    }
+  }
+  KernelReport report = has_reports(manifest) ? fetch_report(manifest) : KernelReport();
+  report.faults.insert(report.faults.end(), faults.begin(), faults.end());
+  return report;
+}
+
+std::vector<double> KernelRun::time(const LoadedModule& module, int kernel) const {
+  const auto launch = [&] { module.launch(kernel, arguments(), {.report = report_.address()}); };
+  const auto measure = [&](int runs) {
+    return device_.gpu() ? time_on_gpu(*device_.gpu(), runs, launch) : time_on_cpu(runs, launch);
+  };
+  const double estimate = measure(2).back();
+  return measure(static_cast<int>(std::clamp(kTimingSeconds / estimate, kFewestRuns, kMostRuns)));
+}
+
+}  // namespace tile

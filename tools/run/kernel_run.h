@@ -1,0 +1,46 @@
+#pragma once
+
+#include "compiler/driver/device.h"
+#include "runtime/launch/report_reader.h"
+#include "tools/run/host_arguments.h"
+
+namespace tile {
+
+// A kernel's arguments on the device that is to run it. The CPU works on the host's own tensors.
+class KernelRun {
+ public:
+  // All three must outlive this object.
+  KernelRun(const Device& device, const KernelManifest& interface, const HostArguments& host);
+
+  LaunchArguments arguments() const { return {values_, host_.sizes}; }
+
+  // Waits for the kernel, and brings the tensors that it writes back to the host. A refused launch
+  // is among the report's faults.
+  KernelReport launch(const LoadedModule& module, int kernel);
+  // After a launch: the seconds that each of many more takes.
+  std::vector<double> time(const LoadedModule& module, int kernel) const;
+
+ private:
+  // Bytes of the host's, and their twin on a GPU.
+  struct Mirror {
+    std::span<std::byte> host;
+    std::unique_ptr<CudaBuffer> gpu;
+
+    uint64_t address() const;
+    void upload(size_t bytes) const;
+    void download(size_t bytes) const;
+  };
+
+  Mirror mirror(const HostTensor& tensor) const;
+  void prepare_report();
+  KernelReport fetch_report(const KernelManifest& kernel) const;
+
+  const Device& device_;
+  const HostArguments& host_;
+  std::vector<Mirror> mirrors_;  // By parameter.
+  std::vector<LaunchArgument> values_;
+  std::optional<HostTensor> report_memory_;
+  Mirror report_;
+};
+
+}  // namespace tile
