@@ -1,2 +1,14 @@
 tile_library(tile_tensors FOLDERS tensor LINK tile_runtime)
 target_link_libraries(tile_tensors PRIVATE nlohmann_json::nlohmann_json)
+
+tile_library(tile_tools FOLDERS cli compile run LINK tile_driver tile_tensors)
+target_link_libraries(tile_tools PRIVATE Boost::program_options)
+set_source_files_properties(cli/options.cpp
+  PROPERTIES COMPILE_DEFINITIONS TILE_VERSION="${PROJECT_VERSION}")
+
+if(TARGET tile_front AND TARGET tile_backend)
+  foreach(tool tilec tilerun)
+    add_executable(${tool} ${tool}_main.cpp)
+    target_link_libraries(${tool} PRIVATE tile_tools)
+  endforeach()
+endif()

@@ -77,12 +77,12 @@ class CommandLine {
  public:
   // `visible` holds the tool's own options.
   CommandLine(const Texts& arguments, po::options_description visible, const Help& help) {
-    visible.add_options()                                                             //
-        ("kernel,k", text("NAME"), "the kernel, where the file has several")          //
-        ("define,D", texts("NAME=VALUE"), "set a compile-time parameter")             //
-        ("include,I", texts("DIR"), "also look for imports here")                     //
+    visible.add_options()                                                               //
+        ("kernel,k", text("NAME"), "the kernel, where the file has several")            //
+        ("define,D", texts("NAME=VALUE"), "set a compile-time parameter")               //
+        ("include,I", texts("DIR"), "also look for imports here")                       //
         ("check", "report out-of-range elements and, on the CPU, races and deadlocks")  //
-        ("help,h", "show this")                                                       //
+        ("help,h", "show this")                                                         //
         ("version", "show the version");
     parse(arguments, visible);
     if (has("version")) reply_ = fmt::format("{} {}\n", help.tool, TILE_VERSION);
@@ -99,7 +99,9 @@ class CommandLine {
   }
   Texts all(const char* name) const { return has(name) ? values_[name].as<Texts>() : Texts(); }
   // Those after FILE.
-  Texts other_words() const { return words_.empty() ? Texts() : Texts(words_.begin() + 1, words_.end()); }
+  Texts other_words() const {
+    return words_.empty() ? Texts() : Texts(words_.begin() + 1, words_.end());
+  }
 
   CommonOptions common() const {
     if (reply_) return {.reply = reply_};
@@ -114,7 +116,8 @@ class CommandLine {
  private:
   void parse(const Texts& arguments, const po::options_description& options) try {
     // An abbreviation that works today would break when an option is added.
-    const int style = po::command_line_style::default_style & ~po::command_line_style::allow_guessing;
+    const int style =
+        po::command_line_style::default_style & ~po::command_line_style::allow_guessing;
     const po::parsed_options parsed =
         po::command_line_parser(arguments).options(options).style(style).run();
     po::store(parsed, values_);
@@ -179,10 +182,10 @@ int parse_thread_count(const std::string& text) {
 CompileOptions parse_compile_options(const Texts& arguments) {
   po::options_description own("Options", kHelpWidth);
   const std::string arch_help = fmt::format("{} (default {})", arch_names(), default_arch().name);
-  own.add_options()                                                           //
-      ("output,o", text("OUT"), "where to write; - is standard output")       //
-      ("emit", text("KIND"), "ptx (default), ast, ir, llvm, cubin or none")   //
-      ("arch", text("ARCH"), arch_help.c_str())                               //
+  own.add_options()                                                          //
+      ("output,o", text("OUT"), "where to write; - is standard output")      //
+      ("emit", text("KIND"), "ptx (default), ast, ir, llvm, cubin or none")  //
+      ("arch", text("ARCH"), arch_help.c_str())                              //
       ("explain", "tell what each source line became, and why");
   const CommandLine line(arguments, own, kCompileHelp);
   CompileOptions options{line.common()};
@@ -197,12 +200,12 @@ CompileOptions parse_compile_options(const Texts& arguments) {
 
 RunOptions parse_run_options(const Texts& arguments) {
   po::options_description own("Options", kHelpWidth);
-  own.add_options()                                                                        //
-      ("output,o", texts("NAME=FILE"), "save a result as .npy or .safetensors[:name]")     //
-      ("device", text("DEVICE"), "auto (default), cpu, cuda or cuda:N")                    //
-      ("arch", text("ARCH"), "use this GPU's lowering, on the CPU too")                    //
-      ("seed", text("N"), "for rand and randn (default 0)")                                //
-      ("bench", "print the median time and GB/s instead of the results")                   //
+  own.add_options()                                                                         //
+      ("output,o", texts("NAME=FILE"), "save a result as .npy or .safetensors[:name]")      //
+      ("device", text("DEVICE"), "auto (default), cpu, cuda or cuda:N")                     //
+      ("arch", text("ARCH"), "use this GPU's lowering, on the CPU too")                     //
+      ("seed", text("N"), "for rand and randn (default 0)")                                 //
+      ("bench", "print the median time and GB/s instead of the results")                    //
       ("eval,e", text("STATEMENTS"), "run them as one block, and print a last expression")  //
       ("threads", text("N"), "the threads of that block, or of the REPL's");
   const CommandLine line(arguments, own, kRunHelp);

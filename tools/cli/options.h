@@ -1,6 +1,7 @@
 // The two tools' command lines. Mistakes in them throw UsageError.
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <optional>
 #include <string>

@@ -11,7 +11,8 @@ namespace tile {
 namespace {
 
 void report_crash(int /*signal*/) {
-  for (const std::string_view text : {std::string_view("internal error: a crash\n"), kAskForReport}) {
+  for (const std::string_view text :
+       {std::string_view("internal error: a crash\n"), kAskForReport}) {
     if (write(STDERR_FILENO, text.data(), text.size()) < 0) break;
   }
   _exit(kBugInTile);
@@ -25,7 +26,7 @@ void catch_signals() {
   alternate.ss_size = stack.size();
   sigaltstack(&alternate, nullptr);
 
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = report_crash;
   action.sa_flags = SA_ONSTACK;
   for (const int signal : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP}) {

@@ -21,8 +21,8 @@ auto blaming(const std::string& name, const std::string& text, const Action& act
   return action();
 } catch (const UserError& error) {
   const bool shorten = text.size() > kLongestQuote && !parse_tensor_path(text);
-  throw UserError(fmt::format("{}={}: {}", name,
-                              shorten ? text.substr(0, kLongestQuote) + "..." : text, error.what()));
+  throw UserError(fmt::format(
+      "{}={}: {}", name, shorten ? text.substr(0, kLongestQuote) + "..." : text, error.what()));
 }
 
 void check_names(const KernelManifest& kernel, const GivenValues& given) {
@@ -47,7 +47,8 @@ int64_t read_size(const std::string& name, const GivenValue& value) {
 
 HostTensor read_value(const Parameter& parameter, const GivenValue& value, const Console& console) {
   Converter converter(parameter.type);
-  HostTensor tensor = blaming(parameter.name, value.text, [&] { return value.source.read(converter); });
+  HostTensor tensor =
+      blaming(parameter.name, value.text, [&] { return value.source.read(converter); });
   if (converter.has_rounded()) {
     console.note(fmt::format("`{}` was rounded from {} to {}", parameter.name,
                              name_of(value.source.type), name_of(parameter.type)));
@@ -56,7 +57,8 @@ HostTensor read_value(const Parameter& parameter, const GivenValue& value, const
 }
 
 // The argument as the shape checks need it: a tensor has no data yet, but the type it will have.
-LaunchArgument outline(const Parameter& parameter, const GivenValues& given, const Console& console) {
+LaunchArgument outline(const Parameter& parameter, const GivenValues& given,
+                       const Console& console) {
   const auto found = given.find(parameter.name);
   if (found == given.end()) {
     if (parameter.permission == Permission::Out) return {};

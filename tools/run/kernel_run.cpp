@@ -16,7 +16,8 @@ std::vector<double> time_on_cpu(int runs, const std::function<void()>& launch) {
   for (int run = 0; run < runs; ++run) {
     const auto start = std::chrono::steady_clock::now();
     launch();
-    seconds.push_back(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+    seconds.push_back(
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   }
   return seconds;
 }
@@ -40,7 +41,8 @@ KernelRun::Mirror KernelRun::mirror(const HostTensor& tensor) const {
   return {tensor.bytes(), std::make_unique<CudaBuffer>(*device_.gpu(), tensor.bytes().size())};
 }
 
-KernelRun::KernelRun(const Device& device, const KernelManifest& interface, const HostArguments& host)
+KernelRun::KernelRun(const Device& device, const KernelManifest& interface,
+                     const HostArguments& host)
     : device_(device), host_(host), mirrors_(host.values.size()) {
   for (size_t i = 0; i < host.values.size(); ++i) {
     const HostTensor& value = host.values[i];

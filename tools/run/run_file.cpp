@@ -36,8 +36,8 @@ void check_output(const std::string& name, const std::string& text, const Kernel
     if (is_result(parameter)) results.push_back(parameter.name);
   }
   if (std::ranges::count(results, name) == 0) {
-    refuse(fmt::format("`{}` is not an `out` or `mut` tensor; kernel `{}` has {}", name, kernel.name,
-                       list_names(results)));
+    refuse(fmt::format("`{}` is not an `out` or `mut` tensor; kernel `{}` has {}", name,
+                       kernel.name, list_names(results)));
   }
   const std::optional<TensorPath> path = parse_tensor_path(text);
   if (!path) refuse("a result is saved as FILE.npy or FILE.safetensors");
