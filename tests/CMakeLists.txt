@@ -11,8 +11,18 @@ function(tile_tests name folder)
   foreach(library IN LISTS ARGN)
     target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:${library}>)
   endforeach()
-  gtest_discover_tests(${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST)
+  gtest_discover_tests(${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST
+    TEST_FILTER -programs_*)
 endfunction()
 
 tile_tests(tile_unit_tests unit tile_runtime tile_tensors tile_layout tile_ir tile_front)
-tile_tests(tile_tests system tile_tools tile_compiler tile_runtime tile_layout tile_ir tile_front)
+if(TARGET tilerun)
+  tile_tests(tile_tests system tile_tools)
+
+  # Programs are found when the tests run, so a new one needs no build.
+  foreach(device cpu cpu_sm_80 cpu_sm_90a cuda)
+    add_test(NAME programs_${device} COMMAND tile_tests --gtest_filter=programs_${device}.*
+      WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  endforeach()
+  set_tests_properties(programs_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: no GPU")
+endif()
