@@ -1,0 +1,24 @@
+#include "compiler/syntax/ast.h"
+
+#include <algorithm>
+#include <array>
+
+namespace tile::ast {
+namespace {
+
+// In the order of Operator, so a binary '-' is found before the unary one.
+constexpr std::array<std::string_view, 21> spellings = {"||", "&&", "==", "!=", "<",  "<=", ">",
+                                                        ">=", "|",  "^",  "&",  "<<", ">>", "+",
+                                                        "-",  "*",  "/",  "%",  "-",  "!",  "~"};
+static_assert(spellings.size() == static_cast<size_t>(Operator::bit_not) + 1);
+
+}  // namespace
+
+std::string_view spelling(Operator op) { return spellings[static_cast<size_t>(op)]; }
+
+std::optional<Operator> binary_operator(std::string_view spelling) {
+  const auto op = static_cast<Operator>(std::ranges::find(spellings, spelling) - spellings.begin());
+  return op < Operator::negate ? std::optional(op) : std::nullopt;
+}
+
+}  // namespace tile::ast

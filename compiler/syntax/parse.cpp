@@ -1,0 +1,205 @@
+#include "compiler/syntax/parse.h"
+
+#include <TileLexer.h>
+#include <fmt/format.h>
+
+#include "compiler/syntax/build_ast.h"
+#include "compiler/syntax/syntax_error.h"
+
+namespace tile {
+namespace {
+
+using antlr4::Token;
+using syntax::Grammar;
+
+constexpr int max_syntax_errors = 20;
+
+CompileError too_deep(Span part, const Token* token) {
+  return CompileError("nesting-too-deep", syntax::span_of(part, token),
+                      fmt::format("this is nested more than {} deep", max_nesting))
+      .note("name some of the inner parts with 'let' or a function");
+}
+
+// Lookahead runs before any rule is entered, and its cost grows with the depth too.
+void check_bracket_depth(Span part, antlr4::BufferedTokenStream& tokens) {
+  int depth = 0;
+  for (const Token* token : tokens.getTokens()) {
+    depth = std::max(0, depth + syntax::bracket_step(token->getType()));
+    if (depth > max_nesting) throw too_deep(part, token);
+  }
+}
+
+// Counts the rules that can nest, so that no input overflows the stack.
+class BoundedParser : public Grammar {
+ public:
+  BoundedParser(antlr4::TokenStream* tokens, Span part) : Grammar(tokens), part_(part) {}
+
+  void enterRule(antlr4::ParserRuleContext* context, size_t state, size_t rule) override {
+    if (nests(rule) && depth_of(context) > max_nesting) throw too_deep(part_, getCurrentToken());
+    Grammar::enterRule(context, state, rule);
+  }
+
+ private:
+  static bool nests(size_t rule) {
+    return rule == RuleExpression || rule == RuleBlock || rule == RulePattern || rule == RuleType;
+  }
+
+  static int depth_of(const antlr4::RuleContext* context) {
+    int depth = 0;
+    for (; context; context = static_cast<const antlr4::RuleContext*>(context->parent)) {
+      depth += nests(context->getRuleIndex());
+    }
+    return depth;
+  }
+
+  Span part_;
+};
+
+// Never invents or drops a token. It explains the first mistake in a statement or declaration,
+// skips the rest of it, and goes on with the next.
+class Recovery : public antlr4::DefaultErrorStrategy {
+ public:
+  Recovery(Span part, Diagnostics& diagnostics) : part_(part), diagnostics_(diagnostics) {}
+
+  int error_count() const { return error_count_; }
+
+  void sync(antlr4::Parser*) override {}
+
+  Token* recoverInline(antlr4::Parser* parser) override {
+    throw antlr4::InputMismatchException(parser);
+  }
+
+  void reportError(antlr4::Parser* parser, const antlr4::RecognitionException& error) override {
+    if (unwinding_) return;
+    unwinding_ = true;
+    offending_ = error.getOffendingToken()->getTokenIndex();
+    // Having skipped to the end, or failing twice at one token, says nothing new.
+    if (error_count_ > 0 && (offending_ == resumed_at_ || at_end(parser))) return;
+    if (++error_count_ <= max_syntax_errors)
+      diagnostics_.report(syntax::explain_syntax_error(part_, *parser, error));
+  }
+
+  void recover(antlr4::Parser* parser, std::exception_ptr error) override {
+    const size_t rule = parser->getContext()->getRuleIndex();
+    if (rule == Grammar::RuleStatement && !at_declaration(parser)) {
+      skip_statement(parser);
+    } else if (rule == Grammar::RuleFile || rule == Grammar::RuleEntry) {
+      skip_to_declaration(parser);
+    } else {
+      std::rethrow_exception(error);
+    }
+    unwinding_ = false;
+    resumed_at_ = parser->getCurrentToken()->getTokenIndex();
+  }
+
+ private:
+  using TokenStream = antlr4::TokenStream;
+
+  static bool at_end(antlr4::Parser* parser) {
+    return parser->getTokenStream()->LA(1) == Token::EOF;
+  }
+
+  static bool at_declaration(antlr4::Parser* parser) {
+    const Token* token = parser->getCurrentToken();
+    const size_t type = token->getType();
+    return token->getCharPositionInLine() == 0 &&
+           (type == Grammar::Fn || type == Grammar::Kernel || type == Grammar::Pipeline);
+  }
+
+  // Starts again from the statement's first token, to know which brackets are open.
+  void skip_statement(antlr4::Parser* parser) const {
+    TokenStream& tokens = *parser->getTokenStream();
+    const Token* first = parser->getContext()->getStart();
+    const bool is_loop = first->getType() == Grammar::For;
+    tokens.seek(first->getTokenIndex());
+    for (int braces = 0; !at_end(parser) && !at_declaration(parser);) {
+      const size_t type = tokens.LA(1);
+      if (type == Grammar::RightBrace && braces == 0) return;
+      braces += (type == Grammar::LeftBrace) - (type == Grammar::RightBrace);
+      const bool past_mistake = tokens.index() >= offending_;
+      tokens.consume();
+      if (braces > 0 || !past_mistake) continue;
+      const size_t next = tokens.LA(1);
+      if (type == Grammar::Semicolon && !is_loop && ends_line(tokens)) return;
+      if (type == Grammar::RightBrace && next != Grammar::Else && ends_line(tokens)) return;
+    }
+  }
+
+  static bool ends_line(TokenStream& tokens) {
+    return tokens.LT(1)->getLine() > tokens.LT(-1)->getLine();
+  }
+
+  static void skip_to_declaration(antlr4::Parser* parser) {
+    TokenStream& tokens = *parser->getTokenStream();
+    if (!at_end(parser) && parser->getCurrentToken() == parser->getContext()->getStart())
+      tokens.consume();
+    while (!at_end(parser) && !at_declaration(parser)) tokens.consume();
+  }
+
+  Span part_;
+  Diagnostics& diagnostics_;
+  int error_count_ = 0;
+  bool unwinding_ = false;
+  size_t offending_ = 0;
+  size_t resumed_at_ = SIZE_MAX;
+};
+
+// The lexer counts characters and spans count bytes. They agree once each byte of a non-ASCII
+// character, which matters only inside strings and comments, stands for itself.
+std::string as_ascii(std::string_view text) {
+  std::string ascii(text);
+  for (char& byte : ascii) {
+    if (byte & 0x80) byte = '\x7F';
+  }
+  return ascii;
+}
+
+std::optional<ast::File> parse(Span part, bool is_entry, Diagnostics& diagnostics) {
+  const std::string ascii = as_ascii(part.text());
+  antlr4::ANTLRInputStream input(ascii.data(), ascii.size());
+  tile_grammar::TileLexer lexer(&input);
+  lexer.removeErrorListeners();
+  antlr4::CommonTokenStream tokens(&lexer);
+  tokens.fill();
+
+  BoundedParser parser(&tokens, part);
+  parser.removeErrorListeners();
+  const auto recovery = std::make_shared<Recovery>(part, diagnostics);
+  parser.setErrorHandler(recovery);
+  parser.getInterpreter<antlr4::atn::ParserATNSimulator>()->setPredictionMode(
+      antlr4::atn::PredictionMode::SLL);
+  try {
+    check_bracket_depth(part, tokens);
+    antlr4::ParserRuleContext* tree = nullptr;
+    if (is_entry)
+      tree = parser.entry();
+    else
+      tree = parser.file();
+    while (!is_entry && tokens.LA(1) != Token::EOF && recovery->error_count() < max_syntax_errors)
+      parser.file();
+    if (recovery->error_count() == 0) return syntax::build_ast(part, tree);
+  } catch (const CompileError& error) {
+    diagnostics.report(error.diagnostic);
+  }
+  return std::nullopt;
+}
+
+Span whole(const SourceFile& source) {
+  return {&source, 0, static_cast<uint32_t>(source.text.size())};
+}
+
+}  // namespace
+
+std::optional<ast::File> parse_file(const SourceFile& source, Diagnostics& diagnostics) {
+  return parse(whole(source), false, diagnostics);
+}
+
+std::optional<ast::File> parse_part(Span part, Diagnostics& diagnostics) {
+  return parse(part, false, diagnostics);
+}
+
+std::optional<ast::File> parse_entry(const SourceFile& source, Diagnostics& diagnostics) {
+  return parse(whole(source), true, diagnostics);
+}
+
+}  // namespace tile

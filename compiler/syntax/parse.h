@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+
+#include "compiler/diagnostics/diagnostic.h"
+#include "compiler/syntax/ast.h"
+
+namespace tile {
+
+// How deep brackets, blocks and lambdas may nest.
+inline constexpr int max_nesting = 100;
+// How long a chain of operators, calls, subscripts or `else if` may be, those around it included.
+inline constexpr int max_chain = 1000;
+
+// These report every syntax error that they find, and give no tree if there is one. The tree points
+// into the source, which must outlive it.
+std::optional<ast::File> parse_file(const SourceFile& source, Diagnostics& diagnostics);
+// The declarations in a part of a file.
+std::optional<ast::File> parse_part(Span part, Diagnostics& diagnostics);
+// A REPL entry: declarations and statements in any order, then perhaps an expression.
+std::optional<ast::File> parse_entry(const SourceFile& source, Diagnostics& diagnostics);
+
+}  // namespace tile
