@@ -97,7 +97,7 @@ def layernorm_candidates(x: Tensor, weight: Tensor, bias: Tensor, y: Tensor) -> 
     ]
 
 
-MAP = Operation("map.tile", ("a", "b", "c"), weighted_sum, weighted_sum_candidates)
+MAP = Operation("weighted_sum.tile", ("a", "b", "c"), weighted_sum, weighted_sum_candidates)
 TRANSPOSE = Operation("transpose.tile", ("x",), transpose, transpose_candidates, exact=True)
 STENCIL = Operation("stencil.tile", ("x",), stencil, stencil_candidates)
 SOFTMAX = Operation("softmax.tile", ("x",), softmax, softmax_candidates)
