@@ -132,6 +132,7 @@ SharedPlan plan_shared(const Transfer& transfer, bool within_warp, int64_t budge
                      accesses_of_round(loads, round, pieces, arrangement, transfer.element_bytes)};
     if (!next.stores.empty() && !next.loads.empty()) plan.rounds.push_back(std::move(next));
   }
+  if (plan.rounds.empty()) return {};
   tally(plan, plan.store_base, &SharedRound::stores, transfer);
   tally(plan, plan.load_base, &SharedRound::loads, transfer);
   return plan;
