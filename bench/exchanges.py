@@ -2,8 +2,8 @@
 
 import ctypes
 import shutil
-import statistics
 import subprocess
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import gpu
 import torch
-from rows import Filter, Part, Row
+from rows import Part, Row
 from tile_runner import ROOT, TileRunner
 
 BLOCKS = 2112
@@ -37,6 +37,7 @@ class Case:
 WARP_SHAPES = [(16, 4), (32, 2), (32, 4), (32, 7), (32, 8), (32, 16), (8, 8), (4, 4)]
 WARP_CASES = [*(Case(32, *shape) for shape in WARP_SHAPES), Case(16, 32, 8), Case(64, 32, 4)]
 BLOCK_CASES = [Case(32, 256, 4), Case(32, 256, 7), Case(32, 256, 16), Case(16, 256, 8)]
+CASES = {case.name: case for case in WARP_CASES + BLOCK_CASES}
 
 
 def build_cub(case: Case, folder: Path, capability: tuple[int, int]) -> ctypes.CDLL:
@@ -73,7 +74,8 @@ def expected_result(case: Case, x: torch.Tensor) -> torch.Tensor:
     return (moved + added.to(x.device)).to(x.dtype).view_as(x)
 
 
-def measure(case: Case, row: Row, runner: TileRunner, cub: Future[ctypes.CDLL]) -> None:
+def measure_row(row: Row, runner: TileRunner, cub: Future[ctypes.CDLL] | None) -> None:
+    case = CASES[row.name]
     limits = torch.iinfo(TYPES[case.bits])
     shape = (BLOCKS, THREADS, case.items)
     x = torch.randint(limits.min // 2, limits.max // 2, shape, dtype=TYPES[case.bits]).cuda()
@@ -83,6 +85,8 @@ def measure(case: Case, row: Row, runner: TileRunner, cub: Future[ctypes.CDLL]) 
         seconds, result = gpu.run_tile(runner, ROOT / "bench/exchange.tile", {"x": x}, *options)
         gpu.check(result, expected, 0)
         row.tile_seconds = seconds
+    if cub is None:
+        return
     with row.attempt("CUB"):
         for algorithm in range(cub.result().algorithm_count()):
             y = torch.zeros_like(x)
@@ -96,25 +100,19 @@ def cub_name(library: ctypes.CDLL) -> str:
     return f"CUB {version // 100000}.{version // 100 % 1000}.{version % 100}"
 
 
-def summarize(rows: list[Row]) -> str:
-    ratios = [row.ratio for row in rows if row.name.startswith("warp") and row.ratio is not None]
-    if len(ratios) < len(WARP_CASES):
-        return ""
-    mean = statistics.geometric_mean(ratios)
-    return f"The geometric mean of the warp rows is {mean:.2f}; the goal is {WARP_MEAN_GOAL}."
+def describe() -> Part:
+    rows = [
+        Row(name, BLOCKS * THREADS * case.items * ROUNDS, ROW_GOAL) for name, case in CASES.items()
+    ]
+    machine = f"{torch.cuda.get_device_name()}."
+    return Part("Blocked to striped", "Gitems/s", machine, rows, {"warp": WARP_MEAN_GOAL})
 
 
-def run(runner: TileRunner, is_wanted: Filter) -> Part:
-    part = Part("Blocked to striped", "Gitems/s", f"{torch.cuda.get_device_name()}.")
-    cases = [case for case in WARP_CASES + BLOCK_CASES if is_wanted(case.name)]
-    capability = torch.cuda.get_device_capability()
+def measure(rows: list[Row], runner: TileRunner, with_peers: bool) -> Iterator[Row]:
+    build = partial(build_cub, folder=runner.folder, capability=torch.cuda.get_device_capability())
     with ThreadPoolExecutor() as pool:
-        builds = [pool.submit(build_cub, case, runner.folder, capability) for case in cases]
-    for case, cub in zip(cases, builds, strict=True):
-        row = Row(case.name, BLOCKS * THREADS * case.items * ROUNDS, ROW_GOAL)
+        builds = [pool.submit(build, CASES[row.name]) if with_peers else None for row in rows]
+    for row, cub in zip(rows, builds, strict=True):
         with row.attempt("setting up"):
-            measure(case, row, runner, cub)
-        row.log()
-        part.rows.append(row)
-    part.summary = summarize(part.rows)
-    return part
+            measure_row(row, runner, cub)
+        yield row

@@ -4,18 +4,20 @@ import contextlib
 import math
 import multiprocessing
 import os
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import gpu
 import torch
 import triton
 from operations import LAYERNORM, MAP, SOFTMAX, STENCIL, TRANSPOSE, Operation
-from rows import Filter, Part, Row
+from rows import Part, Row
 from tile_runner import ROOT, TileRunner
 
 TYPES = {"f32": torch.float32, "bf16": torch.bfloat16}
 TOLERANCES = {"f32": 1e-5, "bf16": 1e-2}
+COMPILE_SECONDS = 90
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def fill_compile_caches(case: Case) -> None:
         torch.cuda.synchronize()
 
 
-def measure(case: Case, row: Row, runner: TileRunner) -> None:
+def measure_row(case: Case, row: Row, runner: TileRunner, with_peers: bool) -> None:
     operation = case.operation
     named_inputs = case.random_inputs()
     inputs = list(named_inputs.values())
@@ -87,6 +89,8 @@ def measure(case: Case, row: Row, runner: TileRunner) -> None:
         seconds, result = gpu.run_tile(runner, ROOT / "examples" / operation.example, named_inputs)
         gpu.check(result, expected, tolerance)
         row.tile_seconds = seconds
+    if not with_peers:
+        return
 
     y = torch.empty(expected.shape, dtype=inputs[0].dtype, device="cuda")
     for launch in operation.candidates(*inputs, y):
@@ -105,23 +109,34 @@ def measure(case: Case, row: Row, runner: TileRunner) -> None:
     add_formula("torch.compile", compiled(operation))
 
 
-def run(runner: TileRunner, is_wanted: Filter) -> Part:
-    versions = f"PyTorch {torch.__version__}, Triton {triton.__version__}"
-    part = Part("Memory-bound kernels", "GB/s", f"{torch.cuda.get_device_name()}, {versions}.")
-    cases = [case for case in CASES if is_wanted(case.name)]
-    # The cases compile side by side, so none needs a pool of its own.
+def compile_side_by_side(cases: list[Case]) -> None:
+    # Each case has a process, so none needs a pool of its own.
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     context = multiprocessing.get_context("spawn")
     workers = [context.Process(target=fill_compile_caches, args=(case,)) for case in cases]
     for worker in workers:
         worker.start()
+    deadline = time.monotonic() + COMPILE_SECONDS
     for worker in workers:
+        worker.join(max(deadline - time.monotonic(), 0))
+        worker.kill()  # None may share the GPU with what is timed.
         worker.join()
-    for case in cases:
-        row = Row(case.name, case.bytes_moved, case.goal)
+
+
+def describe() -> Part:
+    versions = f"PyTorch {torch.__version__}, Triton {triton.__version__}"
+    rows = [Row(case.name, case.bytes_moved, case.goal) for case in CASES]
+    return Part(
+        "Memory-bound kernels", "GB/s", f"{torch.cuda.get_device_name()}, {versions}.", rows
+    )
+
+
+def measure(rows: list[Row], runner: TileRunner, with_peers: bool) -> Iterator[Row]:
+    cases = {case.name: case for case in CASES}
+    if with_peers:
+        compile_side_by_side([cases[row.name] for row in rows])
+    for row in rows:
         with row.attempt("setting up"):
-            measure(case, row, runner)
-        torch.cuda.empty_cache()
-        row.log()
-        part.rows.append(row)
-    return part
+            measure_row(cases[row.name], row, runner, with_peers)
+            torch.cuda.empty_cache()
+        yield row

@@ -6,13 +6,13 @@ import platform
 import statistics
 import subprocess
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from rows import Filter, Part, Row
+from rows import Part, Row
 from tile_runner import ROOT, TileRunner
 
 Array = NDArray[np.floating]
@@ -20,6 +20,7 @@ Array = NDArray[np.floating]
 MAP_COUNT = 2**24
 SOFTMAX_SHAPE = (4096, 4096)
 RUNS = 20
+MAP_ROW = f"per-thread map f32 {MAP_COUNT}"
 
 
 def median_seconds(work: Callable[[], object]) -> float:
@@ -49,10 +50,12 @@ def build_loop(library: Path, *flags: str) -> ctypes.CDLL:
     return ctypes.CDLL(str(library))
 
 
-def measure_map(row: Row, runner: TileRunner) -> None:
+def measure_map(row: Row, runner: TileRunner, with_peers: bool) -> None:
     a, b, c = np.random.default_rng().standard_normal((3, MAP_COUNT), np.float32)
     expected = 0.5 * a.astype(np.float64) + 0.3 * b + 0.2 * c
     measure_tile(row, runner, ROOT / "bench/thread_map.tile", {"a": a, "b": b, "c": c}, expected)
+    if not with_peers:
+        return
     for name, flags in {"g++ -O3": [], "g++ -O3 -fopenmp": ["-fopenmp"]}.items():
         with row.attempt(name):
             loop = build_loop(runner.folder / f"loop{len(flags)}.so", *flags).map_loop
@@ -71,24 +74,23 @@ def softmax(x: Array, y: Array) -> Array:
     return y
 
 
-def measure_softmax(row: Row, runner: TileRunner) -> None:
+def measure_softmax(row: Row, runner: TileRunner, with_peers: bool) -> None:
     x = np.random.default_rng().standard_normal(SOFTMAX_SHAPE, np.float32)
     expected = softmax(x.astype(np.float64), np.empty(SOFTMAX_SHAPE))
     measure_tile(row, runner, ROOT / "examples/softmax.tile", {"x": x}, expected)
-    row.add_peer("NumPy", median_seconds(partial(softmax, x, np.empty_like(x))))
+    if with_peers:
+        row.add_peer("NumPy", median_seconds(partial(softmax, x, np.empty_like(x))))
 
 
-def run(runner: TileRunner, is_wanted: Filter) -> Part:
+def describe() -> Part:
     machine = f"{platform.machine()}, {len(os.sched_getaffinity(0))} cores, NumPy {np.__version__}."
-    part = Part("On the CPU", "GB/s", machine)
-    rows, columns = SOFTMAX_SHAPE
-    for row, measure in [
-        (Row(f"per-thread map f32 {MAP_COUNT}", 16 * MAP_COUNT, 1 / 1.3), measure_map),
-        (Row(f"softmax f32 {rows}x{columns}", 8 * rows * columns, 1.0), measure_softmax),
-    ]:
-        if is_wanted(row.name):
-            with row.attempt("setting up"):
-                measure(row, runner)
-            row.log()
-            part.rows.append(row)
-    return part
+    m, n = SOFTMAX_SHAPE
+    rows = [Row(MAP_ROW, 16 * MAP_COUNT, 1 / 1.3), Row(f"softmax f32 {m}x{n}", 8 * m * n, 1.0)]
+    return Part("On the CPU", "GB/s", machine, rows)
+
+
+def measure(rows: list[Row], runner: TileRunner, with_peers: bool) -> Iterator[Row]:
+    for row in rows:
+        with row.attempt("setting up"):
+            (measure_map if row.name == MAP_ROW else measure_softmax)(row, runner, with_peers)
+        yield row

@@ -1,5 +1,6 @@
 """Writes the scoreboard as Markdown tables and as an SVG chart."""
 
+import statistics
 from html import escape
 
 from rows import Part, Row
@@ -24,10 +25,26 @@ def format_ratio(row: Row) -> str:
     return f"{row.ratio:.3f}" + ("" if row.ratio >= row.goal else " (short)")
 
 
+def progress_line(row: Row) -> str:
+    times = {"Tile": row.tile_seconds, **row.peer_seconds}
+    rates = ", ".join(f"{who} {format_rate(row, seconds)}" for who, seconds in times.items())
+    return "\n  failed: ".join([f"{row.name}: {rates}; ratio {format_ratio(row)}", *row.errors])
+
+
+def means(part: Part) -> list[str]:
+    sentences = []
+    for word, goal in part.mean_goals.items():
+        ratios = [row.ratio for row in part.rows if row.name.startswith(word)]
+        if all(ratios):
+            mean = statistics.geometric_mean(filter(None, ratios))
+            sentences.append(f"The {word} rows' geometric mean is {mean:.2f}; its goal is {goal}.")
+    return sentences
+
+
 def table(part: Part) -> str:
     peers = list(dict.fromkeys(name for row in part.rows for name in row.peer_seconds))
     cells = [[f"Work ({part.unit})", "Tile", *peers, "Tile / best", "Goal"]]
-    for row in part.rows:
+    for row in filter(lambda row: row.was_run, part.rows):
         times = [row.tile_seconds, *(row.peer_seconds.get(peer) for peer in peers)]
         rates = [format_rate(row, seconds) for seconds in times]
         cells.append([row.name, *rates, format_ratio(row), f"{row.goal:.2f}"])
@@ -39,9 +56,9 @@ def table(part: Part) -> str:
 def markdown(parts: list[Part]) -> str:
     paragraphs = []
     for part in parts:
-        paragraphs += [f"## {part.title}", part.machine, table(part), part.summary]
+        paragraphs += [f"## {part.title}", part.machine, table(part), *means(part)]
         paragraphs += [f"Failed: {row.name}, {error}" for row in part.rows for error in row.errors]
-    return "\n\n".join(filter(None, paragraphs)) + "\n"
+    return "\n\n".join(paragraphs) + "\n"
 
 
 def text(x: float, y: float, words: str, style: str = "") -> str:

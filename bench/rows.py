@@ -1,12 +1,9 @@
 """The measurements that make up the scoreboard."""
 
 import math
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-
-Filter = Callable[[str], bool]
 
 
 @dataclass
@@ -20,6 +17,10 @@ class Row:
 
     def rate(self, seconds: float) -> float:
         return self.work / seconds / 1e9
+
+    @property
+    def was_run(self) -> bool:
+        return self.tile_seconds is not None or bool(self.errors)
 
     @property
     def ratio(self) -> float | None:
@@ -37,13 +38,9 @@ class Row:
         try:
             yield
         except Exception as error:
-            self.errors.append(f"{who}: {str(error).strip()[:600] or type(error).__name__}")
-
-    def log(self) -> None:
-        ratio = "no ratio" if self.ratio is None else f"{self.ratio:.3f}"
-        print(
-            f"{self.name}: {ratio}{', failed' if self.errors else ''}", file=sys.stderr, flush=True
-        )
+            message = f"{who}: {str(error).strip()[:600] or type(error).__name__}"
+            if message not in self.errors:
+                self.errors.append(message)
 
 
 @dataclass
@@ -51,5 +48,6 @@ class Part:
     title: str
     unit: str
     machine: str
-    rows: list[Row] = field(default_factory=list)
-    summary: str = ""
+    rows: list[Row]
+    # For the geometric mean of the ratios of the rows whose names start with a word.
+    mean_goals: dict[str, float] = field(default_factory=dict)
