@@ -28,17 +28,6 @@ ExchangeRequest simplified(ExchangeRequest request) {
   return request;
 }
 
-int64_t cost_of(const LanePlan& plan, int element_bytes) {
-  int64_t cost = plan.count(LaneStep::Kind::Shuffle) * (kWavefrontCost + kInstructionCost) +
-                 plan.count(LaneStep::Kind::Select) * kSelectCost;
-  if (element_bytes > 4) cost *= 2;
-  // Packing is left out: narrow elements need as much of it for wide shared accesses.
-  for (const LaneFormula& formula : plan.formulas) {
-    cost += instruction_count(formula) * kInstructionCost;
-  }
-  return cost;
-}
-
 int64_t cost_of(const SharedPlan& plan) {
   int64_t addressing = std::ssize(plan.store_base.terms()) + std::ssize(plan.load_base.terms());
   return plan.wavefronts * kWavefrontCost +
@@ -70,8 +59,8 @@ Route choose_route(const ExchangeRequest& request) {
   if (!few_choices(*needs)) return shared;
   LanePlan lanes = plan_lanes(*needs, transfer.source.item_count, request.element_bytes);
   if (!request.use_shuffles && !lanes.formulas.empty()) return shared;
-  return cost_of(lanes, request.element_bytes) <= cost_of(shared) ? Route(std::move(lanes))
-                                                                  : Route(std::move(shared));
+  return lanes.cost(request.element_bytes) <= cost_of(shared) ? Route(std::move(lanes))
+                                                              : Route(std::move(shared));
 }
 
 std::string counted(int64_t count, std::string_view noun) {

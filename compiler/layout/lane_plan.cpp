@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <tuple>
+
+#include "compiler/layout/costs.h"
 
 namespace tile {
 namespace {
@@ -33,9 +36,14 @@ struct Schedule {
 
 bool has_room(const Round& round, int lane, LaneSlot need) {
   int offered = round.offered_item[need.lane];
-  if (round.taken_from[lane] >= 0)
-    return round.taken_from[lane] == need.lane && offered == need.item;
-  return offered < 0 || offered == need.item;
+  if (round.taken_from[lane] < 0) return offered < 0 || offered == need.item;
+  return round.taken_from[lane] == need.lane && offered == need.item;
+}
+
+void assign(Schedule& schedule, size_t round, size_t item, int lane, LaneSlot need) {
+  schedule.rounds[round].offered_item[need.lane] = need.item;
+  schedule.rounds[round].taken_from[lane] = need.lane;
+  schedule.round_of[item][lane] = static_cast<int>(round);
 }
 
 Schedule color_moves(const LaneNeeds& needs) {
@@ -51,12 +59,64 @@ Schedule color_moves(const LaneNeeds& needs) {
       size_t round = free;
       while (round < rounds.size() && !has_room(rounds[round], lane, need)) ++round;
       if (round == rounds.size()) rounds.emplace_back();
-      rounds[round].offered_item[need.lane] = need.item;
-      rounds[round].taken_from[lane] = need.lane;
-      schedule.round_of[item][lane] = static_cast<int>(round);
+      assign(schedule, round, item, lane, need);
     }
   }
   return schedule;
+}
+
+// A round for each item of the source, or of the result, so that this side needs no selects.
+std::optional<Schedule> color_by_item(const LaneNeeds& needs, bool of_source) {
+  Schedule schedule{{}, std::vector<Choices>(needs.size(), kAny)};
+  for (size_t item = 0; item < needs.size(); ++item) {
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      LaneSlot need = needs[item][lane];
+      if (!need.exists()) continue;
+      size_t round = of_source ? need.item : item;
+      if (round >= schedule.rounds.size()) schedule.rounds.resize(round + 1);
+      if (!has_room(schedule.rounds[round], lane, need)) return std::nullopt;
+      assign(schedule, round, item, lane, need);
+    }
+  }
+  return schedule;
+}
+
+// A permutation of values, some power of which takes lane 0's choices to each other lane's.
+struct Rotation {
+  std::map<int, int> next;
+  PerLane<int> power{};
+};
+
+std::optional<Rotation> rotation_like(const std::vector<Choices>& rows, int model_lane) {
+  Rotation rotation;
+  std::vector<int> turned;
+  for (const Choices& row : rows) {
+    rotation.next[row[0]] = row[model_lane];
+    turned.push_back(row[0]);
+  }
+  auto is_moved = [&](const Choices& row) {
+    return row[0] >= 0 && rotation.next.contains(row[model_lane]);
+  };
+  if (!std::ranges::all_of(rows, is_moved)) return std::nullopt;
+  rotation.power.fill(-1);
+  for (int power = 0; power < std::min<int>(std::ssize(rows), kWarpSize); ++power) {
+    for (int lane = 0; lane < kWarpSize; ++lane) {
+      auto agrees = [&](const Choices& row, int value) {
+        return row[lane] < 0 || row[lane] == value;
+      };
+      if (rotation.power[lane] < 0 && std::ranges::equal(rows, turned, agrees))
+        rotation.power[lane] = power;
+    }
+    for (int& value : turned) value = rotation.next.at(value);
+  }
+  return std::ranges::min(rotation.power) < 0 ? std::nullopt : std::optional(rotation);
+}
+
+std::optional<Rotation> find_rotation(const std::vector<Choices>& rows) {
+  for (int lane = 1; lane < kWarpSize; ++lane) {
+    if (std::optional<Rotation> rotation = rotation_like(rows, lane)) return rotation;
+  }
+  return std::nullopt;
 }
 
 bool stays_put(const Choices& taken_from) {
@@ -106,8 +166,8 @@ class LanePlanner {
     for (int round = 0; round < std::ssize(schedule.rounds); ++round) {
       rounds_by_lanes[schedule.rounds[round].taken_from].push_back(round);
     }
-    for (const auto& [taken_from, rounds] : rounds_by_lanes) send(schedule, taken_from, rounds);
-    for (const Choices& rounds : schedule.round_of) plan_.results.push_back(receive(rounds));
+    send(schedule, rounds_by_lanes);
+    receive(schedule);
     return std::move(plan_);
   }
 
@@ -116,6 +176,12 @@ class LanePlanner {
   struct Arrival {
     int value = -1;
     int place = -1;
+  };
+
+  // The rounds that travel as one value.
+  struct Word {
+    std::span<const int> rounds;
+    int formula;  // -1 if it stays in its lane.
   };
 
   int step(LaneStep::Kind kind, std::vector<int> operands, uint32_t detail = 0) {
@@ -134,17 +200,56 @@ class LanePlanner {
     return step(LaneStep::Kind::Select, {select(inside), select(outside)}, lanes);
   }
 
+  // A barrel shifter: a stage of selects for each bit of the power.
+  std::vector<int> rotate(const std::vector<Choices>& rows, Rotation rotation) {
+    std::map<int, int> values;
+    for (const Choices& row : rows) values[row[0]] = row[0];
+    for (int bit = 1; bit <= std::ranges::max(rotation.power); bit *= 2) {
+      uint32_t lanes = 0;
+      for (int lane = 0; lane < kWarpSize; ++lane)
+        lanes |= uint32_t{(rotation.power[lane] & bit) != 0} << lane;
+      std::map<int, int> selected;
+      std::map<int, int> doubled;
+      for (auto [value, next] : rotation.next) {
+        bool is_still = value == next || lanes == 0;
+        selected[value] = is_still
+                              ? values[value]
+                              : step(LaneStep::Kind::Select, {values[next], values[value]}, lanes);
+        doubled[value] = rotation.next[next];
+      }
+      values = std::move(selected);
+      rotation.next = std::move(doubled);
+    }
+    std::vector<int> results;
+    for (const Choices& row : rows) results.push_back(values[row[0]]);
+    return results;
+  }
+
+  std::vector<int> select_all(const std::vector<Choices>& rows) {
+    if (std::optional<Rotation> rotation = find_rotation(rows)) return rotate(rows, *rotation);
+    std::vector<int> results;
+    for (const Choices& row : rows) results.push_back(select(options_of(row)));
+    return results;
+  }
+
   // Rounds between the same lanes share a formula, and narrow elements a word.
-  void send(const Schedule& schedule, const Choices& taken_from, std::span<const int> rounds) {
-    bool moves = !stays_put(taken_from);
-    if (moves) plan_.formulas.push_back(fit_lane_formula(taken_from));
-    while (!rounds.empty()) {
-      auto word = rounds.first(moves ? std::min(per_word_, rounds.size()) : 1);
-      rounds = rounds.subspan(word.size());
-      int value = select(options_of(offers(schedule, word)));
-      if (moves) value = step(LaneStep::Kind::Shuffle, {value}, plan_.formulas.size() - 1);
-      for (int place = 0; place < std::ssize(word); ++place) {
-        arrivals_[word[place]] = {value, word.size() > 1 ? place : -1};
+  void send(const Schedule& schedule, const std::map<Choices, std::vector<int>>& rounds_by_lanes) {
+    std::vector<Word> words;
+    std::vector<Choices> offered;
+    for (const auto& [taken_from, rounds] : rounds_by_lanes) {
+      int formula = stays_put(taken_from) ? -1 : static_cast<int>(plan_.formulas.size());
+      if (formula >= 0) plan_.formulas.push_back(fit_lane_formula(taken_from));
+      for (std::span rest(rounds); !rest.empty(); rest = rest.subspan(words.back().rounds.size())) {
+        words.push_back({rest.first(formula < 0 ? 1 : std::min(per_word_, rest.size())), formula});
+        offered.push_back(offers(schedule, words.back().rounds));
+      }
+    }
+    std::vector<int> values = select_all(offered);
+    for (size_t i = 0; i < words.size(); ++i) {
+      auto [rounds, formula] = words[i];
+      int value = formula < 0 ? values[i] : step(LaneStep::Kind::Shuffle, {values[i]}, formula);
+      for (int place = 0; place < std::ssize(rounds); ++place) {
+        arrivals_[rounds[place]] = {value, rounds.size() > 1 ? place : -1};
       }
     }
   }
@@ -165,17 +270,27 @@ class LanePlanner {
     return step(LaneStep::Kind::Unpack, {arrival.value}, arrival.place);
   }
 
+  // Where an item is in its word, if that is the same in all lanes; else -1.
+  int common_place(const Choices& rounds) const {
+    int round = std::ranges::max(rounds);
+    int place = round < 0 ? -1 : arrivals_[round].place;
+    auto agrees = [&](int other) { return other < 0 || arrivals_[other].place == place; };
+    return std::ranges::all_of(rounds, agrees) ? place : -1;
+  }
+
   // Selects among whole words where it can, since their other elements need the same selects.
-  int receive(const Choices& rounds) {
-    std::vector<Option> options = options_of(rounds);
-    if (options.empty()) return -1;
-    int place = arrivals_[options.front().value].place;
-    bool same_place = std::ranges::all_of(
-        options, [&](Option option) { return arrivals_[option.value].place == place; });
-    for (Option& option : options) {
-      option.value = same_place ? arrivals_[option.value].value : unpack(arrivals_[option.value]);
+  void receive(const Schedule& schedule) {
+    std::vector<Choices> wanted = schedule.round_of;
+    for (Choices& row : wanted) {
+      bool whole = common_place(row) >= 0;
+      for (int& choice : row) {
+        if (choice >= 0) choice = whole ? arrivals_[choice].value : unpack(arrivals_[choice]);
+      }
     }
-    return unpack({select(options), same_place ? place : -1});
+    plan_.results = select_all(wanted);
+    for (size_t item = 0; item < wanted.size(); ++item) {
+      plan_.results[item] = unpack({plan_.results[item], common_place(schedule.round_of[item])});
+    }
   }
 
   int source_items_;
@@ -191,8 +306,25 @@ int LanePlan::count(LaneStep::Kind kind) const {
   return static_cast<int>(std::ranges::count(steps, kind, &LaneStep::kind));
 }
 
+int64_t LanePlan::cost(int element_bytes) const {
+  int64_t total = count(LaneStep::Kind::Shuffle) * (kWavefrontCost + kInstructionCost) +
+                  count(LaneStep::Kind::Select) * kSelectCost;
+  if (element_bytes > 4) total *= 2;
+  // Packing is left out: narrow elements need as much of it for wide shared accesses.
+  for (const LaneFormula& formula : formulas)
+    total += instruction_count(formula) * kInstructionCost;
+  return total;
+}
+
 LanePlan plan_lanes(const LaneNeeds& needs, int source_items, int element_bytes) {
-  return LanePlanner(source_items, element_bytes).plan(color_moves(needs));
+  LanePlan best = LanePlanner(source_items, element_bytes).plan(color_moves(needs));
+  for (bool of_source : {true, false}) {
+    std::optional<Schedule> schedule = color_by_item(needs, of_source);
+    if (!schedule) continue;
+    LanePlan other = LanePlanner(source_items, element_bytes).plan(*schedule);
+    if (other.cost(element_bytes) < best.cost(element_bytes)) best = std::move(other);
+  }
+  return best;
 }
 
 }  // namespace tile

@@ -9,7 +9,9 @@
 //
 // In general the moves are the edges of a bipartite graph of lanes, and a schedule is a colouring
 // of them. Taking the first free colour gives the exclusive-or schedule when all sizes are powers
-// of two, and unlike a derivation from bit matrices it also serves shifts, copies and three items.
+// of two, and unlike a derivation from bit matrices it also serves shifts and copies. With an odd
+// number of items, colouring by item is better: all lanes offer the same item, and each then
+// rotates what it got into place.
 #pragma once
 
 #include <cstdint>
@@ -47,6 +49,7 @@ struct LanePlan {
   std::vector<int> results;  // The value of each item; -1 for any.
 
   int count(LaneStep::Kind kind) const;
+  int64_t cost(int element_bytes) const;  // In the units of costs.h.
 };
 
 LanePlan plan_lanes(const LaneNeeds& needs, int source_items, int element_bytes);

@@ -2,30 +2,18 @@
 #include "compiler/layout/exchange_plan.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <gtest/gtest.h>
 
 #include <map>
 #include <set>
 
+#include "tests/support/exchanges.h"
 #include "tests/support/layouts.h"
 
 namespace tile {
 namespace {
 
-constexpr int64_t kGarbage = -1;
-constexpr int64_t kFill = -2;
-
 using Registers = std::vector<Shape>;  // By thread, then item.
-
-int64_t number_in(const Shape& shape, const Shape& coordinate, int64_t outside) {
-  int64_t number = 0;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (coordinate[axis] < 0 || coordinate[axis] >= shape[axis]) return outside;
-    number = number * shape[axis] + coordinate[axis];
-  }
-  return number;
-}
 
 Registers source_registers(const ExchangeRequest& request) {
   Registers registers(request.block_threads, Shape(request.from.item_count()));
@@ -36,19 +24,6 @@ Registers source_registers(const ExchangeRequest& request) {
     }
   }
   return registers;
-}
-
-int64_t expected_element(const ExchangeRequest& request, int thread, int item) {
-  Shape coordinate = request.to.coordinate(thread, item);
-  int64_t number = number_in(request.to_shape, coordinate, kGarbage);
-  if (number == kGarbage || request.map.kind == IndexMap::Kind::Reshape) return number;
-  for (size_t axis = 0; axis < request.map.origin.size(); ++axis) {
-    coordinate[axis] += request.map.origin[axis];
-  }
-  if (int axis = request.map.axis; request.map.kind == IndexMap::Kind::Flip) {
-    coordinate[axis] = request.to_shape[axis] - 1 - coordinate[axis];
-  }
-  return number_in(request.from_shape, coordinate, kFill);
 }
 
 // A word's elements; just one, if it is not packed.
@@ -145,12 +120,6 @@ class SharedModel {
   int worst_conflict_ = 1;
 };
 
-std::string spell(const ExchangeRequest& r) {
-  return fmt::format("{} {} to {} {}, map {} {} {}, {} bytes, {} threads", r.from_shape,
-                     to_string(r.from), r.to_shape, to_string(r.to), static_cast<int>(r.map.kind),
-                     r.map.origin, r.map.axis, r.element_bytes, r.block_threads);
-}
-
 struct Outcome {
   std::string description;
   int worst_conflict = 1;  // 1 is none.
@@ -191,49 +160,14 @@ ExchangeRequest plain(std::string_view from, std::string_view to, int bytes = 4)
   return plain(parse_layout(from), parse_layout(to), bytes);
 }
 
-Shape random_shape(std::mt19937& random) {
-  Shape shape(random_between(random, 1, 3));
-  int64_t longest = std::array{300, 24, 8}[shape.size() - 1];
-  for (int64_t& extent : shape) extent = random_between(random, 1, longest);
-  return shape;
-}
-
-Shape random_reshaping(std::mt19937& random, int64_t count) {
-  Shape shape(random_between(random, 1, 3), 1);
-  for (int64_t prime = 2; count > 1; ++prime) {
-    for (; count % prime == 0; count /= prime) {
-      shape[random_between(random, 0, std::ssize(shape) - 1)] *= prime;
-    }
-  }
-  return shape;
-}
-
-ExchangeRequest random_request(std::mt19937& random, IndexMap::Kind kind) {
-  int threads = random_choice(random, {1, 6, 8, 24, 32, 32, 32, 35, 48, 64, 64, 96});
-  Shape from = random_shape(random);
-  Shape to = kind == IndexMap::Kind::Reshape ? random_reshaping(random, element_count(from)) : from;
-  IndexMap map{kind, {}, static_cast<int>(random_between(random, 0, std::ssize(from) - 1))};
-  for (size_t axis = 0; axis < to.size() && kind == IndexMap::Kind::Slice; ++axis) {
-    bool whole = random_between(random, 0, 2) == 0;
-    if (!whole) to[axis] = random_between(random, 1, from[axis] + 4);
-    map.origin.push_back(whole ? 0 : random_between(random, -to[axis], from[axis]) / 2);
-  }
-  Layout source = random_layout(random, from, threads);
-  bool can_keep = to.size() == from.size() && std::ranges::equal(to, from, std::less_equal());
-  bool keep = can_keep && random_between(random, 0, 3) == 0;
-  Layout target = keep ? source : random_layout(random, to, threads);
-  int bytes = random_choice(random, {1, 2, 4, 8});
-  int64_t budget = random_choice(random, {256, 40960, 40960});
-  return {source, from, target, to, map, bytes, threads, budget};
-}
-
 class RandomExchanges : public testing::TestWithParam<IndexMap::Kind> {};
 
 TEST_P(RandomExchanges, DeliverEveryElement) {
   std::mt19937 random(static_cast<int>(GetParam()));
   std::set<std::string> routes;
   for (int trial = 0; trial < 1000 && !HasFailure(); ++trial) {
-    std::string description = check(random_request(random, GetParam())).description;
+    int threads = random_choice(random, {1, 6, 8, 24, 32, 32, 32, 35, 48, 64, 64, 96});
+    std::string description = check(random_request(random, GetParam(), threads)).description;
     routes.insert(description.substr(0, description.find(':')));
   }
   EXPECT_EQ(routes.size(), 4U);
@@ -246,11 +180,7 @@ INSTANTIATE_TEST_SUITE_P(ExchangePlan, RandomExchanges,
 TEST(ExchangePlan, PowersOfTwoHaveNoBankConflicts) {
   std::mt19937 random(5);
   for (int trial = 0; trial < 1000 && !HasFailure(); ++trial) {
-    Shape shape = {1 << random_between(random, 2, 5), 1 << random_between(random, 3, 5)};
-    int threads = random_choice(random, {32, 64, 128});
-    Layout from = random_exact_layout(random, shape, threads);
-    Layout to = random_exact_layout(random, shape, threads);
-    ExchangeRequest request = plain(from, to, random_choice(random, {1, 2, 4, 8}));
+    ExchangeRequest request = random_binary_request(random, random_choice(random, {32, 64, 128}));
     EXPECT_EQ(check(request).worst_conflict, 1) << spell(request);
   }
 }
@@ -277,6 +207,10 @@ TEST(ExchangePlan, TakesTheCheapestRoute) {
   EXPECT_EQ(route("copies(32) * items(2)", "threads(2)"), "registers: 1 select");
   EXPECT_EQ(route("threads(32) * items(2)", "items(2) * threads(32)"),
             "shuffles: 2 shuffles, 4 selects");
+  EXPECT_EQ(route("threads(32) * items(3)", "items(3) * threads(32)"),
+            "shuffles: 3 shuffles, 6 selects");
+  EXPECT_EQ(route("items(7) * threads(32)", "threads(32) * items(7)"),
+            "shuffles: 7 shuffles, 21 selects");
   EXPECT_EQ(route("threads(32) * items(8)", "items(8) * threads(32)"),
             "shared memory within each warp: 1152 bytes, 2 stores, 8 loads, no bank conflicts");
 }
