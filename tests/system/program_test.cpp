@@ -10,6 +10,7 @@
 
 #include "runtime/cuda/cuda_device.h"
 #include "runtime/support/files.h"
+#include "tests/system/test_devices.h"
 #include "tests/system/tool_runner.h"
 #include "tools/tensor/text_cursor.h"
 
@@ -20,18 +21,6 @@ namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 
 constexpr const char* kPrograms = "tests/programs";
-
-struct TestDevice {
-  std::string name;
-  Words options;
-};
-
-std::vector<TestDevice> test_devices() {
-  return {{"cpu", {"--device", "cpu"}},
-          {"cpu_sm_80", {"--device", "cpu", "--arch", "sm_80"}},
-          {"cpu_sm_90a", {"--device", "cpu", "--arch", "sm_90a"}},
-          {"cuda", {"--device", "cuda"}}};
-}
 
 struct ExpectedRun {
   Words arguments;
