@@ -37,7 +37,7 @@ class OnCpu(DeviceTest):
         if shown is not None:
             self.assertEqual(output, shown)
 
-    def test_code_blocks(self):
+    def test_code_blocks(self) -> None:
         count = 0
         for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]:
             text = page.read_text()
