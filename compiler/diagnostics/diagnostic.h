@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -38,6 +39,9 @@ class Diagnostics {
   void error(std::string name, Span span, std::string message, std::vector<Note> notes = {});
   void warning(std::string name, Span span, std::string message, std::vector<Note> notes = {});
 
+  // Keeps alive what owns the sources that spans point into.
+  void keep(std::shared_ptr<const void> sources) { sources_.push_back(std::move(sources)); }
+
   int error_count() const;
   bool has_errors() const { return error_count() > 0; }
   const std::vector<Diagnostic>& all() const { return all_; }
@@ -45,6 +49,7 @@ class Diagnostics {
 
  private:
   std::vector<Diagnostic> all_;
+  std::vector<std::shared_ptr<const void>> sources_;
 };
 
 // A mistake in the user's program: throw CompileError("name", span, "...").note("try ...");
