@@ -3,6 +3,10 @@ add_library(tile_options INTERFACE)
 target_include_directories(tile_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(tile_options INTERFACE
   -Wall -Wextra -Werror -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
+if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # g++ 12 finds overlapping copies in `"a" + std::string(...)`.
+  target_compile_options(tile_options INTERFACE -Wno-restrict)
+endif()
 target_link_options(tile_options INTERFACE LINKER:--gc-sections)
 target_link_libraries(tile_options INTERFACE fmt::fmt)
 
