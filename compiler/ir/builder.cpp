@@ -30,6 +30,10 @@ Value* Builder::value(OpKind kind, Values operands, Type result, Attribute attri
   return add(kind, std::move(operands), {std::move(result)}, std::move(attribute)).result();
 }
 
+void Builder::splice(std::list<Op>& ops) {
+  region_->ops.splice(position_.value_or(region_->ops.end()), ops);
+}
+
 Value* Builder::constant(Scalar scalar) {
   Value* result = value(OpKind::Constant, {}, {scalar.type}, scalar);
   result->level = Level::Launch;

@@ -22,6 +22,9 @@ class Builder {
   Op& add(OpKind kind, Values operands, const std::vector<Type>& results, Attribute attribute = {});
   Value* value(OpKind kind, Values operands, Type result, Attribute attribute = {});
 
+  // Moves ops here.
+  void splice(std::list<Op>& ops);
+
   Value* constant(Scalar scalar);
   Value* integer(ScalarType type, int64_t value);
   Value* boolean(bool value);

@@ -80,6 +80,14 @@ bool writes_memory(const Op& op) {
 
 bool is_loop(const Op& op) { return op.kind == OpKind::For || op.kind == OpKind::Loop; }
 
+bool has_varying_control(const Op& op) {
+  const auto varies = [](const Value* value) { return value->level == Level::Thread; };
+  if (op.kind == OpKind::If) return varies(op.operands[0]);
+  if (!is_loop(op)) return !op.regions.empty();
+  return varies(op.regions[0].yields[0]) ||
+         (op.kind == OpKind::For && std::ranges::any_of(std::span(op.operands).first(3), varies));
+}
+
 bool involves_tiles(const Op& op) {
   const auto is_tile = [](const Value* value) { return value->type.is_tile(); };
   return std::ranges::any_of(op.operands, is_tile) || std::ranges::any_of(op.results, is_tile);
@@ -109,6 +117,27 @@ const Op& grid_of(const Kernel& kernel) {
   const auto grid = std::ranges::find(kernel.body.ops, OpKind::Grid, &Op::kind);
   if (grid == kernel.body.ops.end()) throw InternalError("the kernel has no grid");
   return *grid;
+}
+
+const Op* largest_tile(const Kernel& kernel) {
+  const Op* largest = nullptr;
+  int64_t most = 0;
+  walk(kernel.body, [&](const Op& op) {
+    if (largest_size(op) <= most) return;
+    largest = &op;
+    most = largest_size(op);
+  });
+  return largest;
+}
+
+int64_t largest_size(const Op& op) {
+  int64_t most = 0;
+  for (const Values* values : {&op.operands, &op.results}) {
+    for (const Value* value : *values) {
+      if (value->type.is_tile()) most = std::max(most, element_count(value->type.shape));
+    }
+  }
+  return most;
 }
 
 void walk(Region& region, const std::function<void(Op&)>& visit) {

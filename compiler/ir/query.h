@@ -21,6 +21,8 @@ bool has_effects(const Op& op);
 bool is_access(const Op& op);
 bool writes_memory(const Op& op);  // Of the op itself.
 bool is_loop(const Op& op);
+// Whether threads may take different paths through the op's regions.
+bool has_varying_control(const Op& op);
 // Whether it has a tile among its operands or results.
 bool involves_tiles(const Op& op);
 
@@ -38,6 +40,10 @@ std::span<Value*> carried_arguments(Op& loop);
 std::span<Value*> next_values(Op& loop);
 
 const Op& grid_of(const Kernel& kernel);
+// The op that makes the tile of most elements; null if there is no tile.
+const Op* largest_tile(const Kernel& kernel);
+// The most elements that a tile among the op's operands and results has; 0 without tiles.
+int64_t largest_size(const Op& op);
 
 // Visits each op, then those inside it.
 void walk(Region& region, const std::function<void(Op&)>& visit);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/arch/arch.h"
+#include "compiler/layout/rounding.h"
 
 namespace tile {
 
@@ -16,6 +17,11 @@ struct Target {
 };
 
 constexpr int kWidestAccess = 16;  // Bytes.
+
+// A kernel without `blocks` is cut into blocks of this many points: on a GPU consecutive ones, one
+// for each thread, and on a CPU a run along the last axis, for one loop.
+constexpr int kPointsPerGpuBlock = 256;
+constexpr int kPointsPerCpuBlock = 8192;
 
 // Facts about the arguments that one variant of a kernel relies on. The host program tests them, so
 // wrong assumptions cost a refused launch and never a wrong answer. Alignments and multiples are

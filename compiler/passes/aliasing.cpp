@@ -1,0 +1,74 @@
+#include "compiler/passes/aliasing.h"
+
+#include "compiler/ir/query.h"
+
+namespace tile {
+namespace {
+
+using namespace ir;
+
+// Two buffers that are the same view have the same stride along each axis.
+bool same_stride(const Value* a, const Value* b) {
+  return a == b || (is_defined_by(a, OpKind::Stride) && is_defined_by(b, OpKind::Stride) &&
+                    a->definition->get<Axes>()[1] == b->definition->get<Axes>()[1]);
+}
+
+}  // namespace
+
+int buffer_of(const Op& op) { return is_access(op) ? op.get<Access>().buffer : op.get<int>(); }
+
+Aliasing::Aliasing(const Kernel& kernel, const Assumptions& assumptions)
+    : kernel_(kernel), disjoint_(assumptions.disjoint), written_(kernel.buffers.size()) {
+  walk(kernel.body, [&](const Op& op) {
+    if (!writes_memory(op)) return;
+    written_[buffer_of(op)] = true;
+    writes_parameter_ |= !kernel.buffers[buffer_of(op)].is_shared();
+  });
+}
+
+bool Aliasing::may_be_same(int buffer, int other) const {
+  if (buffer == other) return true;
+  const Buffer& a = kernel_.buffers[buffer];
+  const Buffer& b = kernel_.buffers[other];
+  return !disjoint_ && !a.is_shared() && !b.is_shared() && a.element == b.element &&
+         kernel_.parameters[a.parameter].shape.size() ==
+             kernel_.parameters[b.parameter].shape.size();
+}
+
+bool Aliasing::may_change(int buffer) const {
+  return written_[buffer] ||
+         (!disjoint_ && writes_parameter_ && !kernel_.buffers[buffer].is_shared());
+}
+
+bool Aliasing::same_axes(const Op& access, const Op& other) const {
+  if (!is_access(access) || !is_access(other)) return false;
+  const auto& axes = access.get<Access>().axes;
+  const auto& other_axes = other.get<Access>().axes;
+  if (axes.size() != other_axes.size() ||
+      accessed_value(access)->type.element != accessed_value(other)->type.element) {
+    return false;
+  }
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (axes[i].bounded != other_axes[i].bounded ||
+        !same_stride(stride_of(access, i), stride_of(other, i))) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool Aliasing::same_elements(const Op& access, const Op& other) const {
+  if (!same_axes(access, other) || accessed_value(access)->type != accessed_value(other)->type) {
+    return false;
+  }
+  const auto& axes = access.get<Access>().axes;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (axes[i].gathered || axes[i].tile_axis != other.get<Access>().axes[i].tile_axis ||
+        position_of(access, i) != position_of(other, i)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace tile

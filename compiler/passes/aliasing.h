@@ -1,0 +1,32 @@
+// Which accesses may meet in memory.
+#pragma once
+
+#include "compiler/ir/ir.h"
+#include "compiler/passes/target.h"
+
+namespace tile {
+
+class Aliasing {
+ public:
+  Aliasing(const ir::Kernel& kernel, const Assumptions& assumptions);
+
+  // Whether the language orders their accesses: they are one buffer, or may be the same view.
+  bool may_be_same(int buffer, int other) const;
+  // Whether anything in the launch may change the buffer, by a race too.
+  bool may_change(int buffer) const;
+  // Whether two accesses, if their buffers are the same, have the same axes, positions aside.
+  bool same_axes(const ir::Op& access, const ir::Op& other) const;
+  // The same, with the same positions and shape.
+  bool same_elements(const ir::Op& access, const ir::Op& other) const;
+
+ private:
+  const ir::Kernel& kernel_;
+  bool disjoint_;
+  std::vector<bool> written_;
+  bool writes_parameter_ = false;
+};
+
+// Of an access or a Clear.
+int buffer_of(const ir::Op& op);
+
+}  // namespace tile

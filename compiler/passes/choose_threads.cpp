@@ -1,0 +1,75 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "compiler/diagnostics/diagnostic.h"
+#include "compiler/ir/query.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/tile_limits.h"
+
+namespace tile {
+namespace {
+
+using namespace ir;
+
+// Registers that a thread gives to its part of a tile. Every warp repeats the last steps of a
+// reduction, so kernels with one do better with fewer, fuller threads.
+constexpr double kRegistersWhenReducing = 32;
+constexpr double kRegistersOtherwise = 16;
+constexpr double kRegistersOnCpu = 64;
+// Smaller blocks cannot fill a multiprocessor, which holds at most 32 of them.
+constexpr int kThreadsToFill = 128;
+
+int64_t registers_of(const Value* value) {
+  if (!value->type.is_tile()) return 0;
+  return element_count(value->type.shape) * ceil_div(byte_size(value->type.element), 4);
+}
+
+int pick(const Kernel& kernel, const PassContext& context, int64_t elements) {
+  if (context.for_cpu() && elements <= kMaxItemsOnCpu) return 1;
+  int64_t registers = 1;
+  bool reduces = false;
+  walk(kernel.body, [&](const Op& op) {
+    reduces |= op.kind == OpKind::Reduce || op.kind == OpKind::Scan;
+    int64_t results = 0;
+    for (const Value* result : op.results) results += registers_of(result);
+    // What a loop carries is the thread's main state, and can have twice the room.
+    registers = std::max(registers, is_loop(op) ? results / 2 : results);
+  });
+  const double each = context.for_cpu() ? kRegistersOnCpu
+                      : reduces         ? kRegistersWhenReducing
+                                        : kRegistersOtherwise;
+  auto threads =
+      static_cast<int64_t>(std::exp2(std::round(std::log2(static_cast<double>(registers) / each))));
+  if (!reduces && !context.for_cpu()) {
+    const auto with_four_items = std::bit_floor(static_cast<uint64_t>(elements / 4));
+    threads =
+        std::max(threads, std::min<int64_t>(kThreadsToFill, static_cast<int64_t>(with_four_items)));
+  }
+  return static_cast<int>(std::clamp<int64_t>(threads, kWarpSize, kMaxThreads));
+}
+
+}  // namespace
+
+void choose_threads(Kernel& kernel, const PassContext& context) {
+  if (!kernel.has_blocks) {
+    kernel.threads = context.for_cpu() ? 1 : kPointsPerGpuBlock;
+    return;
+  }
+  const Op* largest = largest_tile(kernel);
+  const int64_t elements = largest != nullptr ? largest_size(*largest) : 1;
+  if (kernel.threads == 0) kernel.threads = pick(kernel, context, elements);
+  const int64_t limit = std::min(kMaxWholeTile, kernel.threads * kMaxItems);
+  if (elements <= limit) return;
+  throw CompileError(
+      "tile-too-large", largest->span,
+      fmt::format("this tile has {} elements, but a block of {} threads holds at most {}", elements,
+                  kernel.threads, limit))
+      .note(
+          "a larger tile works when it has no stated layout and only goes from loads, through "
+          "elementwise math, to reductions and stores");
+}
+
+}  // namespace tile

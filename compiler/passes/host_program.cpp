@@ -1,0 +1,373 @@
+#include "compiler/passes/host_program.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "compiler/diagnostics/diagnostic.h"
+#include "compiler/ir/liveness.h"
+#include "compiler/ir/query.h"
+#include "compiler/passes/aliasing.h"
+#include "compiler/passes/step_writer.h"
+
+namespace tile {
+namespace {
+
+using namespace ir;
+using enum ScalarOp;
+
+constexpr ScalarType kWide = ScalarType::I64;
+constexpr double kMaxBlocks = 2147483647;
+
+// A `require` is checked even under control that the host cannot decide.
+bool host_can_skip(const Op& op) {
+  return op.kind != OpKind::If || op.operands[0]->level != Level::Launch;
+}
+
+// Translates the ops that some roots depend on.
+class Translator {
+ public:
+  Translator(const Kernel& kernel, StepWriter& out, std::initializer_list<OpKind> roots)
+      : kernel_(kernel), out_(out), needed_(kernel.body, host_can_skip), sizes_(kernel.body) {
+    walk(kernel.body, [&](const Op& op) {
+      if (std::ranges::count(roots, op.kind) == 0) return;
+      needed_.keep(op);
+      if (op.kind != OpKind::Require) sizes_.keep(op);
+    });
+    translate(kernel.body);
+  }
+
+  int operator[](const Value* value) const { return registers_.at(value); }
+
+ private:
+  void translate(const Region& region) {
+    for (const Op& op : region.ops) {
+      if (needed_.is_live(op)) {
+        translate(op);
+      } else {
+        for (const Region& inner : op.regions) translate(inner);
+      }
+    }
+  }
+
+  void translate(const Op& op) {
+    switch (op.kind) {
+      case OpKind::Constant:
+        registers_[op.result()] = out_.constant(op.get<Scalar>());
+        return;
+      case OpKind::Compute:
+        return compute(op);
+      case OpKind::If:
+        return branch(op);
+      case OpKind::For:
+      case OpKind::Loop:
+        return loop(op);
+      case OpKind::Require:
+        return out_.require((*this)[op.operands[0]], located(op, op.get<std::string>()));
+      case OpKind::Grid:
+      case OpKind::Extents:
+        return;
+      default:
+        break;
+    }
+    const auto input = is_access(op) ? std::nullopt : input_of(kernel_, op);
+    if (!input) throw InternalError(fmt::format("the host cannot run `{}`", name_of(op.kind)));
+    registers_[op.result()] = out_.add(*input);
+  }
+
+  static std::string located(const Op& op, const std::string& message) {
+    return op.span ? op.span.location() + ": " + message : message;
+  }
+
+  void compute(const Op& op) {
+    const ScalarOp kind = op.get<ScalarOp>();
+    const ScalarType type = op.result()->type.element;
+    std::vector<int> operands;
+    for (const Value* operand : op.operands) operands.push_back((*this)[operand]);
+    const int result = registers_[op.result()] = out_.compute(kind, type, operands);
+    // A size that wrapped would silently leave out part of the work.
+    if (!sizes_.is_live(op) || type != ScalarType::I32 ||
+        (kind != Add && kind != Sub && kind != Mul))
+      return;
+    for (int& operand : operands) operand = out_.compute(Convert, kWide, {operand});
+    out_.require(
+        out_.test(Eq, out_.compute(kind, kWide, operands), out_.compute(Convert, kWide, {result})),
+        located(op, "this size does not fit an i32; add the clause `index(i64)` to the kernel"));
+  }
+
+  // Through new registers, since a value may be both a source and a destination.
+  void assign(std::span<Value* const> destinations, std::span<Value* const> sources) {
+    std::vector<std::pair<const Value*, int>> copies;
+    for (size_t i = 0; i < destinations.size(); ++i) {
+      if (!needed_.is_live(destinations[i])) continue;
+      copies.emplace_back(destinations[i], out_.new_register());
+      out_.copy(copies.back().second, (*this)[sources[i]]);
+    }
+    for (const auto& [destination, source] : copies) {
+      if (!registers_.contains(destination)) registers_[destination] = out_.new_register();
+      out_.copy(registers_[destination], source);
+    }
+  }
+
+  void branch(const Op& op) {
+    const size_t to_else = out_.jump_unless((*this)[op.operands[0]]);
+    translate(op.regions[0]);
+    assign(op.results, op.regions[0].yields);
+    const size_t to_end = out_.jump();
+    out_.land(to_else);
+    translate(op.regions[1]);
+    assign(op.results, op.regions[1].yields);
+    out_.land(to_end);
+  }
+
+  void loop(const Op& op) {
+    const Region& body = op.regions[0];
+    const auto carry = [&](const Values& values) {
+      const auto sources = std::span(values).last(op.results.size());
+      assign(op.results, sources);
+      assign(std::span(body.arguments).last(op.results.size()), sources);
+    };
+    carry(op.operands);
+    std::vector<size_t> exits;
+    const bool counted = op.kind == OpKind::For;
+    const int index = counted ? registers_[body.arguments[0]] = out_.new_register() : -1;
+    if (counted) out_.copy(index, (*this)[op.operands[0]]);
+    const size_t top = out_.here();
+    if (counted)
+      exits.push_back(out_.jump_unless(comes_before(op, index, (*this)[op.operands[1]])));
+    translate(body);
+    const int go_on = out_.new_register();
+    out_.copy(go_on, (*this)[body.yields[0]]);
+    carry(body.yields);
+    exits.push_back(out_.jump_unless(go_on));
+    if (counted) {
+      const int next =
+          out_.compute(Add, op.operands[0]->type.element, {index, (*this)[op.operands[2]]});
+      exits.push_back(out_.jump_unless(comes_before(op, index, next)));  // Else it wrapped.
+      out_.copy(index, next);
+    }
+    out_.jump_to(top);
+    for (const size_t exit : exits) out_.land(exit);
+  }
+
+  // In the direction of the loop's step; never, if that is 0.
+  int comes_before(const Op& loop, int a, int b) {
+    const int step = (*this)[loop.operands[2]];
+    const int zero = out_.constant({loop.operands[2]->type.element, 0});
+    return out_.test(Or, out_.test(And, out_.test(Gt, step, zero), out_.test(Lt, a, b)),
+                     out_.test(And, out_.test(Lt, step, zero), out_.test(Gt, a, b)));
+  }
+
+  const Kernel& kernel_;
+  StepWriter& out_;
+  Liveness needed_;
+  Liveness sizes_;
+  std::unordered_map<const Value*, int> registers_;
+};
+
+void write_shapes(const Kernel& kernel, KernelManifest& manifest) {
+  StepWriter out(manifest.shape_steps, manifest.registers);
+  const Translator registers(kernel, out, {OpKind::Extents});
+  for (const Op& op : kernel.body.ops) {
+    if (op.kind != OpKind::Extents) continue;
+    Parameter& parameter = manifest.parameters[kernel.buffers[op.get<int>()].parameter];
+    for (size_t axis = 0; axis < op.operands.size(); ++axis) {
+      parameter.shape[axis].extent = registers[op.operands[axis]];
+    }
+  }
+}
+
+class LaunchWriter {
+ public:
+  LaunchWriter(const Kernel& kernel, KernelManifest& manifest)
+      : kernel_(kernel), manifest_(manifest), out_(manifest.launch_steps, manifest.registers) {}
+
+  void write(const Target& target, std::span<const HostVariant> variants) {
+    const Translator registers(kernel_, out_, {OpKind::Grid, OpKind::Require});
+    require_whole_elements();
+    std::vector<int> extents;
+    for (const Value* extent : grid_of(kernel_).operands) {
+      extents.push_back(out_.compute(
+          Max, kWide, {out_.compute(Convert, kWide, {registers[extent]}), out_.wide(0)}));
+    }
+    const int blocks = count_blocks(extents, target);
+    std::vector<size_t> to_end{out_.jump_unless(out_.test(Gt, blocks, out_.wide(0)))};
+    for (size_t i = 0; i < variants.size(); ++i) {
+      const std::vector<size_t> to_next = guard(variants[i].assumptions);
+      launch(static_cast<int>(i), variants[i], blocks);
+      to_end.push_back(out_.jump());
+      for (const size_t jump : to_next) out_.land(jump);
+    }
+    out_.require(out_.constant(Scalar::from_bool(false)),
+                 "the kernel was compiled for arguments with other strides or alignment");
+    for (const size_t jump : to_end) out_.land(jump);
+  }
+
+ private:
+  int address(size_t parameter) {
+    return out_.add({.kind = Step::Kind::Address, .index = static_cast<int>(parameter)});
+  }
+  int stride(size_t parameter, size_t axis) {
+    return out_.add(
+        {.kind = Step::Kind::Stride, .index = static_cast<int>(parameter), .immediate = axis});
+  }
+  int is_multiple(int value, int power_of_two) {
+    return out_.test(Eq, out_.compute(And, kWide, {value, out_.wide(power_of_two - 1)}),
+                     out_.wide(0));
+  }
+
+  void require_whole_elements() {
+    for (size_t i = 0; i < manifest_.parameters.size(); ++i) {
+      const Parameter& parameter = manifest_.parameters[i];
+      if (!parameter.is_tensor || byte_size(parameter.type) == 1) continue;
+      int bits = address(i);
+      for (size_t axis = 0; axis < parameter.shape.size(); ++axis)
+        bits = out_.compute(Or, kWide, {bits, stride(i, axis)});
+      out_.require(
+          is_multiple(bits, byte_size(parameter.type)),
+          fmt::format("the address and strides of `{}` must be multiples of its element's {} bytes",
+                      parameter.name, byte_size(parameter.type)));
+    }
+  }
+
+  int product(const std::vector<int>& factors, ScalarType type) {
+    int result = out_.constant(Scalar::from_int(type, 1));
+    for (const int factor : factors)
+      result = out_.compute(Mul, type, {result, out_.compute(Convert, type, {factor})});
+    return result;
+  }
+
+  // In f64, which cannot overflow.
+  void require_at_most(const std::vector<int>& factors, double limit, const std::string& message) {
+    out_.require(out_.test(Le, product(factors, ScalarType::F64),
+                           out_.constant(Scalar::from_double(ScalarType::F64, limit))),
+                 grid_of(kernel_).span.location() + ": " + message);
+  }
+
+  int count_blocks(std::vector<int> extents, const Target& target) {
+    if (kernel_.has_blocks) {
+      require_at_most(extents, kMaxBlocks, "a launch can have at most 2^31 - 1 blocks");
+      return product(extents, kWide);
+    }
+    if (kernel_.index_type == ScalarType::I32) {
+      require_at_most(
+          extents, kMaxBlocks,
+          "the launch has 2^31 points or more; add the clause `index(i64)` to the kernel");
+    } else {
+      require_at_most(extents, kMaxBlocks * kPointsPerGpuBlock,
+                      "a launch can have at most 2^39 - 256 points");
+    }
+    if (target.arch != nullptr) extents = {product(extents, kWide)};
+    const int points = target.arch != nullptr ? kPointsPerGpuBlock : kPointsPerCpuBlock;
+    extents.back() = out_.compute(
+        Div, kWide,
+        {out_.compute(Add, kWide, {extents.back(), out_.wide(points - 1)}), out_.wide(points)});
+    return product(extents, kWide);
+  }
+
+  // Gives the jumps that are taken when an assumption fails.
+  std::vector<size_t> guard(const Assumptions& assumptions) {
+    std::vector<size_t> jumps;
+    const auto expect = [&](int condition) { jumps.push_back(out_.jump_unless(condition)); };
+    for (size_t i = 0; i < assumptions.parameters.size(); ++i) {
+      const Assumptions::Tensor& tensor = assumptions.parameters[i];
+      const Parameter& parameter = manifest_.parameters[i];
+      if (!parameter.is_tensor) continue;
+      if (tensor.alignment > 1) expect(is_multiple(address(i), tensor.alignment));
+      for (size_t axis = 0; axis < parameter.shape.size(); ++axis) {
+        if (std::cmp_equal(axis, tensor.unit_axis)) {
+          const int single = out_.test(
+              Le, out_.compute(Convert, kWide, {parameter.shape[axis].extent}), out_.wide(1));
+          expect(out_.test(Or, single,
+                           out_.test(Eq, stride(i, axis), out_.wide(byte_size(parameter.type)))));
+        } else if (!tensor.stride_alignment.empty()) {
+          expect(is_multiple(stride(i, axis), tensor.stride_alignment[axis]));
+        }
+      }
+    }
+    for (size_t i = 0; i < assumptions.size_multiples.size(); ++i) {
+      const int size = out_.add(
+          {.kind = Step::Kind::Size, .type = kernel_.index_type, .index = static_cast<int>(i)});
+      expect(is_multiple(out_.compute(Convert, kWide, {size}), assumptions.size_multiples[i]));
+    }
+    if (assumptions.disjoint)
+      expect(out_.add({.kind = Step::Kind::Disjoint, .type = ScalarType::Bool}));
+    return jumps;
+  }
+
+  void launch(int entry, const HostVariant& variant, int blocks) {
+    std::vector<int> operands{blocks};
+    if (variant.cluster > 1) {
+      const std::vector<int> factors{blocks, out_.wide(variant.cluster)};
+      require_at_most(factors, kMaxBlocks, "with its clusters, the launch has 2^31 blocks or more");
+      operands = {product(factors, kWide)};
+    }
+    for (const Step& input : variant.inputs) operands.push_back(out_.add(input));
+    manifest_.launch_steps.push_back(
+        {.kind = Step::Kind::Launch, .operands = operands, .index = entry});
+  }
+
+  const Kernel& kernel_;
+  KernelManifest& manifest_;
+  StepWriter out_;
+};
+
+}  // namespace
+
+std::optional<Step> input_of(const Kernel& kernel, const Op& op) {
+  using Kind = Step::Kind;
+  if (is_access(op) || op.kind == OpKind::Address) {
+    const Buffer& buffer = kernel.buffers[buffer_of(op)];
+    if (buffer.is_shared()) return std::nullopt;
+    return Step{.kind = Kind::Address, .index = buffer.parameter};
+  }
+  switch (op.kind) {
+    case OpKind::Argument:
+      return Step{
+          .kind = Kind::Argument, .type = op.result()->type.element, .index = op.get<int>()};
+    case OpKind::Size:
+      return Step{.kind = Kind::Size, .type = kernel.index_type, .index = op.get<int>()};
+    case OpKind::Stride:
+      return Step{.kind = Kind::Stride,
+                  .index = kernel.buffers[op.get<Axes>()[0]].parameter,
+                  .immediate = static_cast<uint64_t>(op.get<Axes>()[1])};
+    case OpKind::Processors:
+      return Step{.kind = Kind::Processors, .type = ScalarType::I32};
+    default:
+      return std::nullopt;
+  }
+}
+
+bool same_input(const Step& a, const Step& b) {
+  return a.kind == b.kind && a.index == b.index && a.immediate == b.immediate;
+}
+
+std::vector<Step> entry_inputs(const Kernel& kernel, bool check) {
+  std::vector<Step> inputs;
+  const auto add = [&](const Step& step) {
+    if (std::ranges::none_of(inputs, [&](const Step& other) { return same_input(step, other); }))
+      inputs.push_back(step);
+  };
+  walk(kernel.body, [&](const Op& op) {
+    if (const auto input = input_of(kernel, op)) add(*input);
+    if (op.kind == OpKind::Print || op.kind == OpKind::Assert || (check && is_access(op))) {
+      add({.kind = Step::Kind::Report});
+    }
+  });
+  return inputs;
+}
+
+KernelManifest write_host_program(const Kernel& kernel, const Target& target,
+                                  std::span<const HostVariant> variants) {
+  KernelManifest manifest{.name = kernel.name,
+                          .index_type = kernel.index_type,
+                          .parameters = kernel.parameters,
+                          .sizes = kernel.sizes,
+                          .has_blocks = kernel.has_blocks};
+  write_shapes(kernel, manifest);
+  if (!variants.empty()) LaunchWriter(kernel, manifest).write(target, variants);
+  return manifest;
+}
+
+}  // namespace tile

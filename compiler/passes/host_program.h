@@ -1,0 +1,28 @@
+// Writes the host program of runtime/abi/manifest.h for a kernel.
+#pragma once
+
+#include <span>
+
+#include "compiler/ir/ir.h"
+#include "compiler/passes/target.h"
+
+namespace tile {
+
+// The step that fetches what an op gets from the launch, if it is such an op: an input's value, or
+// the address of an access's tensor.
+std::optional<Step> input_of(const ir::Kernel& kernel, const ir::Op& op);
+bool same_input(const Step& a, const Step& b);
+// The arguments of a kernel's entry.
+std::vector<Step> entry_inputs(const ir::Kernel& kernel, bool check);
+
+struct HostVariant {
+  Assumptions assumptions;
+  int cluster = 1;
+  std::vector<Step> inputs;
+};
+
+// `kernel` is as the checker gave it. Variant i launches entry i.
+KernelManifest write_host_program(const ir::Kernel& kernel, const Target& target,
+                                  std::span<const HostVariant> variants);
+
+}  // namespace tile

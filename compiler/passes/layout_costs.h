@@ -1,0 +1,34 @@
+// What ops cost in a layout, and which layouts are worth trying. Costs are for the whole block, in
+// roughly the clocks of one multiprocessor, as estimate_exchange's are.
+#pragma once
+
+#include "compiler/ir/ir.h"
+
+namespace tile {
+
+class LayoutCosts {
+ public:
+  explicit LayoutCosts(int threads) : threads_(threads) {}
+
+  // Layouts in which neighbouring threads take neighbouring runs of `run` elements along `axis`.
+  std::vector<Layout> spreads(const Shape& shape, int axis, int64_t run) const;
+  // For an access, Reduce or Scan.
+  std::vector<Layout> candidates(const ir::Op& op) const;
+  double of(const ir::Op& op, const Layout& layout) const;
+
+  double elementwise(const Layout& layout) const;
+  double exchange(const Layout& from, const Layout& to, const ir::Type& type) const;
+  // Of moving a tile when no better route than shared memory is known.
+  static double through_shared(const ir::Type& type);
+
+ private:
+  Layout spread(const Shape& shape, int axis, int64_t run, int64_t axis_threads,
+                bool adjacent_rows) const;
+  double access(const ir::Op& op, const Layout& layout) const;
+  double reduction(const ir::Op& op, const Layout& layout) const;
+  double warps() const;
+
+  int threads_;
+};
+
+}  // namespace tile

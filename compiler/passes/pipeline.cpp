@@ -1,0 +1,45 @@
+#include <array>
+
+#include "compiler/ir/verifier.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/plan_movement.h"
+
+namespace tile {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  void (*run)(ir::Kernel&, const PassContext&);
+};
+
+constexpr auto kPasses = std::to_array<Pass>({
+    {"specialize", specialize},
+    {"simplify", simplify},
+    {"remove_dead_code", remove_dead_code},
+    {"split_large_tiles", split_large_tiles},
+    {"simplify", simplify},
+    {"rematerialize", rematerialize},
+    {"remove_dead_code", remove_dead_code},
+    {"plan_accesses", plan_accesses},
+    {"choose_threads", choose_threads},
+    {"infer_layouts", infer_layouts},
+    {"simplify", simplify},
+    {"remove_dead_code", remove_dead_code},
+    {"plan_movement",
+     [](ir::Kernel& kernel, const PassContext& context) { plan_movement(kernel, context.target); }},
+    {"plan_sharing", plan_sharing},
+    {"allocate_shared", allocate_shared},
+    {"place_barriers", place_barriers},
+});
+
+}  // namespace
+
+void run_passes(ir::Kernel& kernel, const PassContext& context) {
+  ir::verify(kernel, "the checker");
+  for (const Pass& pass : kPasses) {
+    pass.run(kernel, context);
+    ir::verify(kernel, pass.name);
+  }
+}
+
+}  // namespace tile

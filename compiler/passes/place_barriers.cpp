@@ -1,0 +1,181 @@
+// Walks the kernel with the list of memory uses since the last barrier, and puts a barrier before
+// any op that has a hazard with one of them. Each is as late as it can be, so it serves the most.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/ir/builder.h"
+#include "compiler/ir/query.h"
+#include "compiler/passes/hazards.h"
+#include "compiler/passes/passes.h"
+
+namespace tile {
+namespace {
+
+using namespace ir;
+using Position = std::list<Op>::iterator;
+
+// Past these a barrier is cheaper than the proof that none is needed.
+constexpr size_t kMaxPending = 512;
+constexpr int kMaxRevisitedDepth = 6;
+
+struct State {
+  std::vector<Touch> pending;
+  bool just_synchronized = true;
+  bool cluster_running = false;  // Known to have started, so that its shared memory exists.
+
+  void merge(const State& other) {
+    for (const Touch& touch : other.pending) {
+      if (std::ranges::find(pending, touch) == pending.end()) pending.push_back(touch);
+    }
+    just_synchronized &= other.just_synchronized;
+    cluster_running &= other.cluster_running;
+  }
+
+  void synchronize(Scope scope) {
+    if (scope == Scope::None) return;
+    for (Touch& touch : pending) touch.warp_synchronized = true;
+    if (scope == Scope::Warp) return;
+    std::erase_if(pending, [&](const Touch& touch) {
+      return scope == Scope::Cluster || !touch.scratch || touch.op->scratch.scope != Scope::Cluster;
+    });
+    just_synchronized = true;
+    cluster_running |= scope == Scope::Cluster;
+  }
+};
+
+bool has_order(const Op& op, MemoryOrder order) {
+  return op.kind == OpKind::Atomic && !op.per_thread &&
+         (op.get<Access>().order == order || op.get<Access>().order == MemoryOrder::AcqRel);
+}
+
+class BarrierPlacer {
+ public:
+  BarrierPlacer(Kernel& kernel, const Assumptions& assumptions)
+      : kernel_(kernel), hazards_(kernel, assumptions) {}
+
+  void visit(Region& region, State& state) {
+    for (auto op = region.ops.begin(); op != region.ops.end(); ++op) {
+      if (op->kind == OpKind::Barrier) {
+        state.synchronize(op->get<Sync>().scope);
+      } else if (op->kind == OpKind::If && !has_varying_control(*op)) {
+        State other = state;
+        visit(op->regions[0], state);
+        visit(op->regions[1], other);
+        state.merge(other);
+      } else if (is_loop(*op) && !has_varying_control(*op)) {
+        visit_loop(region, op, state);
+      } else {
+        visit_statement(region, op, state);
+      }
+    }
+  }
+
+ private:
+  void visit_loop(Region& region, Position loop, State& state) {
+    // A hazard with what came before the loop needs one barrier, not one in each trip.
+    separate(region, loop, accesses_in(*loop), state);
+    Region& body = loop->regions[0];
+    State after = state;
+    ++depth_;
+    visit(body, after);
+    if (depth_ > kMaxRevisitedDepth && !after.pending.empty()) {
+      insert(body, body.ops.end(), {widest_scope(), "the loops nest too deeply to analyze"}, after);
+    }
+    if (!after.pending.empty()) {
+      for (Touch& touch : after.pending) touch.earlier_trip = &*loop;
+      after.merge(state);
+      visit(body, after);
+    }
+    --depth_;
+    state.merge(after);
+  }
+
+  void visit_statement(Region& region, Position op, State& state) {
+    const std::vector<Touch> accesses = accesses_in(*op);
+    std::vector<Touch> touches = accesses;
+    if (op->scratch.bytes > 0) touches.push_back({&*op, true});
+    if (op->scratch.scope == Scope::Cluster && !state.cluster_running) {
+      insert(region, op, {Scope::Cluster, "the cluster's blocks must all have started"}, state);
+    }
+    separate(region, op, touches, state);
+    if (has_order(*op, MemoryOrder::Release) && !state.just_synchronized) {
+      insert(region, op, {Scope::Block, "the release follows the whole block's accesses"}, state);
+    }
+    state.pending.insert(state.pending.end(), accesses.begin(), accesses.end());
+    state.just_synchronized &= !is_access(*op) && op->regions.empty();
+    if (op->scratch.bytes > 0) {
+      state.synchronize(op->scratch.scope);
+      state.pending.push_back(touches.back());
+    } else if (has_order(*op, MemoryOrder::Acquire) && !is_barrier(region, std::next(op))) {
+      insert(region, std::next(op),
+             {Scope::Block, "the acquire precedes the whole block's accesses"}, state);
+    }
+    if (op->kind == OpKind::Shuffle || op->kind == OpKind::Ballot || op->kind == OpKind::MatchAny) {
+      for (Touch& touch : state.pending) touch.before_lane_operation = true;
+    }
+  }
+
+  static bool is_barrier(const Region& region, Position op) {
+    return op != region.ops.end() && op->kind == OpKind::Barrier &&
+           op->get<Sync>().scope != Scope::Warp;
+  }
+
+  std::vector<Touch> accesses_in(const Op& op) const {
+    std::vector<Touch> touches;
+    const auto add = [&](const Op& inner) {
+      if ((is_access(inner) || inner.kind == OpKind::Clear) && hazards_.matters(inner)) {
+        touches.push_back({&inner});
+      }
+    };
+    add(op);
+    for (const Region& region : op.regions) walk(region, add);
+    return touches;
+  }
+
+  void separate(Region& region, Position op, const std::vector<Touch>& touches, State& state) {
+    Sync needed{Scope::None};
+    if (state.pending.size() > kMaxPending)
+      needed = {widest_scope(), "too many accesses to analyze"};
+    for (const Touch& later : touches) {
+      for (const Touch& earlier : state.pending) {
+        const Scope scope = hazards_.between(earlier, later);
+        if (scope > needed.scope) needed = {scope, describe(earlier, later)};
+      }
+    }
+    if (needed.scope != Scope::None) insert(region, op, needed, state);
+  }
+
+  Scope widest_scope() const { return kernel_.cluster > 1 ? Scope::Cluster : Scope::Block; }
+
+  std::string describe(const Touch& earlier, const Touch& later) const {
+    const std::string when =
+        fmt::format("line {}{}", earlier.op->span.line(),
+                    earlier.earlier_trip != nullptr ? " in the last trip" : "");
+    if (earlier.scratch || later.scratch)
+      return fmt::format("reuses the shared memory of {}", when);
+    return fmt::format("{} `{}`, which other threads {} at {}",
+                       writes_memory(*later.op) ? "writes" : "reads",
+                       kernel_.buffers[buffer_of(*later.op)].name,
+                       writes_memory(*earlier.op) ? "wrote" : "read", when);
+  }
+
+  void insert(Region& region, Position position, const Sync& sync, State& state) {
+    Builder(kernel_, region, position).add(OpKind::Barrier, {}, {}, sync);
+    state.synchronize(sync.scope);
+  }
+
+  Kernel& kernel_;
+  Hazards hazards_;
+  int depth_ = 0;
+};
+
+}  // namespace
+
+void place_barriers(Kernel& kernel, const PassContext& context) {
+  if (!kernel.has_blocks || kernel.threads == 1) return;
+  State state;
+  BarrierPlacer(kernel, context.assumptions).visit(kernel.body, state);
+}
+
+}  // namespace tile

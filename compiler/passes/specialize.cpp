@@ -1,0 +1,31 @@
+#include "compiler/ir/query.h"
+#include "compiler/passes/passes.h"
+
+namespace tile {
+namespace {
+
+using namespace ir;
+
+void drop_host_checks(Region& region) {
+  region.ops.remove_if(
+      [](const Op& op) { return op.kind == OpKind::Require || op.kind == OpKind::Extents; });
+  for (Op& op : region.ops) {
+    for (Region& inner : op.regions) drop_host_checks(inner);
+  }
+}
+
+}  // namespace
+
+void specialize(Kernel& kernel, const PassContext& context) {
+  drop_host_checks(kernel.body);
+  if (context.assumptions.parameters.empty()) return;
+  walk(kernel.body, [&](Op& op) {
+    if (op.kind != OpKind::Stride) return;
+    const Buffer& buffer = kernel.buffers[op.get<Axes>()[0]];
+    if (context.assumptions.parameters[buffer.parameter].unit_axis != op.get<Axes>()[1]) return;
+    op.kind = OpKind::Constant;
+    op.attribute = Scalar::from_int(ScalarType::I64, byte_size(buffer.element));
+  });
+}
+
+}  // namespace tile

@@ -1,0 +1,381 @@
+// A large tile need never exist whole if it only flows from loads, through elementwise ops, to
+// "sinks": stores and reductions. Each sink can then take it a part at a time.
+//
+//   let v = load(x);              for each part: m = max(m, load(x[part]))
+//   store(y, v - max(v));         for each part: store(y[part], load(x[part]) - m)
+//
+// Loops, as here, read x again for each sink. A cluster gives each of its blocks one part to keep
+// in registers, and reads x once. Both are tried on a copy of the kernel, and count as having
+// worked if no large tile is left in it.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <unordered_set>
+
+#include "compiler/diagnostics/diagnostic.h"
+#include "compiler/passes/aliasing.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/reduction_plan.h"
+#include "compiler/passes/tile_limits.h"
+#include "compiler/passes/tile_parts.h"
+
+namespace tile {
+namespace {
+
+using namespace ir;
+using Position = Builder::Position;
+
+// In elements. A block that fills a multiprocessor's registers leaves no room for another to load
+// while it computes, so a cluster pays well before a tile stops fitting.
+constexpr int64_t kLargestInOneBlock = 32 * 1024;
+constexpr int64_t kBestClusterPart = 16 * 1024;
+constexpr int64_t kLoopPart = 8 * 1024;
+constexpr int64_t kItemsInRegisters = 128;
+constexpr int64_t kCpuPart = 64;
+// Parts keep their tile's alignment.
+constexpr int64_t kPartMultiple = 16;
+
+std::unordered_set<const Value*> used_values(const Kernel& kernel) {
+  std::unordered_set<const Value*> used;
+  for (const Op& op : kernel.body.ops)
+    for_each_use(op, [&](const Value* value) { used.insert(value); });
+  return used;
+}
+
+const Shape& sink_shape(const Op& sink) {
+  return (sink.kind == OpKind::Reduce ? sink.operands[0] : accessed_value(sink))->type.shape;
+}
+
+// The outermost axis that can be cut, so that parts stay contiguous and in order; -1 if none can.
+int axis_to_cut(const Op& sink) {
+  const Shape& shape = sink_shape(sink);
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    const bool allowed =
+        sink.kind != OpKind::Reduce || std::ranges::count(sink.get<Reduction>().axes, axis) > 0;
+    if (allowed && shape[axis] > 1) return axis;
+  }
+  return -1;
+}
+
+class Splitter {
+ protected:
+  Splitter(Kernel& kernel, const Assumptions& assumptions, int64_t limit)
+      : kernel_(kernel),
+        aliasing_(kernel, assumptions),
+        used_(used_values(kernel)),
+        limit_(limit) {}
+
+  bool results_unused(const Op& op) const {
+    return std::ranges::none_of(op.results, [&](Value* result) { return used_.contains(result); });
+  }
+
+  bool is_large_sink(const Op& op) const {
+    const bool sink =
+        op.kind == OpKind::Reduce || (is_access(op) && writes_memory(op) && results_unused(op));
+    return sink && largest_size(op) > limit_ && axis_to_cut(op) >= 0;
+  }
+
+  bool reads_only_constant_memory(const Op& op) const {
+    bool constant = true;
+    const auto visit = [&](const Op& inner) {
+      constant &= inner.kind != OpKind::Load || !aliasing_.may_change(buffer_of(inner));
+    };
+    visit(op);
+    for (const Region& region : op.regions) walk(region, visit);
+    return constant;
+  }
+
+  // Removes a sink, whose results `values` now give.
+  Position replace(Region& region, Position sink, const Values& values) {
+    ValueMap map;
+    for (size_t i = 0; i < values.size(); ++i) map[sink->results[i]] = values[i];
+    if (!map.empty()) replace_uses(region, map);
+    return region.ops.erase(sink);
+  }
+
+  Kernel& kernel_;
+  Aliasing aliasing_;
+  std::unordered_set<const Value*> used_;
+  int64_t limit_;
+};
+
+class ClusterSplitter : Splitter {
+ public:
+  ClusterSplitter(Kernel& kernel, const Assumptions& assumptions, int blocks)
+      : Splitter(kernel, assumptions, kBestClusterPart) {
+    kernel.cluster = blocks;
+  }
+
+  void run() {
+    if (!blocks_can_ignore_each_other()) return;
+    Region& body = kernel_.body;
+    auto op = std::next(std::ranges::find(body.ops, OpKind::Grid, &Op::kind));
+    Builder top(kernel_, body, op);
+    const int rank_axis = static_cast<int>(grid_of(kernel_).operands.size());
+    rank_ =
+        top.convert(top.value(OpKind::Tid, {}, {kernel_.index_type}, rank_axis), ScalarType::I32);
+    while (op != body.ops.end()) {
+      if (is_large_sink(*op)) {
+        op = split(op);
+      } else if (has_effects(*op)) {
+        op = leave_to_first_block(op);
+      } else {
+        ++op;
+      }
+    }
+  }
+
+ private:
+  // No access has to follow another, which could be another block's, and no effect gives a value.
+  bool blocks_can_ignore_each_other() const {
+    std::unordered_set<int> written;
+    bool can = true;
+    walk(kernel_.body, [&](const Op& op) {
+      can &= op.kind != OpKind::Clear && reads_only_constant_memory(op);
+      can &= !has_effects(op) || results_unused(op);
+      can &= op.kind != OpKind::Atomic || op.get<Access>().order == MemoryOrder::Relaxed;
+      if (writes_memory(op)) can &= written.insert(buffer_of(op)).second;
+    });
+    return can;
+  }
+
+  Position split(Position sink) {
+    const int axis = axis_to_cut(*sink);
+    const int64_t whole = sink_shape(*sink)[axis];
+    const int64_t length = round_up(ceil_div(whole, kernel_.cluster), kPartMultiple);
+    if (length * (kernel_.cluster - 1) >= whole) {
+      kernel_.cluster = 1;  // A block would get nothing.
+      return kernel_.body.ops.end();
+    }
+    Builder at(kernel_, kernel_.body, sink);
+    Value* offset = at.compute(ScalarOp::Mul, {rank_, at.integer(ScalarType::I32, length)});
+    const auto always = [](const Op&, bool) { return true; };
+    TileParts& parts =
+        parts_.try_emplace(whole, kernel_, offset, length, length * kernel_.cluster > whole, always)
+            .first->second;
+    Op& part = parts.apply(*sink, axis, kernel_.body, sink);
+    if (part.kind == OpKind::Reduce) std::get<Reduction>(part.attribute).across_cluster = true;
+    return replace(kernel_.body, sink, part.results);
+  }
+
+  Position leave_to_first_block(Position op) {
+    Builder at(kernel_, kernel_.body, op);
+    Op& branch =
+        at.add(OpKind::If, {at.compute(ScalarOp::Eq, {rank_, at.integer(ScalarType::I32, 0)})}, {});
+    branch.regions.resize(2);
+    const auto next = std::next(op);
+    branch.regions[0].ops.splice(branch.regions[0].ops.end(), kernel_.body.ops, op);
+    return next;
+  }
+
+  Value* rank_ = nullptr;
+  std::map<int64_t, TileParts> parts_;
+};
+
+class LoopSplitter : Splitter {
+ public:
+  LoopSplitter(Kernel& kernel, const Assumptions& assumptions, int64_t limit, int64_t part)
+      : Splitter(kernel, assumptions, limit), part_(part) {
+    number(kernel.body);
+  }
+
+  void run(Region& region) {
+    for (auto op = region.ops.begin(); op != region.ops.end();) {
+      if (is_large_sink(*op)) {
+        op = split(region, op);
+        continue;
+      }
+      if (is_loop(*op)) loops_.push_back(&*op);
+      for (Region& inner : op->regions) run(inner);
+      if (is_loop(*op)) loops_.pop_back();
+      ++op;
+    }
+  }
+
+ private:
+  struct Interval {
+    int first, last;
+  };
+  struct Write {
+    int time, buffer;
+  };
+
+  // Only the ops that the kernel started with have times.
+  void number(const Region& region) {
+    for (const Op& op : region.ops) {
+      const int first = ++clock_;
+      if (writes_memory(op)) writes_.push_back({first, buffer_of(op)});
+      for (const Region& inner : op.regions) number(inner);
+      times_[&op] = {first, clock_};
+    }
+  }
+
+  // Whether a load would read the same at the sink, while that runs part by part.
+  bool may_repeat(const Op& load, bool direct, const Op& sink) const {
+    if (reads_only_constant_memory(load)) return true;
+    if (load.kind != OpKind::Load) return false;
+    if (writes_memory(sink) && aliasing_.may_be_same(buffer_of(load), buffer_of(sink)) &&
+        !(direct && aliasing_.same_elements(load, sink))) {
+      return false;
+    }
+    if (!times_.contains(&sink)) return !times_.contains(&load);  // Parts of parts are adjacent.
+    const int from = times_.at(&load).first;
+    int to = times_.at(&sink).first - 1;
+    for (const Op* loop : loops_) {
+      if (times_.at(loop).first > from) to = std::max(to, times_.at(loop).last);
+    }
+    return std::ranges::none_of(writes_, [&](const Write& write) {
+      return write.time > from && write.time <= to &&
+             aliasing_.may_be_same(write.buffer, buffer_of(load));
+    });
+  }
+
+  // Gives the first of the new ops, which may be large sinks in their turn.
+  Position split(Region& region, Position sink) {
+    const int axis = axis_to_cut(*sink);
+    const int64_t whole = sink_shape(*sink)[axis];
+    const int64_t row = element_count(sink_shape(*sink)) / whole;
+    const auto length = static_cast<int64_t>(
+        std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(part_ / row, 1))));
+    const int64_t looped = whole / length * length;
+    Builder at(kernel_, region, sink);
+    Value* zero = at.integer(ScalarType::I32, 0);
+    const auto first = std::prev(sink);
+    Value* end = at.integer(ScalarType::I32, looped);
+    const Values bounds{zero, end, at.integer(ScalarType::I32, length)};
+    Values results = add_loop(region, sink, bounds, axis, length);
+    if (looped < whole) {
+      const Op& tail = apply(*sink, axis, end, whole - looped, region, sink);
+      if (sink->kind == OpKind::Reduce) results = combine(at, *sink, results, tail.results);
+    }
+    times_.erase(&*sink);
+    replace(region, sink, results);
+    return first;
+  }
+
+  Op& apply(const Op& sink, int axis, Value* offset, int64_t length, Region& region,
+            Position position) {
+    const auto repeats = [&](const Op& op, bool direct) { return may_repeat(op, direct, sink); };
+    return TileParts(kernel_, offset, length, false, repeats).apply(sink, axis, region, position);
+  }
+
+  // Over all the parts of full length. For a reduction, gives their result.
+  Values add_loop(Region& region, Position sink, Values operands, int axis, int64_t length) {
+    Builder at(kernel_, region, sink);
+    Region body;
+    body.arguments = {kernel_.new_value({ScalarType::I32})};
+    Builder inside(kernel_, body, sink->span);
+    body.yields = {inside.boolean(true)};
+    Op& part = apply(*sink, axis, body.arguments[0], length, body, body.ops.end());
+    // With an identity, parts combine element by element, and threads meet once, after the loop.
+    const bool is_reduce = sink->kind == OpKind::Reduce;
+    const auto identity =
+        is_reduce && largest_size(part) <= limit_ ? identity_of(*sink) : std::nullopt;
+    const Values next = identity ? part.operands : is_reduce ? part.results : Values{};
+    std::vector<Type> types;
+    for (const Value* value : next) {
+      Value* start = at.constant(identity.value_or(Scalar{value->type.element, 0}));
+      operands.push_back(value->type.is_tile() ? at.value(OpKind::Splat, {start}, value->type)
+                                               : start);
+      body.arguments.push_back(kernel_.new_value(value->type));
+      types.push_back(value->type);
+    }
+    if (is_reduce) {
+      const Values combined =
+          combine(inside, *sink, {body.arguments.begin() + 1, body.arguments.end()}, next);
+      Value* is_first = inside.compute(ScalarOp::Eq, {body.arguments[0], operands[0]});
+      for (size_t i = 0; i < next.size(); ++i) {
+        body.yields.push_back(
+            identity ? combined[i]
+                     : inside.compute(ScalarOp::Select, {is_first, next[i], combined[i]}));
+      }
+    }
+    Op& loop = at.add(OpKind::For, operands, types);
+    loop.regions.push_back(std::move(body));
+    if (!identity) return loop.results;
+    ValueMap map{{sink->operands[0], loop.result()}};
+    return clone(kernel_, *sink, region, sink, map).results;
+  }
+
+  // Applies a reduction's function to scalars, or to tiles element by element.
+  Values combine(Builder& at, const Op& reduce, Values left, const Values& right) {
+    left.insert(left.end(), right.begin(), right.end());
+    if (const auto op = simple_combiner(reduce); op && identity_of(reduce))
+      return {at.compute(*op, left)};
+    std::vector<Type> types;
+    for (const Value* value : right) types.push_back(value->type);
+    Region scratch;
+    ValueMap map;
+    Region& function = clone(kernel_, reduce, scratch, scratch.ops.end(), map).regions[0];
+    if (types[0].is_tile()) {
+      Op& op = at.add(OpKind::Map, left, types);
+      op.regions.push_back(std::move(function));
+      return op.results;
+    }
+    for (size_t i = 0; i < left.size(); ++i) map[function.arguments[i]] = left[i];
+    replace_uses(function, map);
+    at.splice(function.ops);
+    return function.yields;
+  }
+
+  int64_t part_;
+  int clock_ = 0;
+  std::unordered_map<const Op*, Interval> times_;
+  std::vector<Write> writes_;
+  std::vector<const Op*> loops_;  // Around the op being visited.
+};
+
+int64_t largest(const Kernel& kernel) {
+  const Op* op = largest_tile(kernel);
+  return op != nullptr ? largest_size(*op) : 0;
+}
+
+bool try_split(Kernel& kernel, const PassContext& context, int64_t limit,
+               const std::function<bool(Kernel&)>& split) {
+  Kernel copy = clone(kernel);
+  if (!split(copy)) return false;
+  remove_dead_code(copy, context);
+  if (largest(copy) > limit) return false;
+  kernel = std::move(copy);
+  return true;
+}
+
+bool try_loops(Kernel& kernel, const PassContext& context, int64_t limit, int64_t part) {
+  return largest(kernel) <= limit || try_split(kernel, context, limit, [&](Kernel& copy) {
+           LoopSplitter(copy, context.assumptions, limit, part).run(copy.body);
+           return true;
+         });
+}
+
+bool try_cluster(Kernel& kernel, const PassContext& context) {
+  const int64_t elements = largest(kernel);
+  const auto wanted = std::bit_ceil(static_cast<uint64_t>(ceil_div(elements, kBestClusterPart)));
+  const int blocks = std::min(static_cast<int>(wanted), context.target.arch->max_cluster);
+  if (blocks == 1) return false;
+  return try_split(kernel, context, std::min(elements - 1, kLargestInOneBlock), [&](Kernel& copy) {
+    ClusterSplitter(copy, context.assumptions, blocks).run();
+    return copy.cluster > 1;
+  });
+}
+
+}  // namespace
+
+void split_large_tiles(Kernel& kernel, const PassContext& context) {
+  if (largest(kernel) > kMaxSplitTile) {
+    throw CompileError(
+        "tile-too-large", largest_tile(kernel)->span,
+        fmt::format("this tile has {} elements; the limit is {}", largest(kernel), kMaxSplitTile))
+        .note("take the data a window at a time, in a loop or in more blocks");
+  }
+  if (kernel.threads == 0 &&
+      (context.for_cpu() ? try_loops(kernel, context, kMaxItemsOnCpu, kCpuPart)
+                         : try_cluster(kernel, context))) {
+    return;
+  }
+  const int64_t threads = kernel.threads > 0 ? kernel.threads : kMaxThreads;
+  const int64_t limit = std::min(kLargestInOneBlock, threads * kItemsInRegisters);
+  try_loops(kernel, context, limit, std::min(kLoopPart, limit / 4));
+}
+
+}  // namespace tile

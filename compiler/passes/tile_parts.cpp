@@ -1,0 +1,147 @@
+#include "compiler/passes/tile_parts.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace tile {
+namespace {
+
+using namespace ir;
+
+// The operand's axis that a Reshape leaves as `axis`, or -1 if it merges or splits it.
+int axis_before_reshape(const Shape& from, const Shape& to, int axis) {
+  const int64_t leading = element_count({to.begin(), to.begin() + axis});
+  int64_t seen = 1;
+  for (size_t i = 0; i < from.size(); seen *= from[i++]) {
+    if (seen == leading && from[i] == to[axis]) return static_cast<int>(i);
+  }
+  return -1;
+}
+
+}  // namespace
+
+TileParts::TileParts(Kernel& kernel, Value* offset, int64_t length, bool overhangs,
+                     MayRepeat may_repeat)
+    : kernel_(kernel),
+      offset_(offset),
+      length_(length),
+      overhangs_(overhangs),
+      may_repeat_(std::move(may_repeat)) {}
+
+Op& TileParts::apply(const Op& op, int axis, Region& region, Builder::Position position) {
+  region_ = &region;
+  position_ = position;
+  Op& part = copy(op, axis, axis, true);
+  if (op.kind == OpKind::Reduce && overhangs_) mask(part, axis, op.operands[0]->type.shape[axis]);
+  return part;
+}
+
+Value* TileParts::part_of(Value* value, int axis, bool direct) {
+  if (!value->type.is_tile() || axis < 0) return value;
+  Value*& part = parts_[{value, axis, direct}];
+  if (part == nullptr && value->definition != nullptr && !value->layout) {
+    part = repeat(*value->definition, axis, direct);
+    // A Map makes all of its results at once.
+    const Values& results = value->definition->results;
+    for (size_t i = 0; part != nullptr && results.size() > 1 && i < results.size(); ++i) {
+      parts_[{results[i], axis, direct}] = part->definition->results[i];
+    }
+  }
+  if (part == nullptr) part = slice(value, axis);
+  return part;
+}
+
+// Null if the op cannot be taken in parts.
+Value* TileParts::repeat(const Op& op, int axis, bool direct) {
+  const Type& type = op.result()->type;
+  switch (op.kind) {
+    case OpKind::Iota: {
+      Shape shape = type.shape;
+      shape[axis] = length_;
+      if (op.get<int>() == axis) return coordinates(shape, axis, type.element);
+      return copy(op, axis, axis, direct).result();
+    }
+    case OpKind::Load:
+    case OpKind::Map:
+      if (!may_repeat_(op, direct) || (op.kind == OpKind::Map && has_effects(op))) return nullptr;
+      [[fallthrough]];
+    case OpKind::Splat:
+    case OpKind::Compute:
+      return copy(op, axis, axis, direct).result();
+    case OpKind::Broadcast:
+      return copy(op, axis, op.operands[0]->type.shape[axis] == 1 ? -1 : axis, false).result();
+    case OpKind::Permute:
+      return copy(op, axis, op.get<Axes>()[axis], false).result();
+    case OpKind::Reshape: {
+      const int before = axis_before_reshape(op.operands[0]->type.shape, type.shape, axis);
+      return before < 0 ? nullptr : copy(op, axis, before, false).result();
+    }
+    default:
+      return nullptr;
+  }
+}
+
+Value* TileParts::slice(Value* value, int axis) {
+  Builder at = builder();
+  Type type = value->type;
+  type.shape[axis] = length_;
+  Values operands{value, at.constant({type.element, 0})};
+  for (int i = 0; i < type.rank(); ++i)
+    operands.push_back(i == axis ? offset_ : at.integer(ScalarType::I32, 0));
+  return at.value(OpKind::Slice, operands, type);
+}
+
+Op& TileParts::copy(const Op& op, int axis, int operand_axis, bool direct) {
+  ValueMap map;
+  for (Value* operand : op.operands) map[operand] = part_of(operand, operand_axis, direct);
+  Op& part = clone(kernel_, op, *region_, position_, map);
+  for (Value* result : part.results) {
+    if (op.kind != OpKind::Reduce) result->type.shape[axis] = length_;
+  }
+  if (is_access(op)) move_window(part, axis, accessed_value(op)->type.shape[axis]);
+  return part;
+}
+
+Value* TileParts::coordinates(const Shape& shape, int axis, ScalarType type) {
+  Builder at = builder();
+  return at.compute(ScalarOp::Add,
+                    {at.value(OpKind::Iota, {}, {type, shape}, axis), at.convert(offset_, type)});
+}
+
+void TileParts::move_window(Op& access, int axis, int64_t whole) {
+  const auto& axes = access.get<Access>().axes;
+  const size_t index = std::ranges::find(axes, axis, &AccessAxis::tile_axis) - axes.begin();
+  Value*& position = access.operands[3 * index];
+  Value*& extent = access.operands[3 * index + 1];
+  const ScalarType type = kernel_.index_type;
+  const auto resume = std::exchange(position_, std::prev(position_));
+  Builder at = builder();
+  if (axes[index].gathered && overhangs_) {
+    Value* within = at.compute(
+        ScalarOp::Lt, {coordinates(position->type.shape, axis, type), at.integer(type, whole)});
+    position = at.compute(ScalarOp::Select, {within, position, at.integer(type, -1)});
+  } else if (!axes[index].gathered) {
+    if (overhangs_) {
+      // min(extent, position + whole), arranged so that nothing overflows.
+      Value* size = at.integer(type, whole);
+      Value* start =
+          at.compute(ScalarOp::Min, {position, at.compute(ScalarOp::Sub, {extent, size})});
+      extent = at.compute(ScalarOp::Max,
+                          {at.compute(ScalarOp::Add, {start, size}), at.integer(type, 0)});
+    }
+    position = at.compute(ScalarOp::Add, {position, at.convert(offset_, type)});
+  }
+  position_ = resume;
+}
+
+void TileParts::mask(Op& reduce, int axis, int64_t whole) {
+  const auto resume = std::exchange(position_, std::prev(position_));
+  Builder at = builder();
+  Value* coordinate = coordinates(reduce.operands[0]->type.shape, axis, ScalarType::I32);
+  reduce.operands.push_back(
+      at.compute(ScalarOp::Lt, {coordinate, at.integer(ScalarType::I32, whole)}));
+  std::get<Reduction>(reduce.attribute).masked = true;
+  position_ = resume;
+}
+
+}  // namespace tile

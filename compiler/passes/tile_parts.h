@@ -1,0 +1,44 @@
+// Computes one part of a tile, by repeating on smaller tiles the ops that made it.
+#pragma once
+
+#include <map>
+
+#include "compiler/ir/builder.h"
+#include "compiler/ir/query.h"
+
+namespace tile {
+
+class TileParts {
+ public:
+  // Whether a Load may be repeated. `direct`: each of its elements reaches only its own coordinate.
+  using MayRepeat = std::function<bool(const ir::Op& op, bool direct)>;
+
+  // The part is `length` long and starts at the i32 `offset`. With `overhangs`, it may end past the
+  // tile.
+  TileParts(ir::Kernel& kernel, ir::Value* offset, int64_t length, bool overhangs,
+            MayRepeat may_repeat);
+
+  // Repeats an op with tile operands, before `position`, on their part along `axis`.
+  ir::Op& apply(const ir::Op& op, int axis, ir::Region& region, ir::Builder::Position position);
+
+ private:
+  ir::Value* part_of(ir::Value* value, int axis, bool direct);
+  ir::Value* repeat(const ir::Op& op, int axis, bool direct);
+  ir::Value* slice(ir::Value* value, int axis);
+  ir::Op& copy(const ir::Op& op, int axis, int operand_axis, bool direct);
+  void move_window(ir::Op& access, int axis, int64_t whole);
+  void mask(ir::Op& reduce, int axis, int64_t whole);
+  ir::Value* coordinates(const Shape& shape, int axis, ScalarType type);
+  ir::Builder builder() const { return {kernel_, *region_, position_}; }
+
+  ir::Kernel& kernel_;
+  ir::Value* offset_;
+  int64_t length_;
+  bool overhangs_;
+  MayRepeat may_repeat_;
+  ir::Region* region_ = nullptr;
+  ir::Builder::Position position_;
+  std::map<std::tuple<const ir::Value*, int, bool>, ir::Value*> parts_;
+};
+
+}  // namespace tile
