@@ -12,11 +12,20 @@ namespace tile::lower {
 
 using Builder = llvm::IRBuilder<>;
 
-// Each call emits at the builder's insertion point, which may be in a helper function made by
-// Emitter::outline, and may leave it in a later block.
+// A thread's part of a value: one LLVM value for a scalar, and one for each item of a tile. Copies
+// hold equal values. Excess items hold garbage, but never poison.
+using Items = llvm::SmallVector<llvm::Value*, 8>;
+
+// Serves one entry. Each call emits at the builder's insertion point, which may be in a helper
+// function made by Emitter::outline, and may leave it in a later block.
 class Primitives {
  public:
   virtual ~Primitives() = default;
+
+  // Starts the function that each thread runs, and gives its parameters.
+  virtual Items begin_entry(const Entry& entry, llvm::ArrayRef<llvm::Type*> parameters) = 0;
+  // Ends it, and fills in what the launcher must know of the code.
+  virtual void end_entry(Entry& entry) = 0;
 
   virtual llvm::Value* thread_index() = 0;  // i32
   virtual llvm::Value* block_index() = 0;   // i64
@@ -26,16 +35,32 @@ class Primitives {
   virtual void barrier(ir::Scope scope) = 0;
   // Of an i32, from lane 0 to 31. What a missing thread gives is garbage.
   virtual llvm::Value* shuffle(llvm::Value* value, llvm::Value* lane) = 0;
+  virtual llvm::Value* shuffle_xor(llvm::Value* value, int lane_mask) = 0;
   virtual llvm::Value* ballot(llvm::Value* predicate) = 0;
   virtual llvm::Value* match_any(llvm::Value* value) = 0;  // Of an i32 or i64.
   // Where `pointer`, into this block's shared memory, is in block `rank` of the cluster.
   virtual llvm::Value* cluster_pointer(llvm::Value* pointer, llvm::Value* rank) = 0;
 
   // Of a scalar or vector of 1, 2, 4, 8 or 16 bytes, aligned to its size, and only if `predicate`
-  // (null: always). A load gives `otherwise` (null: garbage, but not poison) if not.
+  // (null: always). A load gives `otherwise` if not. The lowering that suits a CPU may use longer
+  // vectors, aligned only as their elements.
   virtual llvm::Value* load(llvm::Type* type, llvm::Value* pointer, llvm::Value* predicate,
-                            llvm::Value* otherwise) = 0;
+                            llvm::Value* otherwise, bool invariant) = 0;
   virtual void store(llvm::Value* value, llvm::Value* pointer, llvm::Value* predicate) = 0;
+  // Tells the race checker of an access. Only a CPU has one.
+  virtual void note_access(llvm::Value* /*pointer*/, int /*bytes*/, MemoryUse /*use*/,
+                           uint32_t /*site*/) {}
+
+  // Who must see an atomic on `pointer`, or a fence if that is null.
+  virtual llvm::SyncScope::ID atomic_scope(llvm::Value* pointer) = 0;
+  // Whether LLVM can add atomically in the `half` and `bfloat` types.
+  virtual bool adds_halves_atomically() const = 0;
+
+  // Between an f16's or bf16's bits and f32, on scalars and vectors.
+  virtual llvm::Value* widen(ScalarType type, llvm::Value* bits) = 0;
+  virtual llvm::Value* narrow(ScalarType type, llvm::Value* value) = 0;
+  // Rem, Rsqrt, or one of the ops from Exp on, on scalars or vectors of f32 or f64.
+  virtual llvm::Value* math(ScalarOp op, llvm::ArrayRef<llvm::Value*> operands) = 0;
 };
 
 }  // namespace tile::lower

@@ -1,0 +1,100 @@
+#include "compiler/lower/addresses.h"
+
+#include <llvm/IR/Module.h>
+
+#include "compiler/ir/query.h"
+
+namespace tile::lower {
+
+using llvm::Value;
+
+Value* buffer_start(Emitter& emitter, int buffer) {
+  const ir::Buffer& memory = emitter.kernel().buffers[buffer];
+  if (!memory.is_shared())
+    return emitter.input({.kind = Step::Kind::Address, .index = memory.parameter});
+  return emitter.builder().CreatePtrAdd(emitter.device().shared_memory(),
+                                        emitter.builder().getInt32(memory.offset));
+}
+
+Addresses::Addresses(Emitter& emitter, const ir::Op& op)
+    : emitter_(emitter),
+      builder_(emitter.builder()),
+      op_(op),
+      axes_(op.get<ir::Access>().axes),
+      shape_(ir::accessed_value(op)->type.shape),
+      layout_(ir::accessed_value(op)->layout.value_or(Layout::copies(1))),
+      base_(buffer_start(emitter, op.get<ir::Access>().buffer)),
+      offset_type_(builder_.GetInsertBlock()->getDataLayout().getIndexType(base_->getType())) {
+  for (size_t axis = 0; axis < axes_.size(); ++axis) {
+    Value* first = axes_[axis].gathered ? nullptr : emitter.scalar(ir::position_of(op, axis));
+    // If this sum wraps, it does so to positions that are outside.
+    if (first && axes_[axis].tile_axis >= 0) {
+      Value* own = emitter.thread_coordinate(layout_, axes_[axis].tile_axis);
+      first = builder_.CreateAdd(first, builder_.CreateZExt(own, first->getType()), "", false,
+                                 axes_[axis].proven);
+    }
+    if (first) base_ = builder_.CreatePtrAdd(base_, offset(first, axis));
+    firsts_.push_back(first);
+  }
+}
+
+Value* Addresses::offset(Value* position, size_t axis) {
+  return builder_.CreateMul(
+      builder_.CreateSExtOrTrunc(position, offset_type_),
+      builder_.CreateTrunc(emitter_.scalar(ir::stride_of(op_, axis)), offset_type_));
+}
+
+int64_t Addresses::item_coordinate(int64_t item, size_t axis) const {
+  return axes_[axis].tile_axis < 0 ? 0 : layout_.coordinate(0, item)[axes_[axis].tile_axis];
+}
+
+// The constant part comes last, where it becomes the instruction's own offset.
+Value* Addresses::pointer(int64_t item) {
+  Value* pointer = base_;
+  Value* constant = llvm::ConstantInt::get(offset_type_, 0);
+  for (size_t axis = 0; axis < axes_.size(); ++axis) {
+    Value* position = axes_[axis].gathered ? emitter_.item(ir::position_of(op_, axis), item)
+                                           : builder_.getInt32(item_coordinate(item, axis));
+    if (position == builder_.getInt32(0)) continue;
+    Value* part = offset(position, axis);
+    if (llvm::isa<llvm::Constant>(part)) {
+      constant = builder_.CreateAdd(constant, part);
+    } else {
+      pointer = builder_.CreatePtrAdd(pointer, part);
+    }
+  }
+  return builder_.CreatePtrAdd(pointer, constant);
+}
+
+Value* Addresses::in_tile(int64_t item) { return emitter_.holds_element(layout_, shape_, item); }
+
+Value* Addresses::in_tensor(int64_t item, bool window_is_inside) {
+  Value* inside = nullptr;
+  for (size_t axis = 0; axis < axes_.size(); ++axis) {
+    if (!needs_test(axis) || (window_is_inside && !axes_[axis].gathered)) continue;
+    Value* extent = emitter_.scalar(ir::extent_of(op_, axis));
+    Value* position = axes_[axis].gathered
+                          ? emitter_.item(ir::position_of(op_, axis), item)
+                          : builder_.CreateAdd(firsts_[axis],
+                                               llvm::ConstantInt::get(extent->getType(),
+                                                                      item_coordinate(item, axis)));
+    inside = emitter_.both(inside, builder_.CreateICmpULT(position, extent));
+  }
+  return inside;
+}
+
+Value* Addresses::window_inside() {
+  Value* inside = nullptr;
+  for (size_t axis = 0; axis < axes_.size(); ++axis) {
+    if (!needs_test(axis) || axes_[axis].gathered) continue;
+    Value* origin = emitter_.scalar(ir::position_of(op_, axis));
+    const int64_t length = axes_[axis].tile_axis < 0 ? 1 : shape_[axes_[axis].tile_axis];
+    Value* last_origin = builder_.CreateNSWSub(emitter_.scalar(ir::extent_of(op_, axis)),
+                                               llvm::ConstantInt::get(origin->getType(), length));
+    inside = emitter_.both(inside, builder_.CreateAnd(builder_.CreateIsNotNeg(origin),
+                                                      builder_.CreateICmpSLE(origin, last_origin)));
+  }
+  return inside;
+}
+
+}  // namespace tile::lower

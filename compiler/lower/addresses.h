@@ -1,0 +1,39 @@
+// Where each of a thread's items of an access lies, and whether it may be touched.
+#pragma once
+
+#include "compiler/lower/emitter.h"
+
+namespace tile::lower {
+
+llvm::Value* buffer_start(Emitter& emitter, int buffer);
+
+class Addresses {
+ public:
+  Addresses(Emitter& emitter, const ir::Op& op);
+
+  const Layout& layout() const { return layout_; }
+  llvm::Value* pointer(int64_t item);
+  // Whether the item is an element of the tile, and not excess.
+  llvm::Value* in_tile(int64_t item);
+  // Whether it is inside the tensor. Once `window_inside` holds, only gathered axes need a test.
+  llvm::Value* in_tensor(int64_t item, bool window_is_inside = false);
+  // Null if that is known.
+  llvm::Value* window_inside();
+
+ private:
+  llvm::Value* offset(llvm::Value* position, size_t axis);
+  int64_t item_coordinate(int64_t item, size_t axis) const;
+  bool needs_test(size_t axis) const { return axes_[axis].bounded && !axes_[axis].proven; }
+
+  Emitter& emitter_;
+  Builder& builder_;
+  const ir::Op& op_;
+  const std::vector<ir::AccessAxis>& axes_;
+  const Shape& shape_;
+  Layout layout_;
+  Items firsts_;  // By axis: the position of this thread's item 0; null if gathered.
+  llvm::Value* base_;
+  llvm::Type* offset_type_;
+};
+
+}  // namespace tile::lower

@@ -1,0 +1,121 @@
+// Lowers If, For and Loop.
+#include <span>
+
+#include "compiler/lower/ops.h"
+
+namespace tile::lower {
+namespace {
+
+using llvm::Value;
+using ValueList = std::span<ir::Value* const>;
+
+// Where control joins, items stay in the vectors that the ops around them use.
+Items flatten(Emitter& emitter, ValueList values) {
+  Items flat;
+  for (const ir::Value* value : values) {
+    const size_t width = emitter.vector_width(value->type.element);
+    const llvm::ArrayRef<Value*> items = emitter.items(value);
+    for (size_t first = 0; first < items.size(); first += width) {
+      flat.push_back(pack(emitter.builder(), items.drop_front(first).take_front(width)));
+    }
+  }
+  return flat;
+}
+
+void define_all(Emitter& emitter, ValueList values, const Items& flat) {
+  const auto* next = flat.begin();
+  for (const ir::Value* value : values) {
+    Items items;
+    while (items.size() < item_count(value)) items.append(unpack(emitter.builder(), *next++));
+    emitter.define(value, std::move(items));
+  }
+}
+
+Trip run_trip(Emitter& emitter, const ir::Op& op, const Items& carried) {
+  const ir::Region& body = op.regions[0];
+  define_all(emitter, ValueList(body.arguments).last(op.results.size()), carried);
+  emitter.emit(body);
+  return {emitter.scalar(body.yields[0]), flatten(emitter, ValueList(body.yields).subspan(1))};
+}
+
+class Counter {
+ public:
+  Counter(Emitter& emitter, const ir::Op& op)
+      : emitter_(emitter),
+        builder_(emitter.builder()),
+        type_(op.operands[0]->type.element),
+        stop_(emitter.scalar(op.operands[1])),
+        step_(emitter.scalar(op.operands[2])),
+        rising_(test(ScalarOp::Gt, step_, emitter.constant({type_, 0}))) {}
+
+  Value* starts_at(Value* index) {
+    Value* falling = test(ScalarOp::Lt, step_, emitter_.constant({type_, 0}));
+    return builder_.CreateSelect(rising_, test(ScalarOp::Lt, index, stop_),
+                                 builder_.CreateAnd(falling, test(ScalarOp::Gt, index, stop_)));
+  }
+
+  // Gives the next index and whether it is in range. Comparing distances, not indices, cannot wrap.
+  std::pair<Value*, Value*> advance(Value* index) {
+    if (step_ == emitter_.constant({type_, 1})) {
+      Value* next = builder_.CreateAdd(index, step_, "", !is_signed(type_), is_signed(type_));
+      return {next, test(ScalarOp::Lt, next, stop_)};
+    }
+    Value* left = builder_.CreateSelect(rising_, builder_.CreateSub(stop_, index),
+                                        builder_.CreateSub(index, stop_));
+    Value* stride = builder_.CreateSelect(rising_, step_, builder_.CreateNeg(step_));
+    return {builder_.CreateAdd(index, step_), builder_.CreateICmpUGT(left, stride)};
+  }
+
+ private:
+  Value* test(ScalarOp op, Value* a, Value* b) {
+    return compute(emitter_, op, type_, ScalarType::Bool, {a, b});
+  }
+
+  Emitter& emitter_;
+  Builder& builder_;
+  ScalarType type_;
+  Value* stop_;
+  Value* step_;
+  Value* rising_;
+};
+
+}  // namespace
+
+void lower_if(Emitter& emitter, const ir::Op& op) {
+  const auto side = [&](const ir::Region& region) {
+    emitter.emit(region);
+    return flatten(emitter, region.yields);
+  };
+  define_all(emitter, op.results,
+             branch(
+                 emitter.builder(), emitter.scalar(op.operands[0]),
+                 [&] { return side(op.regions[0]); }, [&] { return side(op.regions[1]); }));
+}
+
+void lower_for(Emitter& emitter, const ir::Op& op) {
+  Counter counter(emitter, op);
+  Value* start = emitter.scalar(op.operands[0]);
+  const Items initial = flatten(emitter, ValueList(op.operands).last(op.results.size()));
+  const auto run = [&] {
+    Items state = initial;
+    state.push_back(start);
+    state = loop(emitter.builder(), state, [&](const Items& carried) {
+      emitter.define(op.regions[0].arguments[0], {carried.back()});
+      Trip trip = run_trip(emitter, op, carried);
+      const auto [next, in_range] = counter.advance(carried.back());
+      trip.next.push_back(next);
+      return Trip{emitter.both(trip.again, in_range), trip.next};
+    });
+    state.pop_back();
+    return state;
+  };
+  define_all(emitter, op.results, emitter.when(counter.starts_at(start), run, initial));
+}
+
+void lower_loop(Emitter& emitter, const ir::Op& op) {
+  define_all(emitter, op.results,
+             loop(emitter.builder(), flatten(emitter, op.operands),
+                  [&](const Items& carried) { return run_trip(emitter, op, carried); }));
+}
+
+}  // namespace tile::lower

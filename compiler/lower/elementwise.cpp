@@ -1,0 +1,162 @@
+// Lowers Compute and Map.
+#include <llvm/ADT/DenseSet.h>
+#include <llvm/Support/SaveAndRestore.h>
+
+#include "compiler/ir/query.h"
+#include "compiler/lower/ops.h"
+#include "compiler/lower/outline.h"
+
+namespace tile::lower {
+namespace {
+
+using llvm::Value;
+
+// A GPU divides in software, and most of that work depends on the divisor alone. This takes the
+// product with the reciprocal and corrects it by its residue, so that exact quotients stay exact.
+class SharedDivisor {
+ public:
+  SharedDivisor(Builder& builder, Value* divisor) : builder_(builder) {
+    // The reciprocal of a subnormal number overflows.
+    Value* tiny = builder.CreateFCmpOLT(magnitude(divisor), number(0x1p-126));
+    if (const auto* known = llvm::dyn_cast<llvm::ConstantFP>(divisor))
+      tiny = builder.getInt1(known->getValue().isDenormal());
+    scale_ = builder.CreateSelect(tiny, number(0x1p24), number(1));
+    divisor_ = builder.CreateFMul(divisor, scale_);
+    reciprocal_ = builder.CreateFDiv(number(1), divisor_);
+  }
+
+  Value* divide(Value* dividend) const {
+    dividend = builder_.CreateFMul(dividend, scale_);
+    Value* estimate = builder_.CreateFMul(dividend, reciprocal_);
+    Value* residue = builder_.CreateFMA(builder_.CreateFNeg(estimate), divisor_, dividend);
+    // False where zeros, infinities or NaN are involved, and there the estimate is right.
+    Value* ordinary = builder_.CreateFCmpOLT(magnitude(residue), magnitude(dividend));
+    return builder_.CreateSelect(ordinary, builder_.CreateFMA(residue, reciprocal_, estimate),
+                                 estimate);
+  }
+
+ private:
+  Value* number(double value) const { return llvm::ConstantFP::get(builder_.getFloatTy(), value); }
+  Value* magnitude(Value* value) const {
+    return builder_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, value);
+  }
+
+  Builder& builder_;
+  Value* scale_;
+  Value* divisor_;
+  Value* reciprocal_;
+};
+
+bool divisors_repeat(const Items& divisors) {
+  constexpr size_t kUsesThatPay = 4;
+  const auto* constant = llvm::dyn_cast<llvm::ConstantFP>(divisors[0]);
+  if (constant && constant->getValue().getExactInverse(nullptr))
+    return false;  // Becomes a product.
+  return llvm::DenseSet<Value*>(divisors.begin(), divisors.end()).size() * kUsesThatPay <=
+         divisors.size();
+}
+
+Items divide_by_shared(Builder& builder, const Items& dividends, const Items& divisors) {
+  const Builder::FastMathFlagGuard restore(builder);
+  builder.clearFastMathFlags();
+  std::unordered_map<Value*, SharedDivisor> prepared;
+  Items quotients;
+  for (size_t i = 0; i < dividends.size(); ++i) {
+    quotients.push_back(
+        prepared.try_emplace(divisors[i], builder, divisors[i]).first->second.divide(dividends[i]));
+  }
+  return quotients;
+}
+
+// A GPU converts two narrow floats in one instruction, and computes everything else one at a time.
+size_t width_for(const Emitter& emitter, ScalarOp op, ScalarType from, ScalarType to) {
+  const bool converts_f32 =
+      op == ScalarOp::Convert && (from == ScalarType::F32 || to == ScalarType::F32);
+  if (!emitter.for_cpu() && !converts_f32) return 1;
+  return std::max(emitter.vector_width(from), emitter.vector_width(to));
+}
+
+// Garbage must not steer a loop, and neither garbage nor a copy may have an effect.
+struct MapGuards {
+  bool elements_only = false;
+  bool first_copy_only = false;
+};
+
+MapGuards guards_of(const ir::Op& map, bool check) {
+  MapGuards guards{.first_copy_only = map.scratch.bytes > 0};
+  ir::walk(map.regions[0], [&](const ir::Op& op) {
+    guards.elements_only |= ir::is_loop(op) || (check && ir::is_access(op));
+    guards.first_copy_only |= op.regions.empty() && ir::has_effects(op);
+  });
+  guards.elements_only |= guards.first_copy_only;
+  return guards;
+}
+
+}  // namespace
+
+Items compute_items(Emitter& emitter, ScalarOp op, ScalarType operand_type, ScalarType result_type,
+                    const std::vector<Items>& operands) {
+  Builder& builder = emitter.builder();
+  if (op == ScalarOp::Div && result_type == ScalarType::F32 && !emitter.for_cpu() &&
+      divisors_repeat(operands[1])) {
+    return divide_by_shared(builder, operands[0], operands[1]);
+  }
+  const size_t width = width_for(emitter, op, operand_type, result_type);
+  const size_t count = operands[0].size();
+  Items results;
+  for (size_t first = 0; first < count; first += width) {
+    Items vectors;
+    for (const Items& operand : operands) {
+      vectors.push_back(pack(builder, llvm::ArrayRef(operand).drop_front(first).take_front(width)));
+    }
+    results.append(unpack(builder, compute(emitter, op, operand_type, result_type, vectors)));
+  }
+  return results;
+}
+
+void lower_compute(Emitter& emitter, const ir::Op& op) {
+  std::vector<Items> operands;
+  for (const ir::Value* operand : op.operands) {
+    operands.push_back(operand->type.is_tile()
+                           ? emitter.items(operand)
+                           : Items(item_count(op.result()), emitter.scalar(operand)));
+  }
+  emitter.define(op.result(),
+                 compute_items(emitter, op.get<ScalarOp>(), op.operands[0]->type.element,
+                               op.result()->type.element, operands));
+}
+
+void lower_map(Emitter& emitter, const ir::Op& op) {
+  const Layout& layout = *op.operands[0]->layout;
+  const Shape& shape = op.operands[0]->type.shape;
+  const Items numbers = emitter.element_numbers(layout, shape);
+  const auto arguments_for = [&](size_t item) {
+    Items arguments;
+    for (const ir::Value* operand : op.operands) arguments.push_back(emitter.item(operand, item));
+    arguments.push_back(numbers[item]);
+    return arguments;
+  };
+  const Outlined function(
+      emitter.builder(), "tile.map", arguments_for(0), [&](const Items& arguments) {
+        const llvm::SaveAndRestore element(emitter.place().element, arguments.back());
+        return emitter.apply(op.regions[0], llvm::ArrayRef(arguments).drop_back());
+      });
+  const MapGuards guards = guards_of(op, emitter.target().check);
+  Value* acts = guards.first_copy_only ? emitter.is_first_copy(layout) : nullptr;
+  Items zeros;
+  for (const ir::Value* result : op.results)
+    zeros.push_back(emitter.constant({result->type.element, 0}));
+  std::vector<Items> results(op.results.size());
+  for (int64_t item = 0; item < layout.item_count(); ++item) {
+    Value* runs = guards.elements_only
+                      ? emitter.both(acts, emitter.holds_element(layout, shape, item))
+                      : nullptr;
+    const Items values = emitter.when(
+        runs, [&] { return function.call(emitter.builder(), arguments_for(item)); }, zeros);
+    for (size_t i = 0; i < results.size(); ++i) results[i].push_back(values[i]);
+  }
+  for (size_t i = 0; i < results.size(); ++i) emitter.define(op.results[i], std::move(results[i]));
+  share_results(emitter, op);
+}
+
+}  // namespace tile::lower

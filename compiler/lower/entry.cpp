@@ -1,0 +1,160 @@
+#include "compiler/lower/entry.h"
+
+#include "compiler/ir/query.h"
+#include "compiler/lower/emitter.h"
+#include "compiler/lower/line_info.h"
+#include "compiler/passes/host_program.h"
+
+namespace tile::lower {
+namespace {
+
+using llvm::Value;
+
+// Maps the device's blocks and threads to the launch space, and emits `body` for each point.
+class LaunchSpace {
+ public:
+  LaunchSpace(Emitter& emitter, const ir::Op& grid, std::function<void()> body)
+      : emitter_(emitter),
+        builder_(emitter.builder()),
+        index_type_(emitter.type_of(emitter.kernel().index_type)),
+        body_(std::move(body)) {
+    for (const ir::Value* extent : grid.operands) extents_.push_back(emitter.scalar(extent));
+  }
+
+  void emit() {
+    if (emitter_.kernel().has_blocks) return block();
+    return emitter_.for_cpu() ? run_of_points() : one_point();
+  }
+
+ private:
+  Value* index(int64_t value) const { return llvm::ConstantInt::get(index_type_, value); }
+  Value* block_index() {
+    return builder_.CreateTrunc(emitter_.device().block_index(), index_type_);
+  }
+
+  // Row-major, for a number below the product of the extents.
+  Items unravel(Value* number, const Items& extents) {
+    return emitter_.outline("tile.tid", {number}, [&](const Items& arguments) {
+      Items indices(extents.size(), arguments[0]);
+      for (size_t axis = extents.size() - 1; axis > 0; --axis) {
+        indices[axis - 1] = builder_.CreateUDiv(indices[axis], extents[axis]);
+        indices[axis] = builder_.CreateURem(indices[axis], extents[axis]);
+      }
+      return indices;
+    });
+  }
+
+  void run(const Items& indices) {
+    Place& place = emitter_.place();
+    place.indices = indices;
+    Value* number = indices[0];
+    for (size_t axis = 1; axis < extents_.size(); ++axis) {
+      number = builder_.CreateAdd(builder_.CreateMul(number, extents_[axis]), indices[axis]);
+    }
+    place.block = builder_.CreateZExt(number, builder_.getInt64Ty());
+    body_();
+  }
+
+  void block() {
+    Items extents = extents_;
+    extents.push_back(index(emitter_.kernel().cluster));
+    run(unravel(block_index(), extents));
+  }
+
+  void one_point() {
+    Value* point =
+        builder_.CreateNUWAdd(builder_.CreateNUWMul(block_index(), index(kPointsPerGpuBlock)),
+                              builder_.CreateZExt(emitter_.thread_index(), index_type_));
+    Value* points = index(1);
+    for (Value* extent : extents_) points = builder_.CreateMul(points, extent);
+    emitter_.when(builder_.CreateICmpULT(point, points), [&] {
+      run(unravel(point, extents_));
+      return Items();
+    });
+  }
+
+  void run_of_points() {
+    Items extents = extents_;
+    Value* length = extents.back();
+    extents.back() = builder_.CreateUDiv(builder_.CreateAdd(length, index(kPointsPerCpuBlock - 1)),
+                                         index(kPointsPerCpuBlock));
+    Items indices = unravel(block_index(), extents);
+    Value* start = builder_.CreateNSWMul(indices.back(), index(kPointsPerCpuBlock));
+    Value* points = builder_.CreateBinaryIntrinsic(
+        llvm::Intrinsic::smin, builder_.CreateNSWSub(length, start), index(kPointsPerCpuBlock));
+    llvm::BasicBlock* top = nullptr;
+    llvm::BasicBlock* latch = nullptr;
+    count(builder_, start, builder_.CreateNSWAdd(start, points), [&](Value* point) {
+      top = builder_.GetInsertBlock();
+      indices.back() = point;
+      run(indices);
+      latch = builder_.GetInsertBlock();
+    });
+    mark_parallel(*top, *latch);
+  }
+
+  // Points that share memory race anyway, so the vectorizer need not test for overlap.
+  static void mark_parallel(llvm::BasicBlock& top, llvm::BasicBlock& latch) {
+    llvm::LLVMContext& context = top.getContext();
+    llvm::MDNode* group = llvm::MDNode::getDistinct(context, {});
+    for (llvm::BasicBlock& block : llvm::make_range(top.getIterator(), top.getParent()->end())) {
+      for (llvm::Instruction& instruction : block) {
+        if (instruction.mayReadOrWriteMemory() && !instruction.isAtomic()) {
+          instruction.setMetadata(llvm::LLVMContext::MD_access_group, group);
+        }
+      }
+    }
+    llvm::MDNode* parallel = llvm::MDNode::get(
+        context, {llvm::MDString::get(context, "llvm.loop.parallel_accesses"), group});
+    llvm::MDNode* loop = llvm::MDNode::getDistinct(context, {nullptr, parallel});
+    loop->replaceOperandWith(0, loop);
+    latch.getTerminator()->setMetadata(llvm::LLVMContext::MD_loop, loop);
+  }
+
+  Emitter& emitter_;
+  Builder& builder_;
+  llvm::Type* index_type_;
+  std::function<void()> body_;
+  Items extents_;
+};
+
+void bind_inputs(Emitter& emitter, const Entry& entry) {
+  const std::vector<Step> inputs = entry_inputs(emitter.kernel(), emitter.target().check);
+  llvm::SmallVector<llvm::Type*> types;
+  for (const Step& input : inputs) {
+    const bool is_pointer = input.kind == Step::Kind::Address || input.kind == Step::Kind::Report;
+    types.push_back(is_pointer ? emitter.device().global_pointer_type()
+                               : emitter.memory_type_of(input.type));
+  }
+  const Items parameters = emitter.device().begin_entry(entry, types);
+  for (size_t i = 0; i < inputs.size(); ++i) emitter.add_input(inputs[i], parameters[i]);
+}
+
+}  // namespace
+
+Entry lower_entry(const ir::Kernel& kernel, const Target& target, const std::string& symbol,
+                  Builder& builder, Primitives& device, std::vector<Site>& sites) {
+  Entry entry{.symbol = symbol,
+              .threads = kernel.threads,
+              .cluster = kernel.cluster,
+              .shared_bytes = static_cast<int>(kernel.shared_bytes)};
+  Emitter emitter(kernel, target, builder, device, sites);
+  bind_inputs(emitter, entry);
+  if (!target.cpu) enable_lines(*builder.GetInsertBlock()->getParent(), kernel.span);
+  set_line(builder, kernel.span);
+  llvm::FastMathFlags may_fuse;
+  may_fuse.setAllowContract();
+  builder.setFastMathFlags(may_fuse);
+  emitter.place().statements = builder.CreateAlloca(builder.getInt32Ty());
+  builder.CreateStore(builder.getInt32(0), emitter.place().statements);
+
+  const auto& ops = kernel.body.ops;
+  const auto grid = std::ranges::find(ops, ir::OpKind::Grid, &ir::Op::kind);
+  const auto emit = [&](const ir::Op& op) { emitter.emit(op); };
+  std::for_each(ops.begin(), grid, emit);
+  LaunchSpace(emitter, *grid, [&] { std::for_each(std::next(grid), ops.end(), emit); }).emit();
+  device.end_entry(entry);
+  return entry;
+}
+
+}  // namespace tile::lower

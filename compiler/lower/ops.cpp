@@ -1,0 +1,139 @@
+// Sends each op to its lowering, and lowers those that take only a few lines.
+#include "compiler/lower/ops.h"
+
+#include <llvm/Support/SaveAndRestore.h>
+
+#include "compiler/diagnostics/diagnostic.h"
+#include "compiler/ir/query.h"
+#include "compiler/lower/line_info.h"
+#include "compiler/passes/host_program.h"
+
+namespace tile::lower {
+namespace {
+
+using ir::OpKind;
+using llvm::Value;
+
+Value* read_input(Emitter& emitter, const ir::Op& op) {
+  Value* input = emitter.input(*input_of(emitter.kernel(), op));
+  if (op.kind == OpKind::Address)
+    return emitter.builder().CreatePtrToInt(input, emitter.builder().getInt64Ty());
+  return emitter.from_memory(op.result()->type.element, input)[0];
+}
+
+Value* shuffle_from_lane(Emitter& emitter, const ir::Op& op) {
+  Builder& builder = emitter.builder();
+  Value* lane = builder.CreateAnd(emitter.scalar(op.operands[1]), kWarpSize - 1);
+  if (emitter.block_threads() % kWarpSize != 0) {
+    Value* thread =
+        builder.CreateAdd(builder.CreateSub(emitter.thread_index(), emitter.lane_index()), lane);
+    lane = builder.CreateSelect(
+        builder.CreateICmpULT(thread, builder.getInt32(emitter.block_threads())), lane,
+        emitter.lane_index());
+  }
+  return emitter.shuffle(emitter.scalar(op.operands[0]), lane);
+}
+
+Value* match_lanes(Emitter& emitter, Value* value) {
+  Builder& builder = emitter.builder();
+  const unsigned width = value->getType()->getScalarSizeInBits();
+  Value* bits = builder.CreateBitCast(value, builder.getIntNTy(width));
+  return emitter.device().match_any(
+      builder.CreateZExt(bits, builder.getIntNTy(std::max(width, 32U))));
+}
+
+void lower_op(Emitter& emitter, const ir::Op& op) {
+  const auto give = [&](Value* value) {
+    emitter.define(op.result(), Items(item_count(op.result()), value));
+  };
+  switch (op.kind) {
+    case OpKind::Constant:
+      return give(emitter.constant(op.get<Scalar>()));
+    case OpKind::Argument:
+    case OpKind::Size:
+    case OpKind::Stride:
+    case OpKind::Address:
+    case OpKind::Processors:
+      return give(read_input(emitter, op));
+    case OpKind::Tid:
+      return give(emitter.place().indices[op.get<int>()]);
+    case OpKind::ThreadIndex:
+      return give(emitter.thread_index());
+    case OpKind::Compute:
+      return lower_compute(emitter, op);
+    case OpKind::Map:
+      return lower_map(emitter, op);
+    case OpKind::If:
+      return lower_if(emitter, op);
+    case OpKind::For:
+      return lower_for(emitter, op);
+    case OpKind::Loop:
+      return lower_loop(emitter, op);
+    case OpKind::Splat:
+      return give(emitter.scalar(op.operands[0]));
+    case OpKind::Iota:
+      return lower_iota(emitter, op);
+    case OpKind::Broadcast:
+      return lower_broadcast(emitter, op);
+    case OpKind::Permute:
+      return emitter.define(op.result(), emitter.items(op.operands[0]));
+    case OpKind::Reshape:
+    case OpKind::Exchange:
+    case OpKind::Slice:
+    case OpKind::Flip:
+      return lower_exchange(emitter, op);
+    case OpKind::Extract:
+      return lower_extract(emitter, op);
+    case OpKind::Gather:
+      return lower_gather(emitter, op);
+    case OpKind::Scatter:
+      return lower_scatter(emitter, op);
+    case OpKind::Local:
+      return lower_local(emitter, op);
+    case OpKind::Assemble:
+      return lower_assemble(emitter, op);
+    case OpKind::Reduce:
+      return lower_reduce(emitter, op);
+    case OpKind::Scan:
+      return lower_scan(emitter, op);
+    case OpKind::Load:
+      return lower_load(emitter, op);
+    case OpKind::Store:
+      return lower_store(emitter, op);
+    case OpKind::Atomic:
+      return lower_atomic(emitter, op);
+    case OpKind::Clear:
+      return lower_clear(emitter, op);
+    case OpKind::Shuffle:
+      return give(shuffle_from_lane(emitter, op));
+    case OpKind::Ballot:
+      return give(emitter.device().ballot(emitter.scalar(op.operands[0])));
+    case OpKind::MatchAny:
+      return give(match_lanes(emitter, emitter.scalar(op.operands[0])));
+    case OpKind::Print:
+      return lower_print(emitter, op);
+    case OpKind::Assert:
+      return lower_assert(emitter, op);
+    case OpKind::Barrier:
+      return emitter.device().barrier(op.get<ir::Sync>().scope);
+    case OpKind::Extents:
+    case OpKind::Grid:
+    case OpKind::Require:
+      break;
+  }
+  throw InternalError("a declaration was left in the kernel's code");
+}
+
+}  // namespace
+
+void Emitter::emit(const ir::Op& op) {
+  const llvm::DebugLoc outer_line = builder_.getCurrentDebugLocation();
+  set_line(builder_, op.span);
+  count_statement(*this, op);
+  const llvm::SaveAndRestore current(place_.op, &op);
+  const llvm::SaveAndRestore varying(place_.varying, place_.varying || ir::has_varying_control(op));
+  lower_op(*this, op);
+  builder_.SetCurrentDebugLocation(outer_line);
+}
+
+}  // namespace tile::lower

@@ -1,0 +1,245 @@
+// Lowers Reduce. passes/reduction_plan.h explains the steps.
+#include <bit>
+#include <map>
+#include <numeric>
+
+#include "compiler/ir/query.h"
+#include "compiler/lower/ops.h"
+#include "compiler/passes/reduction_plan.h"
+
+namespace tile::lower {
+namespace {
+
+using llvm::Value;
+
+// A value for each operand and then, in a flagged plan, whether any element went into them.
+using Tuple = Items;
+// By item number. Folding a digit leaves the items in which it is 0.
+using Partials = std::map<int64_t, Tuple>;
+
+class Reducer {
+ public:
+  Reducer(Emitter& emitter, const ir::Op& op)
+      : emitter_(emitter),
+        builder_(emitter.builder()),
+        op_(op),
+        reduction_(op.get<ir::Reduction>()),
+        layout_(*op.operands[0]->layout),
+        plan_(plan_reduction(op, layout_, emitter.kernel().cluster)),
+        offsets_(scratch_offsets(op, plan_)),
+        commutes_(reduction_.commutative || plan_.identity) {
+    for (const ir::Value* result : op.results) types_.push_back(result->type.element);
+    if (plan_.flagged) types_.push_back(ScalarType::Bool);
+    ir::walk(op.regions[0], [&](const ir::Op& inner) {
+      needs_real_elements_ |= ir::is_loop(inner) || ir::is_access(inner);
+    });
+  }
+
+  void run() {
+    // Fusing a product into a thread's own side of a sum would make the threads disagree.
+    const Builder::FastMathFlagGuard restore(builder_);
+    Partials partials = elements();
+    for (const Digit& digit : plan_.local) {
+      if (digit.owner == Owner::Item) {
+        fold_items(partials, digit);
+      } else {
+        builder_.clearFastMathFlags();
+        fold_lanes(partials, digit);
+      }
+    }
+    builder_.clearFastMathFlags();
+    if (plan_.partials > 1) partials = fold_shared(partials);
+    for (size_t i = 0; i < op_.results.size(); ++i) {
+      Items items;
+      for (const auto& [item, tuple] : partials) items.push_back(tuple[i]);
+      emitter_.define(op_.results[i], std::move(items));
+    }
+  }
+
+ private:
+  Partials elements() {
+    Partials partials;
+    for (int64_t item = 0; item < layout_.item_count(); ++item) {
+      Tuple& tuple = partials[item];
+      for (size_t i = 0; i < op_.results.size(); ++i)
+        tuple.push_back(emitter_.items(op_.operands[i])[item]);
+      Value* counts = reduction_.masked ? emitter_.items(op_.operands.back())[item] : nullptr;
+      const Shape offset = layout_.coordinate(0, item);
+      for (const int axis : reduction_.axes) {
+        counts = emitter_.both(
+            counts,
+            emitter_.is_below(layout_, axis, op_.operands[0]->type.shape[axis] - offset[axis]));
+      }
+      if (plan_.flagged) {
+        tuple.push_back(counts ? counts : builder_.getTrue());
+      } else if (counts) {
+        tuple[0] = builder_.CreateSelect(counts, tuple[0], emitter_.constant(*plan_.identity));
+      }
+    }
+    return partials;
+  }
+
+  Tuple select(Value* condition, const Tuple& a, const Tuple& b) {
+    if (llvm::isa<llvm::ConstantInt>(condition)) return is_false(condition) ? b : a;
+    Tuple chosen;
+    for (size_t i = 0; i < a.size(); ++i)
+      chosen.push_back(builder_.CreateSelect(condition, a[i], b[i]));
+    return chosen;
+  }
+
+  Tuple combine(const Tuple& left, const Tuple& right) {
+    const auto apply = [&] {
+      const size_t count = op_.results.size();
+      Items arguments(left.begin(), left.begin() + count);
+      arguments.append(right.begin(), right.begin() + count);
+      Tuple result = emitter_.apply(op_.regions[0], arguments);
+      if (plan_.flagged) result.push_back(builder_.getTrue());
+      return result;
+    };
+    if (!plan_.flagged) return apply();
+    Value* both = emitter_.both(left.back(), right.back());
+    const Tuple either = select(left.back(), left, right);
+    return needs_real_elements_ ? emitter_.when(both, apply, either)
+                                : select(both, apply(), either);
+  }
+
+  // Folds each pair's second item into its first.
+  void combine_pairs(Partials& partials, const std::vector<std::pair<int64_t, int64_t>>& pairs) {
+    if (plan_.identity) {
+      std::vector<Items> sides(2);
+      for (const auto& [left, right] : pairs) {
+        sides[0].push_back(partials[left][0]);
+        sides[1].push_back(partials[right][0]);
+      }
+      const Items combined =
+          compute_items(emitter_, *simple_combiner(op_), types_[0], types_[0], sides);
+      for (size_t i = 0; i < pairs.size(); ++i) partials[pairs[i].first] = {combined[i]};
+    } else {
+      for (const auto& [left, right] : pairs)
+        partials[left] = combine(partials[left], partials[right]);
+    }
+    for (const auto& [left, right] : pairs) partials.erase(right);
+  }
+
+  // As a tree. Where order does not matter it folds halves together, which keeps vectors whole.
+  void fold_items(Partials& partials, const Digit& digit) {
+    const auto span = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(digit.size)));
+    for (int64_t level = 1; level < span; level *= 2) {
+      const int64_t step = commutes_ ? span / 2 / level : level;
+      std::vector<std::pair<int64_t, int64_t>> pairs;
+      for (const auto& [item, tuple] : partials) {
+        if ((item / digit.stride % digit.size & step) != 0)
+          pairs.emplace_back(item - step * digit.stride, item);
+      }
+      combine_pairs(partials, pairs);
+    }
+  }
+
+  void fold_lanes(Partials& partials, const Digit& digit) {
+    for (int64_t bit = digit.stride; bit < digit.stride * digit.size; bit *= 2) {
+      Value* is_lower =
+          commutes_ ? builder_.getTrue()
+                    : builder_.CreateIsNull(builder_.CreateAnd(emitter_.thread_index(), bit));
+      for (auto& [item, own] : partials) {
+        Tuple other;
+        for (Value* value : own)
+          other.push_back(emitter_.shuffle_xor(value, static_cast<int>(bit)));
+        const Tuple left = select(is_lower, own, other);
+        own = combine(left, select(is_lower, other, own));
+      }
+    }
+  }
+
+  Partials fold_shared(const Partials& partials) {
+    const Layout results = collapse(layout_, reduction_.axes);
+    const Items rows = emitter_.element_numbers(results, results.shape());
+    publish(partials, results, rows);
+    emitter_.device().barrier(op_.scratch.scope);
+    const int64_t each = plan_.partials / plan_.helpers;
+    const Digit helper{Owner::Thread, plan_.helpers, 1};
+    Value* first = builder_.CreateMul(emitter_.thread_digit(helper), builder_.getInt32(each));
+    Partials folded;
+    for (int64_t row = 0; row < std::ssize(rows); ++row) {
+      for (size_t i = 0; i < types_.size(); ++i) {
+        const int64_t width = std::gcd(each, kWidestAccess / byte_size(types_[i]));
+        for (int64_t k = 0; k < each; k += width) {
+          Value* pointer = slot(i, rows[row], builder_.CreateAdd(first, builder_.getInt32(k)));
+          const Items values = emitter_.load(types_[i], static_cast<int>(width), pointer);
+          for (int64_t j = 0; j < width; ++j) folded[row * each + k + j].push_back(values[j]);
+        }
+      }
+    }
+    fold_items(folded, {Owner::Item, each, 1});
+    fold_lanes(folded, helper);
+    return folded;
+  }
+
+  Value* slot(size_t tile, Value* row, Value* column) {
+    Value* index =
+        builder_.CreateAdd(builder_.CreateMul(row, builder_.getInt32(plan_.partials)), column);
+    Value* offset = builder_.CreateMul(index, builder_.getInt32(byte_size(types_[tile])));
+    return emitter_.scratch_pointer(op_,
+                                    builder_.CreateAdd(offset, builder_.getInt32(offsets_[tile])));
+  }
+
+  Value* column_of(int64_t item) {
+    Value* column =
+        reduction_.across_cluster
+            ? builder_.CreateTrunc(emitter_.place().indices.back(), builder_.getInt32Ty())
+            : builder_.getInt32(0);
+    for (const Digit& digit : llvm::reverse(plan_.shared)) {
+      Value* value = digit.owner == Owner::Thread
+                         ? emitter_.thread_digit(digit)
+                         : builder_.getInt32(item / digit.stride % digit.size);
+      column = builder_.CreateAdd(builder_.CreateMul(column, builder_.getInt32(digit.size)), value);
+    }
+    return column;
+  }
+
+  // Across a cluster each block writes to all the others, so that one barrier is enough.
+  void publish(const Partials& partials, const Layout& results, const Items& rows) {
+    std::map<Shape, Value*> row_at;
+    for (int64_t item = 0; item < results.item_count(); ++item)
+      row_at[results.coordinate(0, item)] = rows[item];
+    Value* writes = emitter_.is_first_copy(layout_);
+    for (const Digit& digit : plan_.local) {
+      if (digit.owner == Owner::Thread)
+        writes = emitter_.both(writes, builder_.CreateIsNull(emitter_.thread_digit(digit)));
+    }
+    emitter_.when(writes, [&] {
+      for (const auto& [item, tuple] : partials) {
+        Shape coordinate = layout_.coordinate(0, item);
+        for (const int axis : reduction_.axes) coordinate[axis] = 0;
+        Value* column = column_of(item);
+        for (size_t i = 0; i < types_.size(); ++i)
+          write(types_[i], tuple[i], slot(i, row_at.at(coordinate), column));
+      }
+      return Items();
+    });
+  }
+
+  void write(ScalarType type, Value* value, Value* pointer) {
+    if (!reduction_.across_cluster) return emitter_.store(type, value, pointer);
+    for (int rank = 0; rank < emitter_.kernel().cluster; ++rank) {
+      emitter_.store(type, value,
+                     emitter_.device().cluster_pointer(pointer, builder_.getInt32(rank)));
+    }
+  }
+
+  Emitter& emitter_;
+  Builder& builder_;
+  const ir::Op& op_;
+  const ir::Reduction& reduction_;
+  const Layout& layout_;
+  ReductionPlan plan_;
+  std::vector<int64_t> offsets_;
+  bool commutes_;
+  std::vector<ScalarType> types_;
+  bool needs_real_elements_ = false;
+};
+
+}  // namespace
+
+void lower_reduce(Emitter& emitter, const ir::Op& op) { Reducer(emitter, op).run(); }
+
+}  // namespace tile::lower
