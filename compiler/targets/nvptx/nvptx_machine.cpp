@@ -1,0 +1,100 @@
+// From LLVM IR to PTX.
+#include <fmt/format.h>
+#include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Linker/Linker.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Support/CommandLine.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+
+#include "compiler/targets/machine.h"
+#include "compiler/targets/nvptx/nvptx_primitives.h"
+#include "compiler/targets/optimize.h"
+
+extern "C" const char tile_libdevice[], tile_libdevice_end[];
+
+namespace tile {
+namespace {
+
+// ptxas does the heavy optimization. Helpers are cleaned before they are inlined many times over.
+constexpr std::string_view kPasses =
+    "nvvm-reflect,function(sroa,early-cse,simplifycfg),always-inline,globaldce,"
+    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),adce)";
+
+const llvm::Target& register_nvptx(const llvm::Triple& triple) {
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
+  // Addresses in shared memory then take one register, not two.
+  llvm::cl::getRegisteredOptions()["nvptx-short-ptr"]->addOccurrence(0, "", "true");
+  std::string error;
+  return *llvm::TargetRegistry::lookupTarget(triple, error);
+}
+
+// Only the functions that are called are read.
+void link_libdevice(llvm::Module& module) {
+  const auto is_wanted = [](const llvm::Function& function) {
+    return function.getName().starts_with("__nv_");
+  };
+  if (llvm::none_of(module, is_wanted)) return;
+  const llvm::StringRef bitcode(tile_libdevice, tile_libdevice_end - tile_libdevice);
+  auto library =
+      llvm::cantFail(llvm::getLazyBitcodeModule({bitcode, "libdevice"}, module.getContext()));
+  library->setTargetTriple(module.getTargetTriple());
+  library->setDataLayout(module.getDataLayout());
+  llvm::Linker::linkModules(module, std::move(library), llvm::Linker::LinkOnlyNeeded);
+  for (llvm::Function& function : module) {
+    if (!function.isDeclaration() && function.getCallingConv() != llvm::CallingConv::PTX_Kernel) {
+      function.setLinkage(llvm::GlobalValue::InternalLinkage);
+    }
+  }
+}
+
+class NvptxMachine final : public Machine {
+ public:
+  explicit NvptxMachine(const Arch& arch) {
+    const llvm::Triple triple("nvptx64-nvidia-cuda");
+    static const llvm::Target& target = register_nvptx(triple);
+    machine_.reset(target.createTargetMachine(
+        triple, arch.name, fmt::format("+ptx{}", arch.ptx_version), {}, std::nullopt));
+  }
+
+  void prepare(llvm::Module& module) override {
+    module.setTargetTriple(machine_->getTargetTriple());
+    module.setDataLayout(machine_->createDataLayout());
+  }
+
+  std::unique_ptr<lower::Primitives> primitives(const ir::Kernel& kernel, llvm::Module& module,
+                                                lower::Builder& builder) override {
+    return nvptx_primitives(kernel.threads, module, builder);
+  }
+
+  void compile(std::unique_ptr<llvm::LLVMContext> /*context*/, std::unique_ptr<llvm::Module> module,
+               Generated& result) override {
+    link_libdevice(*module);
+    optimize(*module, *machine_, kPasses);
+    llvm::SmallString<0> text;
+    {
+      llvm::raw_svector_ostream stream(text);
+      llvm::legacy::PassManager passes;
+      machine_->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::AssemblyFile);
+      passes.run(*module);
+    }
+    module.reset();  // Before its context.
+    result.ptx = text.str();
+  }
+
+ private:
+  std::unique_ptr<llvm::TargetMachine> machine_;
+};
+
+}  // namespace
+
+std::unique_ptr<Machine> nvptx_machine(const Target& target) {
+  return std::make_unique<NvptxMachine>(*target.arch);
+}
+
+}  // namespace tile

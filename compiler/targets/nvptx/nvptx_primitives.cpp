@@ -1,0 +1,291 @@
+#include "compiler/targets/nvptx/nvptx_primitives.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <llvm/IR/InlineAsm.h>
+#include <llvm/IR/IntrinsicsNVPTX.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Support/NVPTXAddrSpace.h>
+
+#include <numbers>
+
+#include "compiler/arch/arch.h"
+#include "compiler/lower/llvm_values.h"
+#include "compiler/targets/library_math.h"
+
+namespace tile {
+namespace {
+
+using llvm::Value;
+using namespace lower;
+using namespace llvm::NVPTXAS;
+namespace Intrinsic = llvm::Intrinsic;
+
+unsigned space_of(const Value* pointer) { return pointer->getType()->getPointerAddressSpace(); }
+
+// The registers of one access: 32-bit words, or one 16-bit register for anything narrower.
+struct AccessShape {
+  explicit AccessShape(const llvm::Type* type)
+      : bytes(bytes_of(type)), registers(std::max(bytes / 4, 1)) {}
+
+  std::string suffix() const {
+    return registers > 1 ? fmt::format("v{}.b32", registers) : fmt::format("u{}", 8 * bytes);
+  }
+  std::string operands(int first) const {
+    std::vector<std::string> names(registers);
+    for (int i = 0; i < registers; ++i) names[i] = fmt::format("${}", first + i);
+    return fmt::format("{{{}}}", fmt::join(names, ", "));
+  }
+  std::string constraint() const { return bytes < 4 ? "h" : "r"; }
+  llvm::Type* packed_type(Builder& builder) const {
+    if (registers == 1) return builder.getIntNTy(8 * bytes);
+    return llvm::FixedVectorType::get(builder.getInt32Ty(), registers);
+  }
+
+  int bytes;
+  int registers;
+};
+
+class NvptxPrimitives final : public Primitives {
+ public:
+  NvptxPrimitives(int threads, llvm::Module& module, Builder& builder)
+      : threads_(threads), module_(module), builder_(builder) {}
+
+  Items begin_entry(const Entry& entry, llvm::ArrayRef<llvm::Type*> parameters) override {
+    auto* function =
+        llvm::Function::Create(llvm::FunctionType::get(builder_.getVoidTy(), parameters, false),
+                               llvm::Function::ExternalLinkage, entry.symbol, module_);
+    function->setCallingConv(llvm::CallingConv::PTX_Kernel);
+    function->setConvergent();
+    function->addFnAttr("nvvm.reqntid", std::to_string(entry.threads));
+    if (entry.cluster > 1) function->addFnAttr("nvvm.cluster_dim", std::to_string(entry.cluster));
+    builder_.SetInsertPoint(llvm::BasicBlock::Create(module_.getContext(), "", function));
+    llvm::CallInst* thread = builder_.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_tid_x, {});
+    thread->addRangeRetAttr(
+        {builder_.getInt32(0)->getValue(), builder_.getInt32(threads_)->getValue()});
+    thread_ = thread;
+    return Items(llvm::make_pointer_range(function->args()));
+  }
+
+  void end_entry(Entry& /*entry*/) override { builder_.CreateRetVoid(); }
+
+  Value* thread_index() override { return thread_; }
+
+  Value* block_index() override {
+    return builder_.CreateZExt(builder_.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_ctaid_x, {}),
+                               builder_.getInt64Ty());
+  }
+
+  Value* shared_memory() override {
+    constexpr const char* kName = "tile$shared";
+    if (llvm::GlobalVariable* known = module_.getGlobalVariable(kName)) return known;
+    auto* memory =
+        new llvm::GlobalVariable(module_, llvm::ArrayType::get(builder_.getInt8Ty(), 0), false,
+                                 llvm::GlobalValue::ExternalLinkage, nullptr, kName, nullptr,
+                                 llvm::GlobalValue::NotThreadLocal, ADDRESS_SPACE_SHARED);
+    memory->setAlignment(llvm::Align(1024));
+    return memory;
+  }
+
+  llvm::PointerType* global_pointer_type() override {
+    return builder_.getPtrTy(ADDRESS_SPACE_GLOBAL);
+  }
+
+  void barrier(ir::Scope scope) override {
+    if (scope == ir::Scope::Warp || (scope == ir::Scope::Block && threads_ <= kWarpSize)) {
+      builder_.CreateIntrinsic(Intrinsic::nvvm_bar_warp_sync, {lanes()});
+    } else if (scope == ir::Scope::Block) {
+      builder_.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_all,
+                               {builder_.getInt32(0)});
+    } else if (scope == ir::Scope::Cluster) {
+      builder_.CreateIntrinsic(Intrinsic::nvvm_barrier_cluster_arrive_aligned, {});
+      builder_.CreateIntrinsic(Intrinsic::nvvm_barrier_cluster_wait_aligned, {});
+    }
+  }
+
+  Value* shuffle(Value* value, Value* lane) override {
+    return builder_.CreateIntrinsic(Intrinsic::nvvm_shfl_sync_idx_i32,
+                                    {lanes(), value, lane, builder_.getInt32(kWarpSize - 1)});
+  }
+
+  Value* shuffle_xor(Value* value, int lane_mask) override {
+    return builder_.CreateIntrinsic(
+        Intrinsic::nvvm_shfl_sync_bfly_i32,
+        {lanes(), value, builder_.getInt32(lane_mask), builder_.getInt32(kWarpSize - 1)});
+  }
+
+  Value* ballot(Value* predicate) override {
+    return builder_.CreateIntrinsic(Intrinsic::nvvm_vote_ballot_sync, {lanes(), predicate});
+  }
+
+  Value* match_any(Value* value) override {
+    return builder_.CreateIntrinsic(bytes_of(value->getType()) == 4
+                                        ? Intrinsic::nvvm_match_any_sync_i32
+                                        : Intrinsic::nvvm_match_any_sync_i64,
+                                    {lanes(), value});
+  }
+
+  Value* cluster_pointer(Value* pointer, Value* rank) override {
+    return builder_.CreateIntrinsic(Intrinsic::nvvm_mapa_shared_cluster, {pointer, rank});
+  }
+
+  // LLVM has no predicated access. With a branch around each, it may move the first use of a value
+  // up behind its load, and the loads then wait for each other.
+  Value* load(llvm::Type* type, Value* pointer, Value* predicate, Value* otherwise,
+              bool invariant) override {
+    const AccessShape shape(type);
+    if (!predicate) {
+      llvm::LoadInst* load = builder_.CreateAlignedLoad(type, pointer, llvm::Align(shape.bytes));
+      if (invariant)
+        load->setMetadata(llvm::LLVMContext::MD_invariant_load,
+                          llvm::MDNode::get(module_.getContext(), {}));
+      return load;
+    }
+    Items operands = to_registers(otherwise);
+    std::vector<std::string> constraints(shape.registers, "=" + shape.constraint());
+    for (int i = 0; i < shape.registers; ++i) constraints.push_back(std::to_string(i));
+    llvm::Type* result = operands[0]->getType();
+    if (shape.registers > 1)
+      result = llvm::StructType::get(module_.getContext(),
+                                     llvm::SmallVector<llvm::Type*>(shape.registers, result));
+    const int address = 2 * shape.registers;
+    const std::string text =
+        fmt::format("@${} ld.{}{}.{} {}, [${}];", address + 1, space_name(pointer),
+                    invariant ? ".nc" : "", shape.suffix(), shape.operands(0), address);
+    Value* all = access(result, text, constraints, operands, pointer, predicate, !invariant);
+    if (shape.registers == 1)
+      return builder_.CreateBitCast(builder_.CreateTrunc(all, shape.packed_type(builder_)), type);
+    Items words;
+    for (int i = 0; i < shape.registers; ++i) words.push_back(builder_.CreateExtractValue(all, i));
+    return builder_.CreateBitCast(pack(builder_, words), type);
+  }
+
+  void store(Value* value, Value* pointer, Value* predicate) override {
+    const AccessShape shape(value->getType());
+    if (!predicate) {
+      builder_.CreateAlignedStore(value, pointer, llvm::Align(shape.bytes));
+      return;
+    }
+    const std::string text =
+        fmt::format("@${} st.{}.{} [${}], {};", shape.registers + 1, space_name(pointer),
+                    shape.suffix(), shape.registers, shape.operands(0));
+    access(builder_.getVoidTy(), text, std::vector(shape.registers, shape.constraint()),
+           to_registers(value), pointer, predicate, true);
+  }
+
+  llvm::SyncScope::ID atomic_scope(Value* pointer) override {
+    return module_.getContext().getOrInsertSyncScopeID(
+        pointer && space_of(pointer) == ADDRESS_SPACE_SHARED ? "block" : "device");
+  }
+
+  bool adds_halves_atomically() const override { return true; }
+
+  Value* widen(ScalarType type, Value* bits) override {
+    llvm::Type* result = shaped_like(builder_.getFloatTy(), bits);
+    if (type == ScalarType::F16)
+      return builder_.CreateFPExt(
+          builder_.CreateBitCast(bits, shaped_like(builder_.getHalfTy(), bits)), result);
+    if (!bits->getType()->isVectorTy()) {
+      return builder_.CreateBitCast(
+          builder_.CreateShl(builder_.CreateZExt(bits, builder_.getInt32Ty()), 16), result);
+    }
+    Value* word = builder_.CreateBitCast(bits, builder_.getInt32Ty());
+    return pack(
+        builder_,
+        {builder_.CreateBitCast(builder_.CreateShl(word, 16), builder_.getFloatTy()),
+         builder_.CreateBitCast(builder_.CreateAnd(word, 0xFFFF0000), builder_.getFloatTy())});
+  }
+
+  Value* narrow(ScalarType type, Value* value) override {
+    const Builder::FastMathFlagGuard restore(builder_);
+    builder_.clearFastMathFlags();  // Or LLVM may skip the rounding.
+    llvm::Type* element = type == ScalarType::F16 ? builder_.getHalfTy() : builder_.getBFloatTy();
+    return builder_.CreateBitCast(builder_.CreateFPTrunc(value, shaped_like(element, value)),
+                                  shaped_like(builder_.getInt16Ty(), value));
+  }
+
+  Value* math(ScalarOp op, llvm::ArrayRef<Value*> operands) override {
+    const ScalarOp accurate = accurate_form(op);
+    if (accurate != op && operands[0]->getType()->isFloatTy())
+      return approximate(accurate, Items(operands));
+    if (accurate == ScalarOp::Div) return builder_.CreateFDiv(operands[0], operands[1]);
+    return call_library(builder_, "__nv_", accurate, operands);
+  }
+
+ private:
+  // The mask of those that exist.
+  Value* lanes() {
+    Value* all = builder_.getInt32(~0U);
+    const int in_last_warp = threads_ % kWarpSize;
+    if (in_last_warp == 0) return all;
+    return builder_.CreateSelect(
+        builder_.CreateICmpULT(thread_, builder_.getInt32(threads_ - in_last_warp)), all,
+        builder_.getInt32((1U << in_last_warp) - 1));
+  }
+
+  static std::string_view space_name(const Value* pointer) {
+    if (space_of(pointer) == ADDRESS_SPACE_GLOBAL) return "global";
+    return space_of(pointer) == ADDRESS_SPACE_SHARED ? "shared" : "shared::cluster";
+  }
+
+  Items to_registers(Value* value) {
+    const AccessShape shape(value->getType());
+    Value* packed = builder_.CreateBitCast(value, shape.packed_type(builder_));
+    return unpack(builder_,
+                  shape.bytes == 1 ? builder_.CreateZExt(packed, builder_.getInt16Ty()) : packed);
+  }
+
+  // The address and the predicate follow the other operands.
+  Value* access(llvm::Type* result, const std::string& text, std::vector<std::string> constraints,
+                Items operands, Value* pointer, Value* predicate, bool touches_memory) {
+    const bool global = space_of(pointer) == ADDRESS_SPACE_GLOBAL;
+    operands.append(
+        {builder_.CreatePtrToInt(pointer, builder_.getIntNTy(global ? 64 : 32)), predicate});
+    constraints.insert(constraints.end(), {global ? "l" : "r", "b"});
+    if (touches_memory) constraints.emplace_back("~{memory}");
+    return assembly(result, text, fmt::format("{}", fmt::join(constraints, ",")), operands,
+                    touches_memory);
+  }
+
+  Value* assembly(llvm::Type* result, const std::string& text, const std::string& constraints,
+                  const Items& operands, bool has_effects) {
+    const auto types = types_of(operands);
+    llvm::CallInst* call =
+        builder_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(result, types, false),
+                                                 text, constraints, has_effects),
+                            operands);
+    call->setDoesNotThrow();
+    call->addFnAttr(llvm::Attribute::WillReturn);
+    if (!has_effects) call->setDoesNotAccessMemory();
+    return call;
+  }
+
+  Value* approximate(ScalarOp op, Items operands) {
+    llvm::Type* type = builder_.getFloatTy();
+    if (op == ScalarOp::Div)
+      return assembly(type, "div.approx.ftz.f32 $0, $1, $2;", "=f,f,f", operands, false);
+    if (op == ScalarOp::Exp)
+      operands[0] =
+          builder_.CreateFMul(operands[0], llvm::ConstantFP::get(type, std::numbers::log2e));
+    const std::string_view name = op == ScalarOp::Exp || op == ScalarOp::Exp2 ? "ex2"
+                                  : op == ScalarOp::Log2                      ? "lg2"
+                                                                              : info(op).name;
+    return assembly(
+        type, fmt::format("{}.approx{}.f32 $0, $1;", name, op == ScalarOp::Tanh ? "" : ".ftz"),
+        "=f,f", operands, false);
+  }
+
+  int threads_;
+  llvm::Module& module_;
+  Builder& builder_;
+  Value* thread_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Primitives> nvptx_primitives(int block_threads, llvm::Module& module,
+                                             Builder& builder) {
+  return std::make_unique<NvptxPrimitives>(block_threads, module, builder);
+}
+
+}  // namespace tile

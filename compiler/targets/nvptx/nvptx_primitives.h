@@ -1,0 +1,11 @@
+#pragma once
+
+#include "compiler/lower/primitives.h"
+
+namespace tile {
+
+// Its math calls libdevice, which the caller must link in.
+std::unique_ptr<lower::Primitives> nvptx_primitives(int block_threads, llvm::Module& module,
+                                                    lower::Builder& builder);
+
+}  // namespace tile
