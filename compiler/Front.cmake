@@ -25,3 +25,23 @@ target_link_libraries(tile_grammar PUBLIC ${TILE_ANTLR_RUNTIME} Threads::Threads
 
 tile_library(tile_syntax FOLDERS syntax LINK tile_diagnostics)
 target_link_libraries(tile_syntax PRIVATE tile_grammar)
+
+# The standard library's sources, and a table of them: see check/program/library.h.
+tile_library(tile_front FOLDERS check LINK tile_syntax tile_ir)
+file(GLOB_RECURSE library_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+  ${PROJECT_SOURCE_DIR}/stdlib/*.tile)
+foreach(path IN LISTS library_files)
+  string(MAKE_C_IDENTIFIER tile_${path} symbol)
+  tile_embed(tile_front ${symbol} ${PROJECT_SOURCE_DIR}/${path})
+  string(APPEND declarations "extern \"C\" const char ${symbol}[];\n")
+  string(APPEND rows "{\"${path}\", ${symbol}},\n")
+endforeach()
+file(CONFIGURE OUTPUT ${generated}/embedded_files.cpp @ONLY CONTENT [[
+#include "compiler/check/program/library.h"
+@declarations@
+std::span<const tile::check::EmbeddedFile> tile::check::embedded_files() {
+  static constexpr EmbeddedFile files[] = {@rows@};
+  return files;
+}
+]])
+target_sources(tile_front PRIVATE ${generated}/embedded_files.cpp)

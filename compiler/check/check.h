@@ -19,7 +19,7 @@ class Program;
 std::shared_ptr<Program> load_program(const std::string& path,
                                       const std::vector<std::string>& include_folders,
                                       Diagnostics& diagnostics);
-std::shared_ptr<Program> load_program_text(const std::string& path, std::string text,
+std::shared_ptr<Program> load_program_text(const std::string& path, const std::string& text,
                                            const std::vector<std::string>& include_folders,
                                            Diagnostics& diagnostics);
 

@@ -1,0 +1,83 @@
+#include "compiler/check/builtins/builtin.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numbers>
+
+#include "compiler/check/values/arithmetic.h"
+
+namespace tile::check {
+namespace {
+
+using enum ScalarOp;
+
+// The others are written as operators, `where` or conversions.
+bool has_name(ScalarOp op) {
+  return op != Rem && op != Neg && op != MulHigh && !(op >= And && op <= Shr) &&
+         !(op >= Eq && op <= Bitcast);
+}
+
+Value run_scalar_op(Call& call) {
+  return apply(call.out, *call.builtin.op, call.arguments, call.what);
+}
+
+Builtins scalar_builtins() {
+  static const std::vector<Builtin> builtins = [] {
+    constexpr std::array<std::string_view, 3> kParameters = {"x", "x, y", "x, y, z"};
+    std::vector<Builtin> rows;
+    for (const ScalarOpInfo& op : scalar_ops()) {
+      if (has_name(op.op))
+        rows.push_back({.name = op.name,
+                        .parameters = kParameters[op.arity - 1],
+                        .run = run_scalar_op,
+                        .op = op.op});
+    }
+    return rows;
+  }();
+  return builtins;
+}
+
+using Table = std::map<std::string_view, Value>;
+
+Table make_table() {
+  Table table{{"inf", Number::real(INFINITY)},        {"nan", Number::real(NAN)},
+              {"pi", Number::real(std::numbers::pi)}, {"relaxed", ir::MemoryOrder::Relaxed},
+              {"acquire", ir::MemoryOrder::Acquire},  {"release", ir::MemoryOrder::Release},
+              {"acq_rel", ir::MemoryOrder::AcqRel},   {"_absent", Absent{}}};
+  for (int i = 0; i <= static_cast<int>(ScalarType::F64); ++i) {
+    table.emplace(name_of(static_cast<ScalarType>(i)), static_cast<ScalarType>(i));
+  }
+  for (const Builtins group : {scalar_builtins(), collective_builtins(), kernel_builtins(),
+                               layout_builtins(), memory_builtins(), shape_builtins()}) {
+    for (const Builtin& builtin : group)
+      table.emplace(builtin.name, Function{builtin.name, &builtin});
+  }
+  return table;
+}
+
+const Table& table() {
+  static const Table instance = make_table();
+  return instance;
+}
+
+}  // namespace
+
+const Value* find_builtin(std::string_view name) {
+  const auto found = table().find(name);
+  return found == table().end() ? nullptr : &found->second;
+}
+
+std::vector<std::string_view> builtin_names() {
+  std::vector<std::string_view> names;
+  for (const auto& [name, value] : table()) names.push_back(name);
+  return names;
+}
+
+bool is_planned(std::string_view name) {
+  constexpr auto kPlanned = std::to_array<std::string_view>(
+      {"f8e4m3", "f8e5m2", "matmul", "tf32", "tune", "scratch", "zeroed", "detach"});
+  return std::ranges::count(kPlanned, name) > 0;
+}
+
+}  // namespace tile::check

@@ -1,0 +1,372 @@
+// Operations that run a function over a tile's elements, or move them by index.
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "compiler/check/builtins/builtin.h"
+#include "compiler/check/values/arithmetic.h"
+#include "compiler/check/values/conversions.h"
+#include "compiler/check/values/expect.h"
+#include "compiler/check/values/structure.h"
+#include "compiler/check/values/tiles.h"
+#include "compiler/ir/query.h"
+
+namespace tile::check {
+namespace {
+
+using enum ScalarOp;
+using ir::OpKind;
+
+// Writes ops into a region that runs for each element.
+class ElementBody {
+ public:
+  ElementBody(Emitter& out, ir::Region& region, Emitter::Body body)
+      : region_(out.region, &region), body_(out.body, body), span_(out.body_span, out.span) {
+    out.need_run_time();
+  }
+
+ private:
+  Restore<ir::Region*> region_;
+  Restore<Emitter::Body> body_;
+  Restore<Span> span_;
+};
+
+Number add_argument(Emitter& out, ScalarType type) {
+  return out.region->arguments.emplace_back(out.kernel.new_value({type}));
+}
+
+bool holds_only(const Value& value, const std::function<bool(const Value&)>& is_wanted) {
+  const auto* tuple = value.as<Tuple>();
+  return tuple ? std::ranges::all_of(
+                     tuple->members,
+                     [&](const Value& member) { return holds_only(member, is_wanted); })
+               : is_wanted(value);
+}
+
+bool is_scalar(const Value& value) { return value.is<Number>() && !is_tile(value); }
+
+Numbers numbers_in(const Value& value) {
+  Numbers numbers;
+  transform(value, [&](const Number& number, Role) { return numbers.emplace_back(number); });
+  return numbers;
+}
+
+// A value like `model` that holds the op's results.
+Value with_results(const Value& model, const ir::Op& op) {
+  auto next = op.results.begin();
+  return transform(model, [&](const Number&, Role) { return *next++; });
+}
+
+Value map_arrays(Call& call, const Operands& operands) {
+  return elementwise(call.out, operands, call.what, [&](const Numbers& numbers) {
+    Operands elements = operands;
+    for (size_t i = 0; i < numbers.size(); ++i) elements[i].value = numbers[i];
+    return expect_scalar(call.out, {call.invoke(call[0], elements), call[0].span},
+                         "the result of a function mapped over arrays");
+  });
+}
+
+// The tiles among the operands, in one shape.
+Numbers aligned_tiles(const Call& call, const Operands& operands) {
+  Numbers tiles;
+  for (const Operand& operand : operands) {
+    if (expect<Number>(call.out, operand, call.what, "a tile or a scalar").is_tile())
+      tiles.push_back(*operand.as<Number>());
+  }
+  try {
+    const Shape shape = common_shape(tiles, call.out.span);
+    for (Number& tile : tiles) tile = broadcast(call.out, tile, shape);
+  } catch (CompileError& failure) {
+    mark_operands(call.out, failure, operands);
+    throw;
+  }
+  return tiles;
+}
+
+Value map(Call& call) {
+  Emitter& out = call.out;
+  if (call.arguments.size() < 2)
+    throw error("missing-argument", out.span, "`map` needs a function and at least one tile");
+  Operands operands(call.arguments.begin() + 1, call.arguments.end());
+  if (std::ranges::any_of(operands, [](const Operand& operand) { return operand.as<Array>(); }))
+    return map_arrays(call, operands);
+  const Numbers tiles = aligned_tiles(call, operands);
+  if (tiles.empty()) return call.invoke(call[0], operands);
+  ir::Region region;
+  Value result;
+  std::vector<ir::Type> types;
+  {
+    const ElementBody body(out, region, Emitter::Body::Map);
+    for (Operand& operand : operands) {
+      if (is_tile(operand.value)) operand.value = add_argument(out, *element_type(operand.value));
+    }
+    result = call.invoke(call[0], operands);
+    if (!result.is<Nothing>() && !holds_only(result, is_scalar))
+      throw wrong_kind(out, {result, call[0].span}, "the result of a mapped function",
+                       "a scalar or a tuple of them");
+    for (const Number& number : numbers_in(result)) {
+      region.yields.push_back(out.materialize(number));
+      types.push_back({number.type(), tiles[0].shape()});
+    }
+  }
+  ir::Op& op = out.add(OpKind::Map, tiles, types);
+  op.regions.push_back(std::move(region));
+  for (ir::Value* tile : op.results) tile->layout = common_layout(tiles);
+  return with_results(result, op);
+}
+
+// f(left, right), in the types of `left`.
+Value combine(Call& call, const Value& left, const Value& right) {
+  const Value result = call.invoke(call[0], {{left, call[1].span}, {right, call[1].span}});
+  bool keeps_types = true;
+  const auto converted = zip(result, left, [&](const Number& given, const Number& wanted, Role) {
+    if (wanted.literal() && given.literal()) return given;
+    keeps_types &= converts_implicitly(given, wanted.type());
+    return keeps_types ? coerce(call.out, given, wanted.type(), call[0].span) : given;
+  });
+  if (converted && keeps_types) return *converted;
+  throw error("combiner-type", call[0].span,
+              "this function must give what it takes, {}, but it gives {}", call.out.describe(left),
+              call.out.describe(result));
+}
+
+ir::Region combiner(Call& call) {
+  ir::Region region;
+  const ElementBody body(call.out, region, Emitter::Body::Combiner);
+  const auto argument = [&](const Number& tile, Role) {
+    return add_argument(call.out, tile.type());
+  };
+  const Value left = transform(call[1].value, argument);
+  const Value right = transform(call[1].value, argument);
+  for (const Number& number : numbers_in(combine(call, left, right)))
+    region.yields.push_back(call.out.materialize(number));
+  return region;
+}
+
+bool commutes(const ir::Region& region) {
+  if (region.ops.size() != 1 || region.ops.front().kind != OpKind::Compute) return false;
+  const ir::Op& op = region.ops.front();
+  constexpr std::array kCommuting = {Add, Mul, Min, Max, And, Or, Xor};
+  return std::ranges::count(kCommuting, op.get<ScalarOp>()) > 0 && region.yields == op.results &&
+         std::ranges::is_permutation(op.operands, region.arguments);
+}
+
+// The operands of a `reduce` or a `scan`.
+Numbers combined_tiles(const Call& call) {
+  if (!holds_only(call[1].value, is_tile))
+    throw wrong_kind(call.out, call[1], "a reduction or a scan",
+                     "a tile, an array or a tuple of them");
+  Numbers tiles = numbers_in(call[1].value);
+  for (const Number& tile : tiles) {
+    if (tile.shape() == tiles[0].shape()) continue;
+    throw error("shape-mismatch", call[1].span, "these tiles must have one shape, not {} and {}",
+                shape_text(tiles[0].shape()), shape_text(tile.shape()));
+  }
+  return tiles;
+}
+
+// The length of an array, or that of each in a tuple.
+std::optional<size_t> array_length(const Value& value) {
+  const auto* tuple = value.as<Tuple>();
+  if (!tuple)
+    return value.is<Array>() ? std::optional(value.as<Array>()->elements.size()) : std::nullopt;
+  const auto length = array_length(tuple->members[0]);
+  return std::ranges::all_of(tuple->members,
+                             [&](const Value& member) { return array_length(member) == length; })
+             ? length
+             : std::nullopt;
+}
+
+Value elements_at(const Value& arrays, size_t index) {
+  if (const auto* array = arrays.as<Array>()) return array->elements[index];
+  Tuple tuple = *arrays.as<Tuple>();
+  for (Value& member : tuple.members) member = elements_at(member, index);
+  return tuple;
+}
+
+// The inverse of elements_at.
+Value as_arrays(Emitter& out, const std::vector<Value>& elements) {
+  if (elements[0].is<Number>()) {
+    Numbers numbers;
+    for (const Value& element : elements) numbers.push_back(*element.as<Number>());
+    return Array{unify(out, std::move(numbers))};
+  }
+  Tuple tuple = *elements[0].as<Tuple>();
+  for (size_t i = 0; i < tuple.members.size(); ++i) {
+    std::vector<Value> members;
+    for (const Value& element : elements) members.push_back(element.as<Tuple>()->members[i]);
+    tuple.members[i] = as_arrays(out, members);
+  }
+  return tuple;
+}
+
+// The inclusive scan of arrays, in the order that it is computed.
+std::vector<Value> running_totals(Call& call, size_t length, bool reverse) {
+  if (length == 0)
+    throw error("array-length", call[1].span, "an empty array has nothing to combine");
+  known_axis(call.out, call[2], 1);
+  std::vector<Value> totals;
+  for (size_t i = 0; i < length; ++i) {
+    const Value element = elements_at(call[1].value, reverse ? length - 1 - i : i);
+    totals.push_back(i == 0 ? element : combine(call, totals.back(), element));
+  }
+  return totals;
+}
+
+void warn_of_padding(const Call& call, const Number& tile) {
+  const auto* function = call[0].as<Function>();
+  const auto op = function && function->builtin ? function->builtin->op : std::nullopt;
+  if (op != Min && op != Max && op != Mul) return;
+  const ir::Value* source = tile.run_time();
+  while (ir::is_defined_by(source, OpKind::Compute) &&
+         source->definition->get<ScalarOp>() == Convert)
+    source = source->definition->operands[0];
+  if (!call.out.unfilled_loads.contains(source)) return;
+  const ScalarType type = source->type.element;
+  const Scalar identity = op == Mul   ? Scalar::from_int(type, 1)
+                          : op == Min ? Scalar::highest(type)
+                                      : Scalar::lowest(type);
+  call.out.diagnostics.warning(
+      "unfilled-load", source->definition->span,
+      fmt::format("outside the tensor this load gives 0, which would count in the {}",
+                  op == Mul   ? "product"
+                  : op == Min ? "minimum"
+                              : "maximum"),
+      {{{},
+        fmt::format("write `load(w, fill = {})`, or `fill = 0` if that is meant",
+                    to_string(identity))}});
+}
+
+Value reduce(Call& call) {
+  Emitter& out = call.out;
+  const bool keep_axes = known_flag(out, call[3], "`keepdims`");
+  if (const auto length = array_length(call[1].value)) {
+    const Value total = running_totals(call, *length, false).back();
+    return keep_axes ? as_arrays(out, {total}) : total;
+  }
+  const Numbers tiles = combined_tiles(call);
+  warn_of_padding(call, tiles[0]);
+  Shape kept = tiles[0].shape();
+  ir::Axes axes(kept.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  if (call[2].is_given()) axes = {known_axis(out, call[2], kept.size())};
+  Shape dropped = kept;
+  for (size_t i = axes.size(); i-- > 0;) {
+    kept[axes[i]] = 1;
+    dropped.erase(dropped.begin() + axes[i]);
+  }
+  ir::Region region = combiner(call);
+  std::vector<ir::Type> types;
+  for (const Number& tile : tiles) types.push_back({tile.type(), dropped.empty() ? dropped : kept});
+  ir::Op& op =
+      out.add(OpKind::Reduce, tiles, types,
+              ir::Reduction{axes, commutes(region) || known_flag(out, call[4], call.what)});
+  op.regions.push_back(std::move(region));
+  return transform(with_results(call[1].value, op), [&](const Number& total, Role) {
+    return keep_axes ? broadcast(out, total, kept) : reshape(out, total, dropped);
+  });
+}
+
+Value scan(Call& call) {
+  Emitter& out = call.out;
+  const bool reverse = known_flag(out, call[3], "`reverse`");
+  if (const auto length = array_length(call[1].value)) {
+    std::vector<Value> totals = running_totals(call, *length, reverse);
+    if (reverse) std::ranges::reverse(totals);
+    return as_arrays(out, totals);
+  }
+  Numbers tiles = combined_tiles(call);
+  const int axis = known_axis(out, call[2], tiles[0].shape().size());
+  const auto oriented = [&](const Number& tile, Role) {
+    return reverse ? out.value(OpKind::Flip, {tile}, tile.run_time()->type, axis) : tile;
+  };
+  std::vector<ir::Type> types;
+  for (Number& tile : tiles) {
+    tile = oriented(tile, Role::Data);
+    types.push_back(tile.run_time()->type);
+  }
+  ir::Region region = combiner(call);
+  ir::Op& op = out.add(OpKind::Scan, tiles, types, axis);
+  op.regions.push_back(std::move(region));
+  return transform(with_results(call[1].value, op), oriented);
+}
+
+// Where each element of a tile or an array lies along the axis; with none, in row-major order.
+Value positions(Call& call) {
+  Emitter& out = call.out;
+  if (const auto* array = call[0].as<Array>()) {
+    Array result;
+    for (int64_t i = 0; i < std::ssize(array->elements); ++i)
+      result.elements.emplace_back(Scalar::from_int(ScalarType::I32, i));
+    return result;
+  }
+  const Shape shape = expect_tile(out, call[0], "a reduction").shape();
+  if (call[1].is_given()) return iota(out, shape, known_axis(out, call[1], shape.size()));
+  Number flat = iota(out, shape, 0);
+  for (int axis = 1; axis < std::ssize(shape); ++axis) {
+    flat =
+        compute(out, Add,
+                {compute(out, Mul, {flat, Number::integer(shape[axis])}), iota(out, shape, axis)});
+  }
+  return flat;
+}
+
+Number index_tile(const Call& call, const Shape& shape) {
+  try {
+    return broadcast(call.out, *call[1].as<Number>(), shape);
+  } catch (CompileError& failure) {
+    mark_operands(call.out, failure, {call[0], call[1]});
+    throw;
+  }
+}
+
+Value gather_tile(Call& call) {
+  const Number tile = expect_tile(call.out, call[0], call.what);
+  const Shape given = expect_integer_tile(call.out, call[1], call.what).shape();
+  Shape shape = tile.shape();
+  const int axis = known_axis(call.out, call[2], shape.size());
+  const size_t from_end = shape.size() - axis;
+  shape[axis] = from_end <= given.size() ? given[given.size() - from_end] : 1;
+  return gather(call.out, tile, index_tile(call, shape), axis,
+                expect_fill(call.out, call[3], tile.type()));
+}
+
+Value scatter_tile(Call& call) {
+  Emitter& out = call.out;
+  const Number tile = expect_tile(out, call[0], call.what);
+  expect_integer_tile(out, call[1], call.what);
+  const Number ranks = saturate(out, index_tile(call, tile.shape()), ScalarType::I32);
+  return out.value(OpKind::Scatter, {tile, ranks, expect_fill(out, call[3], tile.type())},
+                   tile.run_time()->type, known_axis(out, call[2], tile.shape().size()));
+}
+
+constexpr auto kBuiltins = std::to_array<Builtin>({
+    {"map", "f_and_tiles...", map},
+    {"reduce", "f, t, axis?, keepdims?, _commutes?", reduce},
+    {"scan", "f, t, axis?, reverse?", scan},
+    {"gather", "t, indices, axis?, fill?", gather_tile},
+    {"scatter", "t, ranks, axis?, fill?", scatter_tile},
+    {"_positions", "t, axis?", positions},
+});
+
+}  // namespace
+
+Number reduce_with(Emitter& out, ScalarOp op, const Number& tile, int axis) {
+  ir::Region region;
+  {
+    const ElementBody body(out, region, Emitter::Body::Combiner);
+    region.yields = {
+        compute(out, op, {add_argument(out, tile.type()), add_argument(out, tile.type())})
+            .run_time()};
+  }
+  ir::Type type = tile.run_time()->type;
+  type.shape[axis] = 1;
+  ir::Op& reduction =
+      out.add(OpKind::Reduce, {tile}, {type}, ir::Reduction{{axis}, commutes(region)});
+  reduction.regions.push_back(std::move(region));
+  return reduction.result();
+}
+
+Builtins collective_builtins() { return kBuiltins; }
+
+}  // namespace tile::check

@@ -1,0 +1,307 @@
+// Making tiles, asking about values, and rearranging elements or bits.
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "compiler/check/builtins/builtin.h"
+#include "compiler/check/limits.h"
+#include "compiler/check/values/arithmetic.h"
+#include "compiler/check/values/conversions.h"
+#include "compiler/check/values/expect.h"
+#include "compiler/check/values/tiles.h"
+#include "compiler/check/values/views.h"
+
+namespace tile::check {
+namespace {
+
+using enum ScalarOp;
+using ir::OpKind;
+
+const View* as_tensor(const Operand& operand) {
+  const auto* view = operand.as<View>();
+  return view && !view->is_window() ? view : nullptr;
+}
+
+Value shape_of(Call& call) {
+  if (const auto* view = call[0].as<View>()) return Array{view->shape()};
+  if (const auto* layout = call[0].as<Layout>()) return Array{literals_of(layout->shape())};
+  if (const auto* array = call[0].as<Array>())
+    return Array{{Number::integer(std::ssize(array->elements))}};
+  return Array{literals_of(expect<Number>(call.out, call[0], call.what,
+                                          "a tile, a tensor, a window, an array or a layout")
+                               .shape())};
+}
+
+Value dtype(Call& call) {
+  if (const auto type = element_type(call[0].value)) return *type;
+  throw wrong_kind(call.out, call[0], call.what,
+                   "a scalar, a tile, a tensor, a window or an array");
+}
+
+// These let the library check its arguments.
+Value is_absent(Call& call) { return Number::boolean(!call[0].is_given()); }
+Value type_argument(Call& call) {
+  return expect<ScalarType>(call.out, call[0], "the first argument", "a type such as `f32`");
+}
+Value known_argument(Call& call) {
+  const std::string& what = *call[1].as<std::string>();
+  const Number number = expect_scalar(call.out, call[0], what);
+  if (!number.is_known()) throw not_compile_time(call.out, number, call[0].span, what);
+  return number;
+}
+
+Value selected(const Call& call, const Operand& yes, const Operand& no) {
+  const auto* tuple = yes.as<Tuple>();
+  if (tuple && no.as<Tuple>() && no.as<Tuple>()->members.size() == tuple->members.size()) {
+    std::vector<Value> members;
+    for (size_t i = 0; i < tuple->members.size(); ++i)
+      members.push_back(
+          selected(call, {tuple->members[i], yes.span}, {no.as<Tuple>()->members[i], no.span}));
+    return make_tuple(std::move(members), call.out.span);
+  }
+  const auto* condition = call[0].as<Number>();
+  const bool has_numbers = yes.as<Number>() || yes.as<Array>() || no.as<Number>() || no.as<Array>();
+  if (!has_numbers && condition && (condition->is_true() || condition->is_false()))
+    return (condition->is_true() ? yes : no).value;
+  return apply(call.out, Select, {call[0], yes, no}, call.what);
+}
+
+Value where(Call& call) { return selected(call, call[1], call[2]); }
+
+Value indices(Call& call) {
+  const Shape shape = known_shape(call.out, call[0]);
+  return iota(call.out, shape, known_axis(call.out, call[1], shape.size()));
+}
+
+Value broadcast_to(Call& call) {
+  return broadcast(call.out, expect<Number>(call.out, call[0], call.what, "a scalar or a tile"),
+                   known_shape(call.out, call[1]));
+}
+
+// The shape argument, with a -1 replaced by whatever keeps the number of elements.
+Operand completed_shape(const Call& call, const Numbers& old) {
+  Numbers sizes = expect_integers(call.out, call[1], "a shape");
+  const auto unknown = std::ranges::find(sizes, std::optional<int64_t>(-1), &Number::known_integer);
+  if (unknown == sizes.end()) return call[1];
+  const auto product = [&](const Numbers& factors) {
+    return std::accumulate(
+        factors.begin(), factors.end(), Number::integer(1),
+        [&](const Number& a, const Number& b) { return compute(call.out, Mul, {a, b}); });
+  };
+  *unknown = Number::integer(1);
+  *unknown = compute(call.out, Div, {product(old), product(sizes)});
+  return {Array{sizes}, call[1].span};
+}
+
+Shape same_count_shape(const Call& call, const Shape& old) {
+  Shape shape = known_shape(call.out, completed_shape(call, literals_of(old)));
+  if (element_count(shape) == element_count(old)) return shape;
+  throw error("cannot-reshape", call.out.span, "the shape {} has {}, but {} has {}",
+              shape_text(old), count_of(element_count(old), "element"), shape_text(shape),
+              element_count(shape));
+}
+
+Value reshape_any(Call& call) {
+  Emitter& out = call.out;
+  if (const View* tensor = as_tensor(call[0])) {
+    Numbers extents = completed_shape(call, tensor->shape()).as<Array>()->elements;
+    for (Number& extent : extents) extent = saturate(out, extent, out.kernel.index_type);
+    return reshape(out, *tensor, extents);
+  }
+  if (const auto* layout = call[0].as<Layout>()) {
+    const Shape shape = same_count_shape(call, layout->shape());
+    if (auto result = reshape(*layout, shape)) return *result;
+    throw error("cannot-reshape", out.span, "the shape {} would cut a factor of {} unevenly",
+                shape_text(shape), to_string(*layout));
+  }
+  if (!is_tile(call[0].value))
+    throw wrong_kind(out, call[0], call.what, "a tile, a tensor or a layout");
+  return reshape(out, *call[0].as<Number>(), same_count_shape(call, call[0].as<Number>()->shape()));
+}
+
+size_t permuted_rank(const Call& call) {
+  if (const View* tensor = as_tensor(call[0])) return tensor->axes.size();
+  if (!is_tile(call[0].value)) throw wrong_kind(call.out, call[0], call.what, "a tile or a tensor");
+  return call[0].as<Number>()->shape().size();
+}
+
+Value permuted(const Call& call, const ir::Axes& order) {
+  if (const View* tensor = as_tensor(call[0])) {
+    View view = *tensor;
+    for (size_t axis = 0; axis < order.size(); ++axis) view.axes[axis] = tensor->axes[order[axis]];
+    return view;
+  }
+  const Number& tile = *call[0].as<Number>();
+  Shape shape;
+  for (const int axis : order) shape.push_back(tile.shape()[axis]);
+  return call.out.value(OpKind::Permute, {tile}, {tile.type(), shape}, order);
+}
+
+Value permute_axes(Call& call) {
+  const size_t rank = permuted_rank(call);
+  ir::Axes order;
+  for (const Number& axis : expect_integers(call.out, call[1], call.what))
+    order.push_back(known_axis(call.out, {axis, call[1].span}, rank));
+  if (order.size() != rank || std::set(order.begin(), order.end()).size() != rank) {
+    throw error("not-a-permutation", call[1].span, "this must name each of the {} once",
+                count_of(rank, "axis", "axes"));
+  }
+  return permuted(call, order);
+}
+
+Value transpose(Call& call) {
+  ir::Axes order(permuted_rank(call));
+  std::iota(order.rbegin(), order.rend(), 0);
+  return permuted(call, order);
+}
+
+Value flip(Call& call) {
+  if (const auto* array = call[0].as<Array>()) {
+    known_axis(call.out, call[1], 1);
+    return Array{{array->elements.rbegin(), array->elements.rend()}};
+  }
+  const Number tile = expect_tile(call.out, call[0], call.what);
+  return call.out.value(OpKind::Flip, {tile}, tile.run_time()->type,
+                        known_axis(call.out, call[1], tile.shape().size()));
+}
+
+// The tile moved up along the axis, in a tile of another length there.
+Number shifted(Emitter& out, const Number& tile, int axis, int64_t by, int64_t length) {
+  Shape shape = tile.shape();
+  Shape origin(shape.size(), 0);
+  shape[axis] = length;
+  origin[axis] = -by;
+  return slice(out, tile, literals_of(origin), shape);
+}
+
+Value shift(Call& call) {
+  const int64_t by = known_integer(call.out, call[2], call.what);
+  if (const auto* array = call[0].as<Array>()) {
+    Numbers elements(array->elements.size(), Scalar{*element_type(*array), 0});
+    for (int64_t i = std::max<int64_t>(by, 0); i < std::ssize(elements) + std::min<int64_t>(by, 0);
+         ++i)
+      elements[i] = array->elements[i - by];
+    return Array{std::move(elements)};
+  }
+  const Number tile = expect_tile(call.out, call[0], call.what);
+  const int axis = known_axis(call.out, call[1], tile.shape().size());
+  return shifted(call.out, tile, axis, by, tile.shape()[axis]);
+}
+
+Value concat(Call& call) {
+  Emitter& out = call.out;
+  Numbers tiles;
+  for (const Value& member : expect<Tuple>(out, call[0], call.what, "a tuple of tiles").members)
+    tiles.push_back(expect_tile(out, {member, call[0].span}, call.what));
+  Shape shape = tiles[0].shape();
+  const int axis = known_axis(out, call[1], shape.size());
+  int64_t length = 0;
+  for (const Number& tile : tiles) {
+    if (tile.shape().size() == shape.size()) length += shape[axis] = tile.shape()[axis];
+    if (tile.shape() == shape) continue;
+    throw error("shape-mismatch", call[0].span,
+                "the shapes {} and {} may differ only along axis {}", shape_text(tiles[0].shape()),
+                shape_text(tile.shape()), axis);
+  }
+  tiles = unify(out, tiles);
+  Number result = shifted(out, tiles[0], axis, 0, length);
+  const Number position = iota(out, result.shape(), axis);
+  int64_t start = 0;
+  for (size_t i = 1; i < tiles.size(); ++i) {
+    start += tiles[i - 1].shape()[axis];
+    const Number is_earlier = compute(out, Lt, {position, Number::integer(start)});
+    result =
+        compute(out, Select, {is_earlier, result, shifted(out, tiles[i], axis, start, length)});
+  }
+  return result;
+}
+
+Number same_width_bitcast(Emitter& out, const Number& number, ScalarType type) {
+  if (number.type() == type) return number;
+  if (number.constant()) return evaluate(Bitcast, type, {number.constant(), 1});
+  const Number result = out.value(OpKind::Compute, {number}, {type, number.shape()}, Bitcast);
+  result.run_time()->layout = number.layout();
+  return result;
+}
+
+// The low bits of a wide element are the first narrow one, as in memory.
+Number rescaling_bitcast(Emitter& out, const Number& tile, ScalarType type) {
+  const int before = byte_size(tile.type());
+  const int after = byte_size(type);
+  const int ratio = std::max(before, after) / std::min(before, after);
+  Shape shape = tile.shape();
+  if (shape.back() * before % after != 0)
+    throw error("cannot-bitcast", out.span, "the last size, {}, must be a multiple of {}",
+                shape.back(), ratio);
+  shape.back() = shape.back() * before / after;
+  Shape parts = after > before ? shape : tile.shape();
+  parts.push_back(ratio);
+  const int last = static_cast<int>(shape.size());
+  const Number offsets =
+      compute(out, Mul, {iota(out, parts, last), Number::integer(8 * std::min(before, after))});
+  Number bits = same_width_bitcast(out, tile, unsigned_type(before));
+  if (after > before) {
+    bits = reduce_with(
+        out, Or,
+        compute(out, Shl, {cast(out, reshape(out, bits, parts), unsigned_type(after)), offsets}),
+        last);
+  } else {
+    parts.back() = 1;
+    bits = cast(out, compute(out, Shr, {reshape(out, bits, parts), offsets}), unsigned_type(after));
+  }
+  return same_width_bitcast(out, reshape(out, bits, shape), type);
+}
+
+Number bitcast_number(Emitter& out, Number number, ScalarType type) {
+  if (const Literal* literal = number.literal()) {
+    const int bytes = byte_size(type);
+    const ScalarType own =
+        literal->is_float ? (bytes == 8 ? ScalarType::F64 : ScalarType::F32) : unsigned_type(bytes);
+    Literal bits = *literal;
+    bits.is_mask = true;
+    number = coerce(out, bits, own, out.span);
+  }
+  if (byte_size(number.type()) == byte_size(type)) return same_width_bitcast(out, number, type);
+  if (number.is_tile()) return rescaling_bitcast(out, number, type);
+  throw error("cannot-bitcast", out.span,
+              "`{}` and `{}` have different widths, which only a tile or a tensor can make up for",
+              name_of(number.type()), name_of(type));
+}
+
+Value bitcast_any(Call& call) {
+  const auto type = expect<ScalarType>(call.out, call[0], call.what, "a type");
+  const View* tensor = as_tensor(call[1]);
+  if (!tensor)
+    return elementwise(call.out, {call[1]}, call.what,
+                       [&](Numbers numbers) { return bitcast_number(call.out, numbers[0], type); });
+  if ((type == ScalarType::Bool) != (tensor->element == ScalarType::Bool) ||
+      (tensor->axes.empty() && byte_size(type) != byte_size(tensor->element))) {
+    throw error("cannot-bitcast", call.out.span, "{} cannot be seen as `{}`",
+                call.out.describe(*tensor), name_of(type));
+  }
+  return bitcast(call.out, *tensor, type);
+}
+
+constexpr auto kBuiltins = std::to_array<Builtin>({
+    {"shape", "x", shape_of},
+    {"dtype", "x", dtype},
+    {"where", "condition, a, b", where},
+    {"indices", "shape, axis", indices},
+    {"broadcast", "t, shape", broadcast_to},
+    {"reshape", "x, shape", reshape_any},
+    {"permute", "x, axes", permute_axes},
+    {"transpose", "x", transpose},
+    {"flip", "t, axis", flip},
+    {"concat", "tiles, axis", concat},
+    {"bitcast", "type, x", bitcast_any},
+    {"_is_absent", "x", is_absent},
+    {"_type", "x", type_argument},
+    {"_known", "x, what", known_argument},
+    {"_shift", "t, axis, by", shift},
+});
+
+}  // namespace
+
+Builtins shape_builtins() { return kBuiltins; }
+
+}  // namespace tile::check

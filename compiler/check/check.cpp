@@ -1,0 +1,75 @@
+#include "compiler/check/check.h"
+
+#include <algorithm>
+
+#include "compiler/check/program/program.h"
+#include "compiler/check/signature.h"
+#include "compiler/check/thread_rules.h"
+#include "compiler/syntax/print_ast.h"
+
+namespace tile {
+namespace {
+
+const ast::Function& find_kernel(const Program& program, const std::string& name) {
+  for (const ast::Function& function : program.main().tree.functions) {
+    if (function.kind != ast::Function::Kind::fn && function.name.text == name) return function;
+  }
+  throw InternalError(fmt::format("there is no kernel `{}`", name));
+}
+
+}  // namespace
+
+std::shared_ptr<Program> load_program(const std::string& path,
+                                      const std::vector<std::string>& include_folders,
+                                      Diagnostics& diagnostics) {
+  try {
+    return load_program_text(path, check::read_source(path, {}), include_folders, diagnostics);
+  } catch (const CompileError& failure) {
+    diagnostics.report(failure.diagnostic);
+    return nullptr;
+  }
+}
+
+std::shared_ptr<Program> load_program_text(const std::string& path, const std::string& text,
+                                           const std::vector<std::string>& include_folders,
+                                           Diagnostics& diagnostics) {
+  return check::load(check::SourceKind::File, path, text, include_folders, diagnostics);
+}
+
+std::string print_ast(const Program& program) { return print_ast(program.main().tree); }
+
+std::vector<std::string> kernel_names(const Program& program) {
+  std::vector<std::string> names;
+  for (const ast::Function& function : program.main().tree.functions) {
+    if (function.kind != ast::Function::Kind::fn) names.emplace_back(function.name.text);
+  }
+  return names;
+}
+
+std::vector<std::string> compile_time_parameters(const Program& program,
+                                                 const std::string& kernel) {
+  std::vector<std::string> names;
+  for (const ast::Generic& generic : find_kernel(program, kernel).generics)
+    names.emplace_back(generic.name.text);
+  return names;
+}
+
+std::optional<ir::Kernel> check_kernel(const Program& program, const std::string& kernel,
+                                       const Bindings& bindings, Diagnostics& diagnostics) {
+  const ast::Function& source = find_kernel(program, kernel);
+  diagnostics.keep(program.shared_from_this());
+  ir::Kernel result{.name = kernel, .span = source.name.span};
+  check::Emitter out(result, diagnostics);
+  check::Frame frame{.module = &program.main(), .function = &source, .in_kernel = true};
+  check::Evaluator evaluator(out, frame);
+  const bool succeeded = evaluator.run_to_limit([&] {
+    if (source.kind == ast::Function::Kind::pipeline)
+      throw check::not_supported_yet(source.name.span, "a pipeline");
+    if (check::declare_signature(evaluator, program, bindings))
+      evaluator.run(source.body.statements);
+  });
+  if (!succeeded || !check::check_thread_rules(out)) return std::nullopt;
+  return result;
+}
+
+}  // namespace tile

@@ -1,0 +1,208 @@
+#include <algorithm>
+
+#include "compiler/check/evaluate/evaluator.h"
+#include "compiler/check/evaluate/types.h"
+#include "compiler/check/limits.h"
+#include "compiler/check/values/arithmetic.h"
+#include "compiler/check/values/conversions.h"
+
+namespace tile::check {
+namespace {
+
+constexpr Builtin kConversion{"", "x", nullptr};
+
+// Points at the declaration, or quotes it if it is the library's.
+void note_definition(CompileError& failure, Definition definition, const std::string& remark) {
+  const ast::Function& function = *definition.function;
+  if (definition.module->is_library) {
+    failure.note(fmt::format("`{}` {}", signature_of(function), remark));
+  } else {
+    failure.note(function.name.span, "this " + remark);
+  }
+}
+
+void check_clauses(const ast::Function& function) {
+  for (const ast::Clause& clause : function.clauses) {
+    if (clause.name.text == "grad") throw not_supported_yet(clause.span, "`grad`");
+    throw error("bad-clause", clause.span, "a `fn` has no `{}` clause", clause.name.text)
+        .note("what is launched is declared with `kernel`");
+  }
+}
+
+}  // namespace
+
+Value Evaluator::call(const ast::Call& node, size_t names_bound) {
+  const auto* name = node.callee->as<ast::Name>();
+  const Operand callee =
+      name ? Operand{look_up(*name, true), at(name->span)} : operand(*node.callee);
+  const auto* function = callee.as<Function>();
+  const bool takes_place = function && function->builtin && function->builtin->takes_place;
+  Arguments arguments;
+  for (const ast::Argument& argument : node.arguments) {
+    const bool is_place =
+        takes_place &&
+        (argument.name.text.empty() ? arguments.empty() : argument.name.text == "place");
+    arguments.push_back({{argument.name.text, at(argument.name.span)},
+                         is_place ? place(*argument.value) : operand(*argument.value)});
+  }
+  return invoke(callee, arguments, names_bound);
+}
+
+Value Evaluator::invoke(const Operand& callee, const Arguments& arguments, size_t names_bound) {
+  if (const auto* type = callee.as<ScalarType>()) return convert(*type, arguments);
+  const auto* function = callee.as<Function>();
+  if (!function) {
+    CompileError failure =
+        error("not-callable", callee.span, "{} cannot be called", out.describe(callee.value));
+    throw callee.as<View>() || callee.as<Array>() ? failure.note("indices go in square brackets")
+                                                  : failure;
+  }
+  if (!function->builtin) return inline_call(*function, resolve(*function, arguments), arguments);
+  const Builtin& builtin = *function->builtin;
+  const auto call_back = [this](const Operand& f, Operands operands) {
+    Arguments unnamed;
+    for (Operand& operand : operands) unnamed.push_back({{}, std::move(operand)});
+    const Nested nested(*this, out.span);
+    return invoke(f, unnamed);
+  };
+  Call call{out,
+            builtin,
+            fmt::format("`{}`", builtin.name),
+            match_arguments(builtin, arguments, out.span, frame_->module->is_library),
+            call_back,
+            frame_->in_kernel,
+            names_bound};
+  return builtin.run(call);
+}
+
+Value Evaluator::convert(ScalarType type, const Arguments& arguments) {
+  Builtin conversion = kConversion;
+  conversion.name = name_of(type);
+  return elementwise(out, match_arguments(conversion, arguments, out.span, false), "a conversion",
+                     [&](Numbers numbers) { return cast(out, numbers[0], type); });
+}
+
+// Tries each overload's parameters, and throws away the ops that takes.
+Definition Evaluator::resolve(const Function& function, const Arguments& arguments) {
+  if (function.overloads.size() == 1) return function.overloads[0];
+  CompileError none =
+      error("no-overload", out.span, "no overload of `{}` takes these arguments", function.name);
+  std::multimap<int, Definition> viable;
+  for (const Definition& candidate : function.overloads) {
+    Frame frame{candidate.module, candidate.function, false, frame_, out.span};
+    ir::Region unused;
+    const Restore current(frame_, &frame);
+    const Restore region(out.region, &unused);
+    const Restore effects(out.effects, out.effects);
+    try {
+      viable.emplace(
+          bind_parameters(function, match_arguments(*candidate.function, arguments, out.span)),
+          candidate);
+    } catch (const CompileError& failure) {
+      note_definition(none, candidate, "does not fit: " + failure.diagnostic.message);
+    }
+  }
+  if (viable.empty()) throw CompileError(none);
+  const auto [first, last] = viable.equal_range(viable.begin()->first);
+  if (std::next(first) == last) return first->second;
+  CompileError tie = error("ambiguous-overload", out.span,
+                           "several overloads of `{}` fit equally well", function.name);
+  std::for_each(first, last,
+                [&](const auto& entry) { note_definition(tie, entry.second, "fits"); });
+  throw tie.note("convert an argument to say which is meant");
+}
+
+// Declares the current frame's parameters, and gives the cost of converting the arguments.
+int Evaluator::bind_parameters(const Function& function, const Operands& operands) {
+  const ast::Function& callee = *frame_->function;
+  for (const Function::Capture& capture : function.captures)
+    scope().declare(capture.name, Scope::Kind::Capture, capture.value);
+  Inference inference(*this, callee);
+  TypeMatcher matcher(*this);
+  for (size_t i = 0; i < callee.parameters.size(); ++i) {
+    const auto& type = callee.parameters[i].type;
+    if (!type || !operands[i].is_given()) continue;
+    if (!is_same_kind(*type, operands[i].value)) matcher.conform(*type, operands[i]);
+    inference.learn(*type, operands[i].value);
+  }
+  const auto declare_inferred = [&](Span name, const ast::Expr* default_value) {
+    const Value* inferred = inference.find(name.text());
+    if (!inferred && !default_value) {
+      throw error("cannot-infer", frame_->call, "the arguments do not tell what `{}` is",
+                  name.text())
+          .note(fmt::format("give it by name: `{}(..., {} = ...)`", callee.name.text, name.text()));
+    }
+    scope().declare(name, Scope::Kind::Parameter,
+                    inferred ? *inferred : operand(*default_value).value);
+  };
+  for (size_t i = 0; i < callee.generics.size(); ++i) {
+    const ast::Generic& generic = callee.generics[i];
+    const Operand& given = operands[callee.parameters.size() + i];
+    if (given.is_given()) {
+      scope().declare(generic.name.span, Scope::Kind::Parameter, given.value);
+    } else {
+      declare_inferred(generic.name.span, generic.default_value.get());
+    }
+  }
+  for (const Span size : inference.sizes()) declare_inferred(size, nullptr);
+  for (size_t i = 0; i < callee.parameters.size(); ++i) {
+    const ast::Parameter& parameter = callee.parameters[i];
+    const Operand given = operands[i].is_given() || !parameter.default_value
+                              ? operands[i]
+                              : operand(*parameter.default_value);
+    bind(parameter.pattern, Scope::Kind::Parameter,
+         {matcher.conform(parameter, given), given.span});
+  }
+  return matcher.cost();
+}
+
+Value Evaluator::inline_call(const Function& function, Definition definition,
+                             const Arguments& arguments) {
+  const ast::Function& callee = *definition.function;
+  check_call_depth(callee);
+  check_clauses(callee);
+  const bool enters_library = definition.module->is_library && !frame_->module->is_library;
+  Frame frame{definition.module, &callee, function.in_kernel, frame_, out.span};
+  const Restore current(frame_, &frame);
+  try {
+    bind_parameters(function, match_arguments(callee, arguments, out.span));
+  } catch (CompileError& failure) {
+    note_definition(failure, definition, "is the function");
+    throw;
+  }
+  try {
+    run(callee.body.statements);
+    return result_of_call();
+  } catch (CompileError& failure) {
+    if (enters_library)
+      failure.note(fmt::format("this is found inside the library's `{}`", signature_of(callee)));
+    throw;
+  }
+}
+
+Value Evaluator::result_of_call() {
+  if (frame_->failed) throw AlreadyReported{};
+  const Flow& flow = scope().state.flow;
+  const bool gives_value =
+      frame_->function->result || (flow.result && !flow.result->value.is<Nothing>());
+  if (!gives_value) return {};
+  if (flow.skipping.is_true() && flow.result) return flow.result->value;
+  const Span body = frame_->function->body.span;
+  CompileError failure = error("missing-return", at({body.file, body.end - 1, body.end}),
+                               "the function can reach its end without returning a value");
+  throw flow.result ? failure.note(flow.result->span, "it returns one here")
+                    : failure.note("a result is given with `return x;`");
+}
+
+void Evaluator::check_call_depth(const ast::Function& function) const {
+  int depth = 0;
+  for (const Frame* frame = frame_; frame; frame = frame->caller) ++depth;
+  if (depth <= kMaxCallDepth) return;
+  throw LimitReached{error("recursion-too-deep", out.span,
+                           "calls of `{}` are nested more than {} deep", function.name.text,
+                           kMaxCallDepth)
+                         .note("every call is inlined, so a recursion must end on a compile-time "
+                               "value; at run time, use a loop")};
+}
+
+}  // namespace tile::check

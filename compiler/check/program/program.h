@@ -1,0 +1,35 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <string>
+
+#include "compiler/check/program/module.h"
+#include "compiler/diagnostics/diagnostic.h"
+
+namespace tile {
+
+class Program : public std::enable_shared_from_this<Program> {
+ public:
+  check::Module& main() { return modules.front(); }
+  const check::Module& main() const { return modules.front(); }
+
+  std::deque<check::Module> modules;
+  // These grow when a kernel is checked with a `-D`, whose text is a source too.
+  mutable std::deque<SourceFile> sources;
+  mutable std::vector<ast::ExprPtr> defines;
+};
+
+namespace check {
+
+enum class SourceKind { File, Entry };
+
+std::shared_ptr<Program> load(SourceKind kind, const std::string& path, std::string_view text,
+                              const std::vector<std::string>& include_folders,
+                              Diagnostics& diagnostics);
+
+// The text of a source file. Throws a CompileError at `import` if it cannot be read.
+std::string read_source(const std::string& path, Span import);
+
+}  // namespace check
+}  // namespace tile

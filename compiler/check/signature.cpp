@@ -1,0 +1,295 @@
+#include "compiler/check/signature.h"
+
+#include <algorithm>
+
+#include "compiler/arch/arch.h"
+#include "compiler/check/evaluate/types.h"
+#include "compiler/check/limits.h"
+#include "compiler/check/program/program.h"
+#include "compiler/check/values/arithmetic.h"
+#include "compiler/check/values/conversions.h"
+#include "compiler/check/values/expect.h"
+#include "compiler/syntax/parse.h"
+
+namespace tile::check {
+namespace {
+
+using ir::OpKind;
+
+bool is_tensor(const ast::Parameter& parameter) {
+  return parameter.type && parameter.type->container.text == "tensor";
+}
+
+bool is_name(const ast::ExprPtr& expr, std::string_view name) {
+  return expr && expr->as<ast::Name>() && expr->as<ast::Name>()->text == name;
+}
+
+class Signature {
+ public:
+  Signature(Evaluator& evaluator, const Program& program, const Bindings& bindings)
+      : evaluator_(evaluator),
+        out_(evaluator.out),
+        kernel_(evaluator.out.kernel),
+        source_(*evaluator.frame().function),
+        program_(program),
+        bindings_(bindings) {}
+
+  bool declare() {
+    const Restore body(out_.body, Emitter::Body::Signature);
+    if (!evaluator_.attempt([&] { find_clauses(); })) return false;
+    for (const ast::Generic& generic : source_.generics)
+      declare(generic.name.span, [&] { return generic_value(generic); });
+    evaluator_.attempt([&] { choose_index_type(); });
+    const Inference names(evaluator_, source_);
+    for (const Span size : names.sizes()) declare(size, [&] { return size_value(size); });
+    // Scalars come first, so that a tensor's shape can use them.
+    kernel_.parameters.resize(source_.parameters.size());
+    for (const bool tensors : {false, true}) {
+      for (int i = 0; i < std::ssize(source_.parameters); ++i) {
+        if (is_tensor(source_.parameters[i]) == tensors)
+          declare(source_.parameters[i].pattern.span, [&] { return parameter_value(i); });
+      }
+    }
+    return evaluator_.attempt([&] { declare_grid(); }) && !evaluator_.frame().failed;
+  }
+
+ private:
+  void declare(Span name, const std::function<Value()>& compute_value) {
+    Value value = Poison{};
+    out_.span = name;
+    evaluator_.attempt([&] { value = compute_value(); });
+    evaluator_.scope().declare(name, Scope::Kind::Parameter, value);
+  }
+
+  void find_clauses() {
+    if (source_.result)
+      throw error("kernel-returns-value", source_.result->span, "a kernel gives no value")
+          .note("write results to a parameter such as `y: out tensor<f32>[N]`");
+    const std::vector<std::string_view> known{"blocks", "threads", "index"};
+    for (const ast::Clause& clause : source_.clauses) {
+      const std::string_view name = clause.name.text;
+      if (name == "hint" || name == "grad")
+        throw not_supported_yet(clause.span, fmt::format("`{}`", name));
+      if (std::ranges::count(known, name) == 0) {
+        CompileError failure = error("bad-clause", clause.name.span, "unknown clause `{}`", name);
+        throw suggest(failure, name, known)
+            ? failure
+            : failure.note("a kernel's clauses are `blocks(...)`, `threads(...)` and `index(...)`");
+      }
+      if (!clauses_.emplace(name, &clause).second)
+        throw error("bad-clause", clause.name.span, "the clause `{}` is given twice", name);
+      for (const ast::Argument& argument : clause.arguments) {
+        if (argument.name.span)
+          throw error("bad-clause", argument.name.span, "the arguments of `{}` have no names",
+                      name);
+      }
+    }
+    kernel_.has_blocks = clauses_.contains("blocks");
+    if (!kernel_.has_blocks && !clauses_.contains("threads")) {
+      throw error("missing-launch-clause", source_.name.span,
+                  "this kernel does not say how it is launched")
+          .note(
+              "before its body, write `threads(N)` for one thread at each of N points, or "
+              "`blocks(M)` for M blocks that work on tiles");
+    }
+  }
+
+  Operands arguments_of(std::string_view name, size_t most) {
+    const ast::Clause& clause = *clauses_.at(name);
+    if (clause.arguments.empty() || clause.arguments.size() > most) {
+      throw error("bad-clause", clause.span, "{}`{}` takes {}, not {}",
+                  name == "threads" && kernel_.has_blocks ? "with `blocks`, " : "", name,
+                  most == 1 ? "one argument" : fmt::format("1 to {} extents", most),
+                  clause.arguments.size());
+    }
+    Operands operands;
+    for (const ast::Argument& argument : clause.arguments)
+      operands.push_back(evaluator_.operand(*argument.value));
+    return operands;
+  }
+
+  Value generic_value(const ast::Generic& generic) {
+    const std::string name(generic.name.text);
+    if (const auto define = bindings_.defines.find(name); define != bindings_.defines.end())
+      return defined_value(name, define->second);
+    if (const auto value = type_from_arguments(name)) return *value;
+    if (const auto value = extent_from_arguments(name)) return *value;
+    if (generic.default_value)
+      return evaluator_.compile_time(*generic.default_value, "a compile-time parameter").value;
+    throw error("unbound-parameter", generic.name.span,
+                "the compile-time parameter `{}` has no value", name)
+        .note(fmt::format("give it with `-D {0}=VALUE`, or a default with `<{0} = VALUE>`", name));
+  }
+
+  Value defined_value(const std::string& name, const std::string& text) {
+    const SourceFile& source = program_.sources.emplace_back("-D " + name, text);
+    std::optional<ast::File> tree = parse_entry(source, out_.diagnostics);
+    if (!tree) throw AlreadyReported{};
+    if (!tree->result || !tree->statements.empty() || !tree->functions.empty() ||
+        !tree->constants.empty() || !tree->imports.empty()) {
+      throw error("bad-define", {&source, 0, static_cast<uint32_t>(source.text.size())},
+                  "the value of `{}` must be one expression", name);
+    }
+    return evaluator_
+        .compile_time(*program_.defines.emplace_back(std::move(tree->result)),
+                      "a compile-time parameter")
+        .value;
+  }
+
+  const ArgumentType* argument_for(const ast::Parameter& parameter) const {
+    const auto found = bindings_.arguments.find(std::string(parameter.pattern.name()));
+    return found == bindings_.arguments.end() || !parameter.type ? nullptr : &found->second;
+  }
+
+  std::optional<Value> type_from_arguments(std::string_view name) const {
+    // Typed-in values have no type of their own, and a float among them keeps its fraction.
+    const auto rank = [](const ArgumentType* argument) {
+      return !argument->flexible ? 2 : is_float(argument->element) ? 1 : 0;
+    };
+    const ArgumentType* best = nullptr;
+    for (const ast::Parameter& parameter : source_.parameters) {
+      const ArgumentType* argument = argument_for(parameter);
+      if (argument && is_name(parameter.type->element, name) &&
+          (!best || rank(argument) > rank(best)))
+        best = argument;
+    }
+    return best ? std::optional<Value>(best->element) : std::nullopt;
+  }
+
+  std::optional<Value> extent_from_arguments(std::string_view name) const {
+    for (const ast::Parameter& parameter : source_.parameters) {
+      const ArgumentType* argument = argument_for(parameter);
+      if (!argument || !parameter.type->shape) continue;
+      const auto& extents = *parameter.type->shape;
+      const auto found = std::ranges::find_if(
+          extents, [&](const ast::ExprPtr& extent) { return is_name(extent, name); });
+      if (found == extents.end()) continue;
+      if (extents.size() == argument->shape.size())
+        return Number::integer(argument->shape[found - extents.begin()]);
+      throw error("argument-rank", parameter.span, "parameter `{}` wants {}, but got {}{}",
+                  parameter.pattern.name(), parameter.type->span.text(), name_of(argument->element),
+                  shape_text(argument->shape));
+    }
+    return std::nullopt;
+  }
+
+  void choose_index_type() {
+    if (!clauses_.contains("index")) return;
+    const Operand given = arguments_of("index", 1)[0];
+    const auto* type = given.as<ScalarType>();
+    if (!type || (*type != ScalarType::I32 && *type != ScalarType::I64))
+      throw error("bad-clause", given.span, "the index type is `i32` or `i64`");
+    kernel_.index_type = *type;
+  }
+
+  Value size_value(Span name) {
+    kernel_.sizes.emplace_back(name.text());
+    return out_.value(OpKind::Size, {}, {kernel_.index_type},
+                      static_cast<int>(kernel_.sizes.size()) - 1);
+  }
+
+  static void check_parameter(const ast::Parameter& parameter) {
+    const auto refuse = [&](Span span, std::string_view problem) {
+      return error("bad-kernel-parameter", span, "{}", problem);
+    };
+    if (!parameter.type)
+      throw refuse(parameter.span, "a kernel's parameter needs a type")
+          .note("for example `n: i32`, or `x: tensor<f32>[N]`");
+    const ast::Type& type = *parameter.type;
+    if (type.kind == ast::Type::Kind::container) check_container(type);
+    if (type.kind != ast::Type::Kind::named && !is_tensor(parameter))
+      throw refuse(type.span, "a kernel's parameter is a scalar or a tensor")
+          .note("for example `x: tensor<f32>[N]`");
+    if (is_tensor(parameter) && !type.shape)
+      throw refuse(type.span, "a kernel's tensor needs a shape")
+          .note("name its sizes, as in `tensor<f32>[M, N]`");
+    if (is_tensor(parameter) && type.shape->size() > kMaxTensorRank)
+      throw error("bad-rank", type.span, "a tensor may have at most {} axes", kMaxTensorRank);
+    if (parameter.default_value)
+      throw refuse(parameter.default_value->span,
+                   "only a compile-time parameter can have a default")
+          .note("those go in angle brackets: `kernel name<B = 128>(...)`");
+    if (!is_tensor(parameter) && permission_of(parameter) != Permission::Read) {
+      throw error("misplaced-permission", parameter.span,
+                  "a scalar parameter cannot be `out` or `mut`")
+          .note(
+              "one result is a tensor with no axes: `total: out tensor<f32>[]`, written as "
+              "`total[] = x;`");
+    }
+  }
+
+  Value parameter_value(int index) {
+    const ast::Parameter& source = source_.parameters[index];
+    check_parameter(source);
+    Parameter& parameter = kernel_.parameters[index];
+    parameter = {std::string(source.pattern.name()),
+                 TypeMatcher(evaluator_).element_of(*source.type), is_tensor(source),
+                 permission_of(source)};
+    if (!parameter.is_tensor) return out_.value(OpKind::Argument, {}, {parameter.type}, index);
+    View view{static_cast<int>(kernel_.buffers.size()), parameter.type, parameter.permission,
+              source.pattern.span};
+    kernel_.buffers.push_back({parameter.name, parameter.type, index, {}, source.span});
+    for (const ast::ExprPtr& expr : *source.type->shape) {
+      const Number extent = extent_of(evaluator_.operand(*expr));
+      const auto size = std::ranges::find(kernel_.sizes, expr->span.text());
+      parameter.shape.push_back(
+          {extent.is_known() ? to_string(extent) : std::string(expr->span.text()),
+           size == kernel_.sizes.end() ? -1 : static_cast<int>(size - kernel_.sizes.begin())});
+      const ir::Axes which{view.buffer, static_cast<int>(view.axes.size())};
+      view.axes.push_back(
+          {out_.index(0), extent, out_.value(OpKind::Stride, {}, {ScalarType::I64}, which)});
+    }
+    out_.add(OpKind::Extents, view.shape(), {}, view.buffer);
+    return view;
+  }
+
+  Number extent_of(const Operand& operand) {
+    const Restore span(out_.span, operand.span);
+    const Number given = expect_integer(out_, operand, "an extent");
+    if (given.known_integer() && *given.known_integer() < 0)
+      throw error("bad-extent", operand.span, "an extent cannot be negative, but this is {}",
+                  to_string(given));
+    const Number extent = saturate(out_, given, kernel_.index_type);
+    if (given.literal() || !widens(given.type(), kernel_.index_type)) {
+      const Number fits =
+          given.is_known() ? Number::boolean(given.known_integer() == extent.known_integer())
+                           : compute(out_, ScalarOp::Eq, {given, cast(out_, extent, given.type())});
+      out_.require(fits, "bad-extent",
+                   "this extent does not fit an i32; add the clause `index(i64)` to the kernel");
+    }
+    return extent;
+  }
+
+  void declare_grid() {
+    const std::string_view name = kernel_.has_blocks ? "blocks" : "threads";
+    if (kernel_.has_blocks && clauses_.contains("threads")) {
+      const Operand given = arguments_of("threads", 1)[0];
+      const int64_t count = known_integer(out_, given, "a block's thread count");
+      if (count < 1 || count > kMaxThreads)
+        throw error("bad-thread-count", given.span, "a block has 1 to {} threads, not {}",
+                    kMaxThreads, count);
+      out_.stated_threads = static_cast<int>(count);
+    }
+    Numbers extents;
+    for (const Operand& operand : arguments_of(name, kMaxGridRank))
+      extents.push_back(extent_of(operand));
+    out_.span = clauses_.at(name)->span;
+    out_.add(OpKind::Grid, extents, {});
+  }
+
+  Evaluator& evaluator_;
+  Emitter& out_;
+  ir::Kernel& kernel_;
+  const ast::Function& source_;
+  const Program& program_;
+  const Bindings& bindings_;
+  std::map<std::string_view, const ast::Clause*> clauses_;
+};
+
+}  // namespace
+
+bool declare_signature(Evaluator& evaluator, const Program& program, const Bindings& bindings) {
+  return Signature(evaluator, program, bindings).declare();
+}
+
+}  // namespace tile::check

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "compiler/check/check.h"
+#include "compiler/check/evaluate/evaluator.h"
+
+namespace tile::check {
+
+// Declares a kernel's compile-time parameters, sizes and parameters in the evaluator's frame, and
+// writes its Extents and Grid. False if it has reported an error.
+bool declare_signature(Evaluator& evaluator, const Program& program, const Bindings& bindings);
+
+}  // namespace tile::check

@@ -1,0 +1,220 @@
+#include "compiler/check/thread_rules.h"
+
+#include <algorithm>
+
+#include "compiler/check/limits.h"
+#include "compiler/check/why_varying.h"
+#include "compiler/ir/query.h"
+#include "compiler/ir/uniformity.h"
+
+namespace tile::check {
+namespace {
+
+using ir::Level;
+using ir::OpKind;
+
+bool is_lane_operation(const ir::Op& op) {
+  return op.kind == OpKind::Shuffle || op.kind == OpKind::Ballot || op.kind == OpKind::MatchAny;
+}
+
+bool is_tile_operation(const ir::Op& op) {
+  return op.kind != OpKind::Extract && op.kind != OpKind::If && !ir::is_loop(op) &&
+         ir::involves_tiles(op);
+}
+
+// Whether the two are written alike. Past a small depth they count as different.
+bool same_expression(const ir::Value* a, const ir::Value* b, int depth = 8) {
+  if (a == b) return true;
+  if (depth == 0 || !a->definition || !b->definition || a->definition->kind != b->definition->kind)
+    return false;
+  const ir::Op& x = *a->definition;
+  const ir::Op& y = *b->definition;
+  if (x.kind == OpKind::Constant) return ir::constant_of(a) == ir::constant_of(b);
+  if (x.kind != OpKind::Compute) return x.kind == OpKind::ThreadIndex;
+  return x.get<ScalarOp>() == y.get<ScalarOp>() &&
+         std::ranges::equal(x.operands, y.operands, [&](const ir::Value* p, const ir::Value* q) {
+           return same_expression(p, q, depth - 1);
+         });
+}
+
+bool same_element(const ir::Op& a, const ir::Op& b) {
+  const size_t axes = a.get<ir::Access>().axes.size();
+  if (axes != b.get<ir::Access>().axes.size()) return false;
+  for (size_t axis = 0; axis < axes; ++axis) {
+    if (!same_expression(ir::position_of(a, axis), ir::position_of(b, axis))) return false;
+  }
+  return true;
+}
+
+class Rules {
+ public:
+  explicit Rules(Emitter& out) : out_(out), kernel_(out.kernel) {}
+
+  bool check() {
+    ir::analyze_uniformity(kernel_);
+    check_uniform(kernel_.body);
+    ir::walk(kernel_.body, [&](ir::Op& op) { check_launch_values(op); });
+    choose_thread_count();
+    return errors_ == 0;
+  }
+
+ private:
+  void report(CompileError failure, const ir::Value* varying = nullptr,
+              std::string_view advice = {}) {
+    if (++errors_ > kMaxErrors) return;
+    if (varying)
+      std::ranges::copy(why_varying(kernel_, varying),
+                        std::back_inserter(failure.diagnostic.notes));
+    if (!advice.empty()) failure.note(std::string(advice));
+    out_.diagnostics.report(failure.diagnostic);
+  }
+
+  void check_uniform(const ir::Region& region) {
+    for (const ir::Op& op : region.ops) {
+      if (varying_control(op)) {
+        check_varying_statement(op);
+      } else if (is_tile_operation(op)) {
+        check_scalars(op);
+      } else {
+        for (const ir::Region& inner : op.regions) check_uniform(inner);
+      }
+    }
+  }
+
+  void check_scalars(const ir::Op& op) {
+    if (op.kind == OpKind::Assemble) return;
+    std::set<const ir::Value*> own;
+    for (const ir::Region& body : op.regions) {
+      own.insert(body.arguments.begin(), body.arguments.end());
+      ir::walk(body, [&](const ir::Op& inner) {
+        own.insert(inner.results.begin(), inner.results.end());
+        for (const ir::Region& region : inner.regions)
+          own.insert(region.arguments.begin(), region.arguments.end());
+      });
+    }
+    const ir::Value* varying = nullptr;
+    ir::for_each_use(op, [&](const ir::Value* value) {
+      if (!varying && value->level == Level::Thread && !own.contains(value)) varying = value;
+    });
+    if (!varying) return;
+    report(
+        error(
+            "varying-operand", op.span,
+            "this tile operation {} a scalar that is varying: it may differ from thread to thread",
+            op.regions.empty() ? "takes" : "uses"),
+        varying,
+        "a tile belongs to the whole block; `assemble` makes one from each thread's values, and "
+        "`t[i]` may have a varying index");
+  }
+
+  // One error for each varying `if` or loop.
+  void check_varying_statement(const ir::Op& statement) {
+    const ir::Op* offender = nullptr;
+    for (const ir::Region& region : statement.regions) {
+      ir::walk(region, [&](const ir::Op& op) {
+        if (!offender &&
+            (is_tile_operation(op) || is_lane_operation(op) || op.kind == OpKind::Clear))
+          offender = &op;
+      });
+    }
+    if (!offender && !ir::involves_tiles(statement)) return warn_of_race(statement);
+    const ir::Value* condition = varying_control(statement);
+    const std::string_view what = !offender                         ? "the assignment of a tile"
+                                  : is_lane_operation(*offender)    ? "a lane operation"
+                                  : offender->kind == OpKind::Clear ? "`shared`"
+                                                                    : "a tile operation";
+    CompileError failure =
+        error("varying-control", offender ? offender->span : statement.span,
+              "{} needs all the block's threads, but here control flow is varying", what);
+    const Span decision = condition->definition ? condition->definition->span : statement.span;
+    if (decision != failure.diagnostic.span && !ir::is_defined_by(condition, OpKind::ThreadIndex))
+      failure.note(decision, "threads may part ways on this");
+    report(failure, condition,
+           "move it out of the branch or loop, or choose with `where`; what follows a varying "
+           "`return`, `break` or `continue` is varying too");
+  }
+
+  void warn_of_race(const ir::Op& statement) {
+    // If each access has the element of the first store, they all have the same one.
+    std::map<int, const ir::Op*> stores;
+    std::vector<const ir::Op*> loads;
+    for (const ir::Region& region : statement.regions) {
+      ir::walk(region, [&](const ir::Op& op) {
+        if (!ir::is_access(op) || !kernel_.buffers[op.get<ir::Access>().buffer].is_shared()) return;
+        if (op.kind == OpKind::Store) stores.emplace(op.get<ir::Access>().buffer, &op);
+        if (op.kind == OpKind::Load) loads.push_back(&op);
+      });
+    }
+    for (const ir::Op* load : loads) {
+      const auto store = stores.find(load->get<ir::Access>().buffer);
+      if (store == stores.end() || same_element(*load, *store->second)) continue;
+      out_.diagnostics.warning(
+          "unordered-shared", load->span,
+          fmt::format("`{}` is read and written at different indices under varying control flow, "
+                      "where nothing orders one thread after another",
+                      kernel_.buffers[store->first].name),
+          {{store->second->span, "it is written here"},
+           {{},
+            "if a thread reads what another writes, put the two in separate statements of the "
+            "block"}});
+      stores.erase(store);
+    }
+  }
+
+  void check_launch_values(ir::Op& op) {
+    if (op.kind != OpKind::Require && op.kind != OpKind::Grid && op.kind != OpKind::Extents) return;
+    if (std::ranges::all_of(op.operands,
+                            [](const ir::Value* value) { return value->level == Level::Launch; }))
+      return;
+    if (op.kind != OpKind::Require) {
+      report(error("not-known-at-launch", op.span,
+                   "an extent can depend only on sizes and scalar parameters"));
+    } else if (out_.checkable_later.contains(op.operands[0])) {
+      op.kind = OpKind::Assert;
+    } else {
+      report(
+          error("not-known-at-launch", op.span,
+                "this is checked at launch, so it can depend only on sizes and scalar parameters"),
+          nullptr,
+          op.span.text().starts_with("require") ? "`assert` checks while the kernel runs"
+                                                : "the check is: " + op.get<std::string>());
+    }
+  }
+
+  void choose_thread_count() {
+    std::map<int64_t, Span> layouts;
+    const ir::Op* lanes = nullptr;
+    ir::walk(kernel_.body, [&](const ir::Op& op) {
+      if (!lanes && is_lane_operation(op)) lanes = &op;
+      for (const ir::Value* result : op.results) {
+        if (result->layout) layouts.emplace(result->layout->thread_count(), op.span);
+      }
+    });
+    kernel_.threads = out_.stated_threads > 0 || layouts.empty()
+                          ? out_.stated_threads
+                          : static_cast<int>(layouts.rbegin()->first);
+    for (const auto& [count, span] : layouts) {
+      if (kernel_.threads % count == 0) continue;
+      report(error("layout-threads", span,
+                   "this layout has {} threads, which do not divide the block's {}", count,
+                   kernel_.threads)
+                 .note(layouts.rbegin()->second, "the block has as many as this layout"),
+             nullptr, "state a count that all the layouts divide, with the clause `threads(n)`");
+    }
+    if (lanes && kernel_.threads == 0) {
+      report(error("needs-thread-count", lanes->span,
+                   "a lane operation needs a block with a stated thread count"),
+             nullptr, "give the kernel both clauses, as in `blocks(M) threads(128)`");
+    }
+  }
+
+  Emitter& out_;
+  ir::Kernel& kernel_;
+  int errors_ = 0;
+};
+
+}  // namespace
+
+bool check_thread_rules(Emitter& out) { return Rules(out).check(); }
+
+}  // namespace tile::check

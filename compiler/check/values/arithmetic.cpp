@@ -1,0 +1,143 @@
+#include "compiler/check/values/arithmetic.h"
+
+#include <algorithm>
+
+#include "compiler/check/values/conversions.h"
+#include "compiler/check/values/expect.h"
+#include "compiler/check/values/literals.h"
+#include "compiler/check/values/tiles.h"
+
+namespace tile::check {
+namespace {
+
+using enum ScalarOp;
+
+void check_domain(const Emitter& out, ScalarOp op, ScalarType type) {
+  const Domain domain = info(op).domain;
+  if (in_domain(domain, type)) return;
+  const bool wants_floats = domain == Domain::Float;
+  CompileError failure = error("wrong-element-type", out.span, "this operation takes {}, not `{}`",
+                               wants_floats               ? "floats"
+                               : domain == Domain::Number ? "numbers"
+                                                          : "integers",
+                               name_of(type));
+  throw failure.note(wants_floats     ? "convert first: `f32(x)`"
+                     : is_float(type) ? "`i32(x)` converts, and `bitcast(u32, x)` gives the bits"
+                                      : "convert first: `i32(x)`");
+}
+
+// Gives the result's type.
+ScalarType convert_operands(Emitter& out, ScalarOp op, Numbers& operands) {
+  if (op == Shl || op == Shr) {
+    if (operands[1].literal())
+      operands[1] =
+          is_float(operands[1].type()) ? operands[1] : saturate(out, operands[1], ScalarType::I32);
+    for (Number& operand : operands) {
+      operand = settle(operand, out.span);
+      check_domain(out, op, operand.type());
+    }
+    return operands[0].type();
+  }
+  const auto first = operands.begin() + (op == Select ? 1 : 0);
+  const ScalarType type = common_type({first, operands.end()}, out.span);
+  check_domain(out, op, type);
+  if (op == Select) operands[0] = coerce(out, operands[0], ScalarType::Bool, out.span);
+  std::transform(first, operands.end(), first,
+                 [&](const Number& operand) { return coerce(out, operand, type, out.span); });
+  return is_comparison(op) ? ScalarType::Bool : type;
+}
+
+Number element_of(const Operand& operand, size_t index) {
+  const auto* array = operand.as<Array>();
+  return array ? array->elements[index] : *operand.as<Number>();
+}
+
+// The length of the arrays among the operands, if there are any.
+std::optional<size_t> array_length(const Emitter& out, const Operands& operands) {
+  std::optional<size_t> length;
+  for (const Operand& operand : operands) {
+    const auto* array = operand.as<Array>();
+    if (!array) continue;
+    if (length && *length != array->elements.size()) {
+      throw error("shape-mismatch", out.span, "arrays of {} and {} elements do not match", *length,
+                  array->elements.size());
+    }
+    length = array->elements.size();
+  }
+  if (length && std::ranges::any_of(
+                    operands, [](const Operand& operand) { return is_tile(operand.value); })) {
+    throw error("array-with-tile", out.span, "an array and a tile do not mix")
+        .note(
+            "an array belongs to one thread and a tile to the block: `assemble` and `local` go "
+            "between them");
+  }
+  return length;
+}
+
+}  // namespace
+
+Number compute(Emitter& out, ScalarOp op, Numbers operands) {
+  if (const auto folded = fold_literals(op, operands, out.span)) return *folded;
+  const Shape shape = common_shape(operands, out.span);
+  const ScalarType result = convert_operands(out, op, operands);
+  if (std::ranges::all_of(operands, &Number::is_known)) {
+    std::vector<Scalar> constants;
+    for (const Number& operand : operands) constants.push_back(*operand.constant());
+    return evaluate(op, result, constants);
+  }
+  for (Number& operand : operands) {
+    if (operand.is_tile()) operand = broadcast(out, operand, shape);
+  }
+  const Number value = out.value(ir::OpKind::Compute, operands, {result, shape}, op);
+  value.run_time()->layout = common_layout(operands);
+  return value;
+}
+
+Number offset_by(Emitter& out, const Number& base, const Number& step) {
+  if (step.known_integer() == 0) return base;
+  return base.known_integer() == 0 ? step : compute(out, Add, {base, step});
+}
+
+Number both(Emitter& out, const Number& a, const Number& b) {
+  if (a.is_true() || b.is_false()) return b;
+  return b.is_true() || a.is_false() ? a : compute(out, And, {a, b});
+}
+
+void mark_operands(const Emitter& out, CompileError& failure, const Operands& operands) {
+  for (const Operand& operand : operands) {
+    const auto* number = operand.as<Number>();
+    if (operand.span == failure.diagnostic.span || (number && number->literal())) continue;
+    failure.note(operand.span, "this is " + out.describe(operand.value));
+  }
+}
+
+Value elementwise(Emitter& out, const Operands& operands, std::string_view what,
+                  const std::function<Number(Numbers)>& each) {
+  for (const Operand& operand : operands) {
+    if (!operand.as<Number>() && !operand.as<Array>())
+      throw wrong_kind(out, operand, what, "a scalar, a tile or an array");
+  }
+  const auto at = [&](size_t index) {
+    Numbers numbers;
+    for (const Operand& operand : operands) numbers.push_back(element_of(operand, index));
+    return each(std::move(numbers));
+  };
+  try {
+    const std::optional<size_t> length = array_length(out, operands);
+    if (!length) return at(0);
+    out.spend(static_cast<int64_t>(*length));
+    Numbers elements;
+    for (size_t i = 0; i < *length; ++i) elements.push_back(at(i));
+    return Array{unify(out, std::move(elements))};
+  } catch (CompileError& failure) {
+    mark_operands(out, failure, operands);
+    throw;
+  }
+}
+
+Value apply(Emitter& out, ScalarOp op, const Operands& operands, std::string_view what) {
+  return elementwise(out, operands, what,
+                     [&](Numbers numbers) { return compute(out, op, std::move(numbers)); });
+}
+
+}  // namespace tile::check

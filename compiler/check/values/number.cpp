@@ -1,0 +1,55 @@
+#include "compiler/check/values/number.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+
+namespace tile::check {
+
+ir::Value* Number::run_time() const {
+  const auto* value = std::get_if<ir::Value*>(&content_);
+  return value ? *value : nullptr;
+}
+
+ScalarType Number::type() const {
+  if (literal()) return literal()->is_float ? ScalarType::F32 : ScalarType::I32;
+  return constant() ? constant()->type : run_time()->type.element;
+}
+
+const Shape& Number::shape() const {
+  static const Shape scalar;
+  return is_known() ? scalar : run_time()->type.shape;
+}
+
+const std::optional<Layout>& Number::layout() const {
+  static const std::optional<Layout> none;
+  return is_known() ? none : run_time()->layout;
+}
+
+std::optional<int64_t> Number::known_integer() const {
+  if (!is_known() || !is_integer(type())) return std::nullopt;
+  if (constant() && is_signed(type())) return constant()->as_int();
+  return static_cast<int64_t>(
+      std::min<__int128_t>(literal() ? literal()->integer : constant()->bits, INT64_MAX));
+}
+
+bool Number::operator==(const Number& other) const {
+  if (content_.index() != other.content_.index()) return false;
+  if (constant()) return *constant() == *other.constant();
+  if (!literal()) return run_time() == other.run_time();
+  const auto key = [](const Literal& value) {
+    return std::tuple(value.is_float, value.integer, std::bit_cast<uint64_t>(value.real));
+  };
+  return key(*literal()) == key(*other.literal());
+}
+
+std::string to_string(const Number& number) {
+  if (number.constant()) return to_string(*number.constant());
+  const Literal& literal = *number.literal();
+  if (!literal.is_float) return fmt::to_string(literal.integer);
+  const std::string text = fmt::to_string(literal.real);
+  return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
+}
+
+}  // namespace tile::check

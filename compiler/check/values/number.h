@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+#include <variant>
+
+#include "compiler/ir/ir.h"
+
+namespace tile::check {
+
+// A number that has no type yet: it takes the one that its context needs. Arithmetic on literals
+// is exact and gives a literal.
+struct Literal {
+  bool is_float = false;
+  __int128_t integer = 0;  // From the least i64 to the greatest u64.
+  double real = 0;
+  bool truncated = false;  // It comes from an integer division, so it never becomes a float.
+  bool is_mask = false;    // It comes from `~`, so an unsigned type takes its low bits.
+
+  double as_double() const { return is_float ? real : static_cast<double>(integer); }
+};
+
+// A scalar or a tile. Only scalars are ever known at compile time.
+class Number {
+ public:
+  Number(Literal literal) : content_(literal) {}
+  Number(Scalar constant) : content_(constant) {}
+  Number(ir::Value* value) : content_(value) {}
+  static Number integer(int64_t value) { return Literal{.integer = value}; }
+  static Number real(double value) { return Literal{.is_float = true, .real = value}; }
+  static Number boolean(bool value) { return Scalar::from_bool(value); }
+
+  // Exactly one of these is not null.
+  const Literal* literal() const { return std::get_if<Literal>(&content_); }
+  const Scalar* constant() const { return std::get_if<Scalar>(&content_); }
+  ir::Value* run_time() const;
+
+  bool is_known() const { return run_time() == nullptr; }
+  bool is_tile() const { return !is_known() && run_time()->type.is_tile(); }
+  // A literal's is the one that it takes with no context.
+  ScalarType type() const;
+  const Shape& shape() const;
+  const std::optional<Layout>& layout() const;  // The stated one.
+
+  // A known integer, clamped to the range of an i64.
+  std::optional<int64_t> known_integer() const;
+  bool is_true() const { return constant() && *constant() == Scalar::from_bool(true); }
+  bool is_false() const { return constant() && *constant() == Scalar::from_bool(false); }
+
+  // Whether the two are sure to be the same.
+  bool operator==(const Number& other) const;
+
+ private:
+  std::variant<Literal, Scalar, ir::Value*> content_;
+};
+
+using Numbers = std::vector<Number>;
+
+// Of a known number.
+std::string to_string(const Number& number);
+
+}  // namespace tile::check

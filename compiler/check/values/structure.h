@@ -1,0 +1,29 @@
+// Reaches the numbers inside a value, through arrays, tuples and views.
+#pragma once
+
+#include <functional>
+
+#include "compiler/check/values/emitter.h"
+
+namespace tile::check {
+
+// An extent or a stride that is known counts as part of its view's type.
+enum class Role { Data, Geometry };
+
+using Combine = std::function<Number(const Number&, const Number&, Role)>;
+
+// A value like `a` whose numbers combine those of `a` and `b`. Nothing if the two differ in more
+// than their numbers.
+std::optional<Value> zip(const Value& a, const Value& b, const Combine& combine);
+Value transform(const Value& value, const std::function<Number(const Number&, Role)>& change);
+
+// The run-time numbers that it holds, a lambda's captures included.
+ir::Values run_time_parts(const Value& value);
+
+// Gives each literal the type that it has with no context.
+Value settle(const Value& value, Span span);
+
+// The operand as the new value of a `var` that holds `old`: in its type and its stated layout.
+Value conform_to_variable(Emitter& out, const Operand& operand, const Value& old);
+
+}  // namespace tile::check

@@ -1,0 +1,149 @@
+// What an expression evaluates to. Only numbers reach the IR: everything else is a compile-time
+// structure around them.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "compiler/check/program/module.h"
+#include "compiler/check/values/number.h"
+
+namespace tile::check {
+
+struct Builtin;
+
+class Value {
+ public:
+  struct Node;
+
+  Value();  // Nothing.
+  // From any of Node's alternatives.
+  template <typename Content>
+    requires(!std::is_same_v<Content, Value>)
+  Value(Content content);
+
+  template <typename T>
+  const T* as() const;
+  template <typename T>
+  bool is() const {
+    return as<T>() != nullptr;
+  }
+
+  const Node& node() const { return *node_; }
+  // Whether one is a copy of the other.
+  bool is_same(const Value& other) const { return node_ == other.node_; }
+
+ private:
+  std::shared_ptr<const Node> node_;
+};
+
+// What a function without a result gives.
+struct Nothing {};
+// An optional argument that was left out.
+struct Absent {};
+// What a name holds after an error in its statement.
+struct Poison {};
+
+// Scalars of one type, or all literals.
+struct Array {
+  Numbers elements;
+};
+
+struct Tuple {
+  std::vector<Value> members;
+  size_t parts = 0;  // See kMaxParts.
+};
+
+struct Function {
+  struct Capture {
+    Span name;
+    Value value;
+  };
+
+  std::string_view name;
+  const Builtin* builtin = nullptr;
+  std::vector<Definition> overloads;
+  // Of a lambda.
+  std::vector<Capture> captures;
+  bool in_kernel = false;
+  size_t parts = 0;
+};
+
+// A tensor or a window. An element is a tensor of rank 0.
+struct View {
+  // A position that an index has fixed. Without an extent it is known to be valid.
+  struct Pick {
+    Number position;
+    std::optional<Number> extent;
+    Number stride;
+  };
+  struct Axis {
+    Number start;  // Where `a:b` has moved position 0.
+    Number extent;
+    Number stride;  // An i64, in bytes; the others have the index type.
+  };
+  // Along one axis, a window's positions are origin + 0, 1, ..., or origin + `indices`.
+  struct Side {
+    Number origin;
+    int64_t length;
+    std::optional<Number> indices;
+  };
+
+  int buffer = 0;
+  ScalarType element = ScalarType::F32;
+  Permission permission = Permission::Read;
+  Span declared;  // The parameter that gave it that permission.
+  std::vector<Pick> picks;
+  std::vector<Axis> axes;
+  std::vector<Side> sides;  // One for each axis of a window; none for a tensor.
+  std::optional<Layout> layout;
+
+  bool is_window() const { return !sides.empty(); }
+  Shape lengths() const;
+  // A window's lengths, or a tensor's extents.
+  Numbers shape() const;
+};
+
+struct Value::Node {
+  std::variant<Nothing, Absent, Poison, Number, Array, Tuple, ScalarType, Layout, std::string,
+               ir::MemoryOrder, Function, View>
+      content;
+};
+
+template <typename Content>
+  requires(!std::is_same_v<Content, Value>)
+Value::Value(Content content) : node_(std::make_shared<Node>(Node{std::move(content)})) {}
+
+template <typename T>
+const T* Value::as() const {
+  return std::get_if<T>(&node_->content);
+}
+
+// A value with the place that an error about it should mark.
+struct Operand {
+  Value value;
+  Span span;
+
+  template <typename T>
+  const T* as() const {
+    return value.as<T>();
+  }
+  bool is_given() const { return !value.is<Absent>(); }
+};
+
+using Operands = std::vector<Operand>;
+
+Value make_tuple(std::vector<Value> members, Span span);
+Numbers literals_of(const Shape& shape);
+// How many values it is made of. Throws at `span` past kMaxParts.
+size_t count_parts(const std::vector<Value>& values, Span span);
+
+// The type of a number, or of what an array or a view holds.
+std::optional<ScalarType> element_type(const Value& value);
+
+// As a type is written: "tile<f32>[4, 8]". An extent that only the launch knows is its size's name,
+// or "?".
+std::string type_text(const Value& value, const ir::Kernel& kernel);
+std::string shape_text(const Shape& shape);
+
+}  // namespace tile::check

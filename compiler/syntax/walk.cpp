@@ -1,0 +1,90 @@
+#include "compiler/syntax/walk.h"
+
+namespace tile::ast {
+namespace {
+
+class Walker {
+ public:
+  explicit Walker(const ExprVisitor& visit) : visit_(visit) {}
+
+  void operator()(const Expr& expr) {
+    visit_(expr);
+    std::visit(*this, expr.node);
+  }
+  void operator()(const Function& node) { all(node.parameters, node.result, node.body); }
+
+  void operator()(const IntegerLiteral&) {}
+  void operator()(const FloatLiteral&) {}
+  void operator()(const BoolLiteral&) {}
+  void operator()(const StringLiteral&) {}
+  void operator()(const Name&) {}
+  void operator()(const Wildcard&) {}
+  void operator()(const Unary& node) { all(node.operand); }
+  void operator()(const Binary& node) { all(node.left, node.right); }
+  void operator()(const Call& node) { all(node.callee, node.arguments); }
+  void operator()(const Index& node) { all(node.base, node.subscripts); }
+  void operator()(const Tuple& node) { all(node.members); }
+  void operator()(const Array& node) { all(node.elements); }
+  void operator()(const Repeat& node) { all(node.element, node.count); }
+  void operator()(const Lambda& node) { all(node.function); }
+
+  void operator()(const Stmt& node) { std::visit(*this, node.node); }
+  void operator()(const Binding& node) { all(node.type, node.value); }
+  void operator()(const Assign& node) { all(node.target, node.value); }
+  void operator()(const Evaluate& node) { all(node.value); }
+  void operator()(const If& node) { all(node.condition, node.then, node.otherwise); }
+  void operator()(const For& node) { all(node.start, node.stop, node.step, node.body); }
+  void operator()(const While& node) { all(node.condition, node.body); }
+  void operator()(const Break&) {}
+  void operator()(const Continue&) {}
+  void operator()(const Return& node) { all(node.value); }
+  void operator()(const Launch& node) { all(node.arguments); }
+  void operator()(const Block& node) { all(node.statements); }
+
+ private:
+  void operator()(const Argument& node) { all(node.value); }
+  void operator()(const Subscript& node) { all(node.first, node.second); }
+  void operator()(const Parameter& node) { all(node.type, node.default_value); }
+  void operator()(const Type& node) { all(node.element, node.shape, node.layout, node.members); }
+
+  template <typename T>
+  void operator()(const std::unique_ptr<T>& node) {
+    if (node) (*this)(*node);
+  }
+  template <typename T>
+  void operator()(const std::optional<T>& node) {
+    if (node) (*this)(*node);
+  }
+  template <typename T>
+  void operator()(const std::vector<T>& nodes) {
+    for (const T& node : nodes) (*this)(node);
+  }
+  template <typename... Parts>
+  void all(const Parts&... parts) {
+    ((*this)(parts), ...);
+  }
+
+  const ExprVisitor& visit_;
+};
+
+}  // namespace
+
+void walk(const Expr& expr, const ExprVisitor& visit) { Walker{visit}(expr); }
+
+void walk(const Function& function, const ExprVisitor& visit) { Walker{visit}(function); }
+
+void walk_statements(const Stmt& statement, const std::function<void(const Stmt&)>& visit) {
+  visit(statement);
+  const auto enter = [&](const Block& block) {
+    for (const Stmt& inner : block.statements) walk_statements(inner, visit);
+  };
+  if (const auto* node = statement.as<Block>()) enter(*node);
+  if (const auto* node = statement.as<For>()) enter(node->body);
+  if (const auto* node = statement.as<While>()) enter(node->body);
+  if (const auto* node = statement.as<If>()) {
+    enter(node->then);
+    enter(node->otherwise);
+  }
+}
+
+}  // namespace tile::ast

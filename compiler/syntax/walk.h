@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+
+#include "compiler/syntax/ast.h"
+
+namespace tile::ast {
+
+// These visit each expression, then those inside it, lambdas' bodies included.
+using ExprVisitor = std::function<void(const Expr&)>;
+void walk(const Expr& expr, const ExprVisitor& visit);
+void walk(const Function& function, const ExprVisitor& visit);
+
+// Visits the statement, then those in its blocks.
+void walk_statements(const Stmt& statement, const std::function<void(const Stmt&)>& visit);
+
+}  // namespace tile::ast
