@@ -3,6 +3,8 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Boost REQUIRED CONFIG COMPONENTS context program_options)
 find_package(LLVM 22.1 REQUIRED CONFIG)
+find_path(TILE_LIBEDIT_INCLUDE editline/readline.h REQUIRED)
+find_library(TILE_LIBEDIT edit REQUIRED)
 
 find_path(TILE_CUDA_INCLUDE cuda.h REQUIRED
   PATHS /usr/local/cuda ENV CUDA_HOME

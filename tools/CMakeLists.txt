@@ -1,8 +1,9 @@
 tile_library(tile_tensors FOLDERS tensor LINK tile_runtime)
 target_link_libraries(tile_tensors PRIVATE nlohmann_json::nlohmann_json)
 
-tile_library(tile_tools FOLDERS cli compile run LINK tile_driver tile_tensors)
-target_link_libraries(tile_tools PRIVATE Boost::program_options)
+tile_library(tile_tools FOLDERS cli compile repl run LINK tile_driver tile_tensors)
+target_link_libraries(tile_tools PRIVATE Boost::program_options ${TILE_LIBEDIT})
+target_include_directories(tile_tools SYSTEM PRIVATE ${TILE_LIBEDIT_INCLUDE})
 set_source_files_properties(cli/options.cpp
   PROPERTIES COMPILE_DEFINITIONS TILE_VERSION="${PROJECT_VERSION}")
 

@@ -24,6 +24,8 @@ class Compilation {
   using Sink = std::function<void(const Diagnostic&)>;
 
   Compilation(const Source& source, Sink sink);
+  // With no program, for kernels that come from elsewhere.
+  explicit Compilation(Sink sink) : sink_(std::move(sink)) {}
 
   const Program& program() const { return *program_; }
   ir::Kernel check(const std::string& kernel, const Bindings& bindings);

@@ -8,6 +8,7 @@
 #include "compiler/driver/compilation.h"
 #include "runtime/support/files.h"
 #include "runtime/support/user_error.h"
+#include "tools/cli/picture_colors.h"
 
 namespace tile {
 namespace {
@@ -56,6 +57,10 @@ void show_fault(const Console& console, const Fault& fault) {
 }
 
 }  // namespace
+
+void Console::print(std::string_view text) const {
+  out << (color_out ? color_pictures(text) : text);
+}
 
 void Console::show(const Diagnostic& diagnostic) const {
   out.flush();

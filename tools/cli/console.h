@@ -32,6 +32,8 @@ struct Console {
   // Text that is not on disk, by the path that locations give it.
   std::map<std::string, std::string> typed_sources;
 
+  // A kernel's output. On a terminal, the pictures of layouts in it are coloured by warp.
+  void print(std::string_view text) const;
   void show(const Diagnostic& diagnostic) const;
   void note(std::string_view message) const;
 };

@@ -100,7 +100,7 @@ void run(const Runnable& runnable, const GivenValues& given, const RunOptions& o
     console.note("running on " + device.description());
   }
   const KernelReport report = run.launch(*module, runnable.index);
-  console.out << report.output;
+  console.print(report.output);
   if (!report.faults.empty()) throw UserError(report.faults);
 
   save_results(options, kernel, host);

@@ -1,0 +1,250 @@
+import os
+import pickle
+import resource
+import subprocess
+import sys
+import unittest
+
+import numpy as np
+from tool_test import BIN, SAXPY, ToolTest
+
+try:
+    import safetensors
+    import safetensors.numpy
+except ImportError:
+    HAS_SAFETENSORS = False
+else:
+    HAS_SAFETENSORS = True
+
+DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+
+
+def copy_kernel(rank):
+    """Copies x to y, with a thread for each row."""
+    sizes = "ABCDE"[:rank]
+    shape = ", ".join(sizes)
+    loops = "".join(f"for {size.lower()} in 0..{size} {{ " for size in sizes[1:])
+    element = f"[{shape.lower()}]"
+    return f"""
+    kernel copy<T>(x: tensor<T>[{shape}], y: out tensor<T>[{shape}]) threads({sizes[:1] or 1}) {{
+      let a = tid();
+      {loops} y{element} = x{element}; {"}" * (rank - 1)}
+    }}"""
+
+
+def extremes(dtype):
+    """A 2 x 3 array that has the type's edge cases."""
+    dtype = np.dtype(dtype)
+    if dtype.kind == "f":
+        info = np.finfo(dtype)
+        values = [info.min, info.max, info.smallest_subnormal, -0.0, np.inf, np.nan]
+    elif dtype.kind == "b":
+        values = [True, False, False, True, True, False]
+    else:
+        values = [np.iinfo(dtype).min, np.iinfo(dtype).max, 0, 1, 2, 100]
+    return np.array(values, dtype).reshape(2, 3)
+
+
+class TensorFileTest(ToolTest):
+    def copy(self, source, *options, rank=2, to="y.npy", **more):
+        kernel = self.write("copy.tile", copy_kernel(rank))
+        return self.tilerun(kernel, f"x={source}", "-o", f"y={to}", *options, **more)
+
+    def save(self, array, version=None):
+        with open(self.folder / "x.npy", "wb") as file:
+            np.lib.format.write_array(file, array, version)
+        return "x.npy"
+
+    def copied(self, array, *options, version=None):
+        self.copy(self.save(array, version), *options, rank=array.ndim)
+        return np.load(self.folder / "y.npy")
+
+    def assert_same(self, actual, expected):
+        self.assertEqual((actual.dtype, actual.shape), (expected.dtype, expected.shape))
+        self.assertEqual(actual.tobytes(), expected.tobytes())
+
+    def assert_refused(self, source, cause, *options):
+        error = self.copy(source, *options, status=1).stderr
+        self.assert_has(error, source.split(":")[0], cause)
+        self.assertNotIn("y.npy", self.files())
+
+
+class NpyTest(TensorFileTest):
+    def test_every_dtype_in_both_byte_orders(self):
+        for dtype in DTYPES:
+            for order in "<>":
+                with self.subTest(order + dtype):
+                    self.assert_same(self.copied(extremes(order + dtype)), extremes(dtype))
+
+    def test_long_double_is_read_as_f64(self):
+        array = np.array([[0.1, -2.5]])
+        self.assert_same(self.copied(array.astype(np.longdouble)), array)
+
+    def test_every_version(self):
+        for version in [(1, 0), (2, 0), (3, 0)]:
+            self.assert_same(self.copied(extremes("f4"), version=version), extremes("f4"))
+
+    def test_every_rank_in_both_orders(self):
+        for shape in [(), (7,), (300, 401), (2, 3, 4), (2, 1, 3, 5), (2, 3, 2, 3, 2)]:
+            array = np.arange(np.prod(shape), dtype="i4").reshape(shape)
+            with self.subTest(shape):
+                self.assert_same(self.copied(array), array)
+                self.assert_same(self.copied(np.array(array, order="F")), array)
+
+    def test_empty(self):
+        for shape in [(0,), (0, 3), (3, 0)]:
+            self.assert_same(self.copied(np.zeros(shape, "f4")), np.zeros(shape, "f4"))
+
+    def test_a_scalar_parameter_takes_rank_0(self):
+        self.write("saxpy.tile", SAXPY)
+        result = self.tilerun("saxpy.tile", f"a={self.save(np.array(2.0))}", "x=[4]", "y=[1]")
+        self.assertEqual(result.stdout, "y: f32[1] = [9]\n")
+
+    def test_numpy_defaults_are_converted(self):
+        self.assert_same(self.copied(np.arange(3), "-D", "T=u8"), np.arange(3, dtype="u1"))
+        exact = self.copy(self.save(np.array([[0.5]])), "-D", "T=f32")
+        self.assertEqual(exact.stderr, "")
+        rounded = self.copy(self.save(np.array([[0.1]])), "-D", "T=f32")
+        self.assertEqual(rounded.stderr, "note: `x` was rounded from f64 to f32\n")
+        self.assert_same(np.load(self.folder / "y.npy"), np.array([[0.1]], "f4"))
+
+    def test_values_that_do_not_fit(self):
+        self.assert_refused(self.save(np.array([[1, 256]])), "256 does not fit u8", "-D", "T=u8")
+        self.assert_refused(self.save(np.array([[1.5]])), "1.5 does not fit i32", "-D", "T=i32")
+        self.assert_refused(self.save(np.array([[1e6]])), "does not fit f16", "-D", "T=f16")
+
+    def test_bf16_is_saved_as_float32(self):
+        result = self.copied(np.array([1.0, 3.14159, -256.5], "f4"), "-D", "T=bf16")
+        self.assert_same(result, np.array([1.0, 3.140625, -256.0], "f4"))
+
+    def test_truncated_anywhere(self):
+        whole = self.read(self.save(extremes("f4")))
+        for length in [0, 3, 7, 9, 50, 128, len(whole) - 1]:
+            self.assert_refused(self.write("x.npy", whole[:length]), "is truncated")
+
+    def test_files_that_hold_no_tensor(self):
+        for array, cause in [
+            (np.array([{}], object), "pickled Python objects"),
+            (np.array([1j]), "complex numbers"),
+            (np.array(["text"]), "text, not numbers"),
+            (np.zeros(2, "i4,f4"), "records"),
+        ]:
+            self.assert_refused(self.save(array), cause)
+        self.assert_refused(self.write("x.npy", pickle.dumps([1])), "it is a pickle")
+        self.assert_refused(self.write("x.npy", "1,2\n3,4\n"), "is not a .npy file")
+        np.savez(self.folder / "x.npz", x=np.ones(2))
+        self.assert_refused(self.write("x.npy", self.read("x.npz")), "a zip archive")
+        self.assert_refused("missing.npy", "No such file")
+
+    def test_a_mismatched_file_is_named(self):
+        self.assert_refused(self.save(np.ones(5, "f4")), "wants tensor<f32>[A, B], but got f32[5]")
+
+
+@unittest.skipUnless(HAS_SAFETENSORS, "skipped: no safetensors library")
+class SafetensorsTest(TensorFileTest):
+    def save_all(self, tensors):
+        safetensors.numpy.save_file(tensors, self.folder / "m.safetensors", {"format": "pt"})
+        return "m.safetensors"
+
+    def load(self, name):
+        return safetensors.numpy.load_file(self.folder / name)
+
+    def test_every_dtype_in_and_out(self):
+        file = self.save_all({f"layer.{dtype}": extremes(dtype) for dtype in DTYPES})
+        for dtype in DTYPES:
+            self.copy(f"{file}:layer.{dtype}", to="y.safetensors")
+            self.assert_same(self.load("y.safetensors")["y"], extremes(dtype))
+
+    def test_rank_0_and_empty_and_an_only_tensor(self):
+        for array in [np.array(2.5, "f4"), np.zeros((0, 3), "f4")]:
+            self.copy(self.save_all({"w": array}), rank=array.ndim, to="y.safetensors:größe")
+            self.assert_same(self.load("y.safetensors")["größe"], array)
+
+    def test_bf16_in_and_out(self):
+        bits = np.array([[0x3F80, 0xC049, 0x7F7F]], "u2")
+        # NumPy has no bf16, so the library writes the bits as u16, and the header is relabelled.
+        whole = self.read(self.save_all({"w": bits}))
+        length = int.from_bytes(whole[:8], "little")
+        self.write(
+            "m.safetensors", (length + 1).to_bytes(8, "little") + whole[8:].replace(b"U16", b"BF16")
+        )
+        self.copy("m.safetensors:w")
+        self.assert_same(np.load(self.folder / "y.npy"), (bits.astype("u4") << 16).view("f4"))
+        self.copy("m.safetensors:w", to="y.safetensors")
+        [(name, tensor)] = safetensors.deserialize(self.read("y.safetensors"))
+        self.assertEqual((name, tensor["dtype"], tensor["shape"]), ("y", "BF16", [1, 3]))
+        self.assertEqual(bytes(tensor["data"]), bits.tobytes())
+
+    def test_several_results_in_one_file(self):
+        source = """kernel k(a: out tensor<u8>[3], b: out tensor<f64>[1]) threads(1) {
+          a[2] = 7; b[0] = 0.5;
+        }"""
+        self.tilerun(self.write("k.tile", source), "-o", "a=r.safetensors", "-o", "b=r.safetensors")
+        tensors = self.load("r.safetensors")
+        self.assert_same(tensors["a"], np.array([0, 0, 7], "u1"))
+        self.assert_same(tensors["b"], np.array([0.5]))
+
+    def test_mistakes(self):
+        file = self.save_all({"bias": extremes("f4"), "weight": extremes("f4")})
+        self.assert_refused(file, "say which tensor")
+        self.assert_refused(f"{file}:w", "has no tensor `w`; it has weight, bias")
+        whole = self.read(file)
+        for length in [4, 30, len(whole) - 1]:
+            self.assert_refused(self.write(file, whole[:length]) + ":weight", "is truncated")
+        self.assert_refused(
+            self.write(file, whole.replace(b"[2,3]", b"[3,3]")) + ":bias", "damaged"
+        )
+        self.assert_refused(self.write(file, pickle.dumps(list(range(99)))), "not a .safetensors")
+
+
+class OutputTest(TensorFileTest):
+    def test_an_input_is_never_changed(self):
+        before = self.read(self.save(extremes("f4")))
+        os.symlink("x.npy", self.folder / "link.npy")
+        for name in ["x.npy", "link.npy"]:
+            self.assertIn("never changed", self.copy("x.npy", to=name, status=1).stderr)
+        self.assertEqual(self.read("x.npy"), before)
+
+    def test_a_failed_launch_keeps_the_old_file(self):
+        source = 'kernel k(y: out tensor<i32>[1]) threads(1) { assert(tid() > 0, "no"); }'
+        self.write("y.npy", "old")
+        self.tilerun(self.write("k.tile", source), "-o", "y=y.npy", status=1)
+        self.assertEqual(self.read("y.npy"), b"old")
+
+    def test_a_full_disk_keeps_every_old_file(self):
+        source = "kernel k(a: out tensor<u8>[1], b: out tensor<u8>[100000]) threads(1) {}"
+        self.write("k.tile", source)
+        outputs = ["-o", f"a={self.write('a.npy', 'old')}", "-o", f"b={self.write('b.npy', 'old')}"]
+
+        def limit_files():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+        result = self.tilerun("k.tile", *outputs, preexec_fn=limit_files, status=1)
+        self.assertIn("cannot write b.npy", result.stderr)
+        self.assertEqual(self.read("a.npy") + self.read("b.npy"), b"oldold")
+        self.assertEqual(self.files(), ["a.npy", "b.npy", "k.tile"])
+
+    def test_a_reader_of_the_old_file_keeps_it_whole(self):
+        with open(self.folder / self.write("y.npy", "old"), "rb") as reader:
+            self.copy("[[1]]")
+            self.assertEqual(reader.read(), b"old")
+        self.assert_same(np.load(self.folder / "y.npy"), np.array([[1]], "i4"))
+
+
+class MemoryTest(TensorFileTest):
+    # A child's peak starts at its parent's size, so a small process stands between.
+    MEASURE = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)"""
+
+    def peak_bytes(self, array):
+        source = "kernel k(x: mut tensor<f32>[M, N]) threads(1) { x[0, 0] = 2; }"
+        command = [sys.executable, "-c", self.MEASURE, str(BIN / "tilerun"), "--device", "cpu"]
+        command += [self.write("k.tile", source), f"x={self.save(array)}", "-o", "x=y.npy"]
+        return int(subprocess.check_output(command, cwd=self.folder))
+
+    def test_stays_near_one_copy(self):
+        base = self.peak_bytes(np.ones((1, 1), "f4"))
+        array = np.ones((4096, 4096), "f4")
+        for stored in [array, np.asfortranarray(array.astype(">f8"))]:
+            self.assertLess(self.peak_bytes(stored) - base, 1.25 * array.nbytes)

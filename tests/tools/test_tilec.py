@@ -1,0 +1,152 @@
+import os
+import re
+import shutil
+import unittest
+
+from tool_test import SAXPY, SOFTMAX, ToolTest
+
+SIZES = ("-D", "T=f32", "-D", "N=768")
+
+
+class EmitTest(ToolTest):
+    def setUp(self):
+        super().setUp()
+        self.write("saxpy.tile", SAXPY)
+        self.write("softmax.tile", SOFTMAX)
+
+    def test_ptx_goes_beside_the_source(self):
+        result = self.tilec(self.write("kernels/saxpy.tile", SAXPY))
+        self.assertEqual(result.stdout + result.stderr, "")
+        self.assert_has(self.read("kernels/saxpy.ptx").decode(), ".target sm_80", ".entry saxpy")
+
+    def test_ptx_is_the_same_on_standard_output_and_every_time(self):
+        self.tilec("softmax.tile", *SIZES, "-o", "out.ptx")
+        ptx = self.tilec("softmax.tile", *SIZES, "-o", "-").stdout
+        self.assertEqual(ptx, self.read("out.ptx").decode())
+
+    def test_ptx_names_source_lines(self):
+        ptx = self.tilec("saxpy.tile", "-o", "-").stdout
+        self.assertRegex(ptx, r'\.file\s+1 ".*saxpy.tile"')
+        self.assertRegex(ptx, r"\.loc\s+1 3 ")
+
+    def test_ptx_needs_no_toolkit(self):
+        self.tilec("softmax.tile", *SIZES, env={"PATH": ""})
+        self.assertIn(b"shfl.sync", self.read("softmax.ptx"))
+
+    def test_each_architecture(self):
+        for arch in ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"]:
+            ptx = self.tilec("saxpy.tile", "--arch", arch, "-o", "-").stdout
+            self.assertRegex(ptx, rf"\.target {arch}\b")
+
+    def test_ast_needs_no_parameters(self):
+        ast = self.tilec("softmax.tile", "--emit", "ast").stdout
+        self.assert_has(ast, "softmax", "(let row")
+
+    def test_ir_has_types_and_layouts(self):
+        ir = self.tilec("softmax.tile", *SIZES, "--emit", "ir").stdout
+        self.assert_has(ir, "f32[768]", "threads(", "reduce")
+
+    def test_llvm_keeps_the_tile_calls(self):
+        source = """
+        kernel k(x: tensor<f32>[M, 256], y: out tensor<f32>[M, 256]) blocks(M) {
+          let row = tid();
+          let t = exchange(load(x[row]), blocked(64, 4));
+          store(y[row], exchange(map(|v| v * v, t), striped(64, 4)));
+        }"""
+        llvm = self.tilec(self.write("k.tile", source), "--emit", "llvm").stdout
+        for name in ["tile.tid", "tile.map", "tile.exchange"]:
+            self.assertRegex(llvm, rf'call [^\n]*@"?{re.escape(name)}')
+
+    @unittest.skipUnless(shutil.which("ptxas"), "skipped: no ptxas")
+    def test_cubin(self):
+        self.tilec("softmax.tile", *SIZES, "--emit", "cubin", "--arch", "sm_90a")
+        self.assertEqual(self.read("softmax.cubin")[:4], b"\x7fELF")
+
+    def test_cubin_without_ptxas(self):
+        result = self.tilec("saxpy.tile", "--emit", "cubin", env={"PATH": self.folder}, status=1)
+        self.assertIn("ptxas, which is not on PATH", result.stderr)
+
+    def test_none_writes_nothing(self):
+        result = self.tilec("saxpy.tile", "--emit", "none")
+        self.assertEqual(result.stdout + result.stderr, "")
+        self.assertEqual(self.files(), ["saxpy.tile", "softmax.tile"])
+
+    def test_explain(self):
+        text = self.tilec("softmax.tile", *SIZES, "--emit", "none", "--explain").stdout
+        self.assert_has(text, "load(x[row])", "16 bytes", "shared memory")
+
+    def test_explain_leaves_standard_output_to_the_code(self):
+        plain = self.tilec("saxpy.tile", "-o", "-")
+        explained = self.tilec("saxpy.tile", "-o", "-", "--explain")
+        self.assertEqual(explained.stdout, plain.stdout)
+        self.assertIn("y[i] += a * x[i];", explained.stderr)
+
+    def test_all_kernels_or_one(self):
+        self.write("both.tile", SAXPY + SOFTMAX)
+        ptx = self.tilec("both.tile", *SIZES, "-o", "-").stdout
+        self.assert_has(ptx, ".entry saxpy", ".entry softmax")
+        self.assertNotIn("softmax", self.tilec("both.tile", "-k", "saxpy", "-o", "-").stdout)
+
+    def test_imports_are_found_in_include_folders(self):
+        self.write("lib/scale.tile", "const SCALE = 3.0;")
+        self.write("k.tile", 'import "scale.tile";\n' + SAXPY.replace("a * x", "SCALE * x"))
+        self.assertIn("scale.tile", self.tilec("k.tile", status=1).stderr)
+        self.assertIn("0f40400000", self.tilec("k.tile", "-I", "lib", "-o", "-").stdout)
+
+
+class FailureTest(ToolTest):
+    def test_help_and_version(self):
+        for tool in ["tilec", "tilerun"]:
+            self.assert_has(self.call(tool, "--help").stdout, f"usage: {tool}", "Examples:")
+            self.assertRegex(self.call(tool, "--version").stdout, rf"^{tool} \d+\.\d+\.\d+\n$")
+
+    def test_wrong_usage_is_2(self):
+        for arguments, message in [
+            ([], "give one .tile file"),
+            (["a.tile", "b.tile"], "give one .tile file"),
+            (["a.tile", "--fast"], "--fast"),
+            (["a.tile", "--emit", "sass"], "not `sass`"),
+            (["a.tile", "--arch", "sm_35"], "not `sm_35`"),
+            (["a.tile", "-D", "N"], "-D NAME=VALUE"),
+            (["a.tile", "-D", "N=1", "-D", "N=2"], "`N` is given twice"),
+        ]:
+            result = self.tilec(*arguments, status=2)
+            self.assert_has(result.stderr, message, "tilec --help")
+            self.assertEqual(result.stdout, "")
+
+    def test_a_mistake_is_located_and_keeps_the_old_output(self):
+        self.write("k.tile", SAXPY.replace("a * x", "alpha * x"))
+        self.write("k.ptx", "old")
+        lines = self.tilec("k.tile", status=1).stderr.splitlines()
+        self.assertRegex(lines[0], r"^k.tile:3:11: error: .*`alpha`")
+        self.assertEqual(lines[1:3], ["    3 |   y[i] += alpha * x[i];", "      |           ^~~~~"])
+        self.assertEqual(self.read("k.ptx"), b"old")
+
+    def test_parameters_are_named(self):
+        self.write("k.tile", SOFTMAX)
+        self.assert_has(self.tilec("k.tile", "-D", "T=f32", status=1).stderr, "`N`", "-D")
+        error = self.tilec("k.tile", *SIZES, "-D", "BN=4", status=1).stderr
+        self.assertIn("`BN` is not a compile-time parameter; `softmax` has `T` and `N`", error)
+
+    def test_files_that_cannot_be_used(self):
+        self.write("k.tile", SAXPY)
+        self.write("empty.tile", "")
+        self.write("binary.tile", bytes(range(256)))
+        for arguments, message in [
+            (["missing.tile"], "missing.tile: No such file"),
+            (["."], "Is a directory"),
+            (["empty.tile"], "empty.tile has no kernel"),
+            (["binary.tile"], "binary.tile:"),
+            (["k.tile", "-k", "axpy"], "has no kernel `axpy`; it has `saxpy`"),
+            (["k.tile", "-o", "nowhere/k.ptx"], "cannot write nowhere/k.ptx"),
+            (["k.tile", "-o", "./k.tile"], "would replace the source"),
+        ]:
+            self.assertIn(message, self.tilec(*arguments, status=1).stderr)
+        self.assertEqual(self.read("k.tile").decode(), SAXPY)
+
+    def test_a_closed_pipe_is_no_signal(self):
+        reader, writer = os.pipe()
+        os.close(reader)
+        self.addCleanup(os.close, writer)
+        result = self.tilec(self.write("k.tile", SAXPY), "-o", "-", stdout=writer, status=1)
+        self.assertIn("cannot write to standard output", result.stderr)

@@ -1,0 +1,74 @@
+"""Runs the real tilec and tilerun, from $TILE_BIN or build/bin, in a scratch folder."""
+
+import os
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BIN = Path(os.environ.get("TILE_BIN", ROOT / "build/bin")).resolve()
+PATIENCE = 300  # Seconds. Only a hang takes that long.
+
+SAXPY = """\
+kernel saxpy(a: f32, x: tensor<f32>[N], y: mut tensor<f32>[N]) threads(N) {
+  let i = tid();
+  y[i] += a * x[i];
+}
+"""
+
+SOFTMAX = """\
+kernel softmax<T, N>(x: tensor<T>[M, N], y: out tensor<T>[M, N]) blocks(M) {
+  let row = tid();
+  let v = f32(load(x[row]));
+  let e = exp(v - max(v));
+  store(y[row], T(e / sum(e)));
+}
+"""
+
+
+def has_gpu():
+    command = [str(BIN / "tilerun"), "--device", "cuda", "-e", ""]
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
+class ToolTest(unittest.TestCase):
+    maxDiff = None
+
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def write(self, name, contents):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        return name
+
+    def read(self, name):
+        return (self.folder / name).read_bytes()
+
+    def files(self):
+        return sorted(path.name for path in self.folder.iterdir())
+
+    def call(self, tool, *arguments, status=0, **options):
+        options = {"stdout": subprocess.PIPE, "input": "", **options}
+        result = subprocess.run(
+            [BIN / tool, *arguments],
+            cwd=self.folder,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+            timeout=PATIENCE,
+            **options,
+        )
+        self.assertEqual(result.returncode, status, result.stderr)
+        return result
+
+    def tilec(self, *arguments, **options):
+        return self.call("tilec", *arguments, **options)
+
+    def tilerun(self, *arguments, device="cpu", **options):
+        return self.call("tilerun", *arguments, "--device", device, **options)
+
+    def assert_has(self, text, *fragments):
+        for fragment in fragments:
+            self.assertIn(fragment, text)

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "tools/repl/session.h"
+
+namespace tile {
+
+// Carries out an entry, or a command such as `:type t`.
+Change obey(Session& session, const std::string& input);
+
+bool is_command(std::string_view input);
+bool is_quit(std::string_view input);
+// With their colons.
+std::vector<std::string> command_names();
+
+}  // namespace tile

@@ -1,0 +1,76 @@
+#include "tools/repl/line_editor.h"
+
+#include <editline/readline.h>
+
+#include <algorithm>
+#include <clocale>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+
+namespace tile {
+namespace {
+
+constexpr int kHistoryEntries = 1000;
+
+LineEditor::Words known_words;
+std::vector<std::string> matches;
+
+char* next_match(const char* /*word*/, int number) {
+  return number < std::ssize(matches) ? strdup(matches[number].c_str()) : nullptr;
+}
+
+// A word may hold the marks that paths do, as in `a/b` or `0..n`, so only its end is a name.
+void find_matches(std::string_view word) {
+  const size_t name = word.starts_with(':') ? 0 : word.find_last_of("/.-:~") + 1;
+  matches.clear();
+  for (const std::string& known : known_words()) {
+    if (known.starts_with(word.substr(name))) {
+      matches.push_back(std::string(word.substr(0, name)) + known);
+    }
+  }
+  std::ranges::sort(matches);
+  matches.erase(std::unique(matches.begin(), matches.end()), matches.end());
+}
+
+char** complete(const char* word, int /*start*/, int /*end*/) {
+  rl_completion_append_character = '\0';
+  rl_attempted_completion_over = std::string_view(rl_line_buffer).starts_with(":load ") ? 0 : 1;
+  if (rl_attempted_completion_over == 0) return nullptr;
+  // With nothing to complete a tab indents, so that pasted code keeps its shape.
+  if (*word == '\0') {
+    rl_insert_text("  ");
+    return nullptr;
+  }
+  find_matches(word);
+  return rl_completion_matches(word, next_match);
+}
+
+}  // namespace
+
+LineEditor::LineEditor(Words words) {
+  static std::string breaks = " \t\n\"()[]{},;=<>+*%&|^!";
+  known_words = std::move(words);
+  std::setlocale(LC_CTYPE, "");
+  rl_readline_name = "tilerun";
+  rl_basic_word_break_characters = rl_completer_word_break_characters = breaks.data();
+  rl_attempted_completion_function = complete;
+  rl_initialize();
+  stifle_history(kHistoryEntries);
+  if (const char* home = std::getenv("HOME")) {
+    history_path_ = std::string(home) + "/.tile_history";
+    read_history(history_path_.c_str());
+  }
+}
+
+std::optional<std::string> LineEditor::read(const char* prompt) {
+  const std::unique_ptr<char, void (*)(void*)> line(readline(prompt), std::free);
+  return line ? std::optional<std::string>(line.get()) : std::nullopt;
+}
+
+void LineEditor::remember(const std::string& entry) {
+  add_history(entry.c_str());
+  if (!history_path_.empty()) write_history(history_path_.c_str());
+}
+
+}  // namespace tile
