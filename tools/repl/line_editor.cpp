@@ -2,11 +2,11 @@
 
 #include <editline/readline.h>
 
-#include <algorithm>
 #include <clocale>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
+#include <set>
 
 namespace tile {
 namespace {
@@ -21,16 +21,15 @@ char* next_match(const char* /*word*/, int number) {
 }
 
 // A word may hold the marks that paths do, as in `a/b` or `0..n`, so only its end is a name.
-void find_matches(std::string_view word) {
+std::vector<std::string> completions_of(std::string_view word) {
   const size_t name = word.starts_with(':') ? 0 : word.find_last_of("/.-:~") + 1;
-  matches.clear();
+  std::set<std::string> found;
   for (const std::string& known : known_words()) {
     if (known.starts_with(word.substr(name))) {
-      matches.push_back(std::string(word.substr(0, name)) + known);
+      found.insert(std::string(word.substr(0, name)) + known);
     }
   }
-  std::ranges::sort(matches);
-  matches.erase(std::unique(matches.begin(), matches.end()), matches.end());
+  return {found.begin(), found.end()};
 }
 
 char** complete(const char* word, int /*start*/, int /*end*/) {
@@ -38,11 +37,7 @@ char** complete(const char* word, int /*start*/, int /*end*/) {
   rl_attempted_completion_over = std::string_view(rl_line_buffer).starts_with(":load ") ? 0 : 1;
   if (rl_attempted_completion_over == 0) return nullptr;
   // With nothing to complete a tab indents, so that pasted code keeps its shape.
-  if (*word == '\0') {
-    rl_insert_text("  ");
-    return nullptr;
-  }
-  find_matches(word);
+  matches = *word == '\0' ? std::vector<std::string>{"  "} : completions_of(word);
   return rl_completion_matches(word, next_match);
 }
 
