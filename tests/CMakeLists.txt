@@ -7,32 +7,27 @@ tile_library(tile_test_support FOLDERS support LINK GTest::gmock_main tile_layou
 function(tile_tests name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(${name} ${sources} support/scratch_folder.cpp)
-  target_link_libraries(${name} PRIVATE tile_test_support nlohmann_json::nlohmann_json)
-  foreach(library IN LISTS ARGN)
-    target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:${library}>)
-  endforeach()
+  target_link_libraries(${name} PRIVATE tile_test_support nlohmann_json::nlohmann_json ${ARGN})
   gtest_discover_tests(${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST
     TEST_FILTER -programs_*)
 endfunction()
 
 tile_tests(tile_unit_tests unit tile_runtime tile_tensors tile_layout tile_ir tile_front)
-if(TARGET tilerun)
-  tile_tests(tile_tests system tile_tools)
+tile_tests(tile_tests system tile_tools)
 
-  # Programs are found when the tests run, so a new one needs no build.
-  foreach(device cpu cpu_sm_80 cpu_sm_90a cuda)
-    add_test(NAME programs_${device} COMMAND tile_tests --gtest_filter=programs_${device}.*
-      WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-  endforeach()
-  set_tests_properties(programs_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: no GPU")
+# Programs are found when the tests run, so a new one needs no build.
+foreach(device cpu cpu_sm_80 cpu_sm_90a cuda)
+  add_test(NAME programs_${device} COMMAND tile_tests --gtest_filter=programs_${device}.*
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endforeach()
+set_tests_properties(programs_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: no GPU")
 
-  find_package(Python3 3.11 REQUIRED)
-  file(GLOB scripts CONFIGURE_DEPENDS tools/test_*.py)
-  foreach(script IN LISTS scripts)
-    cmake_path(GET script STEM module)
-    string(REPLACE test_ tools_ name ${module})
-    add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest -v ${module}
-      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/tools)
-    set_tests_properties(${name} PROPERTIES ENVIRONMENT TILE_BIN=$<TARGET_FILE_DIR:tilerun>)
-  endforeach()
-endif()
+find_package(Python3 3.11 REQUIRED)
+file(GLOB scripts CONFIGURE_DEPENDS tools/test_*.py)
+foreach(script IN LISTS scripts)
+  cmake_path(GET script STEM module)
+  string(REPLACE test_ tools_ name ${module})
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest -v ${module}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/tools)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT TILE_BIN=$<TARGET_FILE_DIR:tilerun>)
+endforeach()

@@ -7,9 +7,7 @@ target_include_directories(tile_tools SYSTEM PRIVATE ${TILE_LIBEDIT_INCLUDE})
 set_source_files_properties(cli/options.cpp
   PROPERTIES COMPILE_DEFINITIONS TILE_VERSION="${PROJECT_VERSION}")
 
-if(TARGET tile_front AND TARGET tile_backend)
-  foreach(tool tilec tilerun)
-    add_executable(${tool} ${tool}_main.cpp)
-    target_link_libraries(${tool} PRIVATE tile_tools)
-  endforeach()
-endif()
+foreach(tool tilec tilerun)
+  add_executable(${tool} ${tool}_main.cpp)
+  target_link_libraries(${tool} PRIVATE tile_tools)
+endforeach()

@@ -1,4 +1,3 @@
-tile_library(tile_driver FOLDERS ${CMAKE_CURRENT_SOURCE_DIR} LINK tile_ir
-  $<TARGET_NAME_IF_EXISTS:tile_front> $<TARGET_NAME_IF_EXISTS:tile_backend>)
+tile_library(tile_driver FOLDERS ${CMAKE_CURRENT_SOURCE_DIR} LINK tile_front tile_backend)
 target_include_directories(tile_driver SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(tile_driver PRIVATE LLVMSupport)
