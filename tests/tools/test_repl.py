@@ -215,6 +215,10 @@ class PipeTest(ToolTest):
         self.assertEqual(lines[:4], ["auto", "2", "12", "2"])
         self.assertRegex(lines[4], "^running on the CPU")
 
+    def test_the_device_is_opened_first(self):
+        self.assertRegex(self.repl("", device="auto").stderr, "^note: running on the ")
+        self.assertEqual(self.repl("1\n2", device="cuda:99", status=1).stderr.count("error"), 1)
+
     def test_help_lists_the_commands(self):
         commands = ":help :type :layout :explain :ptx :load :threads :device :quit"
         self.assert_has(self.repl(":help").stdout, *commands.split())

@@ -1,5 +1,6 @@
 """Runs the real tilec and tilerun, from $TILE_BIN or build/bin, in a scratch folder."""
 
+import functools
 import os
 import subprocess
 import tempfile
@@ -27,6 +28,7 @@ kernel softmax<T, N>(x: tensor<T>[M, N], y: out tensor<T>[M, N]) blocks(M) {
 """
 
 
+@functools.cache
 def has_gpu():
     command = [str(BIN / "tilerun"), "--device", "cuda", "-e", ""]
     return subprocess.run(command, capture_output=True).returncode == 0

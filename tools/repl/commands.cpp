@@ -154,6 +154,7 @@ std::vector<std::string> command_names() {
 }
 
 Change obey(Session& session, const std::string& input) {
+  if (input == kStart) return session.start();
   if (!is_command(input)) return session.run(input);
   const std::string name = first_word(input);
   const auto* command = std::ranges::find(kCommands, name, &Command::name);

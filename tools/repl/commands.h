@@ -4,6 +4,9 @@
 
 namespace tile {
 
+// The input that stands for Session::start. No typed one is empty.
+constexpr const char* kStart = "";
+
 // Carries out an entry, or a command such as `:type t`.
 Change obey(Session& session, const std::string& input);
 

@@ -34,6 +34,7 @@ class EntryKernel::Stitcher {
     entry_.has_work_ =
         !entry_.outputs_.empty() || std::ranges::any_of(checked_.body.ops, ir::has_effects);
     declare_extents();
+    ir::analyze_uniformity(kernel_);  // Again, for the stores.
   }
 
  private:

@@ -35,6 +35,7 @@ int read_pipe(Session& session, const Console& console) {
     return line.substr(line.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
   };
   Worker worker(session);
+  if (const int status = worker.obey(kStart); status != kSuccess) return status;
   int worst = kSuccess;
   for (auto entry = read_entry(read_line); entry && !is_quit(*entry);
        entry = read_entry(read_line)) {
@@ -57,7 +58,7 @@ int converse(Session& session, const Console& console) {
   LineEditor editor([&] { return words_of(session); });
   Worker worker(session);
   catch_interrupts();
-  if (const int status = worker.obey(":device"); status != kSuccess) return status;
+  if (const int status = worker.obey(kStart); status != kSuccess) return status;
   while (true) {
     forget_interrupt();
     const std::optional<std::string> entry =
@@ -75,9 +76,7 @@ int converse(Session& session, const Console& console) {
 
 void run_statements(const RunOptions& options, Console& console) {
   Session session(options, console);
-  if (options.device.kind == DeviceChoice::Kind::Auto) {
-    console.note("running on " + session.device().description());
-  }
+  session.start();
   session.run("<statements>", *options.statements);
 }
 

@@ -73,6 +73,12 @@ void Session::accept(Entry entry, std::vector<std::string> results) {
   ++entries_;
 }
 
+Change Session::start() {
+  const std::string description = device().description();
+  if (options_.device.kind == DeviceChoice::Kind::Auto) console_.note("running on " + description);
+  return {threads_};
+}
+
 Change Session::run(const std::string& path, const std::string& text) {
   Compilation stages = compilation();
   Entry entry = check(stages, request(path, text, true));

@@ -23,6 +23,8 @@ class Session {
  public:
   Session(const RunOptions& options, Console& console);
 
+  // Opens the device, and says which one `auto` found.
+  Change start();
   Change run(const std::string& path, const std::string& text);
   Change run(const std::string& text) { return run(next_path(), text); }
   Change set_threads(int threads);
