@@ -17,7 +17,7 @@ class EmitTest(ToolTest):
     def test_ptx_goes_beside_the_source(self):
         result = self.tilec(self.write("kernels/saxpy.tile", SAXPY))
         self.assertEqual(result.stdout + result.stderr, "")
-        self.assert_has(self.read("kernels/saxpy.ptx").decode(), ".target sm_80", ".entry saxpy")
+        self.assert_has(self.read("kernels/saxpy.ptx").decode(), ".target sm_80", ".entry tile_saxpy")
 
     def test_ptx_is_the_same_on_standard_output_and_every_time(self):
         self.tilec("softmax.tile", *SIZES, "-o", "out.ptx")
@@ -84,7 +84,7 @@ class EmitTest(ToolTest):
     def test_all_kernels_or_one(self):
         self.write("both.tile", SAXPY + SOFTMAX)
         ptx = self.tilec("both.tile", *SIZES, "-o", "-").stdout
-        self.assert_has(ptx, ".entry saxpy", ".entry softmax")
+        self.assert_has(ptx, ".entry tile_saxpy", ".entry tile_softmax")
         self.assertNotIn("softmax", self.tilec("both.tile", "-k", "saxpy", "-o", "-").stdout)
 
     def test_imports_are_found_in_include_folders(self):

@@ -71,6 +71,17 @@ LaunchArgument outline(const Parameter& parameter, const GivenValues& given,
   return TensorArgument{parameter.type, 0, source.shape, {}};
 }
 
+// The runtime's errors name parameters, and the user knows them by their files.
+UserError with_files(const UserError& error, const GivenValues& given) {
+  std::vector<Fault> faults = error.faults();
+  for (const auto& [name, value] : given) {
+    if (value.source.file.empty()) continue;
+    if (faults[0].remark.message.find(fmt::format("`{}`", name)) == std::string::npos) continue;
+    faults[0].notes.push_back({"", fmt::format("`{}` is read from {}", name, value.text)});
+  }
+  return UserError(std::move(faults));
+}
+
 HostTensor as_tensor(Scalar scalar) {
   HostTensor tensor(scalar.type, {});
   tensor.set(0, scalar);
@@ -101,7 +112,13 @@ HostArguments read_arguments(const KernelManifest& kernel, const GivenValues& gi
   for (const std::string& name : kernel.sizes) {
     sizes.push_back(given.contains(name) ? read_size(name, given.at(name)) : kUnknownSize);
   }
-  const HostProgram program(kernel, {outlines, sizes}, processors);
+  const HostProgram program = [&] {
+    try {
+      return HostProgram(kernel, {outlines, sizes}, processors);
+    } catch (const UserError& error) {
+      throw with_files(error, given);
+    }
+  }();
 
   HostArguments arguments{{}, {program.sizes().begin(), program.sizes().end()}};
   for (size_t i = 0; i < outlines.size(); ++i) {
