@@ -57,11 +57,6 @@ size_t widest_label(const Grid& grid) {
   return width;
 }
 
-std::string in_warp_color(const std::string& text, int64_t thread) {
-  constexpr std::array kColors = {36, 33, 32, 35, 34, 31};
-  return fmt::format("\x1b[{}m{}\x1b[0m", kColors[thread / kWarpThreads % kColors.size()], text);
-}
-
 const char* fill_color(int64_t thread, bool one_warp) {
   constexpr std::array<std::array<const char*, 2>, 8> kShades = {{{"#bfdbfe", "#dbeafe"},
                                                                   {"#fde68a", "#fef3c7"},
@@ -77,14 +72,14 @@ const char* fill_color(int64_t thread, bool one_warp) {
 
 }  // namespace
 
-std::string draw_text(const Layout& layout, bool color) {
+std::string draw_text(const Layout& layout) {
   Grid grid = grid_of(layout);
   size_t width = widest_label(grid);
   std::string text;
   for (const auto& row : grid) {
     if (&row != &grid.front()) text += '\n';
     for (const Cell& cell : row) {
-      text += color ? in_warp_color(cell.label, cell.thread) : cell.label;
+      text += cell.label;
       if (&cell != &row.back()) text.append(width + 1 - cell.label.size(), ' ');
     }
   }

@@ -13,8 +13,8 @@
 namespace tile {
 
 // A line for each row, with no newline after the last, and an empty line between the planes of a
-// higher rank. `color` gives each warp a colour, with terminal escapes.
-std::string draw_text(const Layout& layout, bool color = false);
+// higher rank.
+std::string draw_text(const Layout& layout);
 
 // A whole SVG file. Hue tells warps apart (threads, if there is one warp), and shade neighbours.
 std::string draw_svg(const Layout& layout);

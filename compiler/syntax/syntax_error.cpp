@@ -118,6 +118,11 @@ Explanation stray_character(const Failure& at) {
   if (at.type() != Grammar::Unknown) return {};
   Span span = at.span();
   while (is_continuation_byte(span.file->text[span.end])) ++span.end;
+  const std::string& text = span.file->text;
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    return error("stray-character", {}, fmt::format("{} is in UTF-16", span.file->path),
+                 "save it as UTF-8");
+  }
   const auto stray = [&](std::string_view fix) {
     const bool is_control = static_cast<unsigned char>(span.text()[0]) < 0x20;
     return error("stray-character", span,

@@ -123,6 +123,10 @@ class PipeTest(ToolTest):
         """
         self.assertIn("held by 2 threads", self.repl(script, status=1).stderr)
 
+    def test_a_value_is_still_varying_in_later_entries(self):
+        result = self.repl("let i = thread_index();\narange(4) + i", "--threads", "2", status=1)
+        self.assertRegex(result.stderr, "<entry 2>:1:.* error: .*(varying|varies)")
+
     def test_functions_overload_and_can_be_replaced(self):
         script = """
             fn f(x: i32) { return 1; }
@@ -244,6 +248,7 @@ class PipeTest(ToolTest):
             (":device tpu", "not `tpu`"),
             (":device cuda:99", "error"),
             ("return;", "return"),
+            ("thread_index()", "`:threads 32`"),
         ]:
             with self.subTest(command):
                 result = self.repl(f"{command}\n1 + 1", status=1)

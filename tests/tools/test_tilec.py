@@ -17,7 +17,9 @@ class EmitTest(ToolTest):
     def test_ptx_goes_beside_the_source(self):
         result = self.tilec(self.write("kernels/saxpy.tile", SAXPY))
         self.assertEqual(result.stdout + result.stderr, "")
-        self.assert_has(self.read("kernels/saxpy.ptx").decode(), ".target sm_80", ".entry tile_saxpy")
+        self.assert_has(
+            self.read("kernels/saxpy.ptx").decode(), ".target sm_80", ".entry tile_saxpy"
+        )
 
     def test_ptx_is_the_same_on_standard_output_and_every_time(self):
         self.tilec("softmax.tile", *SIZES, "-o", "out.ptx")

@@ -125,7 +125,6 @@ TEST(LayoutPicture, NamesThreadAndItem) {
 
 TEST(LayoutPicture, ColorsByWarp) {
   Layout layout = parse_layout("threads(64)");
-  EXPECT_THAT(draw_text(layout, true), HasSubstr("\x1b[36mT31:0\x1b[0m \x1b[33mT32:0\x1b[0m"));
   EXPECT_THAT(draw_svg(layout), HasSubstr(R"(fill="#fde68a"/><text x="1397" y="15">T32:0</text>)"));
 }
 

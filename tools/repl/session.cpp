@@ -24,7 +24,13 @@ const Device& Session::device() {
 std::string Session::next_path() const { return fmt::format("<entry {}>", entries_ + 1); }
 
 Compilation Session::compilation() const {
-  return Compilation([this](const Diagnostic& diagnostic) { console_.show(diagnostic); });
+  return Compilation([this](Diagnostic diagnostic) {
+    // The checker's advice is for a kernel.
+    if (diagnostic.name == "needs-thread-count") {
+      diagnostic.notes = {{{}, "state one with `--threads 32`, or in the REPL with `:threads 32`"}};
+    }
+    console_.show(diagnostic);
+  });
 }
 
 EntryRequest Session::request(const std::string& path, const std::string& text, bool print) const {
