@@ -18,11 +18,8 @@ const Layout& layout_argument(const Call& call, size_t index) {
   return expect<Layout>(call.out, call[index], call.what, "a layout");
 }
 
-Shape box(const Call& call) {
-  if (call.arguments.size() > kMaxTileRank)
-    throw error("bad-rank", call.out.span, "a layout may have at most {} axes", kMaxTileRank);
-  return known_shape(call.out, call.arguments, call.out.span);
-}
+// It may have more axes than a tile, for `reshape` to merge.
+Shape box(const Call& call) { return known_shape(call.out, call.arguments, call.out.span); }
 
 Value threads(Call& call) { return Layout::threads(box(call)); }
 Value items(Call& call) { return Layout::items(box(call)); }

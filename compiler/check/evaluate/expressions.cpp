@@ -42,10 +42,8 @@ std::optional<bool> are_equal(const Value& a, const Value& b) {
 
 void check_rank(const Value& value, Span span) {
   const auto* view = value.as<View>();
-  const auto* layout = value.as<Layout>();
   const bool is_tensor = view && !view->is_window();
   const size_t rank = view             ? view->axes.size()
-                      : layout         ? layout->rank()
                       : is_tile(value) ? value.as<Number>()->shape().size()
                                        : 0;
   const size_t most = is_tensor ? kMaxTensorRank : kMaxTileRank;
