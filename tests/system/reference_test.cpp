@@ -164,8 +164,8 @@ TEST(ThreadMaps, CoverTheTileOrAreRefusedWhereCutlassMissesIt) {
       ++refused;
     }
   }
-  EXPECT_EQ(covered, 4);
-  EXPECT_EQ(refused, 11);
+  EXPECT_EQ(covered, 5);
+  EXPECT_EQ(refused, 10);
 }
 
 }  // namespace
