@@ -32,7 +32,8 @@ class Rematerializer {
 
   void run(Region& region) {
     for (auto op = region.ops.begin(); op != region.ops.end(); ++op) {
-      if (note_if_cheap(*op)) continue;
+      // An Extract may be under varying control, where no tile can be made.
+      if (note_if_cheap(*op) || op->kind == OpKind::Extract) continue;
       for (Value*& operand : op->operands) operand = copy(operand, region, op);
       for (Region& inner : op->regions) run(inner);
     }

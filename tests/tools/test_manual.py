@@ -8,7 +8,8 @@ comment such as `// tilerun FILE x=[1,2]` gives its arguments.
 import re
 import shlex
 
-from devices import ROOT, DeviceTest, run
+from device_test import DeviceTest
+from tool_test import ROOT
 
 BLOCK = re.compile(r"^```tile\n(.*?)^```\n(?:\n?```text\n(.*?)^```$)?", re.MULTILINE | re.DOTALL)
 
@@ -22,22 +23,20 @@ def stand_ins(source: str) -> list[str]:
 
 class OnCpu(DeviceTest):
     def check(self, source: str, shown: str | None) -> None:
-        path = self.folder / "block.tile"
-        path.write_text(source)
+        path = self.write("block.tile", source)
         if not re.search(r"^kernel ", source, re.MULTILINE):
             threads = re.search(r"// With (\d+) threads", source)
-            output = self.tilerun("-e", source, *(["--threads", threads[1]] if threads else []))
+            output = self.output("-e", source, *(["--threads", threads[1]] if threads else []))
         elif shown is not None:
             command = re.search(r"// +tilerun \S+(.*)", source)
-            output = self.tilerun(path, *shlex.split(command[1] if command else ""))
+            output = self.output(path, *shlex.split(command[1] if command else ""))
         else:
-            done = run("tilec", path, "-o", "-", *stand_ins(source))
-            self.assertEqual(done.returncode, 0, done.stderr)
+            self.tilec(path, *stand_ins(source))
             return
         if shown is not None:
             self.assertEqual(output, shown)
 
-    def test_code_blocks(self) -> None:
+    def test_code_blocks(self):
         count = 0
         for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]:
             text = page.read_text()

@@ -4,8 +4,9 @@ import re
 import shlex
 
 import numpy as np
-from devices import ROOT, DeviceTest
+from device_test import DeviceTest
 from numpy.testing import assert_allclose, assert_array_equal
+from tool_test import ROOT
 
 # Relative error allowed for each element type.
 TOLERANCES = {"f32": 2e-5, "bf16": 1e-2}
@@ -23,16 +24,20 @@ def softmax(x: np.ndarray) -> np.ndarray:
 
 
 class OnCpu(DeviceTest):
+    def setUp(self):
+        super().setUp()
+        (self.folder / "examples").symlink_to(ROOT / "examples")
+
     def results(
         self, example: str, outputs: list[str], *options: str, **inputs: np.ndarray
     ) -> list[np.ndarray]:
         arguments = list(options)
         for name, array in inputs.items():
             np.save(self.folder / f"{name}.npy", array)
-            arguments.append(f"{name}={self.folder / name}.npy")
+            arguments.append(f"{name}={name}.npy")
         for name in outputs:
-            arguments += ["-o", f"{name}={self.folder / name}.out.npy"]
-        self.tilerun(f"examples/{example}.tile", *arguments)
+            arguments += ["-o", f"{name}={name}.out.npy"]
+        self.output(f"examples/{example}.tile", *arguments)
         return [np.load(self.folder / f"{name}.out.npy") for name in outputs]
 
     def y(self, example: str, *options: str, **inputs: np.ndarray) -> np.ndarray:
@@ -43,31 +48,31 @@ class OnCpu(DeviceTest):
         self.assertEqual(got.shape, expected.shape)
         assert_allclose(got, expected, rtol=tolerance, atol=tolerance * np.abs(expected).mean())
 
-    def test_each_example_runs_as_its_comment_says(self) -> None:
+    def test_each_example_runs_as_its_comment_says(self):
         for path in sorted((ROOT / "examples").glob("*.tile")):
             commands = re.findall(r"^//   tilerun (.*)$", path.read_text(), re.MULTILINE)
             self.assertTrue(commands, f"{path.name} does not say how to run it")
             for command in commands:
                 with self.subTest(command):
-                    self.assertTrue(self.tilerun(*shlex.split(command)))
+                    self.assertTrue(self.output(*shlex.split(command)))
 
-    def test_map_prints_what_warp_prints(self) -> None:
+    def test_map_prints_what_warp_prints(self):
         rows = [
             "0 0.0998334 0.198669 0.29552 0.389418 0.479426 0.564642 0.644218 0.717356 0.783327",
             "1 1.1 1.2 1.3 1.4 1.5 1.6 1.7 1.8 1.9",
             "0.5 0.57 0.64 0.71 0.78 0.85 0.92 0.99 1.06 1.13",
         ]
         expected = [f"[{row}] = tile(shape=(10), storage=register)" for row in rows]
-        self.assertEqual(self.tilerun("examples/map.tile").splitlines(), expected)
+        self.assertEqual(self.output("examples/map.tile").splitlines(), expected)
 
-    def test_tid(self) -> None:
-        points = self.tilerun("examples/tid.tile", "-k", "points")
+    def test_tid(self):
+        points = self.output("examples/tid.tile", "-k", "points")
         self.assertEqual(points, "".join(f"point {i} {j}\n" for i, j in np.ndindex(2, 3)))
         threads = "thread 0\nthread 1\nthread 2\n"
-        in_blocks = self.tilerun("examples/tid.tile", "-k", "in_blocks")
+        in_blocks = self.output("examples/tid.tile", "-k", "in_blocks")
         self.assertEqual(in_blocks, f"block 0\n{threads}block 1\n{threads}")
 
-    def test_warp_exchange(self) -> None:
+    def test_warp_exchange(self):
         warps = np.arange(16).reshape(2, 8)
         striped, backwards = (
             rows.reshape(2, 2, 4).transpose(0, 2, 1).reshape(8, 2)
@@ -77,35 +82,35 @@ class OnCpu(DeviceTest):
             f"{t} striped [{a} {b}] restored [{2 * t} {2 * t + 1}] reversed [{c} {d}]"
             for t, (a, b, c, d) in enumerate(np.hstack([striped, backwards]))
         ]
-        self.assertEqual(self.tilerun("examples/warp_exchange.tile").splitlines(), expected)
+        self.assertEqual(self.output("examples/warp_exchange.tile").splitlines(), expected)
 
-    def test_thread_maps(self) -> None:
+    def test_thread_maps(self):
         first, second = "0 0 1 1 2 2 3 3", "4 4 5 5 6 6 7 7"
         striped, raked = [first, second] * 2, [first, first, second, second]
-        rows = re.findall(r"\[([0-9 ]+)\]", self.tilerun("examples/thread_maps.tile"))
+        rows = re.findall(r"\[([0-9 ]+)\]", self.output("examples/thread_maps.tile"))
         self.assertEqual(rows, striped + raked + ["0 1 2 3 4 5 6 7"] * 4)
 
-    def test_windows(self) -> None:
+    def test_windows(self):
         for shape in [(1, 1), (16, 256), (19, 301)]:
             x, y = normal(2, *shape)
             self.assert_close(self.results("windows", ["z"], x=x, y=y)[0], x + y)
 
-    def test_saxpy(self) -> None:
+    def test_saxpy(self):
         for count in [1, 4096, 100003]:
             x, y = normal(2, count)
             self.assert_close(self.y("saxpy", "a=2.5", x=x, y=y), 2.5 * x + y)
 
-    def test_weighted_sum(self) -> None:
+    def test_weighted_sum(self):
         for count in [1, 4096, 100003]:
             a, b, c = normal(3, count)
             self.assert_close(self.y("weighted_sum", a=a, b=b, c=c), 0.5 * a + 0.3 * b + 0.2 * c)
 
-    def test_transpose(self) -> None:
+    def test_transpose(self):
         for type_name in ["f32", "bf16", "f64"]:
             for x in [normal(1, 1), normal(128, 192), normal(101, 259), normal(70, 33).T]:
                 assert_array_equal(self.y("transpose", f"-DT={type_name}", x=x), x.T)
 
-    def test_softmax(self) -> None:
+    def test_softmax(self):
         for type_name in TOLERANCES:
             for shape in [(3, 1), (37, 7), (9, 768), (5, 1001), (3, 5120), (3, 50257), (2, 131072)]:
                 with self.subTest(type=type_name, shape=shape):
@@ -113,15 +118,15 @@ class OnCpu(DeviceTest):
                     got = self.y("softmax", f"-DT={type_name}", x=x)
                     self.assert_close(got, softmax(x), type_name)
 
-    def test_softmax_of_a_million(self) -> None:
+    def test_softmax_of_a_million(self):
         x = normal(1, 1_000_000)
         self.assert_close(self.y("softmax", "-DT=f32", x=x), softmax(x))
 
-    def test_softmax_far_from_zero(self) -> None:
+    def test_softmax_far_from_zero(self):
         x = np.array([[-1000.0, -1001.0, -np.inf], [1000.0, 999.0, 0.0]])
         self.assert_close(self.y("softmax", "-DT=f32", x=x), softmax(x))
 
-    def test_layernorm(self) -> None:
+    def test_layernorm(self):
         for type_name in TOLERANCES:
             for rows, columns in [(3, 1), (7, 333), (4, 4096)]:
                 x, (weight, bias) = normal(rows, columns), normal(2, columns)
@@ -130,7 +135,7 @@ class OnCpu(DeviceTest):
                 got = self.y("layernorm", f"-DT={type_name}", x=x, weight=weight, bias=bias)
                 self.assert_close(got, expected, type_name)
 
-    def test_rmsnorm(self) -> None:
+    def test_rmsnorm(self):
         for type_name in TOLERANCES:
             for rows, columns in [(3, 1), (7, 333), (4, 4096)]:
                 x, weight = normal(rows, columns), normal(columns)
@@ -138,7 +143,7 @@ class OnCpu(DeviceTest):
                 got = self.y("rmsnorm", f"-DT={type_name}", x=x, weight=weight)
                 self.assert_close(got, expected, type_name)
 
-    def test_cross_entropy(self) -> None:
+    def test_cross_entropy(self):
         for type_name, columns in [("f32", 3), ("f32", 1001), ("bf16", 50257)]:
             logits, labels = 4 * normal(4, columns), np.array([0, columns - 1, -100, 1])
             expected = -np.log(softmax(logits)[range(4), labels.clip(0)]) * (labels >= 0)
@@ -146,13 +151,13 @@ class OnCpu(DeviceTest):
             (loss,) = self.results("cross_entropy", ["loss"], option, logits=logits, labels=labels)
             self.assert_close(loss, expected)
 
-    def test_stencil(self) -> None:
+    def test_stencil(self):
         for x in [normal(1, 2), normal(32, 512), normal(37, 391)]:
             p = np.pad(x, 1)
             expected = (p[:-2, 1:-1] + p[2:, 1:-1] + p[1:-1, :-2] + p[1:-1, 2:]) / 4
             self.assert_close(self.y("stencil", x=x), expected)
 
-    def test_rope(self) -> None:
+    def test_rope(self):
         positions = np.array([0, 1, 7, 20, 3])
         for type_name, heads, size in [("f32", 1, 2), ("f32", 3, 22), ("bf16", 8, 128)]:
             x = normal(len(positions), heads, size)
@@ -161,7 +166,7 @@ class OnCpu(DeviceTest):
             got = self.y("rope", f"-DT={type_name}", x=x, positions=positions)
             self.assert_close(got, np.concatenate([turned.real, turned.imag], -1), type_name)
 
-    def test_embedding(self) -> None:
+    def test_embedding(self):
         ids = np.random.default_rng(0).integers(-2, 13, 45)
         known = (ids >= 0) & (ids < 11)
         for type_name, size in [("f32", 1), ("f32", 301), ("bf16", 512)]:
@@ -169,7 +174,7 @@ class OnCpu(DeviceTest):
             got = self.y("embedding", f"-DT={type_name}", table=table, ids=ids)
             assert_array_equal(got, table[ids.clip(0, 10)] * known[:, None])
 
-    def test_topk(self) -> None:
+    def test_topk(self):
         for columns, k in [(5, 5), (333, 8), (4096, 3)]:
             x = np.round(4 * normal(4, columns))
             x[1, :-2] = -np.inf
@@ -179,7 +184,7 @@ class OnCpu(DeviceTest):
             assert_array_equal(positions, order)
             assert_array_equal(values, np.take_along_axis(x, order, axis=1))
 
-    def test_nbody(self) -> None:
+    def test_nbody(self):
         for count in [2, 256, 601]:
             bodies = np.abs(normal(count, 4))
             gaps = bodies[None, :, :3] - bodies[:, None, :3]
@@ -189,11 +194,11 @@ class OnCpu(DeviceTest):
 
 
 class OnCpuAsSm80(OnCpu):
-    device = "cpu_sm_80"
+    options = ("--arch", "sm_80")
 
 
 class OnCpuAsSm90a(OnCpu):
-    device = "cpu_sm_90a"
+    options = ("--arch", "sm_90a")
 
 
 class OnCuda(OnCpu):
