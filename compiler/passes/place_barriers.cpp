@@ -74,8 +74,12 @@ class BarrierPlacer {
  private:
   void visit_loop(Region& region, Position loop, State& state) {
     // A hazard with what came before the loop needs one barrier, not one in each trip.
-    separate(region, loop, accesses_in(*loop), state);
     Region& body = loop->regions[0];
+    std::vector<Touch> touches = accesses_in(*loop);
+    walk(body, [&](const Op& inner) {
+      if (inner.scratch.bytes > 0) touches.push_back({&inner, true});
+    });
+    separate(region, loop, touches, state);
     State after = state;
     ++depth_;
     visit(body, after);
