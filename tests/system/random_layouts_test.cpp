@@ -82,15 +82,17 @@ Requests draw(size_t count, const std::function<ExchangeRequest()>& next) {
   return requests;
 }
 
-Requests binary_requests(int threads) {
-  std::mt19937 random(threads);
-  return draw(40, [&] { return random_binary_request(random, threads); });
-}
-
 class RandomLayouts : public DeviceTest {
  protected:
-  static void expect_delivery(const Requests& requests) {
-    const std::vector<int64_t> digests = run_source(program_of(requests), {"x=arange(1024)"});
+  // Every third run also looks for races.
+  std::vector<std::string> sometimes_checked(std::vector<std::string> arguments) {
+    if (++runs_ % 3 == 0) arguments.emplace_back("--check");
+    return arguments;
+  }
+
+  void expect_delivery(const Requests& requests) {
+    const std::vector<int64_t> digests =
+        run_source(program_of(requests), sometimes_checked({"x=arange(1024)"}));
     const int threads = requests.front().block_threads;
     ASSERT_EQ(digests.size(), requests.size() * threads);
     for (size_t i = 0; i < requests.size(); ++i) {
@@ -118,7 +120,7 @@ class RandomLayouts : public DeviceTest {
           {fmt::format("tests/programs/collectives/{}.tile", name), fmt::format("M={}", shape[0]),
            fmt::format("N={}", shape[1]), fmt::format("AXIS={}", axis),
            fmt::format("THREADS={}", threads), "L=" + to_string(layout)});
-      run_file(std::move(arguments));
+      run_file(sometimes_checked(std::move(arguments)));
       --trials;
     }
   }
@@ -127,6 +129,7 @@ class RandomLayouts : public DeviceTest {
     return random_choice(random_, {"T=u8", "T=i16", "T=bf16", "T=i32", "T=f32", "T=f64"});
   }
 
+  int runs_ = 0;
   // Each device gets cases of its own. --gtest_shuffle with --gtest_repeat tries others.
   std::mt19937 random_{
       GetParam().name.size() +
@@ -144,7 +147,9 @@ TEST_P(RandomLayouts, ExchangeReshapeSliceAndFlip) {
 }
 
 TEST_P(RandomLayouts, ExchangePowersOfTwo) {
-  for (const int threads : {32, 128}) expect_delivery(binary_requests(threads));
+  for (const int threads : {32, 64, 128}) {
+    expect_delivery(draw(24, [&] { return random_binary_request(random_, threads); }));
+  }
 }
 
 TEST_P(RandomLayouts, Scan) {
@@ -245,7 +250,9 @@ TEST(BankConflicts, AreCountedWhereTheyExist) {
 
 TEST(BankConflicts, NoneInCompiledExchangesOfPowersOfTwo) {
   for (const int threads : {32, 64, 128}) {
-    const BankRecorder::Passes passes = BankRecorder::record(program_of(binary_requests(threads)));
+    std::mt19937 random(threads);
+    const Requests requests = draw(40, [&] { return random_binary_request(random, threads); });
+    const BankRecorder::Passes passes = BankRecorder::record(program_of(requests));
     EXPECT_GT(passes.size(), 100U);
     EXPECT_EQ(count_conflicts(passes), 0) << threads << " threads";
   }
