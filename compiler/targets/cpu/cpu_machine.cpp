@@ -22,6 +22,19 @@ T take(llvm::Expected<T> result) {
   return std::move(*result);
 }
 
+// LLVM schedules a block in time that grows with the square of its length, or worse.
+void split_long_blocks(llvm::Module& module) {
+  constexpr int kLongestBlock = 200;
+  for (llvm::Function& function : module) {
+    for (llvm::BasicBlock& block : function) {
+      int length = 0;
+      const auto cut = std::find_if(block.getFirstNonPHIIt(), block.end(),
+                                    [&](const auto&) { return ++length > kLongestBlock; });
+      if (cut != block.end()) block.splitBasicBlock(cut);
+    }
+  }
+}
+
 class JitCode final : public CpuCode {
  public:
   explicit JitCode(std::unique_ptr<llvm::orc::LLJIT> jit) : jit_(std::move(jit)) {}
@@ -61,6 +74,7 @@ class CpuMachine final : public Machine {
   void compile(std::unique_ptr<llvm::LLVMContext> context, std::unique_ptr<llvm::Module> module,
                Generated& result) override {
     optimize(*module, *machine_, target_.arch ? kQuickPasses : kFastPasses);
+    if (target_.arch) split_long_blocks(*module);
     auto jit = take(llvm::orc::LLJITBuilder()
                         .setJITTargetMachineBuilder(host_)
                         .setPlatformSetUp(llvm::orc::setUpInactivePlatform)
