@@ -4,14 +4,12 @@
 // decision takes one token of lookahead and a cold process has almost no prediction to do.
 grammar Tile;
 
-file : declaration* EOF;
+file : (importDeclaration | constant | function)* EOF;
 
 // What the REPL and `tilerun -e` read: a last expression without ';' is printed.
-entry : (declaration | statement)* expression? EOF;
+entry : (importDeclaration | function | statement)* EOF;
 
 // Declarations
-
-declaration : importDeclaration | constant | function;
 
 importDeclaration : Import (String | name) Semicolon;
 
@@ -63,7 +61,8 @@ jump : (Break | Continue | Return expression?) Semicolon;
 
 launch : Launch name arguments Semicolon;
 
-simpleStatement : expression (op=(Assign | CompoundAssign) expression)? Semicolon;
+// Only an entry can end right after one.
+simpleStatement : expression (op=(Assign | CompoundAssign) expression)? (Semicolon | EOF);
 
 // Expressions, loosest first
 

@@ -118,7 +118,7 @@ class Rules {
       });
     }
     if (!offender && !ir::involves_tiles(statement)) return warn_of_race(statement);
-    const ir::Value* condition = varying_control(statement);
+    const ir::Value* condition = written_condition(varying_control(statement));
     const std::string_view what = !offender                         ? "the assignment of a tile"
                                   : is_lane_operation(*offender)    ? "a lane operation"
                                   : offender->kind == OpKind::Clear ? "`shared`"

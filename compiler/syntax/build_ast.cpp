@@ -24,11 +24,15 @@ class AstBuilder {
   ast::File file(ParserRuleContext* tree) {
     ast::File result;
     for (ParseTree* child : tree->children) {
-      if (auto* node = dynamic_cast<Grammar::DeclarationContext*>(child)) declare(node, result);
-      if (auto* node = dynamic_cast<Grammar::StatementContext*>(child))
-        result.statements.push_back(statement(node));
-      if (auto* node = dynamic_cast<Grammar::ExpressionContext*>(child))
-        result.result = expression(node);
+      if (auto* node = dynamic_cast<Grammar::ImportDeclarationContext*>(child)) {
+        result.imports.push_back(import_declaration(node));
+      } else if (auto* node = dynamic_cast<Grammar::ConstantContext*>(child)) {
+        result.constants.push_back({name(node->name()), optional_type(node->type()), expression(node->expression())});
+      } else if (auto* node = dynamic_cast<Grammar::FunctionContext*>(child)) {
+        result.functions.push_back(function(node));
+      } else if (auto* node = dynamic_cast<Grammar::StatementContext*>(child)) {
+        add_to_entry(node, result);
+      }
     }
     return result;
   }
@@ -70,17 +74,21 @@ class AstBuilder {
     return results;
   }
 
-  void declare(Grammar::DeclarationContext* node, ast::File& file) {
-    if (auto* import = node->importDeclaration()) {
-      file.imports.push_back(
-          import->name()
-              ? ast::Import{span(import->name()), std::string(name(import->name()).text), true}
-              : ast::Import{span(import->String()), string_value(span(import->String())), false});
-    } else if (auto* constant = node->constant()) {
-      file.constants.push_back({name(constant->name()), optional_type(constant->type()),
-                                expression(constant->expression())});
+  ast::Import import_declaration(Grammar::ImportDeclarationContext* node) {
+    if (node->name()) return {span(node->name()), std::string(name(node->name()).text), true};
+    return {span(node->String()), string_value(span(node->String())), false};
+  }
+
+  // An entry's `const` is a declaration, which its functions can see.
+  void add_to_entry(Grammar::StatementContext* node, ast::File& entry) {
+    auto* simple = node->simpleStatement();
+    auto* named = node->binding();
+    if (simple && !simple->op && !simple->Semicolon()) {
+      entry.result = expression(simple->expression(0));
+    } else if (named && named->Const() && named->pattern()->name()) {
+      entry.constants.push_back({name(named->pattern()), optional_type(named->type()), expression(named->expression())});
     } else {
-      file.functions.push_back(function(node->function()));
+      entry.statements.push_back(statement(node));
     }
   }
 

@@ -17,7 +17,7 @@ constexpr int max_syntax_errors = 20;
 CompileError too_deep(Span part, const Token* token) {
   return CompileError("nesting-too-deep", syntax::span_of(part, token),
                       fmt::format("this is nested more than {} deep", max_nesting))
-      .note("name some of the inner parts with 'let' or a function");
+      .note("name some of the inner parts with `let` or a function");
 }
 
 // Lookahead runs before any rule is entered, and its cost grows with the depth too.

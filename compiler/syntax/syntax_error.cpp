@@ -99,7 +99,7 @@ Diagnostic member_access(const Failure& at) {
   const std::string_view member = at.text(1);
   std::string fix = fmt::format("functions are called by name: {}(x)", member);
   if (is_one_of(object, {"tl", "wp", "np", "torch", "math", "triton", "ct"})) {
-    fix = fmt::format("the library needs no prefix: drop '{}.'", object);
+    fix = fmt::format("the library needs no prefix: drop `{}.`", object);
   } else if (is_one_of(object, {"threadIdx", "blockIdx", "blockDim"})) {
     fix =
         "tid() gives the indices of the launch; thread_index() and block_threads() describe the "
@@ -127,7 +127,7 @@ Explanation stray_character(const Failure& at) {
     const bool is_control = static_cast<unsigned char>(span.text()[0]) < 0x20;
     return error("stray-character", span,
                  is_control ? "unexpected control character"
-                            : fmt::format("unexpected character '{}'", span.text()),
+                            : fmt::format("unexpected character `{}`", span.text()),
                  fix);
   };
   switch (span.text()[0]) {
@@ -136,13 +136,13 @@ Explanation stray_character(const Failure& at) {
     case '.':
       return member_access(at);
     case '#':
-      return stray("comments start with //; there is no preprocessor, so use 'import' and 'const'");
+      return stray("comments start with //; there is no preprocessor, so use `import` and `const`");
     case '?':
       return stray("to select, write where(condition, a, b)");
     case '\'':
       return stray("strings are written in double quotes");
     case '@':
-      return stray(at.starts_line() ? "there are no decorators: start with 'kernel' or 'fn'"
+      return stray(at.starts_line() ? "there are no decorators: start with `kernel` or `fn`"
                                     : "a matrix product is written matmul(a, b)");
     default:
       return stray(span.text()[0] & 0x80 ? "only comments and strings may hold non-ASCII text"
@@ -152,7 +152,7 @@ Explanation stray_character(const Failure& at) {
 
 Explanation foreign_operator(const Failure& at) {
   const auto foreign = [](Span span, std::string_view fix) {
-    return error("foreign-operator", span, fmt::format("Tile has no '{}' operator", span.text()),
+    return error("foreign-operator", span, fmt::format("Tile has no `{}` operator", span.text()),
                  fix);
   };
   if (at.touches_previous() && at.text(-1) == at.text()) {
@@ -163,12 +163,12 @@ Explanation foreign_operator(const Failure& at) {
   if (at.text(-2) == "-" && at.text(-1) == "-" && at.span(-2).end == at.span(-1).begin) {
     return foreign(join(at.span(-2), at.span(-1)), "write i -= 1");
   }
-  if (at.text() == "and") return foreign(at.span(), "write && for scalars, & for tiles");
-  if (at.text() == "or") return foreign(at.span(), "write || for scalars, | for tiles");
+  if (at.text() == "and") return foreign(at.span(), "write &&");
+  if (at.text() == "or") return foreign(at.span(), "write ||");
   if (at.text(-1) == "not") return foreign(at.span(-1), "write !");
   if (at.text() == "as") return foreign(at.span(), "a conversion is written f32(x)");
   if (at.text() == "+" && at.expects(Grammar::Integer))
-    return error("foreign-operator", at.span(), "Tile has no unary '+'");
+    return error("foreign-operator", at.span(), "Tile has no unary `+`");
   if (is_one_of(at.text(), {"&", "*"}) && at.expects(Grammar::Integer) &&
       is_one_of(at.text(-1), {"(", ",", "="})) {
     return error("no-pointers", at.span(), "Tile has no pointers",
@@ -190,15 +190,15 @@ Explanation foreign_declaration(const Failure& at) {
   };
   const Span statement = at.start_of(Grammar::RuleStatement);
   if (at.text(-2) == "let" && at.text(-1) == "mut") {
-    return foreign(join(at.span(-2), at.span(-1)), "a name that can change is declared with 'var'",
+    return foreign(join(at.span(-2), at.span(-1)), "a name that can change is declared with `var`",
                    "write var x = ...;");
   }
   if (statement && statement == at.span(-1) && at.type(-1) == Grammar::Identifier &&
       at.type() == Grammar::Identifier && !at.starts_line() && at.text(-1) != "elif") {
     if (at.text(-1) == "__shared__")
-      return foreign(statement, "Tile has no '__shared__'", "write let s = shared(f32, [256]);");
+      return foreign(statement, "Tile has no `__shared__`", "write let s = shared(f32, [256]);");
     return foreign(join(statement, at.span()),
-                   "a declaration starts with 'let' or 'var', not with a type",
+                   "a declaration starts with `let` or `var`, not with a type",
                    fmt::format("write let {0} = ...; or let {0}: TYPE = ...;", at.text()));
   }
   if (at.rule() == Grammar::RuleBinding && at.type() == Grammar::Semicolon) {
@@ -209,7 +209,7 @@ Explanation foreign_declaration(const Failure& at) {
       is_one_of(at.text(-2), {"(", ","}) && at.type(-1) == Grammar::Identifier;
   if (!statement && after_parameter && at.open_bracket().text() == "(" &&
       (at.type() == Grammar::Identifier || at.text() == "*")) {
-    return foreign(join(at.span(-1), at.span()), "a parameter is written 'name: type'",
+    return foreign(join(at.span(-1), at.span()), "a parameter is written `name: type`",
                    "for example n: i32, or x: tensor<f32>[N] in place of a pointer");
   }
   if (at.text() == "[" && is_one_of(at.text(-2), {":", "out", "mut"}) &&
@@ -225,26 +225,26 @@ Explanation foreign_control_flow(const Failure& at) {
     return error("foreign-control-flow", span, std::move(message), fix);
   };
   if (at.text(-1) == "for" && at.text() == "(") {
-    return foreign(at.span(-1), "a 'for' loop runs over a range",
-                   "write for i in 0..n { ... }, with 'step s' before the brace if needed");
+    return foreign(at.span(-1), "a `for` loop runs over a range",
+                   "write for i in 0..n { ... }, with `step s` before the brace if needed");
   }
   if (at.rule() == Grammar::RuleForLoop && at.expects(Grammar::Range)) {
     return foreign(at.start_of(Grammar::RuleForLoop),
-                   "a 'for' loop runs over a range written 'start..stop'",
-                   "write for i in 0..n { ... }, with 'step s' before the brace if needed");
+                   "a `for` loop runs over a range written `start..stop`",
+                   "write for i in 0..n { ... }, with `step s` before the brace if needed");
   }
   if (at.text(-1) == ".." && at.text() == "=")
     return foreign(join(at.span(-1), at.span()), "a range never includes its end",
                    "write start..stop + 1");
-  if (at.text(-1) == "elif") return foreign(at.span(-1), "Tile has no 'elif'", "write else if");
-  if (at.type() == Grammar::If && !at.starts_line() && at.rule() != Grammar::RuleFile &&
+  if (at.text(-1) == "elif") return foreign(at.span(-1), "Tile has no `elif`", "write else if");
+  if (at.type() == Grammar::If && at.rule() != Grammar::RulePattern && !at.starts_line() && at.rule() != Grammar::RuleFile &&
       at.text(-1) != ")") {
-    return foreign(at.span(), "'if' is a statement and gives no value",
+    return foreign(at.span(), "`if` is a statement and gives no value",
                    "to select, write where(condition, a, b)");
   }
   if (at.type() == Grammar::Assign && at.rule() == Grammar::RuleBlock &&
       at.expects(Grammar::LeftBrace) && at.start_of(Grammar::RuleStatement)) {
-    return error("assignment-in-condition", at.span(), "'=' assigns and cannot be a condition",
+    return error("assignment-in-condition", at.span(), "`=` assigns and cannot be a condition",
                  "to compare, write ==");
   }
   return {};
@@ -252,7 +252,7 @@ Explanation foreign_control_flow(const Failure& at) {
 
 std::string found(const Failure& at) {
   if (at.type() == Token::EOF) return "the end of the input";
-  return at.type() == Grammar::String ? "a string" : fmt::format("'{}'", at.text());
+  return at.type() == Grammar::String ? "a string" : fmt::format("`{}`", at.text());
 }
 
 Diagnostic expected(const Failure& at, std::string_view what, std::string_view fix = {}) {
@@ -270,11 +270,11 @@ Explanation top_level(const Failure& at) {
         "a kernel is written kernel name(x: tensor<f32>[N]) threads(N) { ... }, a function fn "
         "name(x: f32) { ... }";
   } else if (is_one_of(at.text(), {"let", "var"})) {
-    fix = "outside a function, a value is named with 'const'";
+    fix = "outside a function, a value is named with `const`";
   } else if (at.text() == "}") {
-    fix = "this '}' closes nothing";
+    fix = "this `}` closes nothing";
   }
-  return expected(at, "'kernel', 'fn', 'const', 'import' or 'pipeline'", fix);
+  return expected(at, "`kernel`, `fn`, `const`, `import` or `pipeline`", fix);
 }
 
 Explanation unclosed(const Failure& at) {
@@ -283,9 +283,9 @@ Explanation unclosed(const Failure& at) {
       at.type() == Grammar::Fn || (at.text(-1) == "kernel" && at.span(-1).column() == 1);
   if (open.text() == "{" &&
       (at.type() == Token::EOF ? at.rule() == Grammar::RuleBlock : next_declaration)) {
-    return error("unclosed-brace", open, "this '{' is never closed",
+    return error("unclosed-brace", open, "this `{` is never closed",
                  at.type() == Grammar::Fn && at.span().column() > 1
-                     ? "a 'fn' is declared only at the top of a file; inside a function, use a "
+                     ? "a `fn` is declared only at the top of a file; inside a function, use a "
                        "lambda: let f = |x| x + 1;"
                      : "");
   }
@@ -293,7 +293,7 @@ Explanation unclosed(const Failure& at) {
   const bool in_brackets = open.text() == "[" && at.expects(Grammar::RightBracket);
   if ((!in_parentheses && !in_brackets) || at.expects(Grammar::Identifier)) return {};
   Diagnostic diagnostic =
-      expected(at, in_parentheses ? "',' or ')'" : "',' or ']'",
+      expected(at, in_parentheses ? "`,` or `)`" : "`,` or `]`",
                in_brackets && at.text() == ":"    ? "a slice has no step"
                : in_brackets && at.text() == ".." ? "a slice is written start:stop"
                                                   : "");
@@ -304,36 +304,36 @@ Explanation unclosed(const Failure& at) {
 Diagnostic general(const Failure& at) {
   if (at.expects(Grammar::Semicolon) && !at.expects(Grammar::Identifier)) {
     if (!at.starts_line() && at.type() != Grammar::RightBrace && at.type() != Token::EOF)
-      return expected(at, "an operator or ';'");
+      return expected(at, "an operator or `;`");
     const Span end{at.span(-1).file, at.span(-1).end, at.span(-1).end};
     const bool divides = end.file->text.compare(end.end, 3, " //") == 0 ||
                          end.file->text.compare(end.end, 2, "//") == 0;
-    return error("missing-semicolon", end, "expected ';' at the end of this statement",
-                 divides ? "'//' starts a comment; integers are divided with '/'" : "");
+    return error("missing-semicolon", end, "expected `;` at the end of this statement",
+                 divides ? "`//` starts a comment; integers are divided with `/`" : "");
   }
   if (at.rule() == Grammar::RuleBlock && at.expects(Grammar::RightBrace))
-    return expected(at, "a statement or '}'");
+    return expected(at, "a statement or `}`");
   if (at.rule() == Grammar::RuleEntry) return expected(at, "a statement or an expression");
   if (at.expects(Grammar::Integer)) return expected(at, "an expression");
-  if (at.rule() == Grammar::RuleType && at.expects(Grammar::Identifier))
+  if (at.start_of(Grammar::RuleType) == at.span() || (at.text(-1) == ":" && at.rule() == Grammar::RuleParameter))
     return expected(at, "a type");
   if (at.expects(Grammar::LeftBrace))
-    return expected(at, "'{'", "a body is always written in braces");
+    return expected(at, "`{`", "a body is always written in braces");
   if (at.expects(Grammar::Identifier)) {
     return expected(
         at, "a name",
-        is_reserved(at.type()) ? fmt::format("'{}' is a reserved word", at.text()) : "");
+        is_reserved(at.type()) ? fmt::format("`{}` is a reserved word", at.text()) : "");
   }
-  const std::pair<size_t, std::string_view> punctuation[] = {{Grammar::Assign, "'='"},
-                                                             {Grammar::LeftParen, "'('"},
-                                                             {Grammar::Greater, "'>'"},
-                                                             {Grammar::In, "'in'"},
-                                                             {Grammar::Pipe, "'|'"}};
+  const std::pair<size_t, std::string_view> punctuation[] = {{Grammar::Assign, "`=`"},
+                                                             {Grammar::LeftParen, "`(`"},
+                                                             {Grammar::Greater, "`>`"},
+                                                             {Grammar::In, "`in`"},
+                                                             {Grammar::Pipe, "`|`"}};
   for (const auto& [type, spelling] : punctuation) {
     if (at.expects(type)) return expected(at, spelling);
   }
   return error("unexpected-token", at.span(),
-               fmt::format("did not expect {} after '{}'", found(at), at.text(-1)));
+               fmt::format("did not expect {} after `{}`", found(at), at.text(-1)));
 }
 
 }  // namespace

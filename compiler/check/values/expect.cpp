@@ -136,7 +136,8 @@ int64_t known_size(const Emitter& out, const Operand& operand) {
     throw error("size-not-positive", operand.span, "a size must be at least 1, but this is {}",
                 size);
   if (size > kMaxTileElements)
-    throw error("tile-too-large", operand.span, "a tile may have at most {} elements, not {}",
+    throw error("tile-too-large", operand.span,
+                "this size is too large: a tile may have at most {} elements, not {}",
                 kMaxTileElements, size);
   return size;
 }
@@ -155,9 +156,10 @@ Shape known_shape(const Emitter& out, const Operands& sizes, Span span) {
     count *= static_cast<double>(shape.emplace_back(known_size(out, size)));
   if (shape.empty()) throw error("bad-rank", span, "this shape needs at least one size");
   if (count > kMaxTileElements) {
-    throw error("tile-too-large", span,
-                "a tile may have at most {} elements, but the shape {} has {:.0f}",
-                kMaxTileElements, shape_text(shape), count);
+    throw error(
+        "tile-too-large", span,
+        "this is too large: a tile may have at most {} elements, but the shape {} has {:.0f}",
+        kMaxTileElements, shape_text(shape), count);
   }
   return shape;
 }
