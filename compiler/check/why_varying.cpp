@@ -72,12 +72,14 @@ const ir::Value* varying_control(const ir::Op& op) {
 const ir::Value* written_condition(const ir::Value* control) {
   const ir::Op* op = control->definition;
   if (!op) return control;
-  if (op->kind == OpKind::Compute && op->get<ScalarOp>() == ScalarOp::Not) return written_condition(op->operands[0]);
+  if (op->kind == OpKind::Compute && op->get<ScalarOp>() == ScalarOp::Not)
+    return written_condition(op->operands[0]);
   if (op->kind != OpKind::If && !ir::is_loop(*op)) return control;
   if (const ir::Value* own = varying_control(*op)) return written_condition(own);
   const auto from_end = std::ranges::find(op->results, control) - op->results.end();
   for (const ir::Region& region : op->regions) {
-    if (is_varying(region.yields.end()[from_end])) return written_condition(region.yields.end()[from_end]);
+    if (is_varying(region.yields.end()[from_end]))
+      return written_condition(region.yields.end()[from_end]);
   }
   return control;
 }

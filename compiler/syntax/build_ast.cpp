@@ -27,7 +27,8 @@ class AstBuilder {
       if (auto* node = dynamic_cast<Grammar::ImportDeclarationContext*>(child)) {
         result.imports.push_back(import_declaration(node));
       } else if (auto* node = dynamic_cast<Grammar::ConstantContext*>(child)) {
-        result.constants.push_back({name(node->name()), optional_type(node->type()), expression(node->expression())});
+        result.constants.push_back(
+            {name(node->name()), optional_type(node->type()), expression(node->expression())});
       } else if (auto* node = dynamic_cast<Grammar::FunctionContext*>(child)) {
         result.functions.push_back(function(node));
       } else if (auto* node = dynamic_cast<Grammar::StatementContext*>(child)) {
@@ -86,7 +87,8 @@ class AstBuilder {
     if (simple && !simple->op && !simple->Semicolon()) {
       entry.result = expression(simple->expression(0));
     } else if (named && named->Const() && named->pattern()->name()) {
-      entry.constants.push_back({name(named->pattern()), optional_type(named->type()), expression(named->expression())});
+      entry.constants.push_back(
+          {name(named->pattern()), optional_type(named->type()), expression(named->expression())});
     } else {
       entry.statements.push_back(statement(node));
     }

@@ -29,6 +29,13 @@ class Failure {
   Span span(int offset = 0) const { return token(offset) ? span_of(part_, token(offset)) : Span{}; }
   std::string_view text(int offset = 0) const { return span(offset).text(); }
   bool expects(size_t type) const { return expected_.contains(type); }
+  // A list may be empty or end with a comma, so there the parser asks only for the bracket.
+  bool expects_expression() const {
+    const bool in_list = rule() == Grammar::RuleArguments || rule() == Grammar::RuleSubscripts ||
+                         rule() == Grammar::RulePrimary || rule() == Grammar::RuleShape;
+    return expects(Grammar::Integer) ||
+           (in_list && (bracket_step(type(-1)) > 0 || type(-1) == Grammar::Comma));
+  }
   bool touches_previous() const { return span(-1) && span(-1).end == span().begin; }
   bool starts_line() const { return span(-1).line() < span().line(); }
   size_t rule() const { return context_->getRuleIndex(); }
@@ -167,16 +174,15 @@ Explanation foreign_operator(const Failure& at) {
   if (at.text() == "or") return foreign(at.span(), "write ||");
   if (at.text(-1) == "not") return foreign(at.span(-1), "write !");
   if (at.text() == "as") return foreign(at.span(), "a conversion is written f32(x)");
-  if (at.text() == "+" && at.expects(Grammar::Integer))
+  if (at.text() == "+" && at.expects_expression())
     return error("foreign-operator", at.span(), "Tile has no unary `+`");
-  if (is_one_of(at.text(), {"&", "*"}) && at.expects(Grammar::Integer) &&
+  if (is_one_of(at.text(), {"&", "*"}) && at.expects_expression() &&
       is_one_of(at.text(-1), {"(", ",", "="})) {
     return error("no-pointers", at.span(), "Tile has no pointers",
                  "name the element itself: atomic_add(x[i], 1)");
   }
-  if (is_comparison(at.type()) && !at.expects(Grammar::Integer) &&
-      at.start_of(Grammar::RuleStatement) && !at.start_of(Grammar::RuleType) &&
-      at.rule() != Grammar::RuleBinding) {
+  if (is_comparison(at.type()) && !at.expects_expression() && at.start_of(Grammar::RuleStatement) &&
+      !at.start_of(Grammar::RuleType) && at.rule() != Grammar::RuleBinding) {
     return error(
         "chained-comparison", at.span(), "comparisons do not chain",
         "write a < b && b < c; to give a generic parameter, name it in the call: f(x, N = 4)");
@@ -237,8 +243,8 @@ Explanation foreign_control_flow(const Failure& at) {
     return foreign(join(at.span(-1), at.span()), "a range never includes its end",
                    "write start..stop + 1");
   if (at.text(-1) == "elif") return foreign(at.span(-1), "Tile has no `elif`", "write else if");
-  if (at.type() == Grammar::If && at.rule() != Grammar::RulePattern && !at.starts_line() && at.rule() != Grammar::RuleFile &&
-      at.text(-1) != ")") {
+  if (at.type() == Grammar::If && at.rule() != Grammar::RulePattern && !at.starts_line() &&
+      at.rule() != Grammar::RuleFile && at.text(-1) != ")") {
     return foreign(at.span(), "`if` is a statement and gives no value",
                    "to select, write where(condition, a, b)");
   }
@@ -291,7 +297,9 @@ Explanation unclosed(const Failure& at) {
   }
   const bool in_parentheses = open.text() == "(" && at.expects(Grammar::RightParen);
   const bool in_brackets = open.text() == "[" && at.expects(Grammar::RightBracket);
-  if ((!in_parentheses && !in_brackets) || at.expects(Grammar::Identifier)) return {};
+  if ((!in_parentheses && !in_brackets) || at.expects(Grammar::Identifier) ||
+      at.expects_expression())
+    return {};
   Diagnostic diagnostic =
       expected(at, in_parentheses ? "`,` or `)`" : "`,` or `]`",
                in_brackets && at.text() == ":"    ? "a slice has no step"
@@ -314,8 +322,9 @@ Diagnostic general(const Failure& at) {
   if (at.rule() == Grammar::RuleBlock && at.expects(Grammar::RightBrace))
     return expected(at, "a statement or `}`");
   if (at.rule() == Grammar::RuleEntry) return expected(at, "a statement or an expression");
-  if (at.expects(Grammar::Integer)) return expected(at, "an expression");
-  if (at.start_of(Grammar::RuleType) == at.span() || (at.text(-1) == ":" && at.rule() == Grammar::RuleParameter))
+  if (at.expects_expression()) return expected(at, "an expression");
+  if (at.start_of(Grammar::RuleType) == at.span() ||
+      (at.text(-1) == ":" && at.rule() == Grammar::RuleParameter))
     return expected(at, "a type");
   if (at.expects(Grammar::LeftBrace))
     return expected(at, "`{`", "a body is always written in braces");

@@ -19,12 +19,14 @@ using testing::HasSubstr;
 
 std::string tree_of(const std::string& expression) {
   Diagnostics diagnostics;
-  const auto program = load_program_text("a.tile", "const C = " + expression + ";", {}, diagnostics);
+  const auto program =
+      load_program_text("a.tile", "const C = " + expression + ";", {}, diagnostics);
   return program ? print_ast(*program) : diagnostics.render();
 }
 
 TEST(Syntax, HasRustsPrecedence) {
-  EXPECT_THAT(tree_of("a || b && c == d | e ^ f & g << h + i * -j"), HasSubstr("(|| a (&& b (== c (| d (^ e (& f (<< g (+ h (* i (- j))))))))))"));
+  EXPECT_THAT(tree_of("a || b && c == d | e ^ f & g << h + i * -j"),
+              HasSubstr("(|| a (&& b (== c (| d (^ e (& f (<< g (+ h (* i (- j))))))))))"));
   EXPECT_THAT(tree_of("a - b - c / d / e"), HasSubstr("(- (- a b) (/ (/ c d) e))"));
 }
 
@@ -42,7 +44,9 @@ int count_ops(const std::string& text, ir::OpKind kind, const Bindings& bindings
 }
 
 TEST(Checker, RunsALoopAtCompileTimeOnlyIfItHasNoOtherWork) {
-  const auto loops = [](const std::string& body) { return count_ops("kernel k(n: i32) blocks(1) { var s = 0; " + body + " }", ir::OpKind::For); };
+  const auto loops = [](const std::string& body) {
+    return count_ops("kernel k(n: i32) blocks(1) { var s = 0; " + body + " }", ir::OpKind::For);
+  };
   EXPECT_EQ(loops("for i in 0..4 { s += i; } print(arange(s));"), 0);
   EXPECT_EQ(loops("for i in 0..4 { s += n; } print(s);"), 1);
   EXPECT_EQ(loops("for i in 0..2000000000 { s += i; } print(s);"), 1);
@@ -56,7 +60,8 @@ TEST(Checker, BranchesForAndOnlyIfTheRightSideDoesMoreThanCompute) {
 }
 
 TEST(Checker, TakesAParameterFromADefineThenAnArgumentThenItsDefault) {
-  const std::string text = "kernel k<N = 1>(x: tensor<i32>[N]) blocks(1) { const for _ in 0..N { print(); } }";
+  const std::string text =
+      "kernel k<N = 1>(x: tensor<i32>[N]) blocks(1) { const for _ in 0..N { print(); } }";
   const std::map<std::string, ArgumentType> arguments{{"x", {.shape = {2}}}};
   EXPECT_EQ(count_ops(text, ir::OpKind::Print, {{{"N", "1 + 2"}}, arguments}), 3);
   EXPECT_EQ(count_ops(text, ir::OpKind::Print, {{}, arguments}), 2);
@@ -68,7 +73,8 @@ TEST(Prelude, ParsesPieceByPieceAndHidesNoBuiltin) {
   for (const std::string_view name : check::prelude_names()) {
     const check::Symbol& symbol = *check::find_in_prelude(name);
     found += symbol.overloads.size();
-    for (const check::Definition& definition : symbol.overloads) EXPECT_EQ(definition.function->name.text, name);
+    for (const check::Definition& definition : symbol.overloads)
+      EXPECT_EQ(definition.function->name.text, name);
     EXPECT_EQ(check::find_builtin(name), nullptr) << name;
   }
   EXPECT_GT(found, 0U);
@@ -81,12 +87,16 @@ TEST(EditorGrammar, NamesEveryKeywordTypeAndBuiltinConstant) {
   std::vector<std::string> words;
   const std::string syntax = read_file("grammar/Tile.g4");
   const std::regex keyword("\n\\w+ : '(\\w+)';");
-  for (std::sregex_iterator match(syntax.begin(), syntax.end(), keyword), end; match != end; ++match) words.push_back(match->str(1));
+  for (std::sregex_iterator match(syntax.begin(), syntax.end(), keyword), end; match != end;
+       ++match)
+    words.push_back(match->str(1));
   EXPECT_THAT(words, testing::Contains("while"));
   for (const std::string_view name : check::builtin_names()) {
-    if (!check::is_private(name) && !check::find_builtin(name)->is<check::Function>()) words.emplace_back(name);
+    if (!check::is_private(name) && !check::find_builtin(name)->is<check::Function>())
+      words.emplace_back(name);
   }
-  for (const std::string& word : words) EXPECT_THAT(patterns, testing::ContainsRegex("[(|b]" + word + "[()|]"));
+  for (const std::string& word : words)
+    EXPECT_THAT(patterns, testing::ContainsRegex("[(|b]" + word + "[()|]"));
 }
 
 }  // namespace

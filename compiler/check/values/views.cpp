@@ -48,19 +48,21 @@ Number is_single(Emitter& out, const Number& extent) {
 // Sets the strides of `to`, which has the elements of `from` in the same order.
 void restride(Emitter& out, Axes from, std::span<View::Axis> to) {
   Number count = Scalar::from_int(kWide, 1);
+  // The merged axes have the stride of the last one that is longer than 1.
   Number stride = Scalar::from_int(kWide, 0);
+  Number all_ones = Number::boolean(true);
   for (size_t i = from.size(); i-- > 0;) {
     const View::Axis& outer = from[i];
-    const Number first = is_single(out, count);
-    if (!first.is_true()) {
-      const Number continues = compute(out, Eq, {outer.stride, wide_product(out, count, stride)});
-      out.require(either(out, either(out, first, is_single(out, outer.extent)), continues),
-                  "cannot-reshape",
-                  "the tensor cannot be reshaped: the axes to merge are not contiguous in memory");
-      if (!first.is_false()) stride = compute(out, Select, {first, outer.stride, stride});
-    } else {
+    if (all_ones.is_true()) {
       stride = outer.stride;
+    } else {
+      const Number is_free = either(out, is_single(out, count), is_single(out, outer.extent));
+      const Number continues = compute(out, Eq, {outer.stride, wide_product(out, count, stride)});
+      out.require(either(out, is_free, continues), "cannot-reshape",
+                  "the tensor cannot be reshaped: the axes to merge are not contiguous in memory");
+      if (!all_ones.is_false()) stride = compute(out, Select, {all_ones, outer.stride, stride});
     }
+    all_ones = both(out, all_ones, compute(out, Eq, {outer.extent, Number::integer(1)}));
     count = wide_product(out, count, outer.extent);
   }
   Number new_count = Scalar::from_int(kWide, 1);
