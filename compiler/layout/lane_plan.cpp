@@ -1,10 +1,13 @@
 #include "compiler/layout/lane_plan.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
+#include <numeric>
 #include <optional>
 #include <tuple>
 
+#include "compiler/layout/butterfly.h"
 #include "compiler/layout/costs.h"
 
 namespace tile {
@@ -171,6 +174,32 @@ class LanePlanner {
     return std::move(plan_);
   }
 
+  LanePlan plan(const Butterfly& butterfly) {
+    std::vector<int> held(source_items_);
+    std::iota(held.begin(), held.end(), 0);
+    int bit = 0;
+    for (const Trade& trade : butterfly.trades) {
+      if (std::exchange(bit, trade.bit) != trade.bit) {
+        plan_.formulas.emplace_back(LaneBits{bit, {{0, kWarpSize - 1}}});
+      }
+      uint32_t high_lanes =
+          kLanesWithBit[kLanesWithBit.size() - std::bit_width(static_cast<unsigned>(bit))];
+      int& low = held[trade.low_item];
+      int& high = held[trade.high_item];
+      int got =
+          step(LaneStep::Kind::Shuffle, {choose(high_lanes, high, low)}, plan_.formulas.size() - 1);
+      low = &low == &high ? got : choose(high_lanes, low, got);
+      high = choose(high_lanes, got, high);
+    }
+    std::vector<Choices> wanted;
+    for (const PerLane<LaneSlot>& slots : butterfly.rest) {
+      std::ranges::transform(slots, wanted.emplace_back().begin(),
+                             [&](LaneSlot slot) { return held[slot.item]; });
+    }
+    plan_.results = select_all(wanted);
+    return std::move(plan_);
+  }
+
  private:
   // What a round delivers: an element, or one of those in a word.
   struct Arrival {
@@ -189,6 +218,11 @@ class LanePlanner {
     auto [entry, is_new] = known_steps_.try_emplace({kind, detail, operands}, next);
     if (is_new) plan_.steps.push_back({kind, std::move(operands), detail});
     return entry->second;
+  }
+
+  int choose(uint32_t lanes, int inside, int outside) {
+    if (inside == outside || lanes == 0) return outside;
+    return step(LaneStep::Kind::Select, {inside, outside}, lanes);
   }
 
   int select(const std::vector<Option>& options) {
@@ -211,10 +245,7 @@ class LanePlanner {
       std::map<int, int> selected;
       std::map<int, int> doubled;
       for (auto [value, next] : rotation.next) {
-        bool is_still = value == next || lanes == 0;
-        selected[value] = is_still
-                              ? values[value]
-                              : step(LaneStep::Kind::Select, {values[next], values[value]}, lanes);
+        selected[value] = choose(lanes, values[next], values[value]);
         doubled[value] = rotation.next[next];
       }
       values = std::move(selected);
@@ -318,12 +349,14 @@ int64_t LanePlan::cost(int element_bytes) const {
 
 LanePlan plan_lanes(const LaneNeeds& needs, int source_items, int element_bytes) {
   LanePlan best = LanePlanner(source_items, element_bytes).plan(color_moves(needs));
-  for (bool of_source : {true, false}) {
-    std::optional<Schedule> schedule = color_by_item(needs, of_source);
-    if (!schedule) continue;
-    LanePlan other = LanePlanner(source_items, element_bytes).plan(*schedule);
+  auto consider = [&](const auto& way) {
+    if (!way) return;
+    LanePlan other = LanePlanner(source_items, element_bytes).plan(*way);
     if (other.cost(element_bytes) < best.cost(element_bytes)) best = std::move(other);
-  }
+  };
+  consider(color_by_item(needs, true));
+  consider(color_by_item(needs, false));
+  consider(plan_butterfly(needs));
   return best;
 }
 

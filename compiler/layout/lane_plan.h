@@ -11,7 +11,7 @@
 // of them. Taking the first free colour gives the exclusive-or schedule when all sizes are powers
 // of two, and unlike a derivation from bit matrices it also serves shifts and copies. With an odd
 // number of items, colouring by item is better: all lanes offer the same item, and each then
-// rotates what it got into place.
+// rotates what it got into place. Small transposes do better in stages: see butterfly.h.
 #pragma once
 
 #include <cstdint>

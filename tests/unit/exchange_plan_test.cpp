@@ -192,7 +192,8 @@ TEST(ExchangePlan, BlockedAndStripedHaveNoBankConflicts) {
       Layout blocked = groups * Layout::threads({threads}) * Layout::items({items});
       Layout striped = groups * Layout::items({items}) * Layout::threads({threads});
       for (int bytes : {4, 8}) {
-        for (auto request : {plain(blocked, striped, bytes), plain(striped, blocked, bytes)}) {
+        for (const auto& request :
+             {plain(blocked, striped, bytes), plain(striped, blocked, bytes)}) {
           EXPECT_EQ(check(request).worst_conflict, 1) << spell(request);
         }
       }
@@ -211,6 +212,8 @@ TEST(ExchangePlan, TakesTheCheapestRoute) {
             "shuffles: 3 shuffles, 6 selects");
   EXPECT_EQ(route("items(7) * threads(32)", "threads(32) * items(7)"),
             "shuffles: 7 shuffles, 21 selects");
+  EXPECT_EQ(route("threads(32) * items(4)", "threads(8) * items(4) * threads(4)"),
+            "shuffles: 4 shuffles, 12 selects");
   EXPECT_EQ(route("threads(32) * items(8)", "items(8) * threads(32)"),
             "shared memory within each warp: 1152 bytes, 2 stores, 8 loads, no bank conflicts");
 }
