@@ -141,6 +141,10 @@ int Worker::obey(const std::string& input) try {
   if (WIFEXITED(status)) return WEXITSTATUS(status);  // It has reported its own crash.
   session_.console().err << "\nstopped: the entry changed nothing\n";
   return kUserError;
+} catch (const CompilationFailed&) {
+  stop();
+  session_.console().err << "an imported file changed while the entry ran, so it was not kept\n";
+  return kUserError;
 }
 
 }  // namespace tile
