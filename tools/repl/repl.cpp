@@ -63,7 +63,7 @@ int converse(Session& session, const Console& console) {
     forget_interrupt();
     const std::optional<std::string> entry =
         read_entry([&](bool continues) { return editor.read(continues ? "... " : ">>> "); });
-    if (is_interrupted() || !entry) console.out << std::endl;
+    if (is_interrupted() || !entry) console.out << '\n' << std::flush;
     if (is_interrupted()) continue;
     if (!entry || is_quit(*entry)) return kSuccess;
     if (is_blank(*entry)) continue;

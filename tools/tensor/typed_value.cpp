@@ -43,7 +43,7 @@ ScalarType default_type(std::span<const Scalar> values) {
 }
 
 template <class Element>
-TensorSource generated(ScalarType type, Shape shape, Element element) {
+TensorSource generated(ScalarType type, Shape shape, const Element& element) {
   return {type, std::move(shape), "", [element](HostTensor& tensor, Converter& converter) {
             for (int64_t i = 0; i < tensor.size(); ++i) {
               const Scalar value = element(i, tensor.type());
