@@ -44,6 +44,16 @@ void inherit(const EntryScope& earlier, Module& module, Scope& scope) {
   }
 }
 
+// Lets the functions see a `const`.
+void publish(const ast::Pattern& pattern, const Scope& scope, Module& module) {
+  for (const ast::Pattern& member : pattern.members) publish(member, scope, module);
+  if (pattern.kind != ast::Pattern::Kind::name) return;
+  module.visible[pattern.name()] = {
+      .span = pattern.span,
+      .module = &module,
+      .value = std::make_shared<Value>(scope.value_of(*scope.find(pattern.name())))};
+}
+
 std::optional<Layout> layout_of(const Value& value) {
   if (const auto* layout = value.as<Layout>()) return *layout;
   if (const auto* view = value.as<View>()) return view->layout;
@@ -88,9 +98,12 @@ std::optional<CheckedEntry> check_entry(const std::shared_ptr<const EntryScope>&
   Evaluator evaluator(out, frame);
   CheckedEntry entry{.scope = next};
   const bool succeeded = evaluator.run_to_limit([&] {
-    for (const ast::Constant& constant : tree.constants)
-      evaluator.evaluate({constant.name.span, constant.name});
-    evaluator.run(tree.statements);
+    for (const ast::Stmt& statement : tree.statements) {
+      evaluator.run({&statement, 1});
+      const auto* binding = statement.as<ast::Binding>();
+      if (binding && binding->kind == ast::Binding::Kind::constant)
+        publish(binding->pattern, frame.scope, program->main());
+    }
     if (tree.result) finish(evaluator, *tree.result, request.print_result, entry);
   });
   if (!succeeded || !check_thread_rules(out)) return std::nullopt;

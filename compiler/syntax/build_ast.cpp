@@ -80,15 +80,10 @@ class AstBuilder {
     return {span(node->String()), string_value(span(node->String())), false};
   }
 
-  // An entry's `const` is a declaration, which its functions can see.
   void add_to_entry(Grammar::StatementContext* node, ast::File& entry) {
     auto* simple = node->simpleStatement();
-    auto* named = node->binding();
     if (simple && !simple->op && !simple->Semicolon()) {
       entry.result = expression(simple->expression(0));
-    } else if (named && named->Const() && named->pattern()->name()) {
-      entry.constants.push_back(
-          {name(named->pattern()), optional_type(named->type()), expression(named->expression())});
     } else {
       entry.statements.push_back(statement(node));
     }

@@ -317,7 +317,11 @@ Diagnostic general(const Failure& at) {
     const bool divides = end.file->text.compare(end.end, 3, " //") == 0 ||
                          end.file->text.compare(end.end, 2, "//") == 0;
     return error("missing-semicolon", end, "expected `;` at the end of this statement",
-                 divides ? "`//` starts a comment; integers are divided with `/`" : "");
+                 divides ? "`//` starts a comment; integers are divided with `/`"
+                 : at.type() == Grammar::RightBrace && at.rule() == Grammar::RuleSimpleStatement &&
+                         at.text(-1) != ")"
+                     ? "a result is given with `return x;`"
+                     : "");
   }
   if (at.rule() == Grammar::RuleBlock && at.expects(Grammar::RightBrace))
     return expected(at, "a statement or `}`");

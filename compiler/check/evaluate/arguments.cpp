@@ -49,9 +49,12 @@ class Matcher {
   size_t by_position(size_t index, const Arguments& arguments) const {
     const size_t most = std::ranges::count(formals_, false, &Formal::by_name_only);
     if (index < most) return index;
+    const size_t offered =
+        std::count_if(formals_.begin(), formals_.begin() + most,
+                      [](const Formal& formal) { return !is_private(formal.name); });
     CompileError failure =
         error("too-many-arguments", arguments[index].operand.span, "{} takes {}, but this gives {}",
-              callee_, count_of(most, "argument"), arguments.size());
+              callee_, count_of(offered, "argument"), arguments.size());
     if (most < formals_.size() && formals_[most].name == "axis")
       failure.note("an axis is given by name: `axis = 0`");
     throw CompileError(failure);
@@ -132,16 +135,19 @@ Operands match_arguments(const ast::Function& function, const Arguments& argumen
 }
 
 std::string signature_of(const ast::Function& function) {
-  std::vector<std::string_view> generics;
-  std::vector<std::string_view> parameters;
-  for (const ast::Generic& generic : function.generics) generics.push_back(generic.name.text);
-  for (const ast::Parameter& parameter : function.parameters) {
-    const std::string_view text = parameter.span.text();
-    if (!is_private(text)) parameters.push_back(text.substr(0, text.find(" = _")));
+  std::vector<std::string> parts;
+  const auto add = [&](std::string_view name, const ast::ExprPtr& default_value) {
+    if (is_private(name)) return;
+    const std::string_view value = default_value ? default_value->span.text() : "";
+    parts.push_back(
+        fmt::format("{}{}{}", name, value.empty() ? "" : " = ", is_private(value) ? "..." : value));
+  };
+  for (const ast::Parameter& parameter : function.parameters)
+    add(parameter.pattern.name(), parameter.default_value);
+  for (const ast::Generic& generic : function.generics) {
+    if (generic.default_value) add(generic.name.text, generic.default_value);
   }
-  return fmt::format("{}{}({})", function.name.text,
-                     generics.empty() ? "" : fmt::format("<{}>", fmt::join(generics, ", ")),
-                     fmt::join(parameters, ", "));
+  return fmt::format("{}({})", function.name.text, fmt::join(parts, ", "));
 }
 
 }  // namespace tile::check

@@ -18,7 +18,7 @@ Operands match_arguments(const Builtin& builtin, const Arguments& arguments, Spa
                          bool from_library);
 Operands match_arguments(const ast::Function& function, const Arguments& arguments, Span call);
 
-// "name<T>(a: T, b = 0)", as it is declared.
+// "name(a, b = 0)", without what is private to the library.
 std::string signature_of(const ast::Function& function);
 
 }  // namespace tile::check

@@ -67,7 +67,7 @@ Value Evaluator::invoke(const Operand& callee, const Arguments& arguments, size_
   };
   Call call{out,
             builtin,
-            fmt::format("`{}`", builtin.name),
+            subject(builtin.name),
             match_arguments(builtin, arguments, out.span, frame_->module->is_library),
             call_back,
             frame_->in_kernel,
@@ -78,7 +78,8 @@ Value Evaluator::invoke(const Operand& callee, const Arguments& arguments, size_
 Value Evaluator::convert(ScalarType type, const Arguments& arguments) {
   Builtin conversion = kConversion;
   conversion.name = name_of(type);
-  return elementwise(out, match_arguments(conversion, arguments, out.span, false), "a conversion",
+  return elementwise(out, match_arguments(conversion, arguments, out.span, false),
+                     subject(conversion.name),
                      [&](Numbers numbers) { return cast(out, numbers[0], type); });
 }
 
@@ -167,17 +168,29 @@ Value Evaluator::inline_call(const Function& function, Definition definition,
   try {
     bind_parameters(function, match_arguments(callee, arguments, out.span));
   } catch (CompileError& failure) {
-    note_definition(failure, definition, "is the function");
+    if (definition.module->is_library) {
+      failure.note(fmt::format("it is called as `{}`", signature_of(callee)));
+    } else {
+      failure.note(callee.name.span, "the function is declared here");
+    }
     throw;
   }
   try {
     run(callee.body.statements);
     return result_of_call();
   } catch (CompileError& failure) {
-    if (enters_library)
-      failure.note(fmt::format("this is found inside the library's `{}`", signature_of(callee)));
+    if (enters_library) failure.note(fmt::format("it is called as `{}`", signature_of(callee)));
     throw;
   }
+}
+
+// What a message calls an operation: inside the library, by the function that the user called.
+std::string Evaluator::subject(std::string_view name) const {
+  for (const Frame* frame = frame_; frame && frame->module->is_library; frame = frame->caller) {
+    if (frame->function && frame->function->kind == ast::Function::Kind::fn)
+      name = frame->function->name.text;
+  }
+  return fmt::format("`{}`", name);
 }
 
 Value Evaluator::result_of_call() {

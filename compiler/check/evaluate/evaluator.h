@@ -84,6 +84,7 @@ class Evaluator {
   int bind_parameters(const Function& function, const Operands& operands);
   Value inline_call(const Function& function, Definition definition, const Arguments& arguments);
   Value result_of_call();
+  std::string subject(std::string_view name) const;
   void check_call_depth(const ast::Function& function) const;
 
   // statements.cpp

@@ -24,12 +24,10 @@ ScalarOp scalar_op(Operator op) {
   return kOps[static_cast<size_t>(op)];
 }
 
-std::string quoted(Operator op) { return fmt::format("`{}`", ast::spelling(op)); }
-
 void expect_bools(const Emitter& out, const Operand& operand, Operator op) {
   if (element_type(operand.value) == ScalarType::Bool && !operand.as<View>()) return;
-  throw error("not-a-condition", operand.span, "{} takes `bool`s, but this is {}", quoted(op),
-              out.describe(operand.value))
+  throw error("not-a-condition", operand.span, "`{}` takes `bool`s, but this is {}",
+              ast::spelling(op), out.describe(operand.value))
       .note("compare it, as in `x != 0`; for bits, the operators are `&`, `|` and `~`");
 }
 
@@ -124,7 +122,7 @@ Operand Evaluator::compile_time(const ast::Expr& expr, std::string_view what) {
 Value Evaluator::unary(const ast::Unary& node) {
   const Operand value = operand(*node.operand);
   if (node.op == Operator::logical_not) expect_bools(out, value, node.op);
-  return apply(out, scalar_op(node.op), {value}, quoted(node.op));
+  return apply(out, scalar_op(node.op), {value}, subject(ast::spelling(node.op)));
 }
 
 Value Evaluator::binary(Operator op, const Operand& left, const Operand& right) {
@@ -138,7 +136,7 @@ Value Evaluator::binary(Operator op, const Operand& left, const Operand& right) 
     if (const auto equal = are_equal(left.value, right.value))
       return Number::boolean(*equal == (op == Operator::equal));
   }
-  return apply(out, scalar_op(op), {left, right}, quoted(op));
+  return apply(out, scalar_op(op), {left, right}, subject(ast::spelling(op)));
 }
 
 // On scalars, the right side runs only if it matters. If it does no more than compute, running it

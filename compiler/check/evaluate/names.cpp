@@ -49,6 +49,7 @@ Value Evaluator::value_of(const Symbol& symbol, const ast::Name& use) {
         .note(symbol.span, "one is here")
         .note(symbol.rival, "the other is here");
   }
+  if (symbol.value) return *symbol.value;
   return symbol.constant ? constant_value(symbol, use)
                          : Function{use.text, nullptr, symbol.overloads};
 }
@@ -81,7 +82,7 @@ Value Evaluator::constant_value(const Symbol& symbol, const ast::Name& use) {
 
 bool Evaluator::is_user_constant(std::string_view name) const {
   const auto found = frame_->module->visible.find(name);
-  return found != frame_->module->visible.end() && found->second.constant &&
+  return found != frame_->module->visible.end() && found->second.overloads.empty() &&
          !found->second.module->is_library;
 }
 

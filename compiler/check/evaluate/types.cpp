@@ -47,7 +47,7 @@ std::string_view container_of(const Value& value) {
 bool holds_literals(const Value& value) {
   if (const auto* array = value.as<Array>())
     return array->elements.empty() || array->elements[0].literal();
-  return value.is<Number>() && value.as<Number>()->literal();
+  return value.is<Number>() && value.as<Number>()->is_untyped();
 }
 
 }  // namespace

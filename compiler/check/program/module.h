@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <string_view>
 #include <vector>
 
@@ -8,6 +9,7 @@
 
 namespace tile::check {
 
+class Value;
 struct Module;
 
 struct Definition {
@@ -23,6 +25,7 @@ struct Symbol {
   const Module* module = nullptr;
   std::vector<Definition> overloads;
   Span rival;  // Where another imported file gives the name another meaning.
+  std::shared_ptr<const Value> value;  // Of a REPL entry's `const`, which is a statement.
 };
 
 using Symbols = std::map<std::string_view, Symbol>;

@@ -64,8 +64,8 @@ bool widens(ScalarType from, ScalarType to) {
 }
 
 bool converts_implicitly(const Number& number, ScalarType type) {
-  if (!number.literal()) return widens(number.type(), type);
-  return number.literal()->is_float ? is_float(type) : type != Bool;
+  if (!number.is_untyped()) return widens(number.type(), type);
+  return is_float(number.type()) ? is_float(type) : type != Bool;
 }
 
 Literal as_float(const Literal& literal, Span span) {
@@ -79,6 +79,7 @@ Literal as_float(const Literal& literal, Span span) {
 }
 
 Number settle(const Number& number, Span span) {
+  if (number.choice()) return number.run_time();
   return number.literal() ? fitted(*number.literal(), number.type(), span) : number;
 }
 
@@ -92,6 +93,11 @@ Number coerce(Emitter& out, const Number& number, ScalarType type, Span span) {
             : fmt::format("the conversion may lose something, so it must be written: `{}(...)`",
                           name_of(type)));
   }
+  if (const Numbers* choice = number.choice(); choice && type != number.type()) {
+    return compute(out, ScalarOp::Select,
+                   {(*choice)[0], coerce(out, (*choice)[1], type, span),
+                    coerce(out, (*choice)[2], type, span)});
+  }
   const Literal* literal = number.literal();
   if (!literal) return cast(out, number, type);
   if (is_float(type)) as_float(*literal, span);
@@ -101,7 +107,11 @@ Number coerce(Emitter& out, const Number& number, ScalarType type, Span span) {
 Number cast(Emitter& out, const Number& number, ScalarType type) {
   if (number.literal()) return to_scalar(*number.literal(), type);
   if (number.constant()) return convert(*number.constant(), type);
-  if (number.type() == type) return number;
+  if (number.type() == type) return number.run_time();
+  if (const Numbers* choice = number.choice()) {
+    return compute(out, ScalarOp::Select,
+                   {(*choice)[0], cast(out, (*choice)[1], type), cast(out, (*choice)[2], type)});
+  }
   const Number result =
       out.value(ir::OpKind::Compute, {number}, {type, number.shape()}, ScalarOp::Convert);
   result.run_time()->layout = number.layout();
@@ -129,12 +139,11 @@ ScalarType common_type(const Numbers& numbers, Span span) {
   std::set<ScalarType> tried;
   for (const bool literals : {false, true}) {
     for (const Number& number : numbers) {
-      if ((number.literal() != nullptr) != literals || !tried.insert(number.type()).second)
-        continue;
+      if (number.is_untyped() != literals || !tried.insert(number.type()).second) continue;
       if (takes_all(number.type())) return number.type();
     }
   }
-  const auto typed = std::ranges::find(numbers, nullptr, &Number::literal);
+  const auto typed = std::ranges::find(numbers, false, &Number::is_untyped);
   const auto other = std::ranges::find_if(
       numbers, [&](const Number& number) { return !converts_implicitly(number, typed->type()); });
   const bool other_is_wanted = is_float(other->type()) && !is_float(typed->type());

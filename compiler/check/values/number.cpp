@@ -12,6 +12,12 @@ ir::Value* Number::run_time() const {
   return value ? *value : nullptr;
 }
 
+Number Number::with_choice(Numbers operands) const {
+  Number result = *this;
+  result.choice_ = std::make_shared<const Numbers>(std::move(operands));
+  return result;
+}
+
 ScalarType Number::type() const {
   if (literal()) return literal()->is_float ? ScalarType::F32 : ScalarType::I32;
   return constant() ? constant()->type : run_time()->type.element;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <variant>
 
@@ -34,6 +35,12 @@ class Number {
   const Scalar* constant() const { return std::get_if<Scalar>(&content_); }
   ir::Value* run_time() const;
 
+  // `where(c, 1, 0)` has no more of a type than its literals. It is computed in the one that they
+  // have with no context, and keeps its three operands to be computed again in another.
+  Number with_choice(std::vector<Number> operands) const;
+  const std::vector<Number>* choice() const { return choice_.get(); }
+  bool is_untyped() const { return literal() || choice(); }
+
   bool is_known() const { return run_time() == nullptr; }
   bool is_tile() const { return !is_known() && run_time()->type.is_tile(); }
   // A literal's is the one that it takes with no context.
@@ -51,6 +58,7 @@ class Number {
 
  private:
   std::variant<Literal, Scalar, ir::Value*> content_;
+  std::shared_ptr<const std::vector<Number>> choice_;
 };
 
 using Numbers = std::vector<Number>;
