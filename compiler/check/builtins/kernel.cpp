@@ -1,4 +1,5 @@
 // A thread's place in the launch, lane operations, checks and printing.
+#include <algorithm>
 #include <array>
 
 #include "compiler/check/builtins/builtin.h"

@@ -1,4 +1,5 @@
 #include "compiler/check/values/expect.h"
+#include <algorithm>
 
 #include "compiler/check/limits.h"
 #include "compiler/check/values/conversions.h"
