@@ -13,7 +13,8 @@ inline constexpr int kMaxErrors = 20;
 inline constexpr int kMaxCallDepth = 200;
 // Of expressions, statements and calls together: it bounds the checker's stack.
 inline constexpr int kMaxDepth = 2000;
-// A step is an expression, a statement or an element of an array.
+// A step is an expression, a statement, an operation on an array's element, or copying a few.
+inline constexpr int64_t kNumbersPerStep = 32;
 inline constexpr int64_t kMaxSteps = 5'000'000;
 // A plain loop that takes more than this is left for run time.
 inline constexpr int64_t kMaxTrialSteps = 100'000;
@@ -23,6 +24,7 @@ inline constexpr int64_t kMaxArrayLength = 4096;
 // Of a tuple's members or a lambda's captures, counting those inside them.
 inline constexpr size_t kMaxParts = 1000;
 inline constexpr size_t kMaxTileRank = 4;
+inline constexpr size_t kMaxLayoutRank = 32;
 inline constexpr size_t kMaxTensorRank = 5;
 inline constexpr size_t kMaxGridRank = 4;
 inline constexpr int64_t kMaxTileElements = 4 << 20;

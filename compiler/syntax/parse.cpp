@@ -20,13 +20,18 @@ CompileError too_deep(Span part, const Token* token) {
       .note("name some of the inner parts with `let` or a function");
 }
 
-// Lookahead runs before any rule is entered, and its cost grows with the depth too.
-void check_bracket_depth(Span part, antlr4::BufferedTokenStream& tokens) {
-  int depth = 0;
-  for (const Token* token : tokens.getTokens()) {
-    depth = std::max(0, depth + syntax::bracket_step(token->getType()));
-    if (depth > max_nesting) throw too_deep(part, token);
+// Reads all the tokens. Lookahead runs before any rule is entered, and its cost grows with the
+// depth too.
+void check_limits(Span part, antlr4::BufferedTokenStream& tokens) {
+  for (int count = 1, depth = 0; tokens.LA(1) != Token::EOF; ++count, tokens.consume()) {
+    depth = std::max(0, depth + syntax::bracket_step(tokens.LA(1)));
+    if (depth > max_nesting) throw too_deep(part, tokens.LT(1));
+    if (count > max_tokens) {
+      throw CompileError("source-too-large", syntax::span_of(part, tokens.LT(1)),
+                         fmt::format("a file may have at most {} tokens", max_tokens));
+    }
   }
+  tokens.seek(0);
 }
 
 // Counts the rules that can nest, so that no input overflows the stack.
@@ -160,7 +165,6 @@ std::optional<ast::File> parse(Span part, bool is_entry, Diagnostics& diagnostic
   tile_grammar::TileLexer lexer(&input);
   lexer.removeErrorListeners();
   antlr4::CommonTokenStream tokens(&lexer);
-  tokens.fill();
 
   BoundedParser parser(&tokens, part);
   parser.removeErrorListeners();
@@ -169,7 +173,7 @@ std::optional<ast::File> parse(Span part, bool is_entry, Diagnostics& diagnostic
   parser.getInterpreter<antlr4::atn::ParserATNSimulator>()->setPredictionMode(
       antlr4::atn::PredictionMode::SLL);
   try {
-    check_bracket_depth(part, tokens);
+    check_limits(part, tokens);
     antlr4::ParserRuleContext* tree = nullptr;
     if (is_entry)
       tree = parser.entry();

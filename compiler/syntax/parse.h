@@ -12,6 +12,9 @@ inline constexpr int max_nesting = 100;
 // How long a chain of operators, calls, subscripts or `else if` may be, those around it included.
 inline constexpr int max_chain = 1000;
 
+// A token costs about a kilobyte while it is parsed.
+inline constexpr int max_tokens = 500'000;
+
 // These report every syntax error that they find, and give no tree if there is one. The tree points
 // into the source, which must outlive it.
 std::optional<ast::File> parse_file(const SourceFile& source, Diagnostics& diagnostics);

@@ -85,6 +85,7 @@ std::vector<Case> generated_cases() {
       one("evaluation-too-deep", "fn f(n) { return f(n + 1)" + repeated(" + 1", 900) + "; } f(0)",
           1, "more than 2000 deep"),
       one("source-too-large", std::string(check::kMaxSourceBytes + 1, ' '), 0, "at most 4194304"),
+      one("source-too-large", repeated(";", 500'001), 1, "at most 500000 tokens"),
       one("bad-define", generic, 1, "-D N:1:1", {.defines = {{"N", "let x = 1;"}}}),
       one("unknown-name", generic, 1, "-D N:1:1", {.defines = {{"N", "float32"}}}),
       one("argument-rank", generic, 1, "but got f32[2, 3]",

@@ -47,8 +47,8 @@ class Matcher {
 
  private:
   size_t by_position(size_t index, const Arguments& arguments) const {
-    const size_t most = std::ranges::count(formals_, false, &Formal::by_name_only);
-    if (index < most) return index;
+    if (index < formals_.size() && !formals_[index].by_name_only) return index;
+    const size_t most = index;
     const size_t offered =
         std::count_if(formals_.begin(), formals_.begin() + most,
                       [](const Formal& formal) { return !is_private(formal.name); });

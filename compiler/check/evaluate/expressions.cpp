@@ -73,6 +73,7 @@ Value Evaluator::evaluate(const ast::Expr& expr, size_t names_bound) {
   const Nested nested(*this, expr.span);
   Value value = evaluate_node(expr, names_bound);
   if (!frame_->module->is_library) check_rank(value, expr.span);
+  out.spend(static_cast<int64_t>(weight_of(value)) / kNumbersPerStep);
   return value;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/check/limits.h"
 #include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/structure.h"
@@ -208,7 +209,7 @@ void branch(Emitter& out, State& state, const Number& condition, const Action& t
             const Action& otherwise) {
   ir::Op& op = out.add(OpKind::If, {condition}, {});
   op.regions.resize(2);
-  out.spend(std::ssize(state.variables) / 8);
+  out.spend(std::ssize(state.variables) / kNumbersPerStep);
   const auto run = [&](ir::Region& region, const Action& action) {
     const Restore into(out.region, &region);
     const Restore span(out.span, out.span);

@@ -151,6 +151,8 @@ Shape known_shape(const Emitter& out, const Operand& operand) {
 }
 
 Shape known_shape(const Emitter& out, const Operands& sizes, Span span) {
+  if (sizes.size() > kMaxLayoutRank)
+    throw error("bad-rank", span, "this shape has {} axes, which is too many", sizes.size());
   Shape shape;
   double count = 1;
   for (const Operand& size : sizes)

@@ -225,7 +225,6 @@ Array with_element(Emitter& out, Array array, const Operand& index, const Operan
   const Number at = position(out, index, ScalarType::I32);
   const Number value = coerce(out, expect_scalar(out, element, "an array's element"),
                               *element_type(array), element.span);
-  out.spend(std::ssize(array.elements) / 16);
   if (const auto known = at.known_integer()) {
     if (*known >= 0 && *known < std::ssize(array.elements)) array.elements[*known] = value;
     return array;

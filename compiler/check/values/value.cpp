@@ -84,7 +84,15 @@ size_t count_parts(const std::vector<Value>& values, Span span) {
 
 Value make_tuple(std::vector<Value> members, Span span) {
   const size_t parts = count_parts(members, span);
-  return Tuple{std::move(members), parts};
+  size_t weight = 0;
+  for (const Value& member : members) weight += 1 + weight_of(member);
+  return Tuple{std::move(members), parts, weight};
+}
+
+size_t weight_of(const Value& value) {
+  if (const auto* array = value.as<Array>()) return array->elements.size();
+  if (const auto* view = value.as<View>()) return view->picks.size();
+  return value.is<Tuple>() ? value.as<Tuple>()->weight : 0;
 }
 
 Numbers literals_of(const Shape& shape) {

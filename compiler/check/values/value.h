@@ -52,6 +52,7 @@ struct Array {
 struct Tuple {
   std::vector<Value> members;
   size_t parts = 0;  // See kMaxParts.
+  size_t weight = 0;
 };
 
 struct Function {
@@ -137,6 +138,9 @@ Value make_tuple(std::vector<Value> members, Span span);
 Numbers literals_of(const Shape& shape);
 // How many values it is made of. Throws at `span` past kMaxParts.
 size_t count_parts(const std::vector<Value>& values, Span span);
+
+// Roughly how much work it is to go through its numbers.
+size_t weight_of(const Value& value);
 
 // The type of a number, or of what an array or a view holds.
 std::optional<ScalarType> element_type(const Value& value);
