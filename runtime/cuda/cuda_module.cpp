@@ -7,7 +7,6 @@
 #include <memory_resource>
 
 #include "runtime/cuda/driver.h"
-#include "runtime/support/disk_cache.h"
 #include "runtime/support/user_error.h"
 
 namespace tile {
@@ -19,38 +18,22 @@ using cuda::driver;
 constexpr int kSharedBytesWithoutAsking = 48 << 10;
 constexpr int kPortableCluster = 8;
 
-std::string assemble(const CudaDevice& device, std::string ptx) {
+// The driver keeps the machine code in its own cache. Its linker could hand us that code, but
+// compiles for separate linking, which takes more registers: a third of the speed, on long rows.
+CUmodule load_ptx(const CudaDevice& device, const std::string& ptx) {
   std::array<char, 8192> log{};
   std::array options{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
                      CU_JIT_GENERATE_LINE_INFO};
   std::array values{static_cast<void*>(log.data()), reinterpret_cast<void*>(log.size() - 1),
                     reinterpret_cast<void*>(1)};
-  CUlinkState link = nullptr;
-  driver().link_create(options.size(), options.data(), values.data(), &link);
-  const std::unique_ptr<CUlinkState_st, CUresult (*)(CUlinkState)> owner(
-      link, driver().link_destroy.unchecked);
+  CUmodule module = nullptr;
   try {
-    driver().link_add(link, CU_JIT_INPUT_PTX, ptx.data(), ptx.size() + 1, "tile", 0, nullptr,
-                      nullptr);
-    void* code = nullptr;
-    size_t bytes = 0;
-    driver().link_complete(link, &code, &bytes);
-    return {static_cast<const char*>(code), bytes};
+    driver().module_load(&module, ptx.c_str(), options.size(), options.data(), values.data());
   } catch (const UserError& error) {
     throw UserError(
         fmt::format("the {} cannot load this PTX: {}\n{}", device.name, error.what(), log.data()));
   }
-}
-
-std::string machine_code(const CudaDevice& device, const std::string& ptx) {
-  int version = 0;
-  driver().version(&version);
-  const std::string key = fmt::format("cubin {} {}\n{}", version, device.capability, ptx);
-  const DiskCache cache = DiskCache::for_user();
-  if (std::optional<std::string> code = cache.find(key)) return std::move(*code);
-  std::string code = assemble(device, ptx);
-  cache.store(key, code);
-  return code;
+  return module;
 }
 
 CUfunction prepare(CUmodule module, const Entry& entry) {
@@ -83,12 +66,10 @@ CudaModule::CudaModule(const CudaDevice& device, Manifest manifest, const std::s
       context_(device.context),
       module_(nullptr, {device.context}) {
   const CurrentContext current(context_);
-  CUmodule module = nullptr;
-  driver().module_load(&module, machine_code(device, ptx).data());
-  module_.reset(module);
+  module_.reset(load_ptx(device, ptx));
   for (const KernelManifest& kernel : this->manifest().kernels) {
     std::vector<CUfunction>& functions = functions_.emplace_back();
-    for (const Entry& entry : kernel.entries) functions.push_back(prepare(module, entry));
+    for (const Entry& entry : kernel.entries) functions.push_back(prepare(module_.get(), entry));
   }
 }
 

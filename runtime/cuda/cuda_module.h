@@ -14,7 +14,7 @@ namespace tile {
 // A launch neither allocates nor waits, so a CUDA graph can capture it.
 class CudaModule final : public LoadedModule {
  public:
-  // The driver turns the PTX into machine code once; that is then kept on disk.
+  // The driver turns the PTX into machine code, and caches that on disk.
   CudaModule(const CudaDevice& device, Manifest manifest, const std::string& ptx);
 
  private:

@@ -25,7 +25,6 @@ struct Call<CUresult(Parameters...)> {
 struct Driver {
   Call<decltype(cuInit)> init{"cuInit"};
   Call<decltype(cuGetErrorString)> error_string{"cuGetErrorString"};
-  Call<decltype(cuDriverGetVersion)> version{"cuDriverGetVersion"};
 
   Call<decltype(cuDeviceGetCount)> device_count{"cuDeviceGetCount"};
   Call<decltype(cuDeviceGet)> device_get{"cuDeviceGet"};
@@ -44,12 +43,7 @@ struct Driver {
   Call<decltype(cuMemcpyDtoH)> copy_to_host{"cuMemcpyDtoH_v2"};
   Call<decltype(cuMemsetD8Async)> fill{"cuMemsetD8Async"};
 
-  Call<decltype(cuLinkCreate)> link_create{"cuLinkCreate_v2"};
-  Call<decltype(cuLinkAddData)> link_add{"cuLinkAddData_v2"};
-  Call<decltype(cuLinkComplete)> link_complete{"cuLinkComplete"};
-  Call<decltype(cuLinkDestroy)> link_destroy{"cuLinkDestroy"};
-
-  Call<decltype(cuModuleLoadData)> module_load{"cuModuleLoadData"};
+  Call<decltype(cuModuleLoadDataEx)> module_load{"cuModuleLoadDataEx"};
   Call<decltype(cuModuleUnload)> module_unload{"cuModuleUnload"};
   Call<decltype(cuModuleGetFunction)> module_function{"cuModuleGetFunction"};
   Call<decltype(cuFuncSetAttribute)> set_attribute{"cuFuncSetAttribute"};
