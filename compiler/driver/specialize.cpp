@@ -20,8 +20,8 @@ int unit_axis_of(const TensorArgument& tensor) {
 Assumptions::Tensor assumptions_met_by(const TensorArgument& tensor) {
   Assumptions::Tensor facts{alignment_of(tensor.address), unit_axis_of(tensor), {}};
   for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
-    facts.stride_alignment.push_back(
-        alignment_of(stride_for_launch(tensor.shape[axis], tensor.strides[axis])));
+    const int64_t stride = stride_for_launch(tensor.shape[axis], tensor.strides[axis]);
+    facts.stride_remainders.push_back(static_cast<int>(stride & (kWidestAccess - 1)));
   }
   return facts;
 }

@@ -140,8 +140,9 @@ using Pieces = std::vector<Piece>;
 struct Reduction {
   Axes axes;                 // Ascending.
   bool commutative = false;  // Otherwise elements combine in row-major order.
-  // Made by passes: a last operand, a bool tile, says which elements count. Each row has one.
-  bool masked = false;
+  // Made by passes: along this axis only the coordinates first..end count. Those are two more i32
+  // operands.
+  int ranged_axis = -1;
   // Made by passes: the blocks of a cluster each hold a part, in order, and all get the result.
   bool across_cluster = false;
 };
@@ -178,6 +179,8 @@ struct Access {
   std::vector<AccessAxis> axes;
   AtomicOp atomic = AtomicOp::Add;  // An atomic Store has no result.
   MemoryOrder order = MemoryOrder::Relaxed;
+  // Made by passes: the window is one row, and starts at a multiple of the widest access.
+  bool starts_aligned = false;
   AccessPlan plan = {};
 };
 
@@ -256,6 +259,8 @@ struct Kernel {
   // Made by passes: each point of the grid is this many blocks; Tid of the axis past the grid's
   // last gives a block's rank among them.
   int cluster = 1;
+  int fastest_axis = -1;  // Made by passes: of the grid, as blocks start. -1 for the last.
+  int registers = 0;      // Made by passes: the most that a thread may have. 0 for no limit.
   int64_t shared_bytes = 0;
   Region body;
   std::unique_ptr<std::deque<Value>> values = std::make_unique<std::deque<Value>>();

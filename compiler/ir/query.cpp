@@ -177,6 +177,14 @@ void replace_uses(Region& region, const ValueMap& map) {
   std::ranges::for_each(region.yields, replace);
 }
 
+std::list<Op>::iterator replace_op(Region& region, std::list<Op>::iterator op,
+                                   const Values& values) {
+  ValueMap map;
+  for (size_t i = 0; i < values.size(); ++i) map[op->results[i]] = values[i];
+  if (!map.empty()) replace_uses(region, map);
+  return region.ops.erase(op);
+}
+
 Op& clone(Kernel& kernel, const Op& op, Region& into, std::list<Op>::iterator position,
           ValueMap& map) {
   Op& copy = *into.ops.insert(position, Op{.kind = op.kind,
@@ -206,6 +214,8 @@ Kernel clone(const Kernel& kernel) {
               .has_blocks = kernel.has_blocks,
               .threads = kernel.threads,
               .cluster = kernel.cluster,
+              .fastest_axis = kernel.fastest_axis,
+              .registers = kernel.registers,
               .shared_bytes = kernel.shared_bytes};
   ValueMap map;
   copy_region(copy, kernel.body, copy.body, map);

@@ -57,6 +57,9 @@ using ValueMap = std::unordered_map<const Value*, Value*>;
 // Values that are not in the map stand for themselves.
 Value* lookup(const ValueMap& map, Value* value);
 void replace_uses(Region& region, const ValueMap& map);
+// Removes an op, whose results `values` now give, and gives the next position.
+std::list<Op>::iterator replace_op(Region& region, std::list<Op>::iterator op,
+                                   const Values& values);
 // Copies an op to before `position` with its uses mapped, and adds what it defines to the map.
 Op& clone(Kernel& kernel, const Op& op, Region& into, std::list<Op>::iterator position,
           ValueMap& map);

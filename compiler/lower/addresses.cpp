@@ -68,7 +68,7 @@ Value* Addresses::pointer(int64_t item) {
 
 Value* Addresses::in_tile(int64_t item) { return emitter_.holds_element(layout_, shape_, item); }
 
-Value* Addresses::in_tensor(int64_t item, bool window_is_inside) {
+Value* Addresses::in_tensor(int64_t item, bool window_is_inside, int64_t run) {
   Value* inside = nullptr;
   for (size_t axis = 0; axis < axes_.size(); ++axis) {
     if (!needs_test(axis) || (window_is_inside && !axes_[axis].gathered)) continue;
@@ -78,9 +78,20 @@ Value* Addresses::in_tensor(int64_t item, bool window_is_inside) {
                           : builder_.CreateAdd(firsts_[axis],
                                                llvm::ConstantInt::get(extent->getType(),
                                                                       item_coordinate(item, axis)));
+    if (run > 1 && axes_[axis].tile_axis == op_.get<ir::Access>().plan.unit_axis) {
+      Value* reach = llvm::ConstantInt::get(extent->getType(), run - 1);
+      position = builder_.CreateAdd(position, reach);
+      extent = builder_.CreateAdd(extent, reach);
+    }
     inside = emitter_.both(inside, builder_.CreateICmpULT(position, extent));
   }
   return inside;
+}
+
+void Addresses::hide_positions() {
+  for (size_t axis = 0; axis < axes_.size(); ++axis) {
+    if (needs_test(axis) && firsts_[axis]) firsts_[axis] = emitter_.device().opaque(firsts_[axis]);
+  }
 }
 
 Value* Addresses::window_inside() {

@@ -16,9 +16,12 @@ class Addresses {
   // Whether the item is an element of the tile, and not excess.
   llvm::Value* in_tile(int64_t item);
   // Whether it is inside the tensor. Once `window_inside` holds, only gathered axes need a test.
-  llvm::Value* in_tensor(int64_t item, bool window_is_inside = false);
+  // With a `run`, it is enough that one of that many neighbours, from the item on, is inside.
+  llvm::Value* in_tensor(int64_t item, bool window_is_inside = false, int64_t run = 1);
   // Null if that is known.
   llvm::Value* window_inside();
+  // Makes the tests that follow share nothing with earlier ones. See Primitives::opaque.
+  void hide_positions();
 
  private:
   llvm::Value* offset(llvm::Value* position, size_t axis);

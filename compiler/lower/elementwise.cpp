@@ -25,9 +25,10 @@ class SharedDivisor {
     reciprocal_ = builder.CreateFDiv(number(1), divisor_);
   }
 
-  Value* divide(Value* dividend) const {
+  Value* divide(Value* dividend, bool corrected) const {
     dividend = builder_.CreateFMul(dividend, scale_);
     Value* estimate = builder_.CreateFMul(dividend, reciprocal_);
+    if (!corrected) return estimate;
     Value* residue = builder_.CreateFMA(builder_.CreateFNeg(estimate), divisor_, dividend);
     // False where zeros, infinities or NaN are involved, and there the estimate is right.
     Value* ordinary = builder_.CreateFCmpOLT(magnitude(residue), magnitude(dividend));
@@ -47,23 +48,30 @@ class SharedDivisor {
   Value* reciprocal_;
 };
 
-bool divisors_repeat(const Items& divisors) {
+bool shares_divisors(const Emitter& emitter, const ir::Op* op) {
   constexpr size_t kUsesThatPay = 4;
+  if (emitter.for_cpu() || !op || op->kind != ir::OpKind::Compute ||
+      op->get<ScalarOp>() != ScalarOp::Div || op->result()->type.element != ScalarType::F32) {
+    return false;
+  }
+  const Items& divisors = emitter.items(op->operands[1]);
   const auto* constant = llvm::dyn_cast<llvm::ConstantFP>(divisors[0]);
   if (constant && constant->getValue().getExactInverse(nullptr))
     return false;  // Becomes a product.
   return llvm::DenseSet<Value*>(divisors.begin(), divisors.end()).size() * kUsesThatPay <=
-         divisors.size();
+         item_count(op->result());
 }
 
-Items divide_by_shared(Builder& builder, const Items& dividends, const Items& divisors) {
+Items divide_by_shared(Emitter& emitter, const ir::Op& op, bool corrected) {
+  Builder& builder = emitter.builder();
   const Builder::FastMathFlagGuard restore(builder);
   builder.clearFastMathFlags();
   std::unordered_map<Value*, SharedDivisor> prepared;
   Items quotients;
-  for (size_t i = 0; i < dividends.size(); ++i) {
-    quotients.push_back(
-        prepared.try_emplace(divisors[i], builder, divisors[i]).first->second.divide(dividends[i]));
+  for (size_t item = 0; item < item_count(op.result()); ++item) {
+    Value* divisor = emitter.item(op.operands[1], item);
+    const SharedDivisor& shared = prepared.try_emplace(divisor, builder, divisor).first->second;
+    quotients.push_back(shared.divide(emitter.item(op.operands[0], item), corrected));
   }
   return quotients;
 }
@@ -97,10 +105,6 @@ MapGuards guards_of(const ir::Op& map, bool check) {
 Items compute_items(Emitter& emitter, ScalarOp op, ScalarType operand_type, ScalarType result_type,
                     const std::vector<Items>& operands) {
   Builder& builder = emitter.builder();
-  if (op == ScalarOp::Div && result_type == ScalarType::F32 && !emitter.for_cpu() &&
-      divisors_repeat(operands[1])) {
-    return divide_by_shared(builder, operands[0], operands[1]);
-  }
   const size_t width = width_for(emitter, op, operand_type, result_type);
   const size_t count = operands[0].size();
   Items results;
@@ -115,11 +119,19 @@ Items compute_items(Emitter& emitter, ScalarOp op, ScalarType operand_type, Scal
 }
 
 void lower_compute(Emitter& emitter, const ir::Op& op) {
+  if (shares_divisors(emitter, &op))
+    return emitter.define(op.result(), divide_by_shared(emitter, op, true));
   std::vector<Items> operands;
   for (const ir::Value* operand : op.operands) {
     operands.push_back(operand->type.is_tile()
                            ? emitter.items(operand)
                            : Items(item_count(op.result()), emitter.scalar(operand)));
+  }
+  // Rounding a quotient to 16 bits drops all that its correction adds.
+  const ScalarType type = op.result()->type.element;
+  if (is_float(type) && byte_size(type) == 2 &&
+      shares_divisors(emitter, op.operands[0]->definition)) {
+    operands[0] = divide_by_shared(emitter, *op.operands[0]->definition, false);
   }
   emitter.define(op.result(),
                  compute_items(emitter, op.get<ScalarOp>(), op.operands[0]->type.element,

@@ -18,6 +18,7 @@ struct Place {
   llvm::Value* statements = nullptr;  // Points at the i32 count of reporting statements.
   llvm::Value* element = nullptr;     // i32: in a Map, the element's row-major number.
   bool varying = false;               // Under control that threads may not share.
+  bool cluster_started = false;       // Every block of the cluster is known to be running.
   const ir::Op* op = nullptr;
 };
 

@@ -3,6 +3,7 @@
 #include "compiler/ir/query.h"
 #include "compiler/lower/emitter.h"
 #include "compiler/lower/line_info.h"
+#include "compiler/lower/ops.h"
 #include "compiler/passes/host_program.h"
 
 namespace tile::lower {
@@ -56,9 +57,14 @@ class LaunchSpace {
   }
 
   void block() {
+    const int fastest = emitter_.kernel().fastest_axis;
+    const size_t last = extents_.size() - 1;
     Items extents = extents_;
     extents.push_back(index(emitter_.kernel().cluster));
-    run(unravel(block_index(), extents));
+    if (fastest >= 0) std::swap(extents[fastest], extents[last]);
+    Items indices = unravel(block_index(), extents);
+    if (fastest >= 0) std::swap(indices[fastest], indices[last]);
+    run(indices);
   }
 
   void one_point() {
@@ -134,9 +140,12 @@ void bind_inputs(Emitter& emitter, const Entry& entry) {
 
 Entry lower_entry(const ir::Kernel& kernel, const Target& target, const std::string& symbol,
                   Builder& builder, Primitives& device, std::vector<Site>& sites) {
+  const auto& ops = kernel.body.ops;
+  // Blocks that never talk to each other need not run together.
+  const bool clustered = std::ranges::any_of(ops, reduces_across_cluster);
   Entry entry{.symbol = symbol,
               .threads = kernel.threads,
-              .cluster = kernel.cluster,
+              .cluster = clustered ? kernel.cluster : 1,
               .shared_bytes = static_cast<int>(kernel.shared_bytes)};
   Emitter emitter(kernel, target, builder, device, sites);
   bind_inputs(emitter, entry);
@@ -148,7 +157,7 @@ Entry lower_entry(const ir::Kernel& kernel, const Target& target, const std::str
   emitter.place().statements = builder.CreateAlloca(builder.getInt32Ty());
   builder.CreateStore(builder.getInt32(0), emitter.place().statements);
 
-  const auto& ops = kernel.body.ops;
+  if (clustered) open_mailboxes(emitter);
   const auto grid = std::ranges::find(ops, ir::OpKind::Grid, &ir::Op::kind);
   const auto emit = [&](const ir::Op& op) { emitter.emit(op); };
   std::for_each(ops.begin(), grid, emit);

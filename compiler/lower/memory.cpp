@@ -1,8 +1,7 @@
 // Lowers Load, Store and Clear.
 //
-// A thread's items move in groups of neighbours, one instruction each. If the tensor's edge can
-// fall inside a group, there are two paths: a window wholly inside moves its groups with no test,
-// and one on the edge moves single elements.
+// A thread's items move in groups of neighbours, one instruction each. A group that an edge of the
+// tensor or the tile cuts moves an element at a time, in a branch that few threads take.
 #include <map>
 
 #include "compiler/ir/query.h"
@@ -18,11 +17,11 @@ using llvm::Value;
 
 struct Group {
   std::vector<int64_t> items;
-  // Where the tile's own end may cut the group short: how many items are then left.
-  size_t remnant = 0;
+  bool at_end = false;  // In some thread, the end of the tile cuts it.
 };
 
-std::vector<Group> groups_of(const ir::Op& op, const Layout& layout) {
+std::vector<Group> groups_of(const ir::Op& op) {
+  const Layout layout = ir::accessed_value(op)->layout.value_or(Layout::copies(1));
   const int64_t width = access_width(op, layout);
   const int axis = op.get<ir::Access>().plan.unit_axis;
   std::map<Shape, size_t> by_start;
@@ -36,27 +35,37 @@ std::vector<Group> groups_of(const ir::Op& op, const Layout& layout) {
     groups[entry->second].items[place] = item;
     if (!is_new || width == 1) continue;
     const int64_t left = ir::accessed_value(op)->type.shape[axis] - start[axis];
-    if (left > 0 && left < ThreadSum::along(layout, axis).max() + width)
-      groups.back().remnant = left % width;
+    groups.back().at_end =
+        left > 0 && left % width != 0 && left < ThreadSum::along(layout, axis).max() + width;
   }
   return groups;
 }
 
 class Mover {
  public:
-  Mover(Emitter& emitter, const ir::Op& op, Value* acts)
+  Mover(Emitter& emitter, const ir::Op& op, std::span<const Group> groups, Value* acts)
       : emitter_(emitter),
         op_(op),
         type_(ir::accessed_value(op)->type.element),
         addresses_(emitter, op),
-        groups_(groups_of(op, addresses_.layout())),
-        acts_(acts) {}
+        groups_(groups),
+        acts_(acts) {
+    if (tensor_may_cut(groups[0])) addresses_.hide_positions();
+  }
 
   Items load() {
-    const Items packed = on_right_path([&](Path path) {
+    const Items packed = on_right_path([&] {
+      // The whole groups come first, so that a cut one does not hold up their loads.
       Items values;
-      for (const Group& group : groups_) values.push_back(load(group, path));
-      return values;
+      for (const Group& group : groups_)
+        values.push_back(fetch(group.items[0], group.items.size(), is_whole(group)));
+      const auto mend = [&](Mover& mover) {
+        Items mended;
+        for (auto [group, value] : llvm::zip(groups_, values))
+          mended.push_back(mover.load_if_cut(group, value));
+        return mended;
+      };
+      return where_cuts_may_be(mend, values);
     });
     Items items(addresses_.layout().item_count());
     for (size_t i = 0; i < groups_.size(); ++i) {
@@ -67,69 +76,110 @@ class Mover {
   }
 
   void store() {
-    on_right_path([&](Path path) {
-      for (const Group& group : groups_) store(group, path);
-      return Items();
+    on_right_path([&] {
+      for (const Group& group : groups_) {
+        emitter_.store(type_, stored(group), addresses_.pointer(group.items[0]), is_whole(group));
+      }
+      return where_cuts_may_be([&](Mover& mover) {
+        for (const Group& group : groups_) mover.store_if_cut(group);
+        return Items();
+      });
     });
   }
 
  private:
-  enum class Path : uint8_t { Anywhere, Inside, Edge };
-
-  Items on_right_path(const std::function<Items(Path)>& move) {
-    const bool groups_are_whole =
-        groups_[0].items.size() == 1 || op_.get<ir::Access>().plan.whole_groups;
-    // A GPU predicates an instruction for next to nothing.
-    if (!ir::involves_tiles(op_) || (groups_are_whole && !emitter_.for_cpu()))
-      return move(Path::Anywhere);
-    return branch(
-        emitter_.builder(), addresses_.window_inside(), [&] { return move(Path::Inside); },
-        [&] { return move(Path::Edge); });
-  }
-
-  Value* may_touch(int64_t item, Path path) {
-    Value* exists = emitter_.both(acts_, addresses_.in_tile(item));
-    return is_false(exists)
-               ? exists
-               : emitter_.both(exists, addresses_.in_tensor(item, path == Path::Inside));
-  }
-
-  // Whether the group moves in one instruction.
-  Value* moves_whole(const Group& group, Path path) {
-    return path == Path::Edge ? emitter_.builder().getFalse() : may_touch(group.items.back(), path);
-  }
-
-  // Visits the items that must move alone when the group does not move whole.
-  void for_each_single(const Group& group, Path path, Value* whole,
-                       const std::function<void(size_t, Value*)>& visit) {
-    for (size_t i = 0; i < (path == Path::Edge ? group.items.size() : group.remnant) && whole;
-         ++i) {
-      visit(i, emitter_.both(emitter_.builder().CreateNot(whole), may_touch(group.items[i], path)));
-    }
-  }
-
-  Value* load(const Group& group, Path path) {
-    const auto fetch = [&](int64_t item, Value* predicate, const Items& otherwise) {
-      return emitter_.load_packed(addresses_.pointer(item), predicate,
-                                  emitter_.to_memory(type_, otherwise),
-                                  op_.get<ir::Access>().plan.invariant);
+  // A GPU predicates an instruction for next to nothing. A CPU does better to test the window once.
+  Items on_right_path(const std::function<Items()>& move) {
+    if (!emitter_.for_cpu() || !ir::involves_tiles(op_)) return move();
+    const auto path = [&](bool inside) {
+      window_is_inside_ = inside;
+      return move();
     };
-    Items values(group.items.size(), emitter_.scalar(op_.operands.back()));
-    Value* whole = moves_whole(group, path);
-    for_each_single(group, path, whole, [&](size_t i, Value* predicate) {
-      values[i] = emitter_.from_memory(type_, fetch(group.items[i], predicate, {values[i]}))[0];
-    });
-    return fetch(group.items[0], whole, values);
+    return branch(
+        emitter_.builder(), addresses_.window_inside(), [&] { return path(true); },
+        [&] { return path(false); });
   }
 
-  void store(const Group& group, Path path) {
+  Mover hidden() const {
+    Mover copy = *this;
+    copy.addresses_.hide_positions();
+    return copy;
+  }
+
+  // Skips `mend` in a thread whose first and last items are inside, as all between them then are.
+  Items where_cuts_may_be(const std::function<Items(Mover&)>& mend, const Items& otherwise = {}) {
+    const bool gathered =
+        std::ranges::any_of(op_.get<ir::Access>().axes, &ir::AccessAxis::gathered);
+    if (!tensor_may_cut(groups_[0]) || gathered) return mend(*this);
+    Value* inside = emitter_.both(addresses_.in_tensor(0),
+                                  addresses_.in_tensor(addresses_.layout().item_count() - 1));
+    for (const Group& group : groups_) {
+      if (group.at_end) inside = emitter_.both(inside, addresses_.in_tile(group.items.back()));
+    }
+    const auto mend_hidden = [&] {
+      Mover rare = hidden();
+      return mend(rare);
+    };
+    return branch(emitter_.builder(), inside, [&] { return otherwise; }, mend_hidden);
+  }
+
+  Value* may_touch(int64_t item) {
+    Value* exists = emitter_.both(acts_, addresses_.in_tile(item));
+    return is_false(exists) ? exists
+                            : emitter_.both(exists, addresses_.in_tensor(item, window_is_inside_));
+  }
+
+  bool tensor_may_cut(const Group& group) const {
+    return group.items.size() > 1 && !window_is_inside_ && !op_.get<ir::Access>().plan.whole_groups;
+  }
+
+  Value* is_whole(const Group& group) {
+    return emitter_.both(may_touch(group.items.back()),
+                         tensor_may_cut(group) ? may_touch(group.items[0]) : nullptr);
+  }
+
+  Value* is_cut(const Group& group) {
+    Builder& builder = emitter_.builder();
+    if (!group.at_end && !tensor_may_cut(group)) return builder.getFalse();
+    Value* whole = is_whole(group);
+    if (!whole) return builder.getFalse();
+    Value* touches =
+        addresses_.in_tensor(group.items[0], window_is_inside_, std::ssize(group.items));
+    return emitter_.both(builder.CreateNot(whole),
+                         emitter_.both(addresses_.in_tile(group.items[0]), touches));
+  }
+
+  Value* fetch(int64_t item, size_t count, Value* predicate) {
+    Value* fill = emitter_.to_memory(type_, Items(count, emitter_.scalar(op_.operands.back())));
+    return emitter_.load_packed(addresses_.pointer(item), predicate, fill,
+                                op_.get<ir::Access>().plan.invariant);
+  }
+
+  Value* load_if_cut(const Group& group, Value* otherwise) {
+    const auto one_by_one = [&] {
+      Mover rare = hidden();
+      Items values;
+      for (const int64_t item : group.items)
+        values.append(emitter_.from_memory(type_, fetch(item, 1, rare.may_touch(item))));
+      return Items{emitter_.to_memory(type_, values)};
+    };
+    return emitter_.when(is_cut(group), one_by_one, {otherwise})[0];
+  }
+
+  Items stored(const Group& group) const {
     Items values;
     for (const int64_t item : group.items)
       values.push_back(emitter_.items(op_.operands.back())[item]);
-    Value* whole = moves_whole(group, path);
-    if (!is_false(whole)) emitter_.store(type_, values, addresses_.pointer(group.items[0]), whole);
-    for_each_single(group, path, whole, [&](size_t i, Value* predicate) {
-      emitter_.store(type_, values[i], addresses_.pointer(group.items[i]), predicate);
+    return values;
+  }
+
+  void store_if_cut(const Group& group) {
+    emitter_.when(is_cut(group), [&] {
+      Mover rare = hidden();
+      for (auto [item, value] : llvm::zip(group.items, stored(group))) {
+        emitter_.store(type_, value, addresses_.pointer(item), rare.may_touch(item));
+      }
+      return Items();
     });
   }
 
@@ -137,8 +187,9 @@ class Mover {
   const ir::Op& op_;
   ScalarType type_;
   Addresses addresses_;
-  std::vector<Group> groups_;
+  std::span<const Group> groups_;
   Value* acts_;
+  bool window_is_inside_ = false;
 };
 
 }  // namespace
@@ -146,13 +197,13 @@ class Mover {
 void lower_load(Emitter& emitter, const ir::Op& op) {
   check_range(emitter, op);
   Value* acts = op.scratch.bytes > 0 ? emitter.acts_for(op, op.result()) : nullptr;
-  emitter.define(op.result(), Mover(emitter, op, acts).load());
+  emitter.define(op.result(), Mover(emitter, op, groups_of(op), acts).load());
   share_results(emitter, op);
 }
 
 void lower_store(Emitter& emitter, const ir::Op& op) {
   check_range(emitter, op);
-  Mover(emitter, op, emitter.acts_for(op, op.operands.back())).store();
+  Mover(emitter, op, groups_of(op), emitter.acts_for(op, op.operands.back())).store();
 }
 
 // The allocator pads every shared tensor to whole vectors.

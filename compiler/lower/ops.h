@@ -35,7 +35,11 @@ void lower_store(Emitter& emitter, const ir::Op& op);
 void lower_clear(Emitter& emitter, const ir::Op& op);
 void lower_atomic(Emitter& emitter, const ir::Op& op);
 
+// reduce.cpp
 void lower_reduce(Emitter& emitter, const ir::Op& op);
+// Comes first in a kernel that reduces across a cluster.
+void open_mailboxes(Emitter& emitter);
+bool reduces_across_cluster(const ir::Op& op);
 
 // reports.cpp
 void lower_print(Emitter& emitter, const ir::Op& op);

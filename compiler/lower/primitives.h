@@ -38,8 +38,17 @@ class Primitives {
   virtual llvm::Value* shuffle_xor(llvm::Value* value, int lane_mask) = 0;
   virtual llvm::Value* ballot(llvm::Value* predicate) = 0;
   virtual llvm::Value* match_any(llvm::Value* value) = 0;  // Of an i32 or i64.
-  // Where `pointer`, into this block's shared memory, is in block `rank` of the cluster.
-  virtual llvm::Value* cluster_pointer(llvm::Value* pointer, llvm::Value* rank) = 0;
+
+  // A mailbox is 8 bytes of shared memory that count what a cluster's blocks send to this one. One
+  // thread opens it. Then every thread arrives, and waits for the cluster before anything is sent.
+  virtual void open_mailbox(llvm::Value* mailbox, int64_t expected_bytes) = 0;
+  virtual void arrive_in_cluster() = 0;
+  virtual void wait_for_cluster() = 0;
+  // Stores 4 or 8 bytes in block `rank`. The pointers are this block's, and mean the same places
+  // there.
+  virtual void send(llvm::Value* value, llvm::Value* pointer, llvm::Value* mailbox,
+                    llvm::Value* rank) = 0;
+  virtual void wait_for_mail(llvm::Value* mailbox) = 0;
 
   // Of a scalar or vector of 1, 2, 4, 8 or 16 bytes, aligned to its size, and only if `predicate`
   // (null: always). A load gives `otherwise` if not. The lowering that suits a CPU may use longer
@@ -50,6 +59,10 @@ class Primitives {
   // Tells the race checker of an access. Only a CPU has one.
   virtual void note_access(llvm::Value* /*pointer*/, int /*bytes*/, MemoryUse /*use*/,
                            uint32_t /*site*/) {}
+
+  // The same integer, as one that the optimizer can neither move nor recognize. What a rare path
+  // computes from it stays on that path, and takes no registers elsewhere.
+  virtual llvm::Value* opaque(llvm::Value* value) { return value; }
 
   // Who must see an atomic on `pointer`, or a fence if that is null.
   virtual llvm::SyncScope::ID atomic_scope(llvm::Value* pointer) = 0;

@@ -2,6 +2,8 @@
 #include <bit>
 #include <map>
 #include <numeric>
+#include <span>
+#include <utility>
 
 #include "compiler/ir/query.h"
 #include "compiler/lower/ops.h"
@@ -36,18 +38,14 @@ class Reducer {
   }
 
   void run() {
+    const auto first_lanes = std::ranges::find(plan_.local, Owner::Thread, &Digit::owner);
+    Partials partials = fold_own_items({plan_.local.begin(), first_lanes});
     // Fusing a product into a thread's own side of a sum would make the threads disagree.
     const Builder::FastMathFlagGuard restore(builder_);
-    Partials partials = elements();
-    for (const Digit& digit : plan_.local) {
-      if (digit.owner == Owner::Item) {
-        fold_items(partials, digit);
-      } else {
-        builder_.clearFastMathFlags();
-        fold_lanes(partials, digit);
-      }
-    }
     builder_.clearFastMathFlags();
+    for (const Digit& digit : std::span(first_lanes, plan_.local.end())) {
+      digit.owner == Owner::Item ? fold_items(partials, digit) : fold_lanes(partials, digit);
+    }
     if (plan_.partials > 1) partials = fold_shared(partials);
     for (size_t i = 0; i < op_.results.size(); ++i) {
       Items items;
@@ -56,19 +54,67 @@ class Reducer {
     }
   }
 
+  void open_mailbox() {
+    int64_t bytes = 0;
+    for (const ScalarType type : types_) bytes += byte_size(slot_type(op_, type));
+    emitter_.device().open_mailbox(mailbox(), bytes * plan_.results * plan_.partials);
+  }
+
  private:
-  Partials elements() {
+  // Few threads have items outside a range, so the others take a path that tests none.
+  Partials fold_own_items(std::span<const Digit> digits) {
+    Partials partials;
+    const auto fold = [&](bool ranged) {
+      partials = elements(ranged);
+      for (const Digit& digit : digits) fold_items(partials, digit);
+      Items flat;
+      for (const auto& [item, tuple] : partials) flat.append(tuple);
+      return flat;
+    };
+    Value* all_count = nullptr;
+    if (reduction_.ranged_axis >= 0) {
+      Value* own = emitter_.thread_coordinate(layout_, reduction_.ranged_axis);
+      all_count = emitter_.both(in_range(own, 0), in_range(own, layout_.item_count() - 1));
+    }
+    const Items flat =
+        branch(builder_, all_count, [&] { return fold(false); }, [&] { return fold(true); });
+    const auto* next = flat.begin();
+    for (auto& [item, tuple] : partials) {
+      for (Value*& value : tuple) value = *next++;
+    }
+    return partials;
+  }
+
+  // Excess passes, since it is left out in any case.
+  Value* in_range(Value* thread_coordinate, int64_t item) {
+    const int axis = reduction_.ranged_axis;
+    Value* coordinate =
+        builder_.CreateAdd(thread_coordinate, builder_.getInt32(layout_.coordinate(0, item)[axis]));
+    const int64_t length = op_.operands[0]->type.shape[axis];
+    if (layout_.shape()[axis] > length) {
+      coordinate = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, coordinate,
+                                                  builder_.getInt32(length - 1));
+    }
+    const auto range = std::span(op_.operands).last(2);
+    return builder_.CreateAnd(builder_.CreateICmpSGE(coordinate, emitter_.scalar(range[0])),
+                              builder_.CreateICmpSLT(coordinate, emitter_.scalar(range[1])));
+  }
+
+  Partials elements(bool ranged) {
+    Value* own =
+        ranged
+            ? emitter_.device().opaque(emitter_.thread_coordinate(layout_, reduction_.ranged_axis))
+            : nullptr;
     Partials partials;
     for (int64_t item = 0; item < layout_.item_count(); ++item) {
       Tuple& tuple = partials[item];
       for (size_t i = 0; i < op_.results.size(); ++i)
         tuple.push_back(emitter_.items(op_.operands[i])[item]);
-      Value* counts = reduction_.masked ? emitter_.items(op_.operands.back())[item] : nullptr;
+      Value* counts = ranged ? in_range(own, item) : nullptr;
       const Shape offset = layout_.coordinate(0, item);
       for (const int axis : reduction_.axes) {
-        counts = emitter_.both(
-            counts,
-            emitter_.is_below(layout_, axis, op_.operands[0]->type.shape[axis] - offset[axis]));
+        const int64_t limit = op_.operands[0]->type.shape[axis] - offset[axis];
+        counts = emitter_.both(counts, emitter_.is_below(layout_, axis, limit));
       }
       if (plan_.flagged) {
         tuple.push_back(counts ? counts : builder_.getTrue());
@@ -153,19 +199,25 @@ class Reducer {
   Partials fold_shared(const Partials& partials) {
     const Layout results = collapse(layout_, reduction_.axes);
     const Items rows = emitter_.element_numbers(results, results.shape());
+    Primitives& device = emitter_.device();
+    if (reduction_.across_cluster && !std::exchange(emitter_.place().cluster_started, true))
+      device.wait_for_cluster();
     publish(partials, results, rows);
-    emitter_.device().barrier(op_.scratch.scope);
+    reduction_.across_cluster ? device.wait_for_mail(mailbox()) : device.barrier(op_.scratch.scope);
     const int64_t each = plan_.partials / plan_.helpers;
     const Digit helper{Owner::Thread, plan_.helpers, 1};
     Value* first = builder_.CreateMul(emitter_.thread_digit(helper), builder_.getInt32(each));
     Partials folded;
     for (int64_t row = 0; row < std::ssize(rows); ++row) {
       for (size_t i = 0; i < types_.size(); ++i) {
-        const int64_t width = std::gcd(each, kWidestAccess / byte_size(types_[i]));
+        const ScalarType kept = slot_type(op_, types_[i]);
+        const int64_t width = std::gcd(each, kWidestAccess / byte_size(kept));
         for (int64_t k = 0; k < each; k += width) {
           Value* pointer = slot(i, rows[row], builder_.CreateAdd(first, builder_.getInt32(k)));
-          const Items values = emitter_.load(types_[i], static_cast<int>(width), pointer);
-          for (int64_t j = 0; j < width; ++j) folded[row * each + k + j].push_back(values[j]);
+          const Items values = emitter_.load(kept, static_cast<int>(width), pointer);
+          for (int64_t j = 0; j < width; ++j)
+            folded[row * each + k + j].push_back(
+                builder_.CreateTrunc(values[j], emitter_.type_of(types_[i])));
         }
       }
     }
@@ -177,7 +229,8 @@ class Reducer {
   Value* slot(size_t tile, Value* row, Value* column) {
     Value* index =
         builder_.CreateAdd(builder_.CreateMul(row, builder_.getInt32(plan_.partials)), column);
-    Value* offset = builder_.CreateMul(index, builder_.getInt32(byte_size(types_[tile])));
+    Value* offset =
+        builder_.CreateMul(index, builder_.getInt32(byte_size(slot_type(op_, types_[tile]))));
     return emitter_.scratch_pointer(op_,
                                     builder_.CreateAdd(offset, builder_.getInt32(offsets_[tile])));
   }
@@ -196,35 +249,48 @@ class Reducer {
     return column;
   }
 
-  // Across a cluster each block writes to all the others, so that one barrier is enough.
+  // Lanes that were folded together hold the same partial result. In a block the first of them
+  // writes it; across a cluster they share the work of sending it to every block.
   void publish(const Partials& partials, const Layout& results, const Items& rows) {
     std::map<Shape, Value*> row_at;
     for (int64_t item = 0; item < results.item_count(); ++item)
       row_at[results.coordinate(0, item)] = rows[item];
-    Value* writes = emitter_.is_first_copy(layout_);
+    Value* peer = builder_.getInt32(0);
+    int64_t peers = 1;
     for (const Digit& digit : plan_.local) {
-      if (digit.owner == Owner::Thread)
-        writes = emitter_.both(writes, builder_.CreateIsNull(emitter_.thread_digit(digit)));
+      if (digit.owner == Owner::Item) continue;
+      peer = builder_.CreateAdd(
+          peer, builder_.CreateMul(emitter_.thread_digit(digit), builder_.getInt32(peers)));
+      peers *= digit.size;
     }
-    emitter_.when(writes, [&] {
-      for (const auto& [item, tuple] : partials) {
-        Shape coordinate = layout_.coordinate(0, item);
-        for (const int axis : reduction_.axes) coordinate[axis] = 0;
-        Value* column = column_of(item);
-        for (size_t i = 0; i < types_.size(); ++i)
-          write(types_[i], tuple[i], slot(i, row_at.at(coordinate), column));
-      }
-      return Items();
-    });
+    const int blocks = reduction_.across_cluster ? emitter_.kernel().cluster : 1;
+    for (int64_t first = 0; first < blocks; first += peers) {
+      Value* rank = builder_.CreateAdd(peer, builder_.getInt32(first));
+      emitter_.when(emitter_.both(emitter_.is_first_copy(layout_),
+                                  builder_.CreateICmpULT(rank, builder_.getInt32(blocks))),
+                    [&] {
+                      for (const auto& [item, tuple] : partials) {
+                        Shape coordinate = layout_.coordinate(0, item);
+                        for (const int axis : reduction_.axes) coordinate[axis] = 0;
+                        write(tuple, row_at.at(coordinate), column_of(item), rank);
+                      }
+                      return Items();
+                    });
+    }
   }
 
-  void write(ScalarType type, Value* value, Value* pointer) {
-    if (!reduction_.across_cluster) return emitter_.store(type, value, pointer);
-    for (int rank = 0; rank < emitter_.kernel().cluster; ++rank) {
-      emitter_.store(type, value,
-                     emitter_.device().cluster_pointer(pointer, builder_.getInt32(rank)));
+  void write(const Tuple& tuple, Value* row, Value* column, Value* rank) {
+    for (size_t i = 0; i < types_.size(); ++i) {
+      if (reduction_.across_cluster) {
+        Value* word = builder_.CreateZExt(tuple[i], emitter_.type_of(slot_type(op_, types_[i])));
+        emitter_.device().send(word, slot(i, row, column), mailbox(), rank);
+      } else {
+        emitter_.store(types_[i], tuple[i], slot(i, row, column));
+      }
     }
   }
+
+  Value* mailbox() { return emitter_.scratch_pointer(op_, builder_.getInt32(0)); }
 
   Emitter& emitter_;
   Builder& builder_;
@@ -241,5 +307,17 @@ class Reducer {
 }  // namespace
 
 void lower_reduce(Emitter& emitter, const ir::Op& op) { Reducer(emitter, op).run(); }
+
+bool reduces_across_cluster(const ir::Op& op) { return op.scratch.scope == ir::Scope::Cluster; }
+
+void open_mailboxes(Emitter& emitter) {
+  emitter.when(emitter.is_first_copy(Layout::copies(1)), [&] {
+    for (const ir::Op& op : emitter.kernel().body.ops) {
+      if (reduces_across_cluster(op)) Reducer(emitter, op).open_mailbox();
+    }
+    return Items();
+  });
+  emitter.device().arrive_in_cluster();
+}
 
 }  // namespace tile::lower

@@ -1,5 +1,7 @@
 #include "compiler/passes/aliasing.h"
 
+#include <algorithm>
+
 #include "compiler/ir/query.h"
 
 namespace tile {
@@ -38,6 +40,14 @@ bool Aliasing::may_be_same(int buffer, int other) const {
 bool Aliasing::may_change(int buffer) const {
   return written_[buffer] ||
          (!disjoint_ && writes_parameter_ && !kernel_.buffers[buffer].is_shared());
+}
+
+bool Aliasing::reads_only_constants(const Op& op) const {
+  if (op.kind == OpKind::Load) return !may_change(buffer_of(op));
+  return std::ranges::all_of(op.regions, [&](const Region& region) {
+    return std::ranges::all_of(region.ops,
+                               [&](const Op& inner) { return reads_only_constants(inner); });
+  });
 }
 
 bool Aliasing::same_axes(const Op& access, const Op& other) const {

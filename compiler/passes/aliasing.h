@@ -14,6 +14,8 @@ class Aliasing {
   bool may_be_same(int buffer, int other) const;
   // Whether anything in the launch may change the buffer, by a race too.
   bool may_change(int buffer) const;
+  // Whether nothing that the op loads, inside its regions too, may change.
+  bool reads_only_constants(const ir::Op& op) const;
   // Whether two accesses, if their buffers are the same, have the same axes, positions aside.
   bool same_axes(const ir::Op& access, const ir::Op& other) const;
   // The same, with the same positions and shape.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <limits>
 
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/ir/query.h"
@@ -27,17 +28,45 @@ int64_t registers_of(const Value* value) {
   return element_count(value->type.shape) * ceil_div(byte_size(value->type.element), 4);
 }
 
+// A row can take any number of warps, and the one that leaves the least excess is best. Past 256
+// threads, fuller ones let more blocks share a multiprocessor.
+int threads_for_row(int64_t registers) {
+  constexpr int64_t kLargeBlock = 256;
+  constexpr double kCostOfOddShare = 0.05;
+  constexpr double kCostOfLargeBlock = 0.1;
+  int64_t best = kMaxThreads;
+  double lowest = std::numeric_limits<double>::infinity();
+  for (int64_t share = 32; share <= 64; share += 8) {
+    const int64_t threads = round_up(ceil_div(registers, share), kWarpSize);
+    const double cost =
+        static_cast<double>(threads * share) / static_cast<double>(registers) +
+        kCostOfOddShare * std::abs(std::log2(static_cast<double>(share) / kRegistersWhenReducing)) +
+        (threads > kLargeBlock ? kCostOfLargeBlock : 0);
+    if (threads > kMaxThreads || cost >= lowest) continue;
+    best = threads;
+    lowest = cost;
+  }
+  return static_cast<int>(best);
+}
+
 int pick(const Kernel& kernel, const PassContext& context, int64_t elements) {
   if (context.for_cpu() && elements <= kMaxItemsOnCpu) return 1;
   int64_t registers = 1;
   bool reduces = false;
+  bool only_rows = true;  // And no op but reductions moves their elements between threads.
   walk(kernel.body, [&](const Op& op) {
     reduces |= op.kind == OpKind::Reduce || op.kind == OpKind::Scan;
     int64_t results = 0;
-    for (const Value* result : op.results) results += registers_of(result);
+    only_rows &= op.kind != OpKind::Scan && op.kind != OpKind::Flip && op.kind != OpKind::Gather &&
+                 op.kind != OpKind::Scatter && !is_loop(op);
+    for (const Value* result : op.results) {
+      results += registers_of(result);
+      only_rows &= result->type.rank() <= 1;
+    }
     // What a loop carries is the thread's main state, and can have twice the room.
     registers = std::max(registers, is_loop(op) ? results / 2 : results);
   });
+  if (reduces && only_rows && !context.for_cpu()) return threads_for_row(registers);
   const double each = context.for_cpu() ? kRegistersOnCpu
                       : reduces         ? kRegistersWhenReducing
                                         : kRegistersOtherwise;

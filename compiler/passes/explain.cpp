@@ -55,7 +55,9 @@ std::string describe_window_access(const Op& op) {
   if (width < plan.width)
     return text + fmt::format("; narrow because the layout gives a thread runs of {}",
                               counted(width, "element"));
-  return plan.whole_groups ? text : text + "; a window on the tensor's edge moves single elements";
+  return plan.whole_groups
+             ? text
+             : text + "; a vector that the tensor's edge cuts moves an element at a time";
 }
 
 std::string describe_reduction(const Kernel& kernel, const Op& op) {
@@ -72,9 +74,7 @@ std::string describe_reduction(const Kernel& kernel, const Op& op) {
                             op.get<Reduction>().across_cluster ? "the cluster's " : "");
 }
 
-std::string_view name_of_scope(Scope scope) {
-  return scope == Scope::Warp ? "warp" : scope == Scope::Block ? "block" : "cluster";
-}
+std::string_view name_of_scope(Scope scope) { return scope == Scope::Warp ? "warp" : "block"; }
 
 class Explainer {
  public:
@@ -124,7 +124,10 @@ class Explainer {
     }
     if (const std::string detail = detail_of(op); !detail.empty())
       say(op.span, fmt::format("{}{}", name_of(op.kind), detail));
-    if (op.scratch.bytes > 0) {
+    if (op.scratch.scope == Scope::Cluster) {
+      say(op.span, fmt::format("shared memory: {}, which the cluster's blocks write",
+                               counted(op.scratch.bytes, "byte")));
+    } else if (op.scratch.bytes > 0) {
       say(op.span, fmt::format("shared memory: {}, with a {} barrier between its writes and reads",
                                counted(op.scratch.bytes, "byte"), name_of_scope(op.scratch.scope)));
     }
@@ -158,7 +161,14 @@ std::string explain(const Kernel& kernel, const Assumptions& assumptions) {
                   counted(kernel.threads, "thread"), counted(kernel.shared_bytes, "byte"));
   if (kernel.cluster > 1)
     text += fmt::format(", tiles spread over a cluster of {} blocks", kernel.cluster);
+  if (kernel.registers > 0)
+    text += fmt::format(", at most {} registers a thread", kernel.registers);
   text += '\n';
+  if (kernel.fastest_axis >= 0 && kernel.fastest_axis + 1 < std::ssize(grid_of(kernel).operands)) {
+    text += fmt::format(
+        "Blocks start in order along axis {}, so that neighbours write the same rows.\n",
+        kernel.fastest_axis);
+  }
   if (assumptions.disjoint && std::ranges::any_of(kernel.parameters, &Parameter::is_tensor)) {
     text += "This is the variant for aligned tensors that do not overlap.\n";
   }

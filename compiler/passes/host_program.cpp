@@ -212,10 +212,11 @@ class LaunchWriter {
     return out_.add(
         {.kind = Step::Kind::Stride, .index = static_cast<int>(parameter), .immediate = axis});
   }
-  int is_multiple(int value, int power_of_two) {
+  int has_remainder(int value, int power_of_two, int remainder) {
     return out_.test(Eq, out_.compute(And, kWide, {value, out_.wide(power_of_two - 1)}),
-                     out_.wide(0));
+                     out_.wide(remainder));
   }
+  int is_multiple(int value, int power_of_two) { return has_remainder(value, power_of_two, 0); }
 
   void require_whole_elements() {
     for (size_t i = 0; i < manifest_.parameters.size(); ++i) {
@@ -276,14 +277,13 @@ class LaunchWriter {
       if (!parameter.is_tensor) continue;
       if (tensor.alignment > 1) expect(is_multiple(address(i), tensor.alignment));
       for (size_t axis = 0; axis < parameter.shape.size(); ++axis) {
-        if (std::cmp_equal(axis, tensor.unit_axis)) {
-          const int single = out_.test(
-              Le, out_.compute(Convert, kWide, {parameter.shape[axis].extent}), out_.wide(1));
-          expect(out_.test(Or, single,
-                           out_.test(Eq, stride(i, axis), out_.wide(byte_size(parameter.type)))));
-        } else if (!tensor.stride_alignment.empty()) {
-          expect(is_multiple(stride(i, axis), tensor.stride_alignment[axis]));
-        }
+        const bool is_unit = std::cmp_equal(axis, tensor.unit_axis);
+        if (!is_unit && tensor.stride_remainders.empty()) continue;
+        const int fits =
+            is_unit ? out_.test(Eq, stride(i, axis), out_.wide(byte_size(parameter.type)))
+                    : has_remainder(stride(i, axis), kWidestAccess, tensor.stride_remainders[axis]);
+        const int extent = out_.compute(Convert, kWide, {parameter.shape[axis].extent});
+        expect(out_.test(Or, fits, out_.test(Le, extent, out_.wide(1))));
       }
     }
     for (size_t i = 0; i < assumptions.size_multiples.size(); ++i) {

@@ -62,8 +62,8 @@ int Multiples::of_input(const Op& op) const {
   const Buffer& buffer = kernel_.buffers[op.get<Axes>()[0]];
   const int element = byte_size(buffer.element);
   if (assumptions_.parameters.empty()) return element;
-  const std::vector<int>& alignments = assumptions_.parameters[buffer.parameter].stride_alignment;
-  return alignments.empty() ? element : std::max(element, alignments[op.get<Axes>()[1]]);
+  const auto& remainders = assumptions_.parameters[buffer.parameter].stride_remainders;
+  return remainders.empty() ? element : std::gcd(remainders[op.get<Axes>()[1]], kWidestAccess);
 }
 
 int Multiples::of_compute(const Op& op) const {

@@ -21,10 +21,14 @@ void specialize(ir::Kernel& kernel, const PassContext& context);
 // Folds constants and identities, and shares equal values.
 void simplify(ir::Kernel& kernel, const PassContext& context);
 void remove_dead_code(ir::Kernel& kernel, const PassContext& context);
+// Starts the tile of an unaligned row a little earlier, where whole vectors do.
+void align_rows(ir::Kernel& kernel, const PassContext& context);
 // Spreads tiles too large for a block over a cluster, or takes them a part at a time in loops.
 void split_large_tiles(ir::Kernel& kernel, const PassContext& context);
 // Finds each access's widest instruction, and the bounds that need no check.
 void plan_accesses(ir::Kernel& kernel, const PassContext& context);
+// Picks the axis of the grid along which consecutive blocks lie.
+void order_blocks(ir::Kernel& kernel, const PassContext& context);
 void choose_threads(ir::Kernel& kernel, const PassContext& context);
 // Gives each use of a tile that is cheap to compute its own copy, which can take any layout.
 void rematerialize(ir::Kernel& kernel, const PassContext& context);
@@ -34,5 +38,6 @@ void infer_layouts(ir::Kernel& kernel, const PassContext& context);
 void plan_sharing(ir::Kernel& kernel, const PassContext& context);
 void allocate_shared(ir::Kernel& kernel, const PassContext& context);
 void place_barriers(ir::Kernel& kernel, const PassContext& context);
+void limit_registers(ir::Kernel& kernel, const PassContext& context);
 
 }  // namespace tile

@@ -16,11 +16,13 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"specialize", specialize},
     {"simplify", simplify},
     {"remove_dead_code", remove_dead_code},
+    {"align_rows", align_rows},
     {"split_large_tiles", split_large_tiles},
     {"simplify", simplify},
     {"rematerialize", rematerialize},
     {"remove_dead_code", remove_dead_code},
     {"plan_accesses", plan_accesses},
+    {"order_blocks", order_blocks},
     {"choose_threads", choose_threads},
     {"infer_layouts", infer_layouts},
     {"simplify", simplify},
@@ -30,6 +32,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"plan_sharing", plan_sharing},
     {"allocate_shared", allocate_shared},
     {"place_barriers", place_barriers},
+    {"limit_registers", limit_registers},
 });
 
 }  // namespace

@@ -22,25 +22,20 @@ constexpr int kMaxRevisitedDepth = 6;
 struct State {
   std::vector<Touch> pending;
   bool just_synchronized = true;
-  bool cluster_running = false;  // Known to have started, so that its shared memory exists.
 
   void merge(const State& other) {
     for (const Touch& touch : other.pending) {
       if (std::ranges::find(pending, touch) == pending.end()) pending.push_back(touch);
     }
     just_synchronized &= other.just_synchronized;
-    cluster_running &= other.cluster_running;
   }
 
   void synchronize(Scope scope) {
     if (scope == Scope::None) return;
     for (Touch& touch : pending) touch.warp_synchronized = true;
     if (scope == Scope::Warp) return;
-    std::erase_if(pending, [&](const Touch& touch) {
-      return scope == Scope::Cluster || !touch.scratch || touch.op->scratch.scope != Scope::Cluster;
-    });
+    pending.clear();
     just_synchronized = true;
-    cluster_running |= scope == Scope::Cluster;
   }
 };
 
@@ -84,7 +79,7 @@ class BarrierPlacer {
     ++depth_;
     visit(body, after);
     if (depth_ > kMaxRevisitedDepth && !after.pending.empty()) {
-      insert(body, body.ops.end(), {widest_scope(), "the loops nest too deeply to analyze"}, after);
+      insert(body, body.ops.end(), {Scope::Block, "the loops nest too deeply to analyze"}, after);
     }
     if (!after.pending.empty()) {
       for (Touch& touch : after.pending) touch.earlier_trip = &*loop;
@@ -98,17 +93,16 @@ class BarrierPlacer {
   void visit_statement(Region& region, Position op, State& state) {
     const std::vector<Touch> accesses = accesses_in(*op);
     std::vector<Touch> touches = accesses;
-    if (op->scratch.bytes > 0) touches.push_back({&*op, true});
-    if (op->scratch.scope == Scope::Cluster && !state.cluster_running) {
-      insert(region, op, {Scope::Cluster, "the cluster's blocks must all have started"}, state);
-    }
+    // A mailbox is used once, has its bytes to itself, and orders nothing else.
+    const bool has_scratch = op->scratch.bytes > 0 && op->scratch.scope != Scope::Cluster;
+    if (has_scratch) touches.push_back({&*op, true});
     separate(region, op, touches, state);
     if (has_order(*op, MemoryOrder::Release) && !state.just_synchronized) {
       insert(region, op, {Scope::Block, "the release follows the whole block's accesses"}, state);
     }
     state.pending.insert(state.pending.end(), accesses.begin(), accesses.end());
     state.just_synchronized &= !is_access(*op) && op->regions.empty();
-    if (op->scratch.bytes > 0) {
+    if (has_scratch) {
       state.synchronize(op->scratch.scope);
       state.pending.push_back(touches.back());
     } else if (has_order(*op, MemoryOrder::Acquire) && !is_barrier(region, std::next(op))) {
@@ -139,8 +133,7 @@ class BarrierPlacer {
 
   void separate(Region& region, Position op, const std::vector<Touch>& touches, State& state) {
     Sync needed{Scope::None};
-    if (state.pending.size() > kMaxPending)
-      needed = {widest_scope(), "too many accesses to analyze"};
+    if (state.pending.size() > kMaxPending) needed = {Scope::Block, "too many accesses to analyze"};
     for (const Touch& later : touches) {
       for (const Touch& earlier : state.pending) {
         const Scope scope = hazards_.between(earlier, later);
@@ -149,8 +142,6 @@ class BarrierPlacer {
     }
     if (needed.scope != Scope::None) insert(region, op, needed, state);
   }
-
-  Scope widest_scope() const { return kernel_.cluster > 1 ? Scope::Cluster : Scope::Block; }
 
   std::string describe(const Touch& earlier, const Touch& later) const {
     const std::string when =

@@ -59,6 +59,7 @@ class AccessPlanner {
   // Of the address of any element whose coordinate along the `unit` axis is 0.
   int alignment(const Op& op, size_t unit) const {
     const auto& access = op.get<Access>();
+    if (access.starts_aligned) return kWidestAccess;
     const Buffer& buffer = kernel_.buffers[access.buffer];
     const auto& assumed = context_.assumptions.parameters;
     int bytes = buffer.is_shared() ? kWidestAccess

@@ -75,7 +75,7 @@ ReductionPlan plan_reduction(const Op& reduce, const Layout& layout, int cluster
   const auto& reduction = reduce.get<Reduction>();
   ReductionPlan plan{.identity = identity_of(reduce)};
   std::vector<Digit> digits;
-  bool has_excess = reduction.masked;
+  bool has_excess = reduction.ranged_axis >= 0;
   for (auto axis = reduction.axes.rbegin(); axis != reduction.axes.rend(); ++axis) {
     has_excess |= layout.shape()[*axis] > reduce.operands[0]->type.shape[*axis];
     for (const Digit& digit : layout.digits()) {
@@ -100,10 +100,14 @@ ReductionPlan plan_reduction(const Op& reduce, const Layout& layout, int cluster
   return plan;
 }
 
+ScalarType slot_type(const Op& reduce, ScalarType type) {
+  return reduce.get<Reduction>().across_cluster && byte_size(type) < 4 ? ScalarType::U32 : type;
+}
+
 std::vector<int64_t> scratch_offsets(const Op& reduce, const ReductionPlan& plan) {
-  std::vector<int64_t> offsets{0};
+  std::vector<int64_t> offsets{reduce.get<Reduction>().across_cluster ? kWidestAccess : 0};
   const auto add = [&](ScalarType type) {
-    const int64_t bytes = plan.results * plan.partials * byte_size(type);
+    const int64_t bytes = plan.results * plan.partials * byte_size(slot_type(reduce, type));
     offsets.push_back(offsets.back() + round_up(bytes, kWidestAccess));
   };
   for (const Value* result : reduce.results) add(result->type.element);

@@ -29,8 +29,10 @@ struct ReductionPlan {
 
 ReductionPlan plan_reduction(const ir::Op& reduce, const Layout& layout, int cluster);
 
-// Each tile's partials, and then the flags, are one array [results][partials]. Gives the byte
-// offset of each, and last the total.
+// What a partial result of this type is kept as. Only whole words travel between blocks.
+ScalarType slot_type(const ir::Op& reduce, ScalarType type);
+// Each tile's partials, and then the flags, are one array [results][partials]. Across a cluster, a
+// mailbox comes before them. Gives the byte offset of each array, and last the total.
 std::vector<int64_t> scratch_offsets(const ir::Op& reduce, const ReductionPlan& plan);
 
 // Of a Reduce whose function is one builtin operation on one tile.

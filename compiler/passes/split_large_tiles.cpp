@@ -29,7 +29,8 @@ using Position = Builder::Position;
 // In elements. A block that fills a multiprocessor's registers leaves no room for another to load
 // while it computes, so a cluster pays well before a tile stops fitting.
 constexpr int64_t kLargestInOneBlock = 32 * 1024;
-constexpr int64_t kBestClusterPart = 16 * 1024;
+constexpr int64_t kLargestWithoutCluster = 16 * 1024;
+constexpr int64_t kBestClusterPart = 8 * 1024;
 constexpr int64_t kLoopPart = 8 * 1024;
 constexpr int64_t kItemsInRegisters = 128;
 constexpr int64_t kCpuPart = 64;
@@ -41,10 +42,6 @@ std::unordered_set<const Value*> used_values(const Kernel& kernel) {
   for (const Op& op : kernel.body.ops)
     for_each_use(op, [&](const Value* value) { used.insert(value); });
   return used;
-}
-
-const Shape& sink_shape(const Op& sink) {
-  return (sink.kind == OpKind::Reduce ? sink.operands[0] : accessed_value(sink))->type.shape;
 }
 
 // The outermost axis that can be cut, so that parts stay contiguous and in order; -1 if none can.
@@ -76,24 +73,6 @@ class Splitter {
     return sink && largest_size(op) > limit_ && axis_to_cut(op) >= 0;
   }
 
-  bool reads_only_constant_memory(const Op& op) const {
-    bool constant = true;
-    const auto visit = [&](const Op& inner) {
-      constant &= inner.kind != OpKind::Load || !aliasing_.may_change(buffer_of(inner));
-    };
-    visit(op);
-    for (const Region& region : op.regions) walk(region, visit);
-    return constant;
-  }
-
-  // Removes a sink, whose results `values` now give.
-  Position replace(Region& region, Position sink, const Values& values) {
-    ValueMap map;
-    for (size_t i = 0; i < values.size(); ++i) map[sink->results[i]] = values[i];
-    if (!map.empty()) replace_uses(region, map);
-    return region.ops.erase(sink);
-  }
-
   Kernel& kernel_;
   Aliasing aliasing_;
   std::unordered_set<const Value*> used_;
@@ -103,7 +82,7 @@ class Splitter {
 class ClusterSplitter : Splitter {
  public:
   ClusterSplitter(Kernel& kernel, const Assumptions& assumptions, int blocks)
-      : Splitter(kernel, assumptions, kBestClusterPart) {
+      : Splitter(kernel, assumptions, kLargestWithoutCluster) {
     kernel.cluster = blocks;
   }
 
@@ -132,7 +111,7 @@ class ClusterSplitter : Splitter {
     std::unordered_set<int> written;
     bool can = true;
     walk(kernel_.body, [&](const Op& op) {
-      can &= op.kind != OpKind::Clear && reads_only_constant_memory(op);
+      can &= op.kind != OpKind::Clear && aliasing_.reads_only_constants(op);
       can &= !has_effects(op) || results_unused(op);
       can &= op.kind != OpKind::Atomic || op.get<Access>().order == MemoryOrder::Relaxed;
       if (writes_memory(op)) can &= written.insert(buffer_of(op)).second;
@@ -151,12 +130,13 @@ class ClusterSplitter : Splitter {
     Builder at(kernel_, kernel_.body, sink);
     Value* offset = at.compute(ScalarOp::Mul, {rank_, at.integer(ScalarType::I32, length)});
     const auto always = [](const Op&, bool) { return true; };
+    const auto overhang =
+        length * kernel_.cluster > whole ? TileParts::Overhang::End : TileParts::Overhang::None;
     TileParts& parts =
-        parts_.try_emplace(whole, kernel_, offset, length, length * kernel_.cluster > whole, always)
-            .first->second;
+        parts_.try_emplace(whole, kernel_, offset, length, overhang, always).first->second;
     Op& part = parts.apply(*sink, axis, kernel_.body, sink);
     if (part.kind == OpKind::Reduce) std::get<Reduction>(part.attribute).across_cluster = true;
-    return replace(kernel_.body, sink, part.results);
+    return replace_op(kernel_.body, sink, part.results);
   }
 
   Position leave_to_first_block(Position op) {
@@ -213,7 +193,7 @@ class LoopSplitter : Splitter {
 
   // Whether a load would read the same at the sink, while that runs part by part.
   bool may_repeat(const Op& load, bool direct, const Op& sink) const {
-    if (reads_only_constant_memory(load)) return true;
+    if (aliasing_.reads_only_constants(load)) return true;
     if (load.kind != OpKind::Load) return false;
     if (writes_memory(sink) && aliasing_.may_be_same(buffer_of(load), buffer_of(sink)) &&
         !(direct && aliasing_.same_elements(load, sink))) {
@@ -250,14 +230,15 @@ class LoopSplitter : Splitter {
       if (sink->kind == OpKind::Reduce) results = combine(at, *sink, results, tail.results);
     }
     times_.erase(&*sink);
-    replace(region, sink, results);
+    replace_op(region, sink, results);
     return first;
   }
 
   Op& apply(const Op& sink, int axis, Value* offset, int64_t length, Region& region,
             Position position) {
     const auto repeats = [&](const Op& op, bool direct) { return may_repeat(op, direct, sink); };
-    return TileParts(kernel_, offset, length, false, repeats).apply(sink, axis, region, position);
+    return TileParts(kernel_, offset, length, TileParts::Overhang::None, repeats)
+        .apply(sink, axis, region, position);
   }
 
   // Over all the parts of full length. For a reduction, gives their result.
@@ -272,7 +253,9 @@ class LoopSplitter : Splitter {
     const bool is_reduce = sink->kind == OpKind::Reduce;
     const auto identity =
         is_reduce && largest_size(part) <= limit_ ? identity_of(*sink) : std::nullopt;
-    const Values next = identity ? part.operands : is_reduce ? part.results : Values{};
+    const Values next = identity    ? Values{counted_elements(inside, part, *identity)}
+                        : is_reduce ? part.results
+                                    : Values{};
     std::vector<Type> types;
     for (const Value* value : next) {
       Value* start = at.constant(identity.value_or(Scalar{value->type.element, 0}));
@@ -295,7 +278,22 @@ class LoopSplitter : Splitter {
     loop.regions.push_back(std::move(body));
     if (!identity) return loop.results;
     ValueMap map{{sink->operands[0], loop.result()}};
-    return clone(kernel_, *sink, region, sink, map).results;
+    Op& across_threads = clone(kernel_, *sink, region, sink, map);
+    across_threads.operands.resize(1);
+    std::get<Reduction>(across_threads.attribute).ranged_axis = -1;
+    return across_threads.results;
+  }
+
+  // A reduction's operand, with the identity in place of the elements that do not count.
+  static Value* counted_elements(Builder& at, const Op& reduce, Scalar identity) {
+    Value* tile = reduce.operands[0];
+    const int axis = reduce.get<Reduction>().ranged_axis;
+    if (axis < 0) return tile;
+    Value* coordinate = at.value(OpKind::Iota, {}, {ScalarType::I32, tile->type.shape}, axis);
+    Value* counts =
+        at.compute(ScalarOp::And, {at.compute(ScalarOp::Ge, {coordinate, reduce.operands[1]}),
+                                   at.compute(ScalarOp::Lt, {coordinate, reduce.operands[2]})});
+    return at.compute(ScalarOp::Select, {counts, tile, at.constant(identity)});
   }
 
   // Applies a reduction's function to scalars, or to tiles element by element.
@@ -350,9 +348,14 @@ bool try_loops(Kernel& kernel, const PassContext& context, int64_t limit, int64_
 
 bool try_cluster(Kernel& kernel, const PassContext& context) {
   const int64_t elements = largest(kernel);
-  const auto wanted = std::bit_ceil(static_cast<uint64_t>(ceil_div(elements, kBestClusterPart)));
+  const auto blocks_for = [&](int64_t part) {
+    return std::bit_ceil(static_cast<uint64_t>(ceil_div(elements, part)));
+  };
+  // More than 8 blocks are harder to place together, so their parts grow first.
+  const uint64_t wanted = std::max(std::min<uint64_t>(blocks_for(kBestClusterPart), 8),
+                                   blocks_for(kLargestWithoutCluster));
   const int blocks = std::min(static_cast<int>(wanted), context.target.arch->max_cluster);
-  if (blocks == 1) return false;
+  if (blocks == 1 || elements <= kLargestWithoutCluster) return false;
   return try_split(kernel, context, std::min(elements - 1, kLargestInOneBlock), [&](Kernel& copy) {
     ClusterSplitter(copy, context.assumptions, blocks).run();
     return copy.cluster > 1;

@@ -30,7 +30,8 @@ struct Assumptions {
   struct Tensor {
     int alignment = 1;   // Of the address; the element's own is always required.
     int unit_axis = -1;  // An axis whose stride is one element, or whose extent is 1.
-    std::vector<int> stride_alignment;  // In bytes, for each axis; empty if nothing is known.
+    // Each axis's stride in bytes, modulo kWidestAccess; empty if nothing is known.
+    std::vector<int> stride_remainders;
   };
   std::vector<Tensor> parameters;   // By parameter, scalars included; empty if nothing is known.
   std::vector<int> size_multiples;  // By run-time size; empty if nothing is known.

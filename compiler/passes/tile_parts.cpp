@@ -20,19 +20,23 @@ int axis_before_reshape(const Shape& from, const Shape& to, int axis) {
 
 }  // namespace
 
-TileParts::TileParts(Kernel& kernel, Value* offset, int64_t length, bool overhangs,
+const Shape& sink_shape(const Op& sink) {
+  return (sink.kind == OpKind::Reduce ? sink.operands[0] : accessed_value(sink))->type.shape;
+}
+
+TileParts::TileParts(Kernel& kernel, Value* offset, int64_t length, Overhang overhang,
                      MayRepeat may_repeat)
     : kernel_(kernel),
       offset_(offset),
       length_(length),
-      overhangs_(overhangs),
+      overhang_(overhang),
       may_repeat_(std::move(may_repeat)) {}
 
 Op& TileParts::apply(const Op& op, int axis, Region& region, Builder::Position position) {
   region_ = &region;
   position_ = position;
   Op& part = copy(op, axis, axis, true);
-  if (op.kind == OpKind::Reduce && overhangs_) mask(part, axis, op.operands[0]->type.shape[axis]);
+  if (op.kind == OpKind::Reduce) narrow_range(part, axis, op.operands[0]->type.shape[axis]);
   return part;
 }
 
@@ -109,38 +113,56 @@ Value* TileParts::coordinates(const Shape& shape, int axis, ScalarType type) {
 }
 
 void TileParts::move_window(Op& access, int axis, int64_t whole) {
-  const auto& axes = access.get<Access>().axes;
+  auto& axes = std::get<Access>(access.attribute).axes;
   const size_t index = std::ranges::find(axes, axis, &AccessAxis::tile_axis) - axes.begin();
-  Value*& position = access.operands[3 * index];
-  Value*& extent = access.operands[3 * index + 1];
+  Value* position = position_of(access, index);
+  Value* extent = extent_of(access, index);
   const ScalarType type = kernel_.index_type;
   const auto resume = std::exchange(position_, std::prev(position_));
   Builder at = builder();
-  if (axes[index].gathered && overhangs_) {
-    Value* within = at.compute(
-        ScalarOp::Lt, {coordinates(position->type.shape, axis, type), at.integer(type, whole)});
+  Value* zero = at.integer(type, 0);
+  Value* size = at.integer(type, whole);
+  if (axes[index].gathered && overhang_ != Overhang::None) {
+    Value* coordinate = coordinates(position->type.shape, axis, type);
+    Value* within = at.compute(ScalarOp::And, {at.compute(ScalarOp::Ge, {coordinate, zero}),
+                                               at.compute(ScalarOp::Lt, {coordinate, size})});
     position = at.compute(ScalarOp::Select, {within, position, at.integer(type, -1)});
   } else if (!axes[index].gathered) {
-    if (overhangs_) {
+    if (overhang_ != Overhang::None) {
       // min(extent, position + whole), arranged so that nothing overflows.
-      Value* size = at.integer(type, whole);
       Value* start =
           at.compute(ScalarOp::Min, {position, at.compute(ScalarOp::Sub, {extent, size})});
-      extent = at.compute(ScalarOp::Max,
-                          {at.compute(ScalarOp::Add, {start, size}), at.integer(type, 0)});
+      extent = at.compute(ScalarOp::Max, {at.compute(ScalarOp::Add, {start, size}), zero});
+      axes[index].bounded = true;
+    }
+    if (overhang_ == Overhang::BothEnds) {
+      // The axis now begins where the window did, as that of a view x[start:] would.
+      Value* start = at.compute(ScalarOp::Max, {position, zero});
+      access.operands.insert(access.operands.begin() + 3 * std::ssize(axes),
+                             {start, zero, stride_of(access, index)});
+      axes.push_back({.bounded = false});
+      position = at.compute(ScalarOp::Sub, {position, start});
+      extent = at.compute(ScalarOp::Max, {at.compute(ScalarOp::Sub, {extent, start}), zero});
     }
     position = at.compute(ScalarOp::Add, {position, at.convert(offset_, type)});
   }
+  access.operands[3 * index] = position;
+  access.operands[3 * index + 1] = extent;
   position_ = resume;
 }
 
-void TileParts::mask(Op& reduce, int axis, int64_t whole) {
+// Only a row has a range already, so that is along the same axis.
+void TileParts::narrow_range(Op& reduce, int axis, int64_t whole) {
+  int& ranged_axis = std::get<Reduction>(reduce.attribute).ranged_axis;
+  if (ranged_axis < 0 && overhang_ == Overhang::None) return;
   const auto resume = std::exchange(position_, std::prev(position_));
   Builder at = builder();
-  Value* coordinate = coordinates(reduce.operands[0]->type.shape, axis, ScalarType::I32);
-  reduce.operands.push_back(
-      at.compute(ScalarOp::Lt, {coordinate, at.integer(ScalarType::I32, whole)}));
-  std::get<Reduction>(reduce.attribute).masked = true;
+  if (std::exchange(ranged_axis, axis) < 0) {
+    reduce.operands.insert(reduce.operands.end(),
+                           {at.integer(ScalarType::I32, 0), at.integer(ScalarType::I32, whole)});
+  }
+  for (Value*& bound : std::span(reduce.operands).last(2))
+    bound = at.compute(ScalarOp::Sub, {bound, offset_});
   position_ = resume;
 }
 

@@ -8,14 +8,19 @@
 
 namespace tile {
 
+// Of the tiles that a Reduce or an access takes.
+const Shape& sink_shape(const ir::Op& sink);
+
 class TileParts {
  public:
   // Whether a Load may be repeated. `direct`: each of its elements reaches only its own coordinate.
   using MayRepeat = std::function<bool(const ir::Op& op, bool direct)>;
 
-  // The part is `length` long and starts at the i32 `offset`. With `overhangs`, it may end past the
-  // tile.
-  TileParts(ir::Kernel& kernel, ir::Value* offset, int64_t length, bool overhangs,
+  // Where the part may reach past the tile.
+  enum class Overhang : uint8_t { None, End, BothEnds };
+
+  // The part is `length` long and starts at the i32 `offset`.
+  TileParts(ir::Kernel& kernel, ir::Value* offset, int64_t length, Overhang overhang,
             MayRepeat may_repeat);
 
   // Repeats an op with tile operands, before `position`, on their part along `axis`.
@@ -27,14 +32,14 @@ class TileParts {
   ir::Value* slice(ir::Value* value, int axis);
   ir::Op& copy(const ir::Op& op, int axis, int operand_axis, bool direct);
   void move_window(ir::Op& access, int axis, int64_t whole);
-  void mask(ir::Op& reduce, int axis, int64_t whole);
+  void narrow_range(ir::Op& reduce, int axis, int64_t whole);
   ir::Value* coordinates(const Shape& shape, int axis, ScalarType type);
   ir::Builder builder() const { return {kernel_, *region_, position_}; }
 
   ir::Kernel& kernel_;
   ir::Value* offset_;
   int64_t length_;
-  bool overhangs_;
+  Overhang overhang_;
   MayRepeat may_repeat_;
   ir::Region* region_ = nullptr;
   ir::Builder::Position position_;

@@ -1,5 +1,4 @@
 // What a module compiled ahead of time assumes of its arguments.
-#include <bit>
 
 #include "compiler/ir/query.h"
 #include "compiler/targets/generate.h"
@@ -13,7 +12,7 @@ Assumptions::Tensor dense_tensor(const ir::Op& extents, ScalarType element) {
   Assumptions::Tensor facts{kWidestAccess, rank - 1, std::vector<int>(rank)};
   uint64_t bytes = byte_size(element);
   for (int axis = rank - 1; axis >= 0; --axis) {
-    facts.stride_alignment[axis] = 1 << std::countr_zero(bytes | kWidestAccess);
+    facts.stride_remainders[axis] = static_cast<int>(bytes % kWidestAccess);
     bytes *= ir::constant_int(extents.operands[axis]).value_or(kWidestAccess);
   }
   return facts;

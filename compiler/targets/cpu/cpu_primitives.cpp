@@ -89,10 +89,9 @@ class CpuPrimitives final : public Primitives {
   llvm::PointerType* global_pointer_type() override { return builder_.getPtrTy(); }
 
   void barrier(ir::Scope scope) override {
-    if (scope == ir::Scope::None || (alone() && scope != ir::Scope::Cluster)) return;
-    service(scope == ir::Scope::Warp    ? offsetof(CpuServices, warp_barrier)
-            : scope == ir::Scope::Block ? offsetof(CpuServices, barrier)
-                                        : offsetof(CpuServices, cluster_barrier),
+    if (scope == ir::Scope::None || alone()) return;
+    service(scope == ir::Scope::Warp ? offsetof(CpuServices, warp_barrier)
+                                     : offsetof(CpuServices, barrier),
             builder_.getVoidTy(), {});
   }
 
@@ -117,10 +116,19 @@ class CpuPrimitives final : public Primitives {
                    {builder_.CreateZExt(value, builder_.getInt64Ty())});
   }
 
-  Value* cluster_pointer(Value* pointer, Value* rank) override {
+  // A cluster's fibers all exist from the start, and a barrier stands in for counting bytes.
+  void open_mailbox(Value* /*mailbox*/, int64_t /*expected_bytes*/) override {}
+  void arrive_in_cluster() override {}
+  void wait_for_cluster() override {}
+
+  void send(Value* value, Value* pointer, Value* /*mailbox*/, Value* rank) override {
+    Value* there = service(offsetof(CpuServices, cluster_shared), builder_.getPtrTy(), {rank});
     Value* offset = builder_.CreatePtrDiff(builder_.getInt8Ty(), pointer, shared_memory());
-    return builder_.CreatePtrAdd(
-        service(offsetof(CpuServices, cluster_shared), builder_.getPtrTy(), {rank}), offset);
+    builder_.CreateStore(value, builder_.CreatePtrAdd(there, offset));
+  }
+
+  void wait_for_mail(Value* /*mailbox*/) override {
+    service(offsetof(CpuServices, cluster_barrier), builder_.getVoidTy(), {});
   }
 
   Value* load(llvm::Type* type, Value* pointer, Value* predicate, Value* otherwise,

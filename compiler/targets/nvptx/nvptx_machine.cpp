@@ -69,7 +69,7 @@ class NvptxMachine final : public Machine {
 
   std::unique_ptr<lower::Primitives> primitives(const ir::Kernel& kernel, llvm::Module& module,
                                                 lower::Builder& builder) override {
-    return nvptx_primitives(kernel.threads, module, builder);
+    return nvptx_primitives(kernel, module, builder);
   }
 
   void compile(std::unique_ptr<llvm::LLVMContext> /*context*/, std::unique_ptr<llvm::Module> module,

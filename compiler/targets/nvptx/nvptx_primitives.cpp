@@ -48,8 +48,11 @@ struct AccessShape {
 
 class NvptxPrimitives final : public Primitives {
  public:
-  NvptxPrimitives(int threads, llvm::Module& module, Builder& builder)
-      : threads_(threads), module_(module), builder_(builder) {}
+  NvptxPrimitives(const ir::Kernel& kernel, llvm::Module& module, Builder& builder)
+      : threads_(kernel.threads),
+        registers_(kernel.registers),
+        module_(module),
+        builder_(builder) {}
 
   Items begin_entry(const Entry& entry, llvm::ArrayRef<llvm::Type*> parameters) override {
     auto* function =
@@ -58,6 +61,7 @@ class NvptxPrimitives final : public Primitives {
     function->setCallingConv(llvm::CallingConv::PTX_Kernel);
     function->setConvergent();
     function->addFnAttr("nvvm.reqntid", std::to_string(entry.threads));
+    if (registers_ > 0) function->addFnAttr("nvvm.maxnreg", std::to_string(registers_));
     if (entry.cluster > 1) function->addFnAttr("nvvm.cluster_dim", std::to_string(entry.cluster));
     builder_.SetInsertPoint(llvm::BasicBlock::Create(module_.getContext(), "", function));
     llvm::CallInst* thread = builder_.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_tid_x, {});
@@ -97,9 +101,6 @@ class NvptxPrimitives final : public Primitives {
     } else if (scope == ir::Scope::Block) {
       builder_.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_all,
                                {builder_.getInt32(0)});
-    } else if (scope == ir::Scope::Cluster) {
-      builder_.CreateIntrinsic(Intrinsic::nvvm_barrier_cluster_arrive_aligned, {});
-      builder_.CreateIntrinsic(Intrinsic::nvvm_barrier_cluster_wait_aligned, {});
     }
   }
 
@@ -125,8 +126,42 @@ class NvptxPrimitives final : public Primitives {
                                     {lanes(), value});
   }
 
-  Value* cluster_pointer(Value* pointer, Value* rank) override {
-    return builder_.CreateIntrinsic(Intrinsic::nvvm_mapa_shared_cluster, {pointer, rank});
+  // A cluster barrier would do, but its release waits for all of the thread's earlier accesses.
+  void open_mailbox(Value* mailbox, int64_t expected_bytes) override {
+    statement(fmt::format("mbarrier.init.shared.b64 [$0], 1;\n\t"
+                          "mbarrier.arrive.expect_tx.shared.b64 _, [$0], {};",
+                          expected_bytes),
+              "r,", {shared_address(mailbox)});
+  }
+
+  void arrive_in_cluster() override {
+    statement("fence.mbarrier_init.release.cluster;\n\tbarrier.cluster.arrive.relaxed.aligned;", "",
+              {});
+  }
+
+  void wait_for_cluster() override { statement("barrier.cluster.wait.aligned;", "", {}); }
+
+  void send(Value* value, Value* pointer, Value* mailbox, Value* rank) override {
+    const auto remote = [&](Value* local) {
+      return assembly(builder_.getInt32Ty(), "mapa.shared::cluster.u32 $0, $1, $2;", "=r,r,r",
+                      {shared_address(local), rank}, false);
+    };
+    const int bits = 8 * bytes_of(value->getType());
+    statement(
+        fmt::format("st.async.shared::cluster.mbarrier::complete_tx::bytes.b{} [$0], $1, [$2];",
+                    bits),
+        bits == 32 ? "r,r,r," : "r,l,r,",
+        {remote(pointer), builder_.CreateBitCast(value, builder_.getIntNTy(bits)),
+         remote(mailbox)});
+  }
+
+  void wait_for_mail(Value* mailbox) override {
+    loop(builder_, {}, [&](const Items&) {
+      Value* full =
+          assembly(builder_.getInt1Ty(), "mbarrier.try_wait.parity.shared.b64 $0, [$1], 0;",
+                   "=b,r,~{memory}", {shared_address(mailbox)}, true);
+      return Trip{builder_.CreateNot(full), {}};
+    });
   }
 
   // LLVM has no predicated access. With a branch around each, it may move the first use of a value
@@ -171,6 +206,11 @@ class NvptxPrimitives final : public Primitives {
                     shape.suffix(), shape.registers, shape.operands(0));
     access(builder_.getVoidTy(), text, std::vector(shape.registers, shape.constraint()),
            to_registers(value), pointer, predicate, true);
+  }
+
+  Value* opaque(Value* value) override {
+    return assembly(value->getType(), "", bytes_of(value->getType()) == 4 ? "=r,0" : "=l,0",
+                    {value}, true);
   }
 
   llvm::SyncScope::ID atomic_scope(Value* pointer) override {
@@ -224,8 +264,16 @@ class NvptxPrimitives final : public Primitives {
   }
 
   static std::string_view space_name(const Value* pointer) {
-    if (space_of(pointer) == ADDRESS_SPACE_GLOBAL) return "global";
-    return space_of(pointer) == ADDRESS_SPACE_SHARED ? "shared" : "shared::cluster";
+    return space_of(pointer) == ADDRESS_SPACE_GLOBAL ? "global" : "shared";
+  }
+
+  Value* shared_address(Value* pointer) {
+    return builder_.CreatePtrToInt(pointer, builder_.getInt32Ty());
+  }
+
+  void statement(const std::string& text, const std::string& constraints, const Items& operands) {
+    assembly(builder_.getVoidTy(), text, constraints + "~{memory}", operands, true)
+        ->setConvergent();
   }
 
   Items to_registers(Value* value) {
@@ -247,8 +295,9 @@ class NvptxPrimitives final : public Primitives {
                     touches_memory);
   }
 
-  Value* assembly(llvm::Type* result, const std::string& text, const std::string& constraints,
-                  const Items& operands, bool has_effects) {
+  llvm::CallInst* assembly(llvm::Type* result, const std::string& text,
+                           const std::string& constraints, const Items& operands,
+                           bool has_effects) {
     const auto types = types_of(operands);
     llvm::CallInst* call =
         builder_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(result, types, false),
@@ -276,6 +325,7 @@ class NvptxPrimitives final : public Primitives {
   }
 
   int threads_;
+  int registers_;
   llvm::Module& module_;
   Builder& builder_;
   Value* thread_ = nullptr;
@@ -283,9 +333,9 @@ class NvptxPrimitives final : public Primitives {
 
 }  // namespace
 
-std::unique_ptr<Primitives> nvptx_primitives(int block_threads, llvm::Module& module,
+std::unique_ptr<Primitives> nvptx_primitives(const ir::Kernel& kernel, llvm::Module& module,
                                              Builder& builder) {
-  return std::make_unique<NvptxPrimitives>(block_threads, module, builder);
+  return std::make_unique<NvptxPrimitives>(kernel, module, builder);
 }
 
 }  // namespace tile

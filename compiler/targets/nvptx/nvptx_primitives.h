@@ -5,7 +5,7 @@
 namespace tile {
 
 // Its math calls libdevice, which the caller must link in.
-std::unique_ptr<lower::Primitives> nvptx_primitives(int block_threads, llvm::Module& module,
+std::unique_ptr<lower::Primitives> nvptx_primitives(const ir::Kernel& kernel, llvm::Module& module,
                                                     lower::Builder& builder);
 
 }  // namespace tile

@@ -1,0 +1,91 @@
+"""What makes the examples fast, as the PTX and ptxas show it without a GPU."""
+
+import re
+import shutil
+import subprocess
+
+from test_rows import ROWS
+from tool_test import ROOT, ToolTest
+
+ARCHS = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"]
+WIDE = re.compile(r"\.(v4\.[bfu]32|v2\.[bfu]64)")
+
+
+def softmax(columns):
+    return ROOT / "examples/softmax.tile", "-DT=bf16", f"-DN={columns}"
+
+
+def transpose(type_name):
+    return ROOT / "examples/transpose.tile", f"-DT={type_name}"
+
+
+KERNELS = [
+    (ROOT / "examples/weighted_sum.tile",),
+    (ROOT / "examples/layernorm.tile", "-DT=bf16", "-DN=4096"),
+    transpose("f32"),
+    transpose("bf16"),
+    *map(softmax, [768, 4096, 5120, 32768, 50257, 131072]),
+]
+
+
+class GeneratedCode(ToolTest):
+    def ptx(self, kernel, arch="sm_90a"):
+        return self.tilec(*kernel, "--arch", arch, "-o", "-").stdout
+
+    def fast_entry(self, kernel):
+        return self.ptx(kernel).split(".entry ")[1]
+
+    def explain(self, kernel, arch="sm_90a"):
+        return self.tilec(*kernel, "--arch", arch, "--emit", "none", "--explain").stdout
+
+    def assemble(self, kernel, arch):
+        if not shutil.which("ptxas"):
+            self.skipTest("skipped: no ptxas")
+        self.write("code.ptx", self.ptx(kernel, arch))
+        command = ["ptxas", "-v", "-arch", arch, "code.ptx"]
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        return done.stderr
+
+    def test_every_window_moves_in_16_bytes(self):
+        for kernel in [
+            *KERNELS,
+            (self.write("rows.tile", ROWS), "-DT=i8", "-DN=801", "-DLENGTH=700"),
+        ]:
+            with self.subTest(kernel):
+                widths = re.findall(r"of (\d+) bytes? a thread", self.explain(kernel))
+                self.assertEqual(set(widths), {"16"})
+
+    def test_softmax_has_vectors_shuffles_and_a_barrier_for_each_reduction(self):
+        code = self.fast_entry(softmax(4096))
+        accesses = re.findall(r"\b(?:ld|st)\.global\S*", code)
+        self.assertEqual([bool(WIDE.search(access)) for access in accesses], [True] * 8)
+        self.assertEqual(code.count("shfl.sync"), 10)
+        self.assertEqual(len(re.findall(r"\bbar(?:rier)?\.sync", code)), 2)
+
+    def test_a_row_in_one_warp_needs_no_shared_memory(self):
+        self.assertNotRegex(self.fast_entry(softmax(768)), r"\.shared|\bbar")
+
+    def test_a_transpose_has_no_bank_conflicts_and_starts_blocks_along_its_writes(self):
+        for type_name in ["f32", "bf16"]:
+            self.assert_has(self.explain(transpose(type_name)), "no bank conflicts", "along axis 0")
+
+    def test_only_hopper_takes_a_long_row_across_a_cluster(self):
+        self.assertIn("cluster of 8", self.explain(softmax(131072)))
+        self.assertNotIn("cluster", self.explain(softmax(131072), "sm_80"))
+
+    def test_the_code_for_a_million_is_no_longer_than_for_a_tenth(self):
+        million, tenth = (len(self.ptx(softmax(n), "sm_80")) for n in (1_000_000, 100_000))
+        self.assertLess(million, 1.2 * tenth)
+
+    def test_nothing_spills(self):
+        for kernel in KERNELS:
+            with self.subTest(kernel):
+                report = self.assemble(kernel, "sm_90a")
+                spills = re.findall(r"for tile_\w+\n.*? (\d+) bytes spill stores", report)
+                self.assertEqual(spills, ["0"])
+
+    def test_every_architecture_assembles(self):
+        for arch in ARCHS:
+            with self.subTest(arch):
+                self.assertIn("tile_softmax", self.assemble(softmax(20001), arch))
