@@ -30,7 +30,8 @@ bool is_effect(const ir::Op& op) { return op.kind != OpKind::Loop && ir::has_eff
 ir::Op& Emitter::add(OpKind kind, const Numbers& operands, const std::vector<ir::Type>& results,
                      ir::Attribute attribute) {
   need_run_time();
-  if ((ops_ += 1 + std::ssize(operands) / 4) > kMaxOps) {
+  ops_ += 1 + std::ssize(operands) / 4;
+  if (ops_ > kMaxOps) {
     throw LimitReached{
         error(
             "kernel-too-large", span,
