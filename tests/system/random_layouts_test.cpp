@@ -45,7 +45,7 @@ int64_t expected_digest(const ExchangeRequest& request, int thread) {
 
 std::string moved(const ExchangeRequest& request) {
   std::string tile = fmt::format("source(u{}, x, {}, {})", 8 * request.element_bytes,
-                                       request.from_shape, to_string(request.from));
+                                 request.from_shape, to_string(request.from));
   std::vector<std::string> ranges;
   switch (request.map.kind) {
     case IndexMap::Kind::Identity:

@@ -21,7 +21,7 @@ TYPES = {"i8": np.int8, "i16": np.int16, "i32": np.int32, "i64": np.int64}
 
 
 class OnCpuAsSm80(DeviceTest):
-    options = ("--arch", "sm_80")
+    options: tuple[str, ...] = ("--arch", "sm_80")
 
     def check(self, type_name, columns, length, firsts):
         random = np.random.default_rng(columns)
