@@ -129,11 +129,11 @@ class ClusterSplitter : Splitter {
     }
     Builder at(kernel_, kernel_.body, sink);
     Value* offset = at.compute(ScalarOp::Mul, {rank_, at.integer(ScalarType::I32, length)});
-    const auto always = [](const Op&, bool) { return true; };
+    const auto repeats = [](const Op& op, bool) { return op.kind != OpKind::Reduce; };
     const auto overhang =
         length * kernel_.cluster > whole ? TileParts::Overhang::End : TileParts::Overhang::None;
     TileParts& parts =
-        parts_.try_emplace(whole, kernel_, offset, length, overhang, always).first->second;
+        parts_.try_emplace(whole, kernel_, offset, length, overhang, repeats).first->second;
     Op& part = parts.apply(*sink, axis, kernel_.body, sink);
     if (part.kind == OpKind::Reduce) std::get<Reduction>(part.attribute).across_cluster = true;
     return replace_op(kernel_.body, sink, part.results);
@@ -162,7 +162,7 @@ class LoopSplitter : Splitter {
 
   void run(Region& region) {
     for (auto op = region.ops.begin(); op != region.ops.end();) {
-      if (is_large_sink(*op)) {
+      if (is_large_sink(*op) && !reduces_to_large(*op)) {
         op = split(region, op);
         continue;
       }
@@ -191,8 +191,18 @@ class LoopSplitter : Splitter {
     }
   }
 
+  // Such a reduction is no sink: its users take its result a part at a time.
+  bool reduces_to_large(const Op& op) const {
+    return op.kind == OpKind::Reduce && element_count(op.result()->type.shape) > limit_;
+  }
+
   // Whether a load would read the same at the sink, while that runs part by part.
   bool may_repeat(const Op& load, bool direct, const Op& sink) const {
+    // Taken into a part's own loop from outside, a reduction would run again for every part.
+    if (load.kind == OpKind::Reduce &&
+        (!reduces_to_large(load) || times_.contains(&load) != times_.contains(&sink))) {
+      return false;
+    }
     if (aliasing_.reads_only_constants(load)) return true;
     if (load.kind != OpKind::Load) return false;
     if (writes_memory(sink) && aliasing_.may_be_same(buffer_of(load), buffer_of(sink)) &&

@@ -45,7 +45,7 @@ Value* TileParts::part_of(Value* value, int axis, bool direct) {
   Value*& part = parts_[{value, axis, direct}];
   if (part == nullptr && value->definition != nullptr && !value->layout) {
     part = repeat(*value->definition, axis, direct);
-    // A Map makes all of its results at once.
+    // A Map or a Reduce makes all of its results at once.
     const Values& results = value->definition->results;
     for (size_t i = 0; part != nullptr && results.size() > 1 && i < results.size(); ++i) {
       parts_[{results[i], axis, direct}] = part->definition->results[i];
@@ -72,6 +72,12 @@ Value* TileParts::repeat(const Op& op, int axis, bool direct) {
     case OpKind::Splat:
     case OpKind::Compute:
       return copy(op, axis, axis, direct).result();
+    case OpKind::Reduce: {
+      if (type.shape[axis] == 1 || !may_repeat_(op, false) || has_effects(op)) return nullptr;
+      Op& part = copy(op, axis, axis, false);
+      for (Value* result : part.results) result->type.shape[axis] = length_;
+      return part.result();
+    }
     case OpKind::Broadcast:
       return copy(op, axis, op.operands[0]->type.shape[axis] == 1 ? -1 : axis, false).result();
     case OpKind::Permute:

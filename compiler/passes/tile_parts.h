@@ -13,7 +13,8 @@ const Shape& sink_shape(const ir::Op& sink);
 
 class TileParts {
  public:
-  // Whether a Load may be repeated. `direct`: each of its elements reaches only its own coordinate.
+  // Whether a Load, Map or Reduce may be repeated. `direct`: each of its elements reaches only its
+  // own coordinate.
   using MayRepeat = std::function<bool(const ir::Op& op, bool direct)>;
 
   // Where the part may reach past the tile.
