@@ -68,7 +68,7 @@ std::string excerpt(Span span, std::string_view style, bool color) {
 
 std::string entry(Span span, std::string_view kind, std::string_view style,
                   std::string_view message, bool color) {
-  const std::string heading =
+  std::string heading =
       fmt::format("{} {}\n", painted(fmt::format("{}:", kind), style, color), message);
   if (!span) return heading;
   return painted(span.location() + ":", bold, color) + " " + heading + excerpt(span, style, color);
