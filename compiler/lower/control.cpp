@@ -1,6 +1,7 @@
 // Lowers If, For and Loop.
 #include <span>
 
+#include "compiler/ir/query.h"
 #include "compiler/lower/ops.h"
 
 namespace tile::lower {
@@ -79,6 +80,50 @@ class Counter {
   Value* rising_;
 };
 
+constexpr int kUnrolledTrips = 4;
+
+// On a GPU, counting is a good part of a short loop's work, and its loads wait for each other.
+bool is_worth_unrolling(const Emitter& emitter, const ir::Op& op) {
+  constexpr size_t kShortBody = 40;  // Values that a thread computes.
+  constexpr int64_t kFewTrips = 8;
+  const ir::Region& body = op.regions[0];
+  if (emitter.for_cpu() || ir::constant_int(op.operands[2]) != 1 ||
+      ir::constant_int(body.yields[0]) != 1 ||
+      ir::constant_int(op.operands[1]).value_or(kFewTrips) < kFewTrips) {
+    return false;
+  }
+  size_t values = 0;
+  for (const ir::Op& inner : body.ops) {
+    if (!inner.regions.empty() || inner.kind == ir::OpKind::Print ||
+        inner.kind == ir::OpKind::Assert)
+      return false;
+    for (const ir::Value* result : inner.results) values += item_count(result);
+  }
+  return values <= kShortBody;
+}
+
+// Runs trips several at a time while enough are left. A state is the carried values, then the
+// index.
+Items run_unrolled(Emitter& emitter, const ir::Op& op, Counter& counter, const Items& state) {
+  Builder& builder = emitter.builder();
+  const auto enough_left = [&](Value* index) {
+    return builder.CreateICmpUGE(builder.CreateSub(emitter.scalar(op.operands[1]), index),
+                                 llvm::ConstantInt::get(index->getType(), kUnrolledTrips));
+  };
+  const auto several_trips = [&](Items carried) {
+    for (int trip = 0; trip < kUnrolledTrips; ++trip) {
+      Value* index = carried.back();
+      emitter.define(op.regions[0].arguments[0], {index});
+      carried = run_trip(emitter, op, carried).next;
+      carried.push_back(counter.advance(index).first);
+    }
+    return Trip{enough_left(carried.back()), carried};
+  };
+  return emitter.when(
+      emitter.both(counter.starts_at(state.back()), enough_left(state.back())),
+      [&] { return loop(builder, state, several_trips); }, state);
+}
+
 }  // namespace
 
 void lower_if(Emitter& emitter, const ir::Op& op) {
@@ -94,22 +139,20 @@ void lower_if(Emitter& emitter, const ir::Op& op) {
 
 void lower_for(Emitter& emitter, const ir::Op& op) {
   Counter counter(emitter, op);
-  Value* start = emitter.scalar(op.operands[0]);
-  const Items initial = flatten(emitter, ValueList(op.operands).last(op.results.size()));
-  const auto run = [&] {
-    Items state = initial;
-    state.push_back(start);
-    state = loop(emitter.builder(), state, [&](const Items& carried) {
-      emitter.define(op.regions[0].arguments[0], {carried.back()});
-      Trip trip = run_trip(emitter, op, carried);
-      const auto [next, in_range] = counter.advance(carried.back());
-      trip.next.push_back(next);
-      return Trip{emitter.both(trip.again, in_range), trip.next};
-    });
-    state.pop_back();
-    return state;
+  Items state = flatten(emitter, ValueList(op.operands).last(op.results.size()));
+  state.push_back(emitter.scalar(op.operands[0]));
+  if (is_worth_unrolling(emitter, op)) state = run_unrolled(emitter, op, counter, state);
+  const auto one_trip = [&](const Items& carried) {
+    emitter.define(op.regions[0].arguments[0], {carried.back()});
+    Trip trip = run_trip(emitter, op, carried);
+    const auto [next, in_range] = counter.advance(carried.back());
+    trip.next.push_back(next);
+    return Trip{emitter.both(trip.again, in_range), trip.next};
   };
-  define_all(emitter, op.results, emitter.when(counter.starts_at(start), run, initial));
+  define_all(emitter, op.results,
+             emitter.when(
+                 counter.starts_at(state.back()),
+                 [&] { return loop(emitter.builder(), state, one_trip); }, state));
 }
 
 void lower_loop(Emitter& emitter, const ir::Op& op) {
