@@ -106,10 +106,10 @@ bool is_worth_unrolling(const Emitter& emitter, const ir::Op& op) {
 // index.
 Items run_unrolled(Emitter& emitter, const ir::Op& op, Counter& counter, const Items& state) {
   Builder& builder = emitter.builder();
-  const auto enough_left = [&](Value* index) {
-    return builder.CreateICmpUGE(builder.CreateSub(emitter.scalar(op.operands[1]), index),
-                                 llvm::ConstantInt::get(index->getType(), kUnrolledTrips));
-  };
+  Value* start = state.back();
+  Value* trips = builder.CreateSub(emitter.scalar(op.operands[1]), start);
+  Value* unrolled = builder.CreateSub(trips, builder.CreateAnd(trips, kUnrolledTrips - 1));
+  Value* end = builder.CreateAdd(start, unrolled);
   const auto several_trips = [&](Items carried) {
     for (int trip = 0; trip < kUnrolledTrips; ++trip) {
       Value* index = carried.back();
@@ -117,10 +117,10 @@ Items run_unrolled(Emitter& emitter, const ir::Op& op, Counter& counter, const I
       carried = run_trip(emitter, op, carried).next;
       carried.push_back(counter.advance(index).first);
     }
-    return Trip{enough_left(carried.back()), carried};
+    return Trip{builder.CreateICmpNE(carried.back(), end), carried};
   };
   return emitter.when(
-      emitter.both(counter.starts_at(state.back()), enough_left(state.back())),
+      emitter.both(counter.starts_at(start), builder.CreateIsNotNull(unrolled)),
       [&] { return loop(builder, state, several_trips); }, state);
 }
 

@@ -83,13 +83,21 @@ class LaneProgram {
     return builder_.CreateTruncOrBitCast(bits, emitter_.type_of(type_));
   }
 
+  llvm::Value* shuffle(llvm::Value* value, size_t formula) {
+    const auto* bits = std::get_if<LaneBits>(&plan_.formulas[formula]);
+    const bool only_flips = bits && bits->moves.size() == 1 && bits->moves[0].shift == 0 &&
+                            bits->moves[0].mask == kWarpSize - 1;
+    return only_flips ? emitter_.shuffle_xor(value, bits->constant)
+                      : emitter_.shuffle(value, lanes_[formula]);
+  }
+
   llvm::Value* emit(const LaneStep& step) {
     llvm::Value* first = values_[step.operands[0]];
     switch (step.kind) {
       case LaneStep::Kind::Select:
         return builder_.CreateSelect(is_among(step.detail), first, values_[step.operands[1]]);
       case LaneStep::Kind::Shuffle:
-        return emitter_.shuffle(first, lanes_[step.detail]);
+        return shuffle(first, step.detail);
       case LaneStep::Kind::Pack:
         return pack(step.operands);
       case LaneStep::Kind::Unpack:

@@ -41,14 +41,14 @@ class Primitives {
 
   // A mailbox is 8 bytes of shared memory that count what a cluster's blocks send to this one. One
   // thread opens it. Then every thread arrives, and waits for the cluster before anything is sent.
-  virtual void open_mailbox(llvm::Value* mailbox, int64_t expected_bytes) = 0;
+  virtual void open_mailbox(llvm::Value* mailbox) = 0;
   virtual void arrive_in_cluster() = 0;
   virtual void wait_for_cluster() = 0;
   // Stores 4 or 8 bytes in block `rank`. The pointers are this block's, and mean the same places
   // there.
   virtual void send(llvm::Value* value, llvm::Value* pointer, llvm::Value* mailbox,
                     llvm::Value* rank) = 0;
-  virtual void wait_for_mail(llvm::Value* mailbox) = 0;
+  virtual void wait_for_mail(llvm::Value* mailbox, int64_t bytes) = 0;
 
   // Of a scalar or vector of 1, 2, 4, 8 or 16 bytes, aligned to its size, and only if `predicate`
   // (null: always). A load gives `otherwise` if not. The lowering that suits a CPU may use longer

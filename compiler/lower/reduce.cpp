@@ -54,12 +54,6 @@ class Reducer {
     }
   }
 
-  void open_mailbox() {
-    int64_t bytes = 0;
-    for (const ScalarType type : types_) bytes += byte_size(slot_type(op_, type));
-    emitter_.device().open_mailbox(mailbox(), bytes * plan_.results * plan_.partials);
-  }
-
  private:
   // Few threads have items outside a range, so the others take a path that tests none.
   Partials fold_own_items(std::span<const Digit> digits) {
@@ -203,7 +197,8 @@ class Reducer {
     if (reduction_.across_cluster && !std::exchange(emitter_.place().cluster_started, true))
       device.wait_for_cluster();
     publish(partials, results, rows);
-    reduction_.across_cluster ? device.wait_for_mail(mailbox()) : device.barrier(op_.scratch.scope);
+    reduction_.across_cluster ? device.wait_for_mail(mailbox(), mail_bytes())
+                              : device.barrier(op_.scratch.scope);
     const int64_t each = plan_.partials / plan_.helpers;
     const Digit helper{Owner::Thread, plan_.helpers, 1};
     Value* first = builder_.CreateMul(emitter_.thread_digit(helper), builder_.getInt32(each));
@@ -290,6 +285,12 @@ class Reducer {
     }
   }
 
+  int64_t mail_bytes() const {
+    int64_t bytes = 0;
+    for (const ScalarType type : types_) bytes += byte_size(slot_type(op_, type));
+    return bytes * plan_.results * plan_.partials;
+  }
+
   Value* mailbox() { return emitter_.scratch_pointer(op_, builder_.getInt32(0)); }
 
   Emitter& emitter_;
@@ -313,7 +314,8 @@ bool reduces_across_cluster(const ir::Op& op) { return op.scratch.scope == ir::S
 void open_mailboxes(Emitter& emitter) {
   emitter.when(emitter.is_first_copy(Layout::copies(1)), [&] {
     for (const ir::Op& op : emitter.kernel().body.ops) {
-      if (reduces_across_cluster(op)) Reducer(emitter, op).open_mailbox();
+      if (!reduces_across_cluster(op)) continue;
+      emitter.device().open_mailbox(emitter.scratch_pointer(op, emitter.builder().getInt32(0)));
     }
     return Items();
   });

@@ -117,7 +117,7 @@ class CpuPrimitives final : public Primitives {
   }
 
   // A cluster's fibers all exist from the start, and a barrier stands in for counting bytes.
-  void open_mailbox(Value* /*mailbox*/, int64_t /*expected_bytes*/) override {}
+  void open_mailbox(Value* /*mailbox*/) override {}
   void arrive_in_cluster() override {}
   void wait_for_cluster() override {}
 
@@ -127,7 +127,7 @@ class CpuPrimitives final : public Primitives {
     builder_.CreateStore(value, builder_.CreatePtrAdd(there, offset));
   }
 
-  void wait_for_mail(Value* /*mailbox*/) override {
+  void wait_for_mail(Value* /*mailbox*/, int64_t /*bytes*/) override {
     service(offsetof(CpuServices, cluster_barrier), builder_.getVoidTy(), {});
   }
 

@@ -127,11 +127,8 @@ class NvptxPrimitives final : public Primitives {
   }
 
   // A cluster barrier would do, but its release waits for all of the thread's earlier accesses.
-  void open_mailbox(Value* mailbox, int64_t expected_bytes) override {
-    statement(fmt::format("mbarrier.init.shared.b64 [$0], 1;\n\t"
-                          "mbarrier.arrive.expect_tx.shared.b64 _, [$0], {};",
-                          expected_bytes),
-              "r,", {shared_address(mailbox)});
+  void open_mailbox(Value* mailbox) override {
+    statement("mbarrier.init.shared.b64 [$0], 1;", "r,", {shared_address(mailbox)});
   }
 
   void arrive_in_cluster() override {
@@ -155,7 +152,9 @@ class NvptxPrimitives final : public Primitives {
          remote(mailbox)});
   }
 
-  void wait_for_mail(Value* mailbox) override {
+  void wait_for_mail(Value* mailbox, int64_t bytes) override {
+    statement(fmt::format("@$1 mbarrier.arrive.expect_tx.shared.b64 _, [$0], {};", bytes), "r,b,",
+              {shared_address(mailbox), builder_.CreateIsNull(thread_)});
     loop(builder_, {}, [&](const Items&) {
       Value* full =
           assembly(builder_.getInt1Ty(), "mbarrier.try_wait.parity.shared.b64 $0, [$1], 0;",
