@@ -124,6 +124,31 @@ Items run_unrolled(Emitter& emitter, const ir::Op& op, Counter& counter, const I
       [&] { return loop(builder, state, several_trips); }, state);
 }
 
+bool only_polls(const ir::Op& op) {
+  bool has_atomics = false;
+  bool stores = false;
+  ir::walk(op.regions[0], [&](const ir::Op& inner) {
+    has_atomics |= inner.kind == ir::OpKind::Atomic;
+    stores |= inner.kind == ir::OpKind::Store;
+  });
+  return has_atomics && !stores;
+}
+
+// A loop that is getting somewhere by itself is no deadlock, however long it reads the same value.
+void note_if_idle(Emitter& emitter, const ir::Op& op, const Items& before, const Items& after) {
+  Builder& builder = emitter.builder();
+  Value* idle = emitter.place().varying ? nullptr : emitter.acts_for(op, nullptr);
+  for (size_t i = 0; i < before.size(); ++i) {
+    llvm::Type* bits = builder.getIntNTy(before[i]->getType()->getPrimitiveSizeInBits());
+    idle = emitter.both(idle, builder.CreateICmpEQ(builder.CreateBitCast(before[i], bits),
+                                                   builder.CreateBitCast(after[i], bits)));
+  }
+  emitter.when(idle, [&] {
+    emitter.device().note_idle_trip();
+    return Items();
+  });
+}
+
 }  // namespace
 
 void lower_if(Emitter& emitter, const ir::Op& op) {
@@ -156,9 +181,13 @@ void lower_for(Emitter& emitter, const ir::Op& op) {
 }
 
 void lower_loop(Emitter& emitter, const ir::Op& op) {
-  define_all(emitter, op.results,
-             loop(emitter.builder(), flatten(emitter, op.operands),
-                  [&](const Items& carried) { return run_trip(emitter, op, carried); }));
+  const bool watched = emitter.target().check && emitter.target().cpu && only_polls(op);
+  const auto one_trip = [&](const Items& carried) {
+    Trip trip = run_trip(emitter, op, carried);
+    if (watched) note_if_idle(emitter, op, carried, trip.next);
+    return trip;
+  };
+  define_all(emitter, op.results, loop(emitter.builder(), flatten(emitter, op.operands), one_trip));
 }
 
 }  // namespace tile::lower

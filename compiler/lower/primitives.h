@@ -60,6 +60,9 @@ class Primitives {
   virtual void note_access(llvm::Value* /*pointer*/, int /*bytes*/, MemoryUse /*use*/,
                            uint32_t /*site*/) {}
 
+  // Tells it that a polling loop has gone round and changed none of its values.
+  virtual void note_idle_trip() {}
+
   // The same integer, as one that the optimizer can neither move nor recognize. What a rare path
   // computes from it stays on that path, and takes no registers elsewhere.
   virtual llvm::Value* opaque(llvm::Value* value) { return value; }

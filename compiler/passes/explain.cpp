@@ -6,9 +6,12 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <set>
 
 #include "compiler/ir/query.h"
+#include "compiler/layout/shared_access.h"
 #include "compiler/passes/aliasing.h"
+#include "compiler/passes/lane_addresses.h"
 #include "compiler/passes/plan_accesses.h"
 #include "compiler/passes/plan_movement.h"
 #include "compiler/passes/reduction_plan.h"
@@ -17,6 +20,8 @@ namespace tile {
 namespace {
 
 using namespace ir;
+
+constexpr int64_t kSectorBytes = 32;
 
 std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
@@ -37,8 +42,7 @@ int64_t contiguous_run(const Layout& layout, int axis, int64_t width) {
   return next[axis];
 }
 
-std::string describe_window_access(const Op& op) {
-  constexpr int64_t kSectorBytes = 32;
+std::string describe_window_access(const Op& op, bool is_shared) {
   const Value& tile = *accessed_value(op);
   const AccessPlan& plan = op.get<Access>().plan;
   const int width = access_width(op, *tile.layout);
@@ -46,7 +50,7 @@ std::string describe_window_access(const Op& op) {
   std::string text =
       fmt::format("{} of {} a thread", counted(tile.layout->item_count() / width, "instruction"),
                   counted(int64_t{width} * element, "byte"));
-  if (plan.unit_axis >= 0) {
+  if (plan.unit_axis >= 0 && !is_shared) {
     const int64_t run = contiguous_run(*tile.layout, plan.unit_axis, width) * element;
     text += fmt::format("; {}, in runs of {}", run >= kSectorBytes ? "coalesced" : "not coalesced",
                         counted(run, "byte"));
@@ -58,6 +62,43 @@ std::string describe_window_access(const Op& op) {
   return plan.whole_groups
              ? text
              : text + "; a vector that the tensor's edge cuts moves an element at a time";
+}
+
+// How well the first warp's addresses fit the banks of shared memory, or the sectors of global
+// memory.
+std::string describe_lanes(const Kernel& kernel, const Op& op) {
+  auto addresses = lane_addresses(kernel, op);
+  if (!addresses) return "; how the lanes' addresses fall is known only when it runs";
+  const Value& moved = *accessed_value(op);
+  const int element = byte_size(moved.type.element);
+  const int lanes = std::min(kernel.threads, kWarpSize);
+  const int64_t lowest = std::ranges::min(*addresses);
+  std::set<int64_t> elements;
+  std::set<int64_t> sectors;
+  for (int64_t& address : *addresses) {
+    sectors.insert((address - lowest) / kSectorBytes);
+    address = (address - lowest) / element;
+    elements.insert(address);
+  }
+  if (kernel.buffers[buffer_of(op)].is_shared()) {
+    const int width = moved.layout ? access_width(op, *moved.layout) : 1;
+    const int64_t ways = ceil_div(count_wavefronts(*addresses, lanes, width, element),
+                                  least_wavefronts(lanes, width * element));
+    return ways > 1 ? fmt::format("; {}-way bank conflicts", ways) : "; no bank conflicts";
+  }
+  const bool coalesced =
+      std::ssize(sectors) <= ceil_div(std::ssize(elements) * element, kSectorBytes);
+  return fmt::format("; {}coalesced, in {} a warp", coalesced ? "" : "not ",
+                     counted(std::ssize(sectors), "sector"));
+}
+
+std::string describe_access(const Kernel& kernel, const Op& op) {
+  const bool is_shared = kernel.buffers[buffer_of(op)].is_shared();
+  if (involves_tiles(op))
+    return describe_window_access(op, is_shared) + (is_shared ? describe_lanes(kernel, op) : "");
+  const std::string size = counted(byte_size(accessed_value(op)->type.element), "byte");
+  if (kernel.has_blocks && !op.per_thread) return size + " for each block";
+  return size + " for each thread" + describe_lanes(kernel, op);
 }
 
 std::string describe_reduction(const Kernel& kernel, const Op& op) {
@@ -135,11 +176,8 @@ class Explainer {
 
   std::string detail_of(const Op& op) const {
     if (is_access(op)) {
-      const std::string& name = kernel_.buffers[buffer_of(op)].name;
-      if (involves_tiles(op)) return fmt::format(" `{}`: {}", name, describe_window_access(op));
-      return fmt::format(" `{}`: {} for each {}", name,
-                         counted(byte_size(accessed_value(op)->type.element), "byte"),
-                         op.per_thread || !kernel_.has_blocks ? "thread" : "block");
+      return fmt::format(" `{}`: {}", kernel_.buffers[buffer_of(op)].name,
+                         describe_access(kernel_, op));
     }
     if (op.kind == OpKind::Reduce) return ": " + describe_reduction(kernel_, op);
     if (op.kind == OpKind::Barrier)

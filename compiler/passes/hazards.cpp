@@ -135,7 +135,7 @@ bool Hazards::apart(const Touch& earlier, const Op& later) const {
 bool Hazards::apart_along(const Touch& earlier, const Op& later, size_t axis) const {
   const Affine before = affine(position_of(*earlier.op, axis));
   const Affine after = affine(position_of(later, axis));
-  if (before.terms != after.terms) return false;
+  if (before.terms != after.terms) return follows_loop(earlier, later, axis);
   int64_t per_trip = 0;
   for (const auto& [value, coefficient] : after.terms) {
     const auto change = change_per_trip(value, earlier.earlier_trip);
@@ -147,6 +147,29 @@ bool Hazards::apart_along(const Touch& earlier, const Op& later, size_t axis) co
   if (std::abs(distance) >= kMaxCoefficient * kMaxAffineOps) return false;
   return (per_trip >= 0 && distance >= length_along(*earlier.op, axis)) ||
          (per_trip <= 0 && -distance >= length_along(later, axis));
+}
+
+// Whether the later access lies beyond all that the earlier one reached in a loop of known bounds.
+bool Hazards::follows_loop(const Touch& earlier, const Op& later, size_t axis) const {
+  Affine before = affine(position_of(*earlier.op, axis));
+  const Affine after = affine(position_of(later, axis));
+  const Op* loop = op_owners_.at(earlier.op);
+  if (loop == nullptr || loop->kind != OpKind::For) return false;
+  const auto index = before.terms.find(loop->regions[0].arguments[0]);
+  const auto start = small_constant(loop->operands[0]);
+  const auto stop = small_constant(loop->operands[1]);
+  const int64_t step = small_constant(loop->operands[2]).value_or(0);
+  if (index == before.terms.end() || index->second != 1 || !start || !stop || step <= 0)
+    return false;
+  before.terms.erase(index);
+  const bool rest_is_fixed = std::ranges::none_of(after.terms, [&](const auto& term) {
+    return term.first->level == Level::Thread || term.first->type.is_tile() ||
+           changes_in(term.first, loop) || change_per_trip(term.first, earlier.earlier_trip) != 0;
+  });
+  const int64_t last = *start + (*stop - 1 - *start) / step * step;
+  const int64_t distance = after.constant - before.constant - last;
+  return before.terms == after.terms && rest_is_fixed &&
+         distance >= length_along(*earlier.op, axis) && distance < kMaxCoefficient;
 }
 
 bool Hazards::changes_in(const Value* value, const Op* loop) const {

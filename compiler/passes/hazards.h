@@ -49,6 +49,7 @@ class Hazards {
   bool differs_by_thread(const ir::Value* position) const;
   bool apart(const Touch& earlier, const ir::Op& later) const;
   bool apart_along(const Touch& earlier, const ir::Op& later, size_t axis) const;
+  bool follows_loop(const Touch& earlier, const ir::Op& later, size_t axis) const;
   bool changes_in(const ir::Value* value, const ir::Op* loop) const;
   std::optional<int64_t> change_per_trip(const ir::Value* value, const ir::Op* loop) const;
   static Affine affine(const ir::Value* value);

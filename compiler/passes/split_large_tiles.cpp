@@ -205,11 +205,17 @@ class LoopSplitter : Splitter {
     }
     if (aliasing_.reads_only_constants(load)) return true;
     if (load.kind != OpKind::Load) return false;
+    if (!times_.contains(&sink)) {
+      // The sink is itself a part. Loads that were cut with it have passed these tests already.
+      return !times_.contains(&load) || std::ranges::none_of(writes_, [&](const Write& write) {
+        return aliasing_.may_be_same(write.buffer, buffer_of(load));
+      });
+    }
     if (writes_memory(sink) && aliasing_.may_be_same(buffer_of(load), buffer_of(sink)) &&
         !(direct && aliasing_.same_elements(load, sink))) {
       return false;
     }
-    if (!times_.contains(&sink)) return !times_.contains(&load);  // Parts of parts are adjacent.
+
     const int from = times_.at(&load).first;
     int to = times_.at(&sink).first - 1;
     for (const Op* loop : loops_) {

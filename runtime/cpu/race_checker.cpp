@@ -11,7 +11,7 @@ namespace tile {
 namespace {
 
 constexpr uint64_t kLanes = 32;
-constexpr uint64_t kMostIdlePolls = uint64_t{1} << 22;
+constexpr uint64_t kMostIdlePolls = uint64_t{1} << 14;
 constexpr size_t kMostRaces = 10;
 
 bool conflict(MemoryUse a, MemoryUse b) { return a != b || a == MemoryUse::Write; }

@@ -104,6 +104,21 @@ class CheckTest(ToolTest):
         }"""
         self.assert_reports(source, ["flag=[0]"], "k.tile:3:19: error: deadlock: block 1, thread 0")
 
+    def test_a_block_that_waits_with_all_its_threads(self):
+        source = """kernel k(flag: mut tensor<i32>[1]) blocks(1) threads(32) {
+          while atomic_load(flag[0]) == 0 {}
+        }"""
+        self.assert_reports(source, ["flag=[0]"], "k.tile:2:17: error: deadlock")
+
+    def test_a_long_loop_of_reads_is_no_deadlock(self):
+        source = """kernel k(flag: mut tensor<i32>[1]) blocks(1) threads(1) {
+          var total = 0;
+          while total < 50000 { total += atomic_load(flag[0]); }
+          for _ in 0..50000 { total += atomic_load(flag[0]); }
+          print(total);
+        }"""
+        self.assert_clean(source, "flag=[1]")
+
     def test_statements_are_checked_too(self):
         statements = "let s = shared(i32, [4]); s[thread_index()] = 1;"
         error = self.tilerun("-e", statements, "--threads", "5", "--check", status=1).stderr

@@ -78,6 +78,35 @@ class GeneratedCode(ToolTest):
         million, tenth = (len(self.ptx(softmax(n), "sm_80")) for n in (1_000_000, 100_000))
         self.assertLess(million, 1.2 * tenth)
 
+    def test_the_end_of_a_row_needs_no_barrier_after_its_loop(self):
+        for columns in [50257, 100_000]:
+            self.assertNotIn("barrier of the", self.explain(softmax(columns), "sm_80"))
+
+    def test_large_tiles_broadcast_in_both_variants(self):
+        source = """kernel k(x: tensor<f32>[2, 100000], w: tensor<f32>[100000],
+            y: out tensor<f32>[2, 100000]) blocks(1) {
+          let v = load(x);
+          store(y, v * load(w) - max(v, axis = 1, keepdims = true));
+        }"""
+        self.assertEqual(self.ptx([self.write("k.tile", source)]).count(".entry "), 2)
+
+    def test_explain_finds_strided_elements_and_bank_conflicts(self):
+        source = """kernel k(x: tensor<f32>[N], y: out tensor<f32>[N]) blocks(1) threads(32) {
+          let (s, t) = (shared(f32, [32, 32]), thread_index());
+          s[0, t] = x[32 * t];
+          y[t] = s[t / 4, 0] + x[N * t] + sum(load(s[:, 0]));
+        }"""
+        text = self.explain([self.write("k.tile", source)])
+        self.assert_has(
+            text,
+            "load `x`: 4 bytes for each thread; not coalesced, in 32 sectors",
+            "load `x`: 4 bytes for each thread; how the lanes' addresses fall is known only",
+            "store `y`: 4 bytes for each thread; coalesced, in 4 sectors",
+            "for each thread; no bank conflicts",
+            "for each thread; 8-way bank conflicts",
+            "; 32-way bank conflicts",
+        )
+
     def test_nothing_spills(self):
         for kernel in KERNELS:
             with self.subTest(kernel):

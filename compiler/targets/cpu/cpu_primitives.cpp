@@ -161,7 +161,10 @@ class CpuPrimitives final : public Primitives {
     service(offsetof(CpuServices, access), builder_.getVoidTy(),
             {pointer, builder_.getInt32(bytes), builder_.getInt32(static_cast<uint32_t>(use)),
              builder_.getInt32(site)});
-    if (use == MemoryUse::Atomic) service(offsetof(CpuServices, yield), builder_.getVoidTy(), {});
+  }
+
+  void note_idle_trip() override {
+    service(offsetof(CpuServices, yield), builder_.getVoidTy(), {});
   }
 
   llvm::SyncScope::ID atomic_scope(Value* /*pointer*/) override { return llvm::SyncScope::System; }
