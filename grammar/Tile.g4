@@ -163,6 +163,7 @@ ShiftLeft : '<<';
 ShiftRight : '>>';
 Plus : '+';
 Minus : '-';
+Decrement : '--';  // In no rule: `--i` must not pass for two negations.
 Star : '*';
 Slash : '/';
 Percent : '%';

@@ -167,9 +167,7 @@ Explanation foreign_operator(const Failure& at) {
     if (at.text() == "*") return foreign(both, "write pow(x, y), or x * x");
     if (at.text() == "+") return foreign(both, "write i += 1");
   }
-  if (at.text(-2) == "-" && at.text(-1) == "-" && at.span(-2).end == at.span(-1).begin) {
-    return foreign(join(at.span(-2), at.span(-1)), "write i -= 1");
-  }
+  if (at.text() == "--") return foreign(at.span(), "write i -= 1");
   if (at.text() == "and") return foreign(at.span(), "write &&");
   if (at.text() == "or") return foreign(at.span(), "write ||");
   if (at.text(-1) == "not") return foreign(at.span(-1), "write !");

@@ -81,7 +81,7 @@ std::vector<Case> generated_cases() {
       one("nesting-too-deep", repeated("(", 100'000), 1, "more than 100 deep"),
       one("nesting-too-deep", repeated("|x| ", 10'000) + "1", 1, "more than 100 deep"),
       one("chain-too-long", "1" + repeated(" + 1", 20'000), 1, "more than 1000 operations"),
-      one("chain-too-long", repeated("-", 20'000) + "1", 1, "more than 1000 operations"),
+      one("chain-too-long", repeated("~", 20'000) + "1", 1, "more than 1000 operations"),
       one("evaluation-too-deep", "fn f(n) { return f(n + 1)" + repeated(" + 1", 900) + "; } f(0)",
           1, "more than 2000 deep"),
       one("source-too-large", std::string(check::kMaxSourceBytes + 1, ' '), 0, "at most 4194304"),

@@ -74,8 +74,9 @@ Value indices(Call& call) {
 }
 
 Value broadcast_to(Call& call) {
-  return broadcast(call.out, expect<Number>(call.out, call[0], call.what, "a scalar or a tile"),
-                   known_shape(call.out, call[1]));
+  const Number number = expect<Number>(call.out, call[0], call.what, "a scalar or a tile");
+  const Number result = broadcast(call.out, number, known_shape(call.out, call[1]));
+  return result.with_recipe({.op = std::nullopt, .operands = {number}});
 }
 
 // The shape argument, with a -1 replaced by whatever keeps the number of elements.

@@ -47,13 +47,6 @@ ScalarType convert_operands(Emitter& out, ScalarOp op, Numbers& operands) {
   return is_comparison(op) ? ScalarType::Bool : type;
 }
 
-// Whether a `where` picks among literals, and among few enough to be computed again.
-bool is_shallow_choice(const Numbers& operands, int depth = 8) {
-  return depth > 0 && std::all_of(operands.begin() + 1, operands.end(), [&](const Number& arm) {
-           return arm.literal() || (arm.choice() && is_shallow_choice(*arm.choice(), depth - 1));
-         });
-}
-
 Number element_of(const Operand& operand, size_t index) {
   const auto* array = operand.as<Array>();
   return array ? array->elements[index] : *operand.as<Number>();
@@ -86,19 +79,19 @@ std::optional<size_t> array_length(const Emitter& out, const Operands& operands)
 Number compute(Emitter& out, ScalarOp op, Numbers operands) {
   if (const auto folded = fold_literals(op, operands, out.span)) return *folded;
   const Shape shape = common_shape(operands, out.span);
-  const Numbers choice = op == Select && is_shallow_choice(operands) ? operands : Numbers();
+  Recipe recipe{op, operands};
   const ScalarType result = convert_operands(out, op, operands);
   if (std::ranges::all_of(operands, &Number::is_known)) {
     std::vector<Scalar> constants;
     for (const Number& operand : operands) constants.push_back(*operand.constant());
-    return evaluate(op, result, constants);
+    return Number(evaluate(op, result, constants)).with_recipe(std::move(recipe));
   }
   for (Number& operand : operands) {
     if (operand.is_tile()) operand = broadcast(out, operand, shape);
   }
   const Number value = out.value(ir::OpKind::Compute, operands, {result, shape}, op);
   value.run_time()->layout = common_layout(operands);
-  return choice.empty() ? value : value.with_choice(choice);
+  return value.with_recipe(std::move(recipe));
 }
 
 Number offset_by(Emitter& out, const Number& base, const Number& step) {

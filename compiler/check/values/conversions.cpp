@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compiler/check/values/arithmetic.h"
+#include "compiler/check/values/tiles.h"
 
 namespace tile::check {
 namespace {
@@ -55,6 +56,25 @@ Scalar fitted(const Literal& literal, ScalarType type, Span span) {
   throw CompileError(failure);
 }
 
+template <typename Convert>
+Number compute_again(Emitter& out, const Number& number, const Convert& convert) {
+  const Recipe& recipe = *number.recipe();
+  Numbers operands = recipe.operands;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (recipe.passes_type(i)) operands[i] = convert(operands[i]);
+  }
+  return recipe.op ? compute(out, *recipe.op, operands)
+                   : broadcast(out, operands[0], number.shape());
+}
+
+// Arithmetic on literals is done in 64 bits for a 64-bit type, and else as with no context.
+Number cast_recipe(Emitter& out, const Number& number, ScalarType type) {
+  if (number.recipe()->op.value_or(ScalarOp::Select) == ScalarOp::Select)
+    return compute_again(out, number, [&](const Number& part) { return cast(out, part, type); });
+  if (byte_size(type) < 8) return cast(out, number.without_recipe(), type);
+  return cast(out, coerce(out, number, is_float(number.type()) ? F64 : I64, out.span), type);
+}
+
 }  // namespace
 
 bool widens(ScalarType from, ScalarType to) {
@@ -65,6 +85,7 @@ bool widens(ScalarType from, ScalarType to) {
 
 bool converts_implicitly(const Number& number, ScalarType type) {
   if (!number.is_untyped()) return widens(number.type(), type);
+  if (number.recipe() && number.recipe()->integers_only && is_float(type)) return type == F64;
   return is_float(number.type()) ? is_float(type) : type != Bool;
 }
 
@@ -79,7 +100,7 @@ Literal as_float(const Literal& literal, Span span) {
 }
 
 Number settle(const Number& number, Span span) {
-  if (number.choice()) return number.run_time();
+  if (number.recipe()) return number.without_recipe();
   return number.literal() ? fitted(*number.literal(), number.type(), span) : number;
 }
 
@@ -93,10 +114,10 @@ Number coerce(Emitter& out, const Number& number, ScalarType type, Span span) {
             : fmt::format("the conversion may lose something, so it must be written: `{}(...)`",
                           name_of(type)));
   }
-  if (const Numbers* choice = number.choice(); choice && type != number.type()) {
-    return compute(out, ScalarOp::Select,
-                   {(*choice)[0], coerce(out, (*choice)[1], type, span),
-                    coerce(out, (*choice)[2], type, span)});
+  if (number.recipe() && type != number.type() &&
+      !(number.recipe()->integers_only && is_float(type))) {
+    return compute_again(out, number,
+                         [&](const Number& part) { return coerce(out, part, type, span); });
   }
   const Literal* literal = number.literal();
   if (!literal) return cast(out, number, type);
@@ -106,12 +127,9 @@ Number coerce(Emitter& out, const Number& number, ScalarType type, Span span) {
 
 Number cast(Emitter& out, const Number& number, ScalarType type) {
   if (number.literal()) return to_scalar(*number.literal(), type);
+  if (number.type() == type) return number.without_recipe();
+  if (number.recipe()) return cast_recipe(out, number, type);
   if (number.constant()) return convert(*number.constant(), type);
-  if (number.type() == type) return number.run_time();
-  if (const Numbers* choice = number.choice()) {
-    return compute(out, ScalarOp::Select,
-                   {(*choice)[0], cast(out, (*choice)[1], type), cast(out, (*choice)[2], type)});
-  }
   const Number result =
       out.value(ir::OpKind::Compute, {number}, {type, number.shape()}, ScalarOp::Convert);
   result.run_time()->layout = number.layout();
@@ -143,7 +161,11 @@ ScalarType common_type(const Numbers& numbers, Span span) {
       if (takes_all(number.type())) return number.type();
     }
   }
-  const auto typed = std::ranges::find(numbers, false, &Number::is_untyped);
+  auto typed = std::ranges::find(numbers, false, &Number::is_untyped);
+  if (typed == numbers.end()) {
+    typed = std::ranges::find_if(
+        numbers, [](const Number& number) { return !converts_implicitly(number, F32); });
+  }
   const auto other = std::ranges::find_if(
       numbers, [&](const Number& number) { return !converts_implicitly(number, typed->type()); });
   const bool other_is_wanted = is_float(other->type()) && !is_float(typed->type());

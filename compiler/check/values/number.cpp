@@ -12,10 +12,32 @@ ir::Value* Number::run_time() const {
   return value ? *value : nullptr;
 }
 
-Number Number::with_choice(Numbers operands) const {
+Number Number::with_recipe(Recipe recipe) const {
+  constexpr int kLargestRecipe = 1000;
+  for (size_t i = 0; i < recipe.operands.size(); ++i) {
+    const Number& operand = recipe.operands[i];
+    if (!recipe.passes_type(i)) continue;
+    if (!operand.is_untyped()) return *this;
+    if (!operand.recipe()) continue;
+    recipe.size += operand.recipe()->size;
+    recipe.integers_only |= operand.recipe()->integers_only;
+  }
+  if (type() == ScalarType::Bool || recipe.size > kLargestRecipe) return *this;
+  recipe.integers_only |= is_integer(type()) && recipe.op && recipe.op != ScalarOp::Select;
   Number result = *this;
-  result.choice_ = std::make_shared<const Numbers>(std::move(operands));
+  result.recipe_ = std::make_shared<const Recipe>(std::move(recipe));
   return result;
+}
+
+Number Number::without_recipe() const {
+  Number result = *this;
+  result.recipe_ = nullptr;
+  return result;
+}
+
+bool Recipe::passes_type(size_t operand) const {
+  if (op == ScalarOp::Shl || op == ScalarOp::Shr) return operand == 0;
+  return op != ScalarOp::Select || operand > 0;
 }
 
 ScalarType Number::type() const {
@@ -42,7 +64,7 @@ std::optional<int64_t> Number::known_integer() const {
 
 bool Number::operator==(const Number& other) const {
   if (content_.index() != other.content_.index()) return false;
-  if (constant()) return *constant() == *other.constant();
+  if (constant()) return *constant() == *other.constant() && recipe_ == other.recipe_;
   if (!literal()) return run_time() == other.run_time();
   const auto key = [](const Literal& value) {
     return std::tuple(value.is_float, value.integer, std::bit_cast<uint64_t>(value.real));

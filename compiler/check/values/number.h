@@ -20,6 +20,8 @@ struct Literal {
   double as_double() const { return is_float ? real : static_cast<double>(integer); }
 };
 
+struct Recipe;
+
 // A scalar or a tile. Only scalars are ever known at compile time.
 class Number {
  public:
@@ -35,11 +37,10 @@ class Number {
   const Scalar* constant() const { return std::get_if<Scalar>(&content_); }
   ir::Value* run_time() const;
 
-  // `where(c, 1, 0)` has no more of a type than its literals. It is computed in the one that they
-  // have with no context, and keeps its three operands to be computed again in another.
-  Number with_choice(std::vector<Number> operands) const;
-  const std::vector<Number>* choice() const { return choice_.get(); }
-  bool is_untyped() const { return literal() || choice(); }
+  Number with_recipe(Recipe recipe) const;
+  Number without_recipe() const;
+  const Recipe* recipe() const { return recipe_.get(); }
+  bool is_untyped() const { return literal() || recipe(); }
 
   bool is_known() const { return run_time() == nullptr; }
   bool is_tile() const { return !is_known() && run_time()->type.is_tile(); }
@@ -58,10 +59,23 @@ class Number {
 
  private:
   std::variant<Literal, Scalar, ir::Value*> content_;
-  std::shared_ptr<const std::vector<Number>> choice_;
+  std::shared_ptr<const Recipe> recipe_;
 };
 
 using Numbers = std::vector<Number>;
+
+// `where(c, 1, 0)`, `1 << n` and `full(shape, 0.1)` have no more of a type than their literals.
+// Each is computed in the one that those have with no context, and can be computed again in
+// another.
+struct Recipe {
+  std::optional<ScalarOp> op;  // None for a broadcast.
+  Numbers operands;
+  bool integers_only = false;  // It has integer arithmetic, which floats would do differently.
+  int size = 1;                // With the recipes of its operands.
+
+  // Whether the result has this operand's type: a condition or a shift count has its own.
+  bool passes_type(size_t operand) const;
+};
 
 // Of a known number.
 std::string to_string(const Number& number);
