@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "compiler/diagnostics/source.h"
+#include "compiler/ir/products.h"
 #include "compiler/layout/layout.h"
 #include "runtime/abi/manifest.h"
 #include "runtime/abi/report.h"
@@ -113,6 +114,9 @@ enum class OpKind : uint8_t {
   // combination.
   Reduce,
   Scan,  // (tiles) -> tiles, inclusive; int, the axis; a region as for Reduce
+  // (a [M, K], b [K, N], accumulator [M, N]) -> accumulator + a b; Product. Passes replace an
+  // operand that is staged with what Open gives. A warpgroup's result may go only to an Await.
+  Matmul,
 
   // Memory. Each takes an Access, and its operands come first.
   Load,    // (..., scalar fill) -> scalar, or tile of the window's shape
@@ -132,6 +136,17 @@ enum class OpKind : uint8_t {
 
   // Made by passes.
   Barrier,  // Sync
+  Await,    // (a Matmul's result) -> the tile; int, how many later products may still be running
+  // These name a staging buffer, by an int. A box is a byte offset (i64) into the buffer's tensor,
+  // then a position, an extent and a stride for its columns, its rows, and each other axis.
+  Stage,    // (tile): writes it
+  Fetch,    // (box): starts to copy it into the next slot, with zeros outside
+  Open,     // -> i32: the shared address of the next slot, once that is full
+  Release,  // the slot that was opened first may be filled again
+  Send,     // (box, tile): stores it
+  // Fetches by cp.async are awaited in groups.
+  CommitCopies,
+  AwaitCopies,  // int, how many groups may still be running
 };
 
 using Axes = std::vector<int>;
@@ -192,7 +207,7 @@ struct Sync {
 };
 
 using Attribute = std::variant<std::monostate, Scalar, int, ScalarOp, Axes, std::string, Reduction,
-                               Access, Pieces, Sync>;
+                               Access, Pieces, Sync, Product>;
 
 // Shared memory that an op uses while it runs.
 struct Scratch {
@@ -240,6 +255,7 @@ struct Buffer {
   Shape shape;         // Of a shared one.
   Span span;
   int64_t offset = 0;  // Of a shared one, once planned.
+  std::optional<Staging> staging = {};
 
   bool is_shared() const { return parameter < 0; }
 };
@@ -262,6 +278,12 @@ struct Kernel {
   int fastest_axis = -1;  // Made by passes: of the grid, as blocks start. -1 for the last.
   int registers = 0;      // Made by passes: the most that a thread may have. 0 for no limit.
   int64_t shared_bytes = 0;
+  Hints hints = {};
+  // Made by passes: only as many blocks start as there are multiprocessors, and each takes many of
+  // the user's in turn.
+  bool resident = false;
+  // Made by passes: what they decided and why, for --explain.
+  std::vector<std::pair<Span, std::string>> remarks = {};
   Region body;
   std::unique_ptr<std::deque<Value>> values = std::make_unique<std::deque<Value>>();
 

@@ -10,13 +10,15 @@ namespace {
 
 // In the order of OpKind.
 constexpr auto kNames = std::to_array<std::string_view>(
-    {"constant",     "argument", "size",      "stride",  "address",   "processors", "tid",
-     "thread_index", "extents",  "grid",      "require", "compute",   "map",        "if",
-     "for",          "loop",     "splat",     "iota",    "broadcast", "permute",    "reshape",
-     "exchange",     "slice",    "flip",      "extract", "gather",    "scatter",    "local",
-     "assemble",     "reduce",   "scan",      "load",    "store",     "atomic",     "clear",
-     "shuffle",      "ballot",   "match_any", "print",   "assert",    "barrier"});
-static_assert(kNames.size() == static_cast<size_t>(OpKind::Barrier) + 1);
+    {"constant",     "argument", "size",   "stride",    "address",   "processors", "tid",
+     "thread_index", "extents",  "grid",   "require",   "compute",   "map",        "if",
+     "for",          "loop",     "splat",  "iota",      "broadcast", "permute",    "reshape",
+     "exchange",     "slice",    "flip",   "extract",   "gather",    "scatter",    "local",
+     "assemble",     "reduce",   "scan",   "matmul",    "load",      "store",      "atomic",
+     "clear",        "shuffle",  "ballot", "match_any", "print",     "assert",     "barrier",
+     "await",        "stage",    "fetch",  "open",      "release",   "send",       "commit_copies",
+     "await_copies"});
+static_assert(kNames.size() == static_cast<size_t>(OpKind::AwaitCopies) + 1);
 
 Value* copy_value(Kernel& kernel, const Value* value, Op* definition, ValueMap& map) {
   Value* copy = &kernel.values->emplace_back(*value);
@@ -62,6 +64,13 @@ bool has_effects(const Op& op) {
     case OpKind::Print:
     case OpKind::Assert:
     case OpKind::Barrier:
+    case OpKind::Stage:
+    case OpKind::Fetch:
+    case OpKind::Open:
+    case OpKind::Release:
+    case OpKind::Send:
+    case OpKind::CommitCopies:
+    case OpKind::AwaitCopies:
     case OpKind::Loop:  // It may be waiting, or never end.
       return true;
     default:
@@ -74,9 +83,11 @@ bool has_effects(const Op& op) {
 bool is_access(const Op& op) { return std::holds_alternative<Access>(op.attribute); }
 
 bool writes_memory(const Op& op) {
-  return op.kind == OpKind::Store || op.kind == OpKind::Clear ||
+  return op.kind == OpKind::Store || op.kind == OpKind::Clear || op.kind == OpKind::Stage ||
          (op.kind == OpKind::Atomic && op.get<Access>().atomic != AtomicOp::Load);
 }
+
+bool uses_staging(const Op& op) { return op.kind >= OpKind::Stage && op.kind <= OpKind::Send; }
 
 bool is_loop(const Op& op) { return op.kind == OpKind::For || op.kind == OpKind::Loop; }
 
@@ -216,7 +227,10 @@ Kernel clone(const Kernel& kernel) {
               .cluster = kernel.cluster,
               .fastest_axis = kernel.fastest_axis,
               .registers = kernel.registers,
-              .shared_bytes = kernel.shared_bytes};
+              .shared_bytes = kernel.shared_bytes,
+              .hints = kernel.hints,
+              .resident = kernel.resident,
+              .remarks = kernel.remarks};
   ValueMap map;
   copy_region(copy, kernel.body, copy.body, map);
   return copy;

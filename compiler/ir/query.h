@@ -20,6 +20,7 @@ bool is_defined_by(const Value* value, OpKind kind);
 bool has_effects(const Op& op);
 bool is_access(const Op& op);
 bool writes_memory(const Op& op);  // Of the op itself.
+bool uses_staging(const Op& op);
 bool is_loop(const Op& op);
 // Whether threads may take different paths through the op's regions.
 bool has_varying_control(const Op& op);

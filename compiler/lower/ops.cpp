@@ -116,6 +116,15 @@ void lower_op(Emitter& emitter, const ir::Op& op) {
       return lower_assert(emitter, op);
     case OpKind::Barrier:
       return emitter.device().barrier(op.get<ir::Sync>().scope);
+    case OpKind::Matmul:
+    case OpKind::Await:
+    case OpKind::Stage:
+    case OpKind::Fetch:
+    case OpKind::Open:
+    case OpKind::Release:
+    case OpKind::Send:
+    case OpKind::CommitCopies:
+    case OpKind::AwaitCopies:
     case OpKind::Extents:
     case OpKind::Grid:
     case OpKind::Require:

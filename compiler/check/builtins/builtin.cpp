@@ -48,8 +48,9 @@ Table make_table() {
   for (int i = 0; i <= static_cast<int>(ScalarType::F64); ++i) {
     table.emplace(name_of(static_cast<ScalarType>(i)), static_cast<ScalarType>(i));
   }
-  for (const Builtins group : {scalar_builtins(), collective_builtins(), kernel_builtins(),
-                               layout_builtins(), memory_builtins(), shape_builtins()}) {
+  for (const Builtins group :
+       {scalar_builtins(), collective_builtins(), kernel_builtins(), layout_builtins(),
+        matrix_builtins(), memory_builtins(), shape_builtins()}) {
     for (const Builtin& builtin : group)
       table.emplace(builtin.name, Function{builtin.name, &builtin});
   }
@@ -75,8 +76,8 @@ std::vector<std::string_view> builtin_names() {
 }
 
 bool is_planned(std::string_view name) {
-  constexpr auto kPlanned = std::to_array<std::string_view>(
-      {"f8e4m3", "f8e5m2", "matmul", "tf32", "tune", "scratch", "zeroed", "detach"});
+  constexpr auto kPlanned =
+      std::to_array<std::string_view>({"tune", "scratch", "zeroed", "detach"});
   return std::ranges::count(kPlanned, name) > 0;
 }
 

@@ -35,6 +35,7 @@ using Builtins = std::span<const Builtin>;
 Builtins collective_builtins();
 Builtins kernel_builtins();
 Builtins layout_builtins();
+Builtins matrix_builtins();
 Builtins memory_builtins();
 Builtins shape_builtins();
 
