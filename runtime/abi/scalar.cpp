@@ -16,7 +16,7 @@ struct TypeInfo {
   int bytes;
 };
 
-constexpr std::array<TypeInfo, 13> kTypes{{{"bool", 1},
+constexpr std::array<TypeInfo, 15> kTypes{{{"bool", 1},
                                            {"i8", 1},
                                            {"i16", 2},
                                            {"i32", 4},
@@ -25,6 +25,8 @@ constexpr std::array<TypeInfo, 13> kTypes{{{"bool", 1},
                                            {"u16", 2},
                                            {"u32", 4},
                                            {"u64", 8},
+                                           {"f8e4m3", 1},
+                                           {"f8e5m2", 1},
                                            {"f16", 2},
                                            {"bf16", 2},
                                            {"f32", 4},
@@ -34,40 +36,51 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 uint64_t all_bits(ScalarType type) { return ~uint64_t{0} >> (64 - 8 * byte_size(type)); }
 
-// The two 16-bit float formats differ only in where the exponent ends.
+// A float of 8 or 16 bits. The magnitudes above `largest` are an infinity, if any, and then NaNs.
 struct NarrowFloat {
-  explicit NarrowFloat(ScalarType type)
-      : fraction_bits(type == ScalarType::F16 ? 10 : 7), bias((1 << (14 - fraction_bits)) - 1) {}
-
-  uint64_t infinity() const { return static_cast<uint64_t>(2 * bias + 1) << fraction_bits; }
-
   double decode(uint64_t bits) const {
-    const uint64_t magnitude = bits & 0x7fff;
-    if (magnitude > infinity()) return std::numeric_limits<double>::quiet_NaN();
+    const uint64_t magnitude = bits & (sign_bit - 1);
+    if (magnitude > largest + (has_infinity ? 1 : 0))
+      return std::numeric_limits<double>::quiet_NaN();
     const int exponent = std::max(static_cast<int>(magnitude >> fraction_bits), 1);
     const uint64_t significand = magnitude - (static_cast<uint64_t>(exponent - 1) << fraction_bits);
-    const double value = magnitude == infinity() ? kInfinity
-                                                 : std::ldexp(static_cast<double>(significand),
-                                                              exponent - bias - fraction_bits);
-    return (bits & 0x8000) != 0 ? -value : value;
+    const double value = magnitude > largest ? kInfinity
+                                             : std::ldexp(static_cast<double>(significand),
+                                                          exponent - bias - fraction_bits);
+    return (bits & sign_bit) != 0 ? -value : value;
   }
 
   uint64_t encode(double value) const {
-    if (std::isnan(value)) return 0x7fff;
-    const uint64_t sign = std::signbit(value) ? 0x8000 : 0;
-    if (std::isinf(value)) return sign | infinity();
+    if (std::isnan(value)) return sign_bit - 1;
+    const uint64_t sign = std::signbit(value) ? sign_bit : 0;
+    const uint64_t overflow = saturates ? largest : largest + 1;
+    if (std::isinf(value)) return sign | overflow;
     const int exponent = std::max(std::ilogb(value), 1 - bias);
     const double significand =
         std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent));
     // A significand that rounds up to the next power of two carries into the exponent.
     const uint64_t magnitude = (static_cast<uint64_t>(exponent + bias - 1) << fraction_bits) +
                                static_cast<uint64_t>(significand);
-    return sign | std::min(magnitude, infinity());
+    return sign | std::min(magnitude, overflow);
   }
 
+  uint64_t sign_bit;
   int fraction_bits;
   int bias;
+  uint64_t largest;
+  bool has_infinity;
+  bool saturates;
 };
+
+const NarrowFloat& narrow_float(ScalarType type) {
+  static constexpr std::array<NarrowFloat, 4> kFormats{{
+      {0x80, 3, 7, 0x7e, false, true},        // f8e4m3
+      {0x80, 2, 15, 0x7b, true, true},        // f8e5m2
+      {0x8000, 10, 15, 0x7bff, true, false},  // f16
+      {0x8000, 7, 127, 0x7f7f, true, false},  // bf16
+  }};
+  return kFormats.at(static_cast<size_t>(type) - static_cast<size_t>(ScalarType::F8E4M3));
+}
 
 Scalar saturate(ScalarType type, double value) {
   if (std::isnan(value)) return {type, 0};
@@ -104,7 +117,8 @@ std::optional<ScalarType> scalar_type_named(std::string_view name) {
 }
 
 int byte_size(ScalarType type) { return kTypes.at(static_cast<size_t>(type)).bytes; }
-bool is_float(ScalarType type) { return type >= ScalarType::F16; }
+bool is_float(ScalarType type) { return type >= ScalarType::F8E4M3; }
+bool is_float8(ScalarType type) { return is_float(type) && type < ScalarType::F16; }
 bool is_signed(ScalarType type) { return type >= ScalarType::I8 && type <= ScalarType::I64; }
 bool is_unsigned(ScalarType type) { return type >= ScalarType::U8 && type <= ScalarType::U64; }
 bool is_integer(ScalarType type) { return is_signed(type) || is_unsigned(type); }
@@ -125,7 +139,7 @@ Scalar Scalar::from_double(ScalarType type, double value) {
   if (type == ScalarType::Bool) return from_bool(value != 0);
   if (type == ScalarType::F64) return {type, std::bit_cast<uint64_t>(value)};
   if (type == ScalarType::F32) return {type, std::bit_cast<uint32_t>(static_cast<float>(value))};
-  if (is_float(type)) return {type, NarrowFloat(type).encode(value)};
+  if (is_float(type)) return {type, narrow_float(type).encode(value)};
   return saturate(type, value);
 }
 
@@ -148,7 +162,7 @@ int64_t Scalar::as_int() const {
 double Scalar::as_double() const {
   if (type == ScalarType::F64) return std::bit_cast<double>(bits);
   if (type == ScalarType::F32) return std::bit_cast<float>(static_cast<uint32_t>(bits));
-  if (is_float(type)) return NarrowFloat(type).decode(bits);
+  if (is_float(type)) return narrow_float(type).decode(bits);
   return is_signed(type) ? static_cast<double>(as_int()) : static_cast<double>(bits);
 }
 

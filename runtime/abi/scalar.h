@@ -10,12 +10,17 @@
 
 namespace tile {
 
-enum class ScalarType : uint8_t { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64 };
+// clang-format off
+enum class ScalarType : uint8_t {
+  Bool, I8, I16, I32, I64, U8, U16, U32, U64, F8E4M3, F8E5M2, F16, BF16, F32, F64,
+};
+// clang-format on
 
 std::string_view name_of(ScalarType type);
 std::optional<ScalarType> scalar_type_named(std::string_view name);
 int byte_size(ScalarType type);  // A bool takes a byte.
 bool is_float(ScalarType type);
+bool is_float8(ScalarType type);  // These are stored and converted, but have no arithmetic.
 bool is_signed(ScalarType type);  // Signed integers only.
 bool is_unsigned(ScalarType type);
 bool is_integer(ScalarType type);  // Not bool.
@@ -25,11 +30,12 @@ struct Scalar {
   ScalarType type = ScalarType::I32;
   uint64_t bits = 0;  // As in memory, zero-extended.
 
-  // These convert as the language does: integers wrap, floats round or saturate.
+  // These convert as the language does: integers wrap, floats round or saturate. An 8-bit float
+  // saturates at its largest finite value, even from an infinity.
   static Scalar from_int(ScalarType type, int64_t value);
   static Scalar from_double(ScalarType type, double value);
   static Scalar from_bool(bool value) { return {ScalarType::Bool, value ? 1U : 0U}; }
-  // The least and greatest values; infinities for floats.
+  // The least and greatest values; infinities for floats of more than 8 bits.
   static Scalar lowest(ScalarType type);
   static Scalar highest(ScalarType type);
 
