@@ -45,6 +45,8 @@ constexpr auto kForeignNames = std::to_array<ForeignNames>({
     {" double float64 fp64 ", "the type is called `f64`"},
     {" half __half float16 fp16 ", "the type is called `f16`"},
     {" bfloat16 __nv_bfloat16 ", "the type is called `bf16`"},
+    {" float8_e4m3fn float8e4nv __nv_fp8_e4m3 ", "the type is called `f8e4m3`"},
+    {" float8_e5m2 float8e5 __nv_fp8_e5m2 ", "the type is called `f8e5m2`"},
     {" int int32 int32_t ", "the type is called `i32`"},
     {" long int64 int64_t size_t usize ", "the type is called `i64`"},
     {" unsigned uint uint32 uint32_t ", "the type is called `u32`"},

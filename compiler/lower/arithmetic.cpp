@@ -11,6 +11,7 @@ using llvm::Value;
 namespace Intrinsic = llvm::Intrinsic;
 
 bool is_half(ScalarType type) { return is_float(type) && byte_size(type) == 2; }
+bool is_narrow(ScalarType type) { return is_half(type) || is_float8(type); }
 
 Value* integer_like(const Value* model, int64_t value) {
   return llvm::ConstantInt::getSigned(model->getType(), value, true);
@@ -36,14 +37,18 @@ class Arithmetic {
   }
 
   Value* bitcast(Value* value, ScalarType from, ScalarType to) {
-    if (from == ScalarType::Bool || to == ScalarType::Bool) return convert(value, from, to);
+    if (from == ScalarType::Bool) return convert(value, from, to == from ? to : ScalarType::U8);
+    if (to == ScalarType::Bool) return convert(value, ScalarType::U8, to);
     return builder_.CreateBitCast(value, type_like(to, value));
   }
 
   Value* convert(Value* value, ScalarType from, ScalarType to) {
     if (from == to) return value;
-    if (is_half(from)) return convert(emitter_.device().widen(from, value), ScalarType::F32, to);
-    if (is_half(to)) return emitter_.device().narrow(to, to_f32_for_narrowing(value, from));
+    if (is_narrow(from)) return convert(emitter_.device().widen(from, value), ScalarType::F32, to);
+    // An integer that f32 would round is far past where an 8-bit float saturates.
+    if (is_float8(to) && !is_float(from))
+      return emitter_.device().narrow(to, convert(value, from, ScalarType::F32));
+    if (is_narrow(to)) return emitter_.device().narrow(to, to_f32_for_narrowing(value, from));
     llvm::Type* type = type_like(to, value);
     Value* zero = llvm::Constant::getNullValue(value->getType());
     if (to == ScalarType::Bool) return compare(Ne, from, value, zero);

@@ -78,6 +78,7 @@ Items divide_by_shared(Emitter& emitter, const ir::Op& op, bool corrected) {
 
 // A GPU converts two narrow floats in one instruction, and computes everything else one at a time.
 size_t width_for(const Emitter& emitter, ScalarOp op, ScalarType from, ScalarType to) {
+  if (!emitter.for_cpu() && op == ScalarOp::Convert && (is_float8(from) || is_float8(to))) return 2;
   const bool converts_f32 =
       op == ScalarOp::Convert && (from == ScalarType::F32 || to == ScalarType::F32);
   if (!emitter.for_cpu() && !converts_f32) return 1;

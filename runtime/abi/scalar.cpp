@@ -144,11 +144,12 @@ Scalar Scalar::from_double(ScalarType type, double value) {
 }
 
 Scalar Scalar::lowest(ScalarType type) {
-  if (is_float(type)) return from_double(type, -kInfinity);
+  if (is_float(type)) return {type, highest(type).bits | (all_bits(type) / 2 + 1)};
   return {type, is_signed(type) ? all_bits(type) / 2 + 1 : 0};
 }
 
 Scalar Scalar::highest(ScalarType type) {
+  if (type == ScalarType::F8E5M2) return {type, narrow_float(type).largest + 1};
   if (is_float(type)) return from_double(type, kInfinity);
   if (type == ScalarType::Bool) return from_bool(true);
   return {type, is_signed(type) ? all_bits(type) / 2 : all_bits(type)};
@@ -177,6 +178,21 @@ Scalar convert(Scalar value, ScalarType type) {
   if (value.type == type) return value;
   if (is_float(value.type)) return Scalar::from_double(type, value.as_double());
   return is_float(type) ? integer_to_float(value, type) : Scalar::from_int(type, value.as_int());
+}
+
+std::optional<Scalar> round_to_fit(Scalar value, ScalarType type) {
+  const double number = value.as_double();
+  if (std::isinf(number)) {
+    const Scalar end = number < 0 ? Scalar::lowest(type) : Scalar::highest(type);
+    return end.as_double() == number ? std::optional(end) : std::nullopt;
+  }
+  const Scalar result = convert(value, type);
+  // Half of a value that saturates rounds as the whole would have, given room.
+  const bool saturates =
+      is_float8(type) && 2 * Scalar::from_double(type, std::abs(number) / 2).as_double() >
+                             Scalar::from_double(type, kInfinity).as_double();
+  if (saturates || std::isinf(result.as_double())) return std::nullopt;
+  return result;
 }
 
 }  // namespace tile

@@ -35,7 +35,7 @@ struct Scalar {
   static Scalar from_int(ScalarType type, int64_t value);
   static Scalar from_double(ScalarType type, double value);
   static Scalar from_bool(bool value) { return {ScalarType::Bool, value ? 1U : 0U}; }
-  // The least and greatest values; infinities for floats of more than 8 bits.
+  // The least and greatest values; infinities for the floats that have them.
   static Scalar lowest(ScalarType type);
   static Scalar highest(ScalarType type);
 
@@ -81,6 +81,9 @@ bool in_domain(Domain domain, ScalarType type);
 bool is_comparison(ScalarOp op);
 
 Scalar convert(Scalar value, ScalarType type);
+// The nearest value of a float type, or nothing where `convert` would overflow or saturate. An
+// infinity stays one if the type has it.
+std::optional<Scalar> round_to_fit(Scalar value, ScalarType type);
 Scalar evaluate(ScalarOp op, ScalarType result, std::span<const Scalar> operands);
 
 }  // namespace tile

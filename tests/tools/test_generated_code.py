@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 
+from test_float8 import CONVERT
 from test_rows import ROWS
 from tool_test import ROOT, ToolTest
 
@@ -106,6 +107,28 @@ class GeneratedCode(ToolTest):
             "for each thread; 8-way bank conflicts",
             "; 32-way bank conflicts",
         )
+
+    def test_8_bit_floats_convert_in_pairs_from_sm_89_on(self):
+        source = """kernel k(x: tensor<f8e4m3>[512], y: out tensor<f8e5m2>[512])
+            blocks(1) threads(32) { store(y, f8e5m2(f32(load(x)) * 3)); }"""
+        kernel = [self.write("k.tile", source)]
+        self.assertNotIn("e4m3x2", self.ptx(kernel, "sm_86"))
+        for arch in ["sm_89", "sm_90a"]:
+            code = self.ptx(kernel, arch).split(".entry ")[1]
+            self.assertEqual(code.count("cvt.rn.f16x2.e4m3x2"), 8)
+            self.assertEqual(code.count("cvt.rn.satfinite.e5m2x2.f32"), 8)
+
+    def test_8_bit_floats_assemble_everywhere(self):
+        source = self.write("convert.tile", CONVERT)
+        for arch in ARCHS:
+            for types in [
+                ("f8e4m3", "f8e5m2", "u8"),
+                ("f8e5m2", "bf16", "u8"),
+                ("f64", "f8e4m3", "u64"),
+            ]:
+                with self.subTest(arch=arch, types=types):
+                    options = "-DFrom={} -DTo={} -DB={}".format(*types).split()
+                    self.assemble([source, *options], arch)
 
     def test_nothing_spills(self):
         for kernel in KERNELS:

@@ -6,6 +6,7 @@ import sys
 import unittest
 
 import numpy as np
+from float8_reference import CODES, VALUES
 from tool_test import BIN, SAXPY, ToolTest
 
 try:
@@ -174,6 +175,20 @@ class SafetensorsTest(TensorFileTest):
         [(name, tensor)] = safetensors.deserialize(self.read("y.safetensors"))
         self.assertEqual((name, tensor["dtype"], tensor["shape"]), ("y", "BF16", [1, 3]))
         self.assertEqual(bytes(tensor["data"]), bits.tobytes())
+
+    def test_8_bit_floats_in_and_out(self):
+        whole = self.read(self.save_all({"w": CODES.reshape(16, 16)}))
+        length = int.from_bytes(whole[:8], "little")
+        for name, dtype in [("f8e4m3", "F8_E4M3"), ("f8e5m2", "F8_E5M2")]:
+            relabelled = whole[8:].replace(b"U8", dtype.encode(), 1)
+            self.write("m.safetensors", (length + 5).to_bytes(8, "little") + relabelled)
+            self.copy("m.safetensors:w")
+            saved = np.load(self.folder / "y.npy")
+            self.assertEqual(saved.dtype, "f4")
+            np.testing.assert_array_equal(saved.ravel(), VALUES[name])
+            self.copy("m.safetensors:w", to="y.safetensors")
+            [(_, tensor)] = safetensors.deserialize(self.read("y.safetensors"))
+            self.assertEqual((tensor["dtype"], bytes(tensor["data"])), (dtype, CODES.tobytes()))
 
     def test_several_results_in_one_file(self):
         source = """kernel k(a: out tensor<u8>[3], b: out tensor<f64>[1]) threads(1) {

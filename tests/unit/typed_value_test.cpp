@@ -63,6 +63,16 @@ TEST(TypedValue, RandomNumbersFollowTheSeedAndTheDistribution) {
   EXPECT_NEAR(variance, 1, 0.05);
 }
 
+TEST(TypedValue, CoarseRandomNumbersKeepTheirMean) {
+  const HostTensor uniform = read("rand(10000)", F8E5M2);
+  double mean = 0;
+  for (int i = 0; i < 10000; ++i) {
+    ASSERT_LT(uniform.get(i).as_double(), 1);
+    mean += uniform.get(i).as_double() / 10000;
+  }
+  EXPECT_NEAR(mean, 0.5, 0.02);
+}
+
 TEST(TypedValue, SaysWhatIsWrong) {
   expect_refusal("[1, 2", "expected `,` or `]` at the end");
   expect_refusal("[1 2]", "expected `,` or `]` before `2]`");
@@ -86,6 +96,14 @@ TEST(Converter, RefusesWhatDoesNotFit) {
   expect_refusal("2", "2 does not fit bool", Bool);
   expect_refusal("1e6", "does not fit f16", F16);
   EXPECT_EQ(show("[3.0, 255]", U8), "x: u8[2] = [3 255]");
+}
+
+TEST(Converter, DoesNotSaturateAnEightBitFloat) {
+  EXPECT_EQ(show("[464, -0.3, nan]", F8E4M3), "x: f8e4m3[3] = [448 -0.3125 nan]");
+  EXPECT_EQ(show("[61439, -inf]", F8E5M2), "x: f8e5m2[2] = [57344 -inf]");
+  expect_refusal("-464.01", "-464.01 does not fit f8e4m3", F8E4M3);
+  expect_refusal("inf", "inf does not fit f8e4m3", F8E4M3);
+  expect_refusal("61440", "61440 does not fit f8e5m2", F8E5M2);
 }
 
 TEST(Converter, RemembersRounding) {

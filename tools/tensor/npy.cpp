@@ -15,6 +15,8 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kHeaderAlignment = 64;
 constexpr int64_t kChunkElements = 1 << 16;
 
+bool numpy_has(ScalarType type) { return type != ScalarType::BF16 && !is_float8(type); }
+
 // "f4": a dtype without its byte order.
 std::string type_code(ScalarType type) {
   const char kind = is_float(type) ? 'f' : is_signed(type) ? 'i' : is_unsigned(type) ? 'u' : 'b';
@@ -24,7 +26,7 @@ std::string type_code(ScalarType type) {
 std::optional<ScalarType> type_with_code(std::string_view code) {
   for (auto number = 0; number <= static_cast<int>(ScalarType::F64); ++number) {
     const auto type = static_cast<ScalarType>(number);
-    if (type != ScalarType::BF16 && type_code(type) == code) return type;
+    if (numpy_has(type) && type_code(type) == code) return type;
   }
   return {};
 }
@@ -140,7 +142,7 @@ TensorSource open_npy(const std::string& path) {
 }
 
 void write_npy(OutputFile& file, const HostTensor& tensor) {
-  const ScalarType type = tensor.type() == ScalarType::BF16 ? ScalarType::F32 : tensor.type();
+  const ScalarType type = numpy_has(tensor.type()) ? tensor.type() : ScalarType::F32;
   std::string shape;
   for (const int64_t extent : tensor.shape()) shape += fmt::format("{}, ", extent);
   std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",

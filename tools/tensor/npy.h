@@ -8,7 +8,7 @@ namespace tile {
 
 TensorSource open_npy(const std::string& path);
 
-// NumPy has no bf16, so that is written as float32.
+// NumPy has no bf16 or 8-bit floats, so those are written as float32.
 void write_npy(OutputFile& file, const HostTensor& tensor);
 
 }  // namespace tile

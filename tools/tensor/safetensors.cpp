@@ -20,11 +20,20 @@ constexpr uint64_t kLongestHeader = 100'000'000;  // The format's own limit.
 constexpr size_t kMostNamesListed = 8;
 constexpr const char* kMetadata = "__metadata__";
 
-// The format's names for types are Tile's, in capitals.
-std::string with_case(std::string_view name, int (*change)(int)) {
+// The format's names for types are Tile's in capitals, as in BF16 and F8_E4M3.
+std::string dtype_of(ScalarType type) {
   std::string text;
-  for (const unsigned char letter : name) text += static_cast<char>(change(letter));
+  for (const unsigned char letter : name_of(type)) text += static_cast<char>(std::toupper(letter));
+  if (is_float8(type)) text.insert(text.find('E'), 1, '_');
   return text;
+}
+
+std::optional<ScalarType> type_with_dtype(std::string_view dtype) {
+  for (auto number = 0; number <= static_cast<int>(ScalarType::F64); ++number) {
+    const auto type = static_cast<ScalarType>(number);
+    if (dtype_of(type) == dtype) return type;
+  }
+  return {};
 }
 
 std::string read_header(const InputFile& file) {
@@ -60,7 +69,7 @@ std::string choose_name(const std::string& path, const json& header,
 // Its offset counts from the end of the header.
 StoredTensor describe(const std::string& path, const std::string& name, const json& entry) {
   const auto dtype = entry.at("dtype").get<std::string>();
-  const std::optional<ScalarType> type = scalar_type_named(with_case(dtype, std::tolower));
+  const std::optional<ScalarType> type = type_with_dtype(dtype);
   if (!type) {
     throw UserError(fmt::format("`{}` in {} is of type {}, which Tile lacks", name, path, dtype));
   }
@@ -97,7 +106,7 @@ void write_safetensors(OutputFile& file, const std::map<std::string, const HostT
   size_t offset = 0;
   for (const auto& [name, tensor] : order) {
     if (name == kMetadata) throw UserError(fmt::format("a tensor cannot be called {}", name));
-    header[name] = {{"dtype", with_case(name_of(tensor->type()), std::toupper)},
+    header[name] = {{"dtype", dtype_of(tensor->type())},
                     {"shape", tensor->shape()},
                     {"data_offsets", {offset, offset + tensor->bytes().size()}}};
     offset += tensor->bytes().size();

@@ -22,17 +22,17 @@ long double exact_value(Scalar value) {
 
 Scalar Converter::operator()(Scalar value) {
   if (value.type == type_) return value;
-  const Scalar result = convert(value, type_);
-  const long double before = exact_value(value);
-  const long double after = exact_value(result);
-  if (before == after || std::isnan(after)) return result;
-  if (!is_float(type_) || std::isinf(after)) {
+  const std::optional<Scalar> result =
+      is_float(type_) ? round_to_fit(value, type_) : convert(value, type_);
+  if (result && (exact_value(*result) == exact_value(value) || std::isnan(result->as_double())))
+    return *result;
+  if (!result || !is_float(type_)) {
     const std::string text =
         is_float(value.type) ? fmt::format("{}", value.as_double()) : to_string(value);
     throw UserError(fmt::format("{} does not fit {}", text, name_of(type_)));
   }
   has_rounded_ = true;
-  return result;
+  return *result;
 }
 
 HostTensor TensorSource::read(Converter& converter) const {

@@ -64,7 +64,8 @@ TensorSource uniform_values(Shape shape, uint64_t seed) {
   return generated(ScalarType::F32, std::move(shape), [seed](int64_t i, ScalarType type) {
     const Scalar value =
         Scalar::from_double(is_float(type) ? type : ScalarType::F64, uniform(seed, i));
-    return value.as_double() < 1 ? value : Scalar{value.type, 0};  // Rounding must not reach 1.
+    // Rounding must not reach 1.
+    return value.as_double() < 1 ? value : Scalar{value.type, value.bits - 1};
   });
 }
 

@@ -151,6 +151,11 @@ Value atomic(Call& call) {
   const View view = place(call);
   if (op != AtomicOp::Load) check_writable(view, call[0].span);
   if (op != AtomicOp::Store) check_readable(view, call[0].span);
+  if (is_float8(view.element)) {
+    throw error("storage-only-type", call[0].span,
+                "`{}` is for storage and `matmul`: it has no atomics", name_of(view.element))
+        .note("work in an `f32` tensor and convert the result, or use the bits: `bitcast(u8, x)`");
+  }
   if (!in_domain(domain, view.element))
     throw error("wrong-element-type", call[0].span, "{} does not work on `{}`", call.what,
                 name_of(view.element));

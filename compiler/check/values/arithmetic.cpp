@@ -21,13 +21,29 @@ void check_domain(const Emitter& out, ScalarOp op, ScalarType type) {
                                : domain == Domain::Number ? "numbers"
                                                           : "integers",
                                name_of(type));
-  throw failure.note(wants_floats     ? "convert first: `f32(x)`"
-                     : is_float(type) ? "`i32(x)` converts, and `bitcast(u32, x)` gives the bits"
-                                      : "convert first: `i32(x)`");
+  throw failure.note(wants_floats      ? "convert first: `f32(x)`"
+                     : is_float8(type) ? "`i32(x)` converts, and `bitcast(u8, x)` gives the bits"
+                     : is_float(type)  ? "`i32(x)` converts, and `bitcast(u32, x)` gives the bits"
+                                       : "convert first: `i32(x)`");
+}
+
+// An 8-bit float can be an operand only beside a wider float, to which it converts.
+void check_float8(const Emitter& out, ScalarOp op, const Numbers& operands) {
+  if (op == Select || !in_domain(info(op).domain, ScalarType::F32)) return;
+  const auto narrow = std::ranges::find_if(operands, is_float8, &Number::type);
+  const auto is_wider = [](const Number& operand) {
+    return !operand.is_untyped() && is_float(operand.type()) && !is_float8(operand.type());
+  };
+  if (narrow == operands.end() || std::ranges::any_of(operands, is_wider)) return;
+  throw error("storage-only-type", out.span,
+              "`{}` is for storage and `matmul`: it has no arithmetic or comparisons",
+              name_of(narrow->type()))
+      .note("convert first: `f32(x)`");
 }
 
 // Gives the result's type.
 ScalarType convert_operands(Emitter& out, ScalarOp op, Numbers& operands) {
+  check_float8(out, op, operands);
   if (op == Shl || op == Shr) {
     if (operands[1].literal())
       operands[1] =

@@ -1,7 +1,6 @@
 #include "compiler/check/values/conversions.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/tiles.h"
@@ -16,6 +15,10 @@ int precision(ScalarType type) {
   switch (type) {
     case Bool:
       return 1;
+    case F8E5M2:
+      return 3;
+    case F8E4M3:
+      return 4;
     case BF16:
       return 8;
     case F16:
@@ -29,23 +32,21 @@ int precision(ScalarType type) {
   }
 }
 
+Scalar widest(const Literal& literal) {
+  if (literal.is_float) return Scalar::from_double(F64, literal.real);
+  return {literal.integer < 0 ? I64 : U64, static_cast<uint64_t>(literal.integer)};
+}
+
 bool fits(const Literal& literal, ScalarType type) {
-  if (is_float(type)) {
-    return !std::isfinite(literal.as_double()) ||
-           std::isfinite(Scalar::from_double(type, literal.as_double()).as_double());
-  }
+  if (is_float(type)) return round_to_fit(widest(literal), type).has_value();
   const __int128_t bound = __int128_t{1} << precision(type);
   return literal.integer < bound &&
          literal.integer >= (is_signed(type) || literal.is_mask ? -bound : 0);
 }
 
-Scalar to_scalar(const Literal& literal, ScalarType type) {
-  if (literal.is_float) return Scalar::from_double(type, literal.real);
-  return convert({literal.integer < 0 ? I64 : U64, static_cast<uint64_t>(literal.integer)}, type);
-}
-
 Scalar fitted(const Literal& literal, ScalarType type, Span span) {
-  if (fits(literal, type)) return to_scalar(literal, type);
+  if (fits(literal, type))
+    return is_float(type) ? *round_to_fit(widest(literal), type) : convert(widest(literal), type);
   CompileError failure = error("literal-does-not-fit", span, "{} does not fit in `{}`",
                                to_string(literal), name_of(type));
   for (const ScalarType wider : {I32, I64, U64, F32, F64}) {
@@ -67,9 +68,13 @@ Number compute_again(Emitter& out, const Number& number, const Convert& convert)
                    : broadcast(out, operands[0], number.shape());
 }
 
+bool has_arithmetic(const Number& number) {
+  return number.recipe() && number.recipe()->op.value_or(ScalarOp::Select) != ScalarOp::Select;
+}
+
 // Arithmetic on literals is done in 64 bits for a 64-bit type, and else as with no context.
 Number cast_recipe(Emitter& out, const Number& number, ScalarType type) {
-  if (number.recipe()->op.value_or(ScalarOp::Select) == ScalarOp::Select)
+  if (!has_arithmetic(number))
     return compute_again(out, number, [&](const Number& part) { return cast(out, part, type); });
   if (byte_size(type) < 8) return cast(out, number.without_recipe(), type);
   return cast(out, coerce(out, number, is_float(number.type()) ? F64 : I64, out.span), type);
@@ -85,6 +90,7 @@ bool widens(ScalarType from, ScalarType to) {
 
 bool converts_implicitly(const Number& number, ScalarType type) {
   if (!number.is_untyped()) return widens(number.type(), type);
+  if (is_float8(type) && has_arithmetic(number)) return false;
   if (number.recipe() && number.recipe()->integers_only && is_float(type)) return type == F64;
   return is_float(number.type()) ? is_float(type) : type != Bool;
 }
@@ -126,7 +132,7 @@ Number coerce(Emitter& out, const Number& number, ScalarType type, Span span) {
 }
 
 Number cast(Emitter& out, const Number& number, ScalarType type) {
-  if (number.literal()) return to_scalar(*number.literal(), type);
+  if (number.literal()) return convert(widest(*number.literal()), type);
   if (number.type() == type) return number.without_recipe();
   if (number.recipe()) return cast_recipe(out, number, type);
   if (number.constant()) return convert(*number.constant(), type);

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "compiler/lower/llvm_values.h"
+#include "compiler/targets/float8.h"
 #include "compiler/targets/library_math.h"
 
 namespace tile {
@@ -51,6 +52,7 @@ Value* exp_f32(Builder& builder, Value* x) {
 }  // namespace
 
 Value* widen_on_cpu(Builder& builder, ScalarType type, Value* bits) {
+  if (is_float8(type)) return widen_float8(builder, type, bits);
   llvm::Type* result = shaped_like(builder.getFloatTy(), bits);
   if (type == ScalarType::F16)
     return builder.CreateFPExt(builder.CreateBitCast(bits, shaped_like(builder.getHalfTy(), bits)),
@@ -61,6 +63,7 @@ Value* widen_on_cpu(Builder& builder, ScalarType type, Value* bits) {
 }
 
 Value* narrow_on_cpu(Builder& builder, ScalarType type, Value* value) {
+  if (is_float8(type)) return narrow_to_float8(builder, type, value);
   const Builder::FastMathFlagGuard restore(builder);
   builder.clearFastMathFlags();
   llvm::Type* result = shaped_like(builder.getInt16Ty(), value);

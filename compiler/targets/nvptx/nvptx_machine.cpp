@@ -55,7 +55,7 @@ void link_libdevice(llvm::Module& module) {
 
 class NvptxMachine final : public Machine {
  public:
-  explicit NvptxMachine(const Arch& arch) {
+  explicit NvptxMachine(const Arch& arch) : arch_(arch) {
     const llvm::Triple triple("nvptx64-nvidia-cuda");
     static const llvm::Target& target = register_nvptx(triple);
     machine_.reset(target.createTargetMachine(
@@ -69,7 +69,7 @@ class NvptxMachine final : public Machine {
 
   std::unique_ptr<lower::Primitives> primitives(const ir::Kernel& kernel, llvm::Module& module,
                                                 lower::Builder& builder) override {
-    return nvptx_primitives(kernel, module, builder);
+    return nvptx_primitives(arch_, kernel, module, builder);
   }
 
   void compile(std::unique_ptr<llvm::LLVMContext> /*context*/, std::unique_ptr<llvm::Module> module,
@@ -88,6 +88,7 @@ class NvptxMachine final : public Machine {
   }
 
  private:
+  const Arch& arch_;
   std::unique_ptr<llvm::TargetMachine> machine_;
 };
 

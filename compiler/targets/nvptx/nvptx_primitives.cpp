@@ -12,6 +12,7 @@
 #include "compiler/arch/arch.h"
 #include "compiler/lower/llvm_values.h"
 #include "compiler/targets/library_math.h"
+#include "compiler/targets/nvptx/nvptx_float8.h"
 
 namespace tile {
 namespace {
@@ -48,8 +49,10 @@ struct AccessShape {
 
 class NvptxPrimitives final : public Primitives {
  public:
-  NvptxPrimitives(const ir::Kernel& kernel, llvm::Module& module, Builder& builder)
-      : threads_(kernel.threads),
+  NvptxPrimitives(const Arch& arch, const ir::Kernel& kernel, llvm::Module& module,
+                  Builder& builder)
+      : arch_(arch),
+        threads_(kernel.threads),
         registers_(kernel.registers),
         module_(module),
         builder_(builder) {}
@@ -220,6 +223,7 @@ class NvptxPrimitives final : public Primitives {
   bool adds_halves_atomically() const override { return true; }
 
   Value* widen(ScalarType type, Value* bits) override {
+    if (is_float8(type)) return widen_float8_on_gpu(builder_, arch_, type, bits);
     llvm::Type* result = shaped_like(builder_.getFloatTy(), bits);
     if (type == ScalarType::F16)
       return builder_.CreateFPExt(
@@ -236,6 +240,7 @@ class NvptxPrimitives final : public Primitives {
   }
 
   Value* narrow(ScalarType type, Value* value) override {
+    if (is_float8(type)) return narrow_to_float8_on_gpu(builder_, arch_, type, value);
     const Builder::FastMathFlagGuard restore(builder_);
     builder_.clearFastMathFlags();  // Or LLVM may skip the rounding.
     llvm::Type* element = type == ScalarType::F16 ? builder_.getHalfTy() : builder_.getBFloatTy();
@@ -323,6 +328,7 @@ class NvptxPrimitives final : public Primitives {
         "=f,f", operands, false);
   }
 
+  const Arch& arch_;
   int threads_;
   int registers_;
   llvm::Module& module_;
@@ -332,9 +338,9 @@ class NvptxPrimitives final : public Primitives {
 
 }  // namespace
 
-std::unique_ptr<Primitives> nvptx_primitives(const ir::Kernel& kernel, llvm::Module& module,
-                                             Builder& builder) {
-  return std::make_unique<NvptxPrimitives>(kernel, module, builder);
+std::unique_ptr<Primitives> nvptx_primitives(const Arch& arch, const ir::Kernel& kernel,
+                                             llvm::Module& module, Builder& builder) {
+  return std::make_unique<NvptxPrimitives>(arch, kernel, module, builder);
 }
 
 }  // namespace tile
