@@ -65,7 +65,7 @@ class Arithmetic {
   Value* to_f32_for_narrowing(Value* value, ScalarType from) {
     if (from == ScalarType::F32 || byte_size(from) <= 2)
       return convert(value, from, ScalarType::F32);
-    Value* wide = convert(value, from, ScalarType::F64);
+    Value* wide = to_f64_for_narrowing(value, from);
     Value* nearest = convert(wide, ScalarType::F64, ScalarType::F32);
     Value* back = convert(nearest, ScalarType::F32, ScalarType::F64);
     Value* bits = bitcast(nearest, ScalarType::F32, ScalarType::U32);
@@ -74,6 +74,18 @@ class Arithmetic {
         builder_.CreateSub(bits, builder_.CreateZExt(went_up, bits->getType())), 1);
     return bitcast(builder_.CreateSelect(builder_.CreateFCmpONE(back, wide), odd, bits),
                    ScalarType::U32, ScalarType::F32);
+  }
+
+  // Where an integer is too long for an f64, one bit stands for all of its lowest 12.
+  Value* to_f64_for_narrowing(Value* value, ScalarType from) {
+    Value* nearest = convert(value, from, ScalarType::F64);
+    if (is_float(from) || byte_size(from) < 8) return nearest;
+    constexpr int64_t kLow = 0x7FF;
+    Value* carried = builder_.CreateAdd(builder_.CreateAnd(value, kLow), integer_like(value, kLow));
+    Value* odd = builder_.CreateAnd(builder_.CreateOr(value, carried), integer_like(value, ~kLow));
+    Value* is_exact = builder_.CreateFCmpOLT(on_floats(Abs, nearest),
+                                             llvm::ConstantFP::get(nearest->getType(), 0x1p53));
+    return builder_.CreateSelect(is_exact, nearest, convert(odd, from, ScalarType::F64));
   }
 
   Value* on_halves(ScalarOp op, ScalarType type, llvm::ArrayRef<Value*> operands) {
