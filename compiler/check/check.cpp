@@ -5,6 +5,7 @@
 #include "compiler/check/program/program.h"
 #include "compiler/check/signature.h"
 #include "compiler/check/thread_rules.h"
+#include "compiler/check/tuning.h"
 #include "compiler/syntax/print_ast.h"
 
 namespace tile {
@@ -38,6 +39,12 @@ std::shared_ptr<Program> load_program_text(const std::string& path, const std::s
 
 std::string print_ast(const Program& program) { return print_ast(program.main().tree); }
 
+std::vector<std::string_view> source_texts(const Program& program) {
+  std::vector<std::string_view> texts;
+  for (const check::Module& module : program.modules) texts.push_back(module.text);
+  return texts;
+}
+
 std::vector<std::string> kernel_names(const Program& program) {
   std::vector<std::string> names;
   for (const ast::Function& function : program.main().tree.functions) {
@@ -52,6 +59,29 @@ std::vector<std::string> compile_time_parameters(const Program& program,
   for (const ast::Generic& generic : find_kernel(program, kernel).generics)
     names.emplace_back(generic.name.text);
   return names;
+}
+
+std::vector<Tunable> tunables(const Program& program, const std::string& kernel,
+                              const Bindings& bindings) {
+  std::vector<Tunable> found;
+  const auto consider = [&](std::string name, const ast::ExprPtr& value) {
+    const ast::Call* tune = value ? check::as_tune(*value, program.main()) : nullptr;
+    if (!tune || tune->arguments.empty()) return;
+    Tunable& tunable = found.emplace_back(Tunable{std::move(name), {}});
+    for (const ast::Argument& candidate : tune->arguments)
+      tunable.candidates.emplace_back(candidate.value->span.text());
+  };
+  const ast::Function& source = find_kernel(program, kernel);
+  for (const ast::Generic& generic : source.generics) {
+    if (!check::is_bound(source, generic.name.text, bindings))
+      consider(std::string(generic.name.text), generic.default_value);
+  }
+  for (const ast::Clause& clause : source.clauses) {
+    if (clause.name.text != "hint") continue;
+    for (const ast::Argument& hint : clause.arguments)
+      consider(check::tunable_name_of_hint(hint.name.text), hint.value);
+  }
+  return found;
 }
 
 std::optional<ir::Kernel> check_kernel(const Program& program, const std::string& kernel,

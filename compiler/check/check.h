@@ -24,6 +24,8 @@ std::shared_ptr<Program> load_program_text(const std::string& path, const std::s
                                            Diagnostics& diagnostics);
 
 std::string print_ast(const Program& program);
+// The text of the file, then of each one that it imports.
+std::vector<std::string_view> source_texts(const Program& program);
 // Those of the main file, in order.
 std::vector<std::string> kernel_names(const Program& program);
 
@@ -36,14 +38,28 @@ struct ArgumentType {
   Shape shape;
 };
 
+// A `tune(...)`: a compile-time parameter's default ("BM") or a hint's value ("hint.stages").
+struct Tunable {
+  std::string name;
+  std::vector<std::string> candidates;  // As they are written.
+};
+
+// The place of a candidate in each Tunable, by its name. One that is left out takes its first.
+using Choice = std::map<std::string, size_t>;
+
 // Where a kernel's compile-time parameters come from, before their defaults.
 struct Bindings {
   std::map<std::string, std::string> defines;  // -D NAME=VALUE; VALUE is a Tile expression.
   std::map<std::string, ArgumentType> arguments;
+  Choice choice;
 };
 
 // The names in a kernel's <...>.
 std::vector<std::string> compile_time_parameters(const Program& program, const std::string& kernel);
+
+// Those that no -D and no argument overrides, in the order of the source.
+std::vector<Tunable> tunables(const Program& program, const std::string& kernel,
+                              const Bindings& bindings);
 
 // Ignores bindings that the kernel has no use for. Arguments only bind compile-time parameters
 // (the first that names one wins): the launch checks and converts them.

@@ -6,6 +6,7 @@
 #include "compiler/check/evaluate/types.h"
 #include "compiler/check/limits.h"
 #include "compiler/check/program/program.h"
+#include "compiler/check/tuning.h"
 #include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
@@ -22,6 +23,11 @@ bool is_tensor(const ast::Parameter& parameter) {
 
 bool is_name(const ast::ExprPtr& expr, std::string_view name) {
   return expr && expr->as<ast::Name>() && expr->as<ast::Name>()->text == name;
+}
+
+const ArgumentType* argument_for(const ast::Parameter& parameter, const Bindings& bindings) {
+  const auto found = bindings.arguments.find(std::string(parameter.pattern.name()));
+  return found == bindings.arguments.end() || !parameter.type ? nullptr : &found->second;
 }
 
 class Signature {
@@ -50,6 +56,8 @@ class Signature {
           declare(source_.parameters[i].pattern.span, [&] { return parameter_value(i); });
       }
     }
+    if (clauses_.contains("hint"))
+      kernel_.hints = evaluate_hints(evaluator_, *clauses_.at("hint"), bindings_);
     return evaluator_.attempt([&] { declare_grid(); }) && !evaluator_.frame().failed;
   }
 
@@ -65,21 +73,21 @@ class Signature {
     if (source_.result)
       throw error("kernel-returns-value", source_.result->span, "a kernel gives no value")
           .note("write results to a parameter such as `y: out tensor<f32>[N]`");
-    const std::vector<std::string_view> known{"blocks", "threads", "index"};
+    const std::vector<std::string_view> known{"blocks", "threads", "index", "hint"};
     for (const ast::Clause& clause : source_.clauses) {
       const std::string_view name = clause.name.text;
-      if (name == "hint" || name == "grad")
-        throw not_supported_yet(clause.span, fmt::format("`{}`", name));
+      if (name == "grad") throw not_supported_yet(clause.span, fmt::format("`{}`", name));
       if (std::ranges::count(known, name) == 0) {
         CompileError failure = error("bad-clause", clause.name.span, "unknown clause `{}`", name);
-        throw suggest(failure, name, known)
-            ? failure
-            : failure.note("a kernel's clauses are `blocks(...)`, `threads(...)` and `index(...)`");
+        throw suggest(failure, name, known) ? failure
+                                            : failure.note(
+                                                  "a kernel's clauses are `blocks(...)`, "
+                                                  "`threads(...)`, `index(...)` and `hint(...)`");
       }
       if (!clauses_.emplace(name, &clause).second)
         throw error("bad-clause", clause.name.span, "the clause `{}` is given twice", name);
       for (const ast::Argument& argument : clause.arguments) {
-        if (argument.name.span)
+        if (argument.name.span && name != "hint")
           throw error("bad-clause", argument.name.span, "the arguments of `{}` have no names",
                       name);
       }
@@ -114,8 +122,11 @@ class Signature {
       return defined_value(name, define->second);
     if (const auto value = type_from_arguments(name)) return *value;
     if (const auto value = extent_from_arguments(name)) return *value;
-    if (generic.default_value)
-      return evaluator_.compile_time(*generic.default_value, "a compile-time parameter").value;
+    if (generic.default_value) {
+      const Candidates candidates = evaluate_candidates(
+          evaluator_, *generic.default_value, "a compile-time parameter", bindings_, name);
+      return candidates.all.at(candidates.chosen).value;
+    }
     throw error("unbound-parameter", generic.name.span,
                 "the compile-time parameter `{}` has no value", name)
         .note(fmt::format("give it with `-D {0}=VALUE`, or a default with `<{0} = VALUE>`", name));
@@ -136,11 +147,6 @@ class Signature {
         .value;
   }
 
-  const ArgumentType* argument_for(const ast::Parameter& parameter) const {
-    const auto found = bindings_.arguments.find(std::string(parameter.pattern.name()));
-    return found == bindings_.arguments.end() || !parameter.type ? nullptr : &found->second;
-  }
-
   std::optional<Value> type_from_arguments(std::string_view name) const {
     // Typed-in values have no type of their own, and a float among them keeps its fraction.
     const auto rank = [](const ArgumentType* argument) {
@@ -148,7 +154,7 @@ class Signature {
     };
     const ArgumentType* best = nullptr;
     for (const ast::Parameter& parameter : source_.parameters) {
-      const ArgumentType* argument = argument_for(parameter);
+      const ArgumentType* argument = argument_for(parameter, bindings_);
       if (argument && is_name(parameter.type->element, name) &&
           (!best || rank(argument) > rank(best)))
         best = argument;
@@ -158,7 +164,7 @@ class Signature {
 
   std::optional<Value> extent_from_arguments(std::string_view name) const {
     for (const ast::Parameter& parameter : source_.parameters) {
-      const ArgumentType* argument = argument_for(parameter);
+      const ArgumentType* argument = argument_for(parameter, bindings_);
       if (!argument || !parameter.type->shape) continue;
       const auto& extents = *parameter.type->shape;
       const auto found = std::ranges::find_if(
@@ -287,6 +293,17 @@ class Signature {
 };
 
 }  // namespace
+
+bool is_bound(const ast::Function& kernel, std::string_view name, const Bindings& bindings) {
+  const auto names_it = [&](const ast::ExprPtr& expr) { return is_name(expr, name); };
+  return bindings.defines.contains(std::string(name)) ||
+         std::ranges::any_of(kernel.parameters, [&](const ast::Parameter& parameter) {
+           if (!argument_for(parameter, bindings)) return false;
+           const ast::Type& type = *parameter.type;
+           return names_it(type.element) ||
+                  (type.shape && std::ranges::any_of(*type.shape, names_it));
+         });
+}
 
 bool declare_signature(Evaluator& evaluator, const Program& program, const Bindings& bindings) {
   return Signature(evaluator, program, bindings).declare();

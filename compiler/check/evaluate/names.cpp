@@ -96,6 +96,12 @@ std::vector<std::string_view> Evaluator::visible_names() const {
 }
 
 CompileError Evaluator::unknown_name(const ast::Name& name) const {
+  if (name.text == "tune") {
+    return error("misplaced-tune", at(name.span),
+                 "`tune(...)` can only be the whole default of a kernel's compile-time parameter, "
+                 "or the whole value of a hint")
+        .note("write `kernel name<B = tune(128, 64)>(...)`, and use `B` here");
+  }
   CompileError failure = error("unknown-name", at(name.span), "unknown name `{}`", name.text);
   for (const ast::Function& function : frame_->module->tree.functions) {
     if (function.name.text == name.text)

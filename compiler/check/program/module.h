@@ -34,6 +34,7 @@ using Symbols = std::map<std::string_view, Symbol>;
 // private names, which start with `_`.
 struct Module {
   bool is_library = false;
+  std::string_view text;
   ast::File tree;
   std::vector<const Module*> imports;
   Symbols own;

@@ -95,7 +95,8 @@ class Loader {
     const SourceFile& source = program_.sources.emplace_back(path, text);
     auto tree = kind == SourceKind::Entry ? parse_entry(source, diagnostics_)
                                           : parse_file(source, diagnostics_);
-    return program_.modules.emplace_back(Module{.tree = std::move(tree).value_or(ast::File{})});
+    return program_.modules.emplace_back(
+        Module{.text = source.text, .tree = std::move(tree).value_or(ast::File{})});
   }
 
   const Module* library_module(const ast::Import& import) {
