@@ -61,6 +61,11 @@ std::vector<std::string> compile_time_parameters(const Program& program,
   return names;
 }
 
+FixedValues fixed_values(const Program& program, const std::string& kernel,
+                         const Bindings& bindings, const std::map<std::string, int64_t>& integers) {
+  return check::fixed_values(find_kernel(program, kernel), bindings, integers);
+}
+
 std::vector<Tunable> tunables(const Program& program, const std::string& kernel,
                               const Bindings& bindings) {
   std::vector<Tunable> found;
@@ -72,8 +77,9 @@ std::vector<Tunable> tunables(const Program& program, const std::string& kernel,
       tunable.candidates.emplace_back(candidate.value->span.text());
   };
   const ast::Function& source = find_kernel(program, kernel);
+  const FixedValues fixed = check::fixed_values(source, bindings, {});
   for (const ast::Generic& generic : source.generics) {
-    if (!check::is_bound(source, generic.name.text, bindings))
+    if (!fixed.parameters.contains(std::string(generic.name.text)))
       consider(std::string(generic.name.text), generic.default_value);
   }
   for (const ast::Clause& clause : source.clauses) {

@@ -57,6 +57,17 @@ struct Bindings {
 // The names in a kernel's <...>.
 std::vector<std::string> compile_time_parameters(const Program& program, const std::string& kernel);
 
+// What a caller settles of a kernel, in the same form whether it comes by name or from an argument.
+struct FixedValues {
+  std::map<std::string, std::string> parameters;  // Compile-time ones, in place of their defaults.
+  std::map<std::string, int64_t> sizes;
+};
+
+// `integers` are the sizes and scalars that were given by name. A scalar counts as a size if a
+// shape or a clause uses it. Nothing is checked.
+FixedValues fixed_values(const Program& program, const std::string& kernel,
+                         const Bindings& bindings, const std::map<std::string, int64_t>& integers);
+
 // Those that no -D and no argument overrides, in the order of the source.
 std::vector<Tunable> tunables(const Program& program, const std::string& kernel,
                               const Bindings& bindings);

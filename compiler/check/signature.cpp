@@ -11,6 +11,7 @@
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
 #include "compiler/syntax/parse.h"
+#include "compiler/syntax/walk.h"
 
 namespace tile::check {
 namespace {
@@ -28,6 +29,54 @@ bool is_name(const ast::ExprPtr& expr, std::string_view name) {
 const ArgumentType* argument_for(const ast::Parameter& parameter, const Bindings& bindings) {
   const auto found = bindings.arguments.find(std::string(parameter.pattern.name()));
   return found == bindings.arguments.end() || !parameter.type ? nullptr : &found->second;
+}
+
+std::optional<ScalarType> type_from_arguments(const ast::Function& kernel, std::string_view name,
+                                              const Bindings& bindings) {
+  // Typed-in values have no type of their own, and a float among them keeps its fraction.
+  const auto rank = [](const ArgumentType* argument) {
+    return !argument->flexible ? 2 : is_float(argument->element) ? 1 : 0;
+  };
+  const ArgumentType* best = nullptr;
+  for (const ast::Parameter& parameter : kernel.parameters) {
+    const ArgumentType* argument = argument_for(parameter, bindings);
+    if (argument && is_name(parameter.type->element, name) &&
+        (!best || rank(argument) > rank(best)))
+      best = argument;
+  }
+  return best ? std::optional(best->element) : std::nullopt;
+}
+
+// The extent of each axis that is a name alone, in the arguments that have the right rank.
+std::map<std::string, int64_t> named_extents(const ast::Function& kernel,
+                                             const Bindings& bindings) {
+  std::map<std::string, int64_t> extents;
+  for (const ast::Parameter& parameter : kernel.parameters) {
+    const ArgumentType* argument = argument_for(parameter, bindings);
+    if (!argument || !parameter.type->shape) continue;
+    const auto& shape = *parameter.type->shape;
+    if (shape.size() != argument->shape.size()) continue;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (const auto* name = shape[axis]->as<ast::Name>())
+        extents.emplace(name->text, argument->shape[axis]);
+    }
+  }
+  return extents;
+}
+
+std::set<std::string_view> names_in_shapes_and_clauses(const ast::Function& kernel) {
+  std::set<std::string_view> names;
+  const auto add = [&](const ast::Expr& expr) {
+    if (const auto* name = expr.as<ast::Name>()) names.insert(name->text);
+  };
+  for (const ast::Parameter& parameter : kernel.parameters) {
+    if (!parameter.type || !parameter.type->shape) continue;
+    for (const ast::ExprPtr& extent : *parameter.type->shape) ast::walk(*extent, add);
+  }
+  for (const ast::Clause& clause : kernel.clauses) {
+    for (const ast::Argument& argument : clause.arguments) ast::walk(*argument.value, add);
+  }
+  return names;
 }
 
 class Signature {
@@ -120,7 +169,7 @@ class Signature {
     const std::string name(generic.name.text);
     if (const auto define = bindings_.defines.find(name); define != bindings_.defines.end())
       return defined_value(name, define->second);
-    if (const auto value = type_from_arguments(name)) return *value;
+    if (const auto value = type_from_arguments(source_, name, bindings_)) return *value;
     if (const auto value = extent_from_arguments(name)) return *value;
     if (generic.default_value) {
       const Candidates candidates = evaluate_candidates(
@@ -145,21 +194,6 @@ class Signature {
         .compile_time(*program_.defines.emplace_back(std::move(tree->result)),
                       "a compile-time parameter")
         .value;
-  }
-
-  std::optional<Value> type_from_arguments(std::string_view name) const {
-    // Typed-in values have no type of their own, and a float among them keeps its fraction.
-    const auto rank = [](const ArgumentType* argument) {
-      return !argument->flexible ? 2 : is_float(argument->element) ? 1 : 0;
-    };
-    const ArgumentType* best = nullptr;
-    for (const ast::Parameter& parameter : source_.parameters) {
-      const ArgumentType* argument = argument_for(parameter, bindings_);
-      if (argument && is_name(parameter.type->element, name) &&
-          (!best || rank(argument) > rank(best)))
-        best = argument;
-    }
-    return best ? std::optional<Value>(best->element) : std::nullopt;
   }
 
   std::optional<Value> extent_from_arguments(std::string_view name) const {
@@ -294,15 +328,25 @@ class Signature {
 
 }  // namespace
 
-bool is_bound(const ast::Function& kernel, std::string_view name, const Bindings& bindings) {
-  const auto names_it = [&](const ast::ExprPtr& expr) { return is_name(expr, name); };
-  return bindings.defines.contains(std::string(name)) ||
-         std::ranges::any_of(kernel.parameters, [&](const ast::Parameter& parameter) {
-           if (!argument_for(parameter, bindings)) return false;
-           const ast::Type& type = *parameter.type;
-           return names_it(type.element) ||
-                  (type.shape && std::ranges::any_of(*type.shape, names_it));
-         });
+FixedValues fixed_values(const ast::Function& kernel, const Bindings& bindings,
+                         const std::map<std::string, int64_t>& integers) {
+  FixedValues fixed{.sizes = named_extents(kernel, bindings)};
+  for (const ast::Generic& generic : kernel.generics) {
+    const std::string name(generic.name.text);
+    const auto extent = fixed.sizes.extract(name);
+    if (bindings.defines.contains(name)) {
+      fixed.parameters[name] = bindings.defines.at(name);
+    } else if (const auto type = type_from_arguments(kernel, name, bindings)) {
+      fixed.parameters[name] = name_of(*type);
+    } else if (extent) {
+      fixed.parameters[name] = std::to_string(extent.mapped());
+    }
+  }
+  const std::set<std::string_view> used = names_in_shapes_and_clauses(kernel);
+  for (const auto& [name, value] : integers) {
+    if (used.contains(name)) fixed.sizes.emplace(name, value);
+  }
+  return fixed;
 }
 
 bool declare_signature(Evaluator& evaluator, const Program& program, const Bindings& bindings) {

@@ -5,8 +5,8 @@
 
 namespace tile::check {
 
-// Whether a -D or an argument gives the compile-time parameter a value, in place of its default.
-bool is_bound(const ast::Function& kernel, std::string_view name, const Bindings& bindings);
+FixedValues fixed_values(const ast::Function& kernel, const Bindings& bindings,
+                         const std::map<std::string, int64_t>& integers);
 
 // Declares a kernel's compile-time parameters, sizes and parameters in the evaluator's frame, and
 // writes its Extents and Grid. False if it has reported an error.

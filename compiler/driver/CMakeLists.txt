@@ -1,3 +1,3 @@
 tile_library(tile_driver FOLDERS ${CMAKE_CURRENT_SOURCE_DIR} LINK tile_front tile_backend)
 target_include_directories(tile_driver SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(tile_driver PRIVATE LLVMSupport)
+target_link_libraries(tile_driver PRIVATE LLVMSupport LLVMTargetParser nlohmann_json::nlohmann_json)

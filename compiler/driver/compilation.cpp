@@ -27,6 +27,12 @@ Compilation::Compilation(const Source& source, Sink sink) : sink_(std::move(sink
   });
 }
 
+Compilation Compilation::fork(Sink sink) const {
+  Compilation other(std::move(sink));
+  other.program_ = program_;
+  return other;
+}
+
 void Compilation::finish_stage() {
   while (delivered_ < diagnostics_.all().size()) sink_(diagnostics_.all()[delivered_++]);
   if (diagnostics_.has_errors()) throw CompilationFailed();

@@ -27,6 +27,10 @@ class Compilation {
   // With no program, for kernels that come from elsewhere.
   explicit Compilation(Sink sink) : sink_(std::move(sink)) {}
 
+  // One with the same program and none of its diagnostics, for work that may fail.
+  Compilation fork(Sink sink) const;
+  void show(const Diagnostic& diagnostic) const { sink_(diagnostic); }
+
   const Program& program() const { return *program_; }
   ir::Kernel check(const std::string& kernel, const Bindings& bindings);
   KernelManifest describe(const ir::Kernel& kernel);

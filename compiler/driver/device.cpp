@@ -1,6 +1,8 @@
 #include "compiler/driver/device.h"
 
 #include <fmt/format.h>
+#include <llvm/ADT/StringRef.h>
+#include <llvm/TargetParser/Host.h>
 
 #include "runtime/cpu/cpu_module.h"
 #include "runtime/cuda/cuda_module.h"
@@ -26,6 +28,11 @@ std::string Device::description() const {
   if (gpu_) return fmt::format("the {} ({})", gpu_->name, arch_->name);
   return fmt::format("the CPU ({} core{}{}{})", cpu_workers(), cpu_workers() == 1 ? "" : "s",
                      arch_ ? ", as " : "", arch_ ? arch_->name : "");
+}
+
+std::string Device::identity() const {
+  return fmt::format("{}/{}/{}", gpu_ ? gpu_->name : "cpu " + llvm::sys::getHostCPUName().str(),
+                     processors(), arch_ ? arch_->name : "native");
 }
 
 std::unique_ptr<LoadedModule> Device::load(const Generated& generated, bool check) const {

@@ -17,6 +17,8 @@ class Device {
   const CudaDevice* gpu() const { return gpu_ ? &*gpu_ : nullptr; }
   int processors() const;
   std::string description() const;
+  // Equal for devices that run alike. Stored choices have it, so its form must not change.
+  std::string identity() const;
   Target target(bool check) const { return {!gpu_, arch_, check}; }
 
   // The code was generated for `target(check)`.

@@ -1,6 +1,7 @@
 #include "runtime/support/files.h"
 
 #include <fmt/format.h>
+#include <sys/file.h>
 
 #include <cerrno>
 #include <cstring>
@@ -89,6 +90,21 @@ void OutputFile::commit() {
   if (std::fclose(file_.release()) != 0) fail();
   if (!temporary_.empty() && std::rename(temporary_.c_str(), destination_.c_str()) != 0) fail();
   temporary_.clear();
+}
+
+LockedFile::LockedFile(std::string path)
+    : path_(std::move(path)), file_(std::fopen(path_.c_str(), "abe")) {
+  if (!file_) cannot("write", path_, std::strerror(errno));
+  while (flock(fileno(file_.get()), LOCK_EX) != 0) {
+    if (errno != EINTR) cannot("lock", path_, std::strerror(errno));
+  }
+}
+
+void LockedFile::append(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), file_.get()) != text.size() ||
+      std::fflush(file_.get()) != 0) {
+    cannot("write", path_, std::strerror(errno));
+  }
 }
 
 void write_file(const std::string& path, std::string_view contents) {

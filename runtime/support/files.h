@@ -57,6 +57,20 @@ class OutputFile {
   std::unique_ptr<std::FILE, FileCloser> file_;
 };
 
+// A file that is created if need be and only grows. Other LockedFiles of it, in any process, wait
+// until this one goes away.
+class LockedFile {
+ public:
+  explicit LockedFile(std::string path);
+
+  std::string read() const { return read_file(path_); }
+  void append(std::string_view text);
+
+ private:
+  std::string path_;
+  std::unique_ptr<std::FILE, FileCloser> file_;
+};
+
 void write_file(const std::string& path, std::string_view contents);
 
 }  // namespace tile

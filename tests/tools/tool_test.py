@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import unittest
 from pathlib import Path
+from unittest import mock
 
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("TILE_BIN", ROOT / "build/bin")).resolve()
@@ -39,6 +40,8 @@ class ToolTest(unittest.TestCase):
 
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.data_home = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.enterContext(mock.patch.dict(os.environ, XDG_DATA_HOME=str(self.data_home)))
 
     def write(self, name, contents):
         path = self.folder / name

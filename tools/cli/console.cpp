@@ -64,10 +64,20 @@ void Console::print(std::string_view text) const {
 
 void Console::show(const Diagnostic& diagnostic) const {
   out.flush();
+  set_status("");
   err << render(diagnostic, color_err);
 }
 
-void Console::note(std::string_view message) const { err << "note: " << message << '\n'; }
+void Console::note(std::string_view message) const {
+  set_status("");
+  err << "note: " << message << '\n';
+}
+
+void Console::set_status(std::string_view text) const {
+  if (!err_is_terminal || (text.empty() && status_width == 0)) return;
+  err << fmt::format("\r{:<{}}\r", text, status_width) << std::flush;
+  status_width = text.size();
+}
 
 int report_failures(const Console& console, std::string_view tool,
                     const std::function<int()>& action) {

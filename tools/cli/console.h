@@ -29,13 +29,17 @@ struct Console {
   bool interactive = false;
   bool color_out = false;
   bool color_err = false;
+  bool err_is_terminal = false;
   // Text that is not on disk, by the path that locations give it.
   std::map<std::string, std::string> typed_sources;
+  mutable size_t status_width = 0;
 
   // A kernel's output. On a terminal, the pictures of layouts in it are coloured by warp.
   void print(std::string_view text) const;
   void show(const Diagnostic& diagnostic) const;
   void note(std::string_view message) const;
+  // A line that only a terminal gets, and that the next status or message replaces.
+  void set_status(std::string_view text) const;
 };
 
 // Turns whatever `action` throws into a message and an exit status.

@@ -148,11 +148,12 @@ void check_combination(const RunOptions& options) {
   if (options.file && (options.statements || options.threads)) {
     throw UsageError("-e and --threads take the place of a FILE and its kernel");
   }
-  if (!options.file &&
-      (options.kernel || options.bench || !options.outputs.empty() || !options.defines.empty())) {
-    throw UsageError("-k, -D, -o and --bench need a FILE");
+  if (!options.file && (options.kernel || options.bench || options.tune ||
+                        !options.outputs.empty() || !options.defines.empty())) {
+    throw UsageError("-k, -D, -o, --tune and --bench need a FILE");
   }
   if (options.bench && options.check) throw UsageError("--bench would time the work of --check");
+  if (options.tune && options.check) throw UsageError("--tune would time the work of --check");
 }
 
 }  // namespace
@@ -206,6 +207,7 @@ RunOptions parse_run_options(const Texts& arguments) {
       ("arch", text("ARCH"), "use this GPU's lowering, on the CPU too")                     //
       ("seed", text("N"), "for rand and randn (default 0)")                                 //
       ("bench", "print the median time and GB/s instead of the results")                    //
+      ("tune", "time the tune(...) candidates, and remember the fastest")                   //
       ("eval,e", text("STATEMENTS"), "run them as one block, and print a last expression")  //
       ("threads", text("N"), "the threads of that block, or of the REPL's");
   const CommandLine line(arguments, own, kRunHelp);
@@ -216,6 +218,7 @@ RunOptions parse_run_options(const Texts& arguments) {
   options.device = parse_device(line.one("device").value_or("auto"));
   options.seed = parse_seed(line.one("seed").value_or("0"));
   options.bench = line.has("bench");
+  options.tune = line.has("tune");
   options.statements = line.one("eval");
   if (line.has("threads")) options.threads = parse_thread_count(*line.one("threads"));
   check_combination(options);

@@ -43,6 +43,7 @@ struct RunOptions : CommonOptions {
   DeviceChoice device;
   uint64_t seed = 0;
   bool bench = false;
+  bool tune = false;
   std::optional<std::string> statements;
   std::optional<int> threads;
 };

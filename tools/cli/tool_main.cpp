@@ -51,7 +51,8 @@ int tool_main(Tool tool, int argc, char** argv) {
                   .err = std::cerr,
                   .interactive = isatty(STDIN_FILENO) != 0 && isatty(STDOUT_FILENO) != 0,
                   .color_out = wants_color(STDOUT_FILENO),
-                  .color_err = wants_color(STDERR_FILENO)};
+                  .color_err = wants_color(STDERR_FILENO),
+                  .err_is_terminal = isatty(STDERR_FILENO) != 0};
   return tool({argv + 1, argv + argc}, console);
 }
 

@@ -101,8 +101,22 @@ GivenValues open_values(const NamedTexts& values, uint64_t seed) {
   return given;
 }
 
+std::map<std::string, int64_t> integers_among(const GivenValues& given) {
+  std::map<std::string, int64_t> integers;
+  for (const auto& [name, value] : given) {
+    if (!value.source.shape.empty()) continue;
+    try {
+      Converter converter(ScalarType::I64);
+      integers.emplace(name, value.source.read(converter).get(0).as_int());
+    } catch (const UserError&) {
+      continue;  // It is a fraction, or too large.
+    }
+  }
+  return integers;
+}
+
 HostArguments read_arguments(const KernelManifest& kernel, const GivenValues& given, int processors,
-                             const Console& console) {
+                             const Console& console, HostArguments earlier) {
   check_names(kernel, given);
   std::vector<LaunchArgument> outlines;
   for (const Parameter& parameter : kernel.parameters) {
@@ -125,6 +139,9 @@ HostArguments read_arguments(const KernelManifest& kernel, const GivenValues& gi
     const Parameter& parameter = kernel.parameters[i];
     if (const auto* scalar = std::get_if<Scalar>(&outlines[i])) {
       arguments.values.push_back(as_tensor(*scalar));
+    } else if (parameter.permission == Permission::Read && !earlier.values.empty() &&
+               earlier.values[i].type() == parameter.type) {
+      arguments.values.push_back(std::move(earlier.values[i]));
     } else if (given.contains(parameter.name)) {
       arguments.values.push_back(read_value(parameter, given.at(parameter.name), console));
     } else {

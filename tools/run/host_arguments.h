@@ -19,14 +19,18 @@ using GivenValues = std::map<std::string, GivenValue>;
 // Reads no more of a file than its header. Each name gets random numbers of its own.
 GivenValues open_values(const NamedTexts& values, uint64_t seed);
 
+// Those that are one whole number.
+std::map<std::string, int64_t> integers_among(const GivenValues& given);
+
 struct HostArguments {
   std::vector<HostTensor> values;  // One for each parameter; a scalar has rank 0.
   std::vector<int64_t> sizes;
 };
 
 // Checks every shape before it reads any data, converts the values to the parameters' types, and
-// allocates the outputs that were not given.
+// allocates the outputs that were not given. Tensors that are only read may be taken from
+// `earlier`, which was read from the same values for the same parameters.
 HostArguments read_arguments(const KernelManifest& kernel, const GivenValues& given, int processors,
-                             const Console& console);
+                             const Console& console, HostArguments earlier = {});
 
 }  // namespace tile

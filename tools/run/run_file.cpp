@@ -6,23 +6,14 @@
 #include <filesystem>
 #include <ostream>
 
-#include "compiler/driver/compilation.h"
-#include "compiler/driver/specialize.h"
 #include "runtime/abi/manifest_text.h"
 #include "runtime/support/files.h"
 #include "tools/cli/selection.h"
-#include "tools/run/kernel_run.h"
+#include "tools/run/tuned_kernel.h"
 #include "tools/tensor/tensor_files.h"
 
 namespace tile {
 namespace {
-
-// A kernel whose parameters are known. Its code may still depend on where the arguments lie.
-struct Runnable {
-  KernelManifest interface;
-  int index = 0;  // In the manifest of its code.
-  std::function<Generated(const Device&, const LaunchArguments&)> code_for;
-};
 
 bool is_result(const Parameter& parameter) { return parameter.permission != Permission::Read; }
 
@@ -49,6 +40,11 @@ void check_output(const std::string& name, const std::string& text, const Kernel
   }
 }
 
+void check_outputs(const KernelManifest& kernel, const RunSetting& setting) {
+  for (const auto& [name, text] : setting.options.outputs)
+    check_output(name, text, kernel, setting.given);
+}
+
 void save_results(const RunOptions& options, const KernelManifest& kernel,
                   const HostArguments& host) {
   std::vector<TensorToSave> tensors;
@@ -73,7 +69,7 @@ void print_results(const RunOptions& options, const KernelManifest& kernel,
 }
 
 // The rate counts each tensor once, and a `mut` one twice.
-std::string format_timing(std::vector<double> seconds, const KernelManifest& kernel,
+std::string format_timing(ReadyKernel::Timing timing, const KernelManifest& kernel,
                           const HostArguments& host) {
   double bytes = 0;
   for (size_t i = 0; i < kernel.parameters.size(); ++i) {
@@ -81,31 +77,25 @@ std::string format_timing(std::vector<double> seconds, const KernelManifest& ker
     const int passes = parameter.permission == Permission::Mut ? 2 : parameter.is_tensor ? 1 : 0;
     bytes += static_cast<double>(passes * host.values[i].bytes().size());
   }
-  std::ranges::sort(seconds);
-  const double median = seconds[seconds.size() / 2];
+  const double median = timing.median_seconds;
   return fmt::format("{}: {:.4f} ms, {:.1f} GB/s (median of {} runs)\n", kernel.name, median * 1e3,
-                     bytes / median / 1e9, seconds.size());
+                     bytes / median / 1e9, timing.runs);
 }
 
-void run(const Runnable& runnable, const GivenValues& given, const RunOptions& options,
-         const Console& console) {
-  const KernelManifest& kernel = runnable.interface;
-  for (const auto& [name, text] : options.outputs) check_output(name, text, kernel, given);
-  const Device device = open_device(options.device, options.arch);
-  const HostArguments host = read_arguments(kernel, given, device.processors(), console);
-
-  KernelRun run(device, kernel, host);
-  const auto module = device.load(runnable.code_for(device, run.arguments()), options.check);
+void run(ReadyKernel& ready, const RunSetting& setting, const Console& console) {
+  const RunOptions& options = setting.options;
+  const KernelManifest& kernel = ready.manifest();
+  const HostArguments& host = ready.host();
   if (options.device.kind == DeviceChoice::Kind::Auto) {
-    console.note("running on " + device.description());
+    console.note("running on " + setting.device.description());
   }
-  const KernelReport report = run.launch(*module, runnable.index);
+  const KernelReport report = ready.launch();
   console.print(report.output);
   if (!report.faults.empty()) throw UserError(report.faults);
 
   save_results(options, kernel, host);
   if (options.bench) {
-    console.out << format_timing(run.time(*module, runnable.index), kernel, host);
+    console.out << format_timing(ready.time(), kernel, host);
   } else {
     print_results(options, kernel, host, console);
   }
@@ -115,14 +105,20 @@ void run_ptx(const RunOptions& options, const Console& console) {
   if (!options.defines.empty() || options.arch || options.check) {
     throw UsageError("a .ptx file is compiled already: give -D, --arch and --check to tilec");
   }
+  if (options.tune) throw UsageError("a .ptx file is compiled already: --tune needs the source");
   Generated code{.ptx = read_file(*options.file)};
   code.manifest = manifest_of_ptx(code.ptx, *options.file);
   std::vector<std::string> names;
   for (const KernelManifest& kernel : code.manifest.kernels) names.push_back(kernel.name);
   const size_t index = choose_kernel(names, options);
-  const auto code_for = [&](const Device&, const LaunchArguments&) { return code; };
-  run({code.manifest.kernels[index], static_cast<int>(index), code_for},
-      open_values(options.values, options.seed), options, console);
+  const Runnable runnable{code.manifest.kernels[index], static_cast<int>(index),
+                          [&](const LaunchArguments&) { return code; }};
+  const GivenValues given = open_values(options.values, options.seed);
+  const Device device = open_device(options.device, options.arch);
+  const RunSetting setting{options, given, device};
+  check_outputs(runnable.interface, setting);
+  ReadyKernel ready(runnable, setting, console);
+  run(ready, setting, console);
 }
 
 void run_source(RunOptions options, const Console& console) {
@@ -140,18 +136,12 @@ void run_source(RunOptions options, const Console& console) {
   }
 
   const GivenValues given = open_values(options.values, options.seed);
-  Bindings bindings{options.defines, {}};
-  for (const auto& [parameter, value] : given) {
-    const TensorSource& source = value.source;
-    bindings.arguments[parameter] = {source.type, source.file.empty(), source.shape};
-  }
-  const ir::Kernel kernel = compilation.check(name, bindings);
-  const KernelManifest interface = compilation.describe(kernel);
-  const auto code_for = [&](const Device& device, const LaunchArguments& arguments) {
-    const KernelRequest request{&kernel, {assumptions_met_by(interface, arguments)}};
-    return compilation.generate({&request, 1}, {.target = device.target(options.check)});
+  const Device device = open_device(options.device, options.arch);
+  const RunSetting setting{options, given, device};
+  const auto check_interface = [&](const KernelManifest& kernel) {
+    check_outputs(kernel, setting);
   };
-  run({interface, 0, code_for}, given, options, console);
+  run(*prepare_tuned(compilation, name, setting, console, check_interface), setting, console);
 }
 
 }  // namespace

@@ -1,0 +1,44 @@
+#include "tools/run/ready_kernel.h"
+
+#include <algorithm>
+
+#include "compiler/driver/specialize.h"
+#include "runtime/launch/host_program.h"
+
+namespace tile {
+
+Runnable check_runnable(Compilation& compilation, const std::string& kernel,
+                        const Bindings& bindings, const RunSetting& setting) {
+  const auto checked = std::make_shared<const ir::Kernel>(compilation.check(kernel, bindings));
+  const KernelManifest interface = compilation.describe(*checked);
+  const Target target = setting.device.target(setting.options.check);
+  return {interface, 0, [=, &compilation](const LaunchArguments& arguments) {
+            const KernelRequest request{checked.get(), {assumptions_met_by(interface, arguments)}};
+            return compilation.generate({&request, 1}, {.target = target});
+          }};
+}
+
+HostArguments ReadyKernel::arguments_of(std::unique_ptr<ReadyKernel> kernel) {
+  return kernel ? std::move(kernel->host_) : HostArguments{};
+}
+
+ReadyKernel::ReadyKernel(const Runnable& runnable, const RunSetting& setting,
+                         const Console& console, std::unique_ptr<ReadyKernel> earlier)
+    : index_(runnable.index),
+      processors_(setting.device.processors()),
+      host_(read_arguments(runnable.interface, setting.given, processors_, console,
+                           arguments_of(std::move(earlier)))),
+      run_(setting.device, runnable.interface, host_),
+      module_(setting.device.load(runnable.code_for(run_.arguments()), setting.options.check)) {}
+
+void ReadyKernel::check_launch() const {
+  HostProgram(manifest(), run_.arguments(), processors_).run(0, [](const auto&...) {});
+}
+
+ReadyKernel::Timing ReadyKernel::time() const {
+  std::vector<double> seconds = run_.time(*module_, index_);
+  std::ranges::sort(seconds);
+  return {seconds[seconds.size() / 2], seconds.size()};
+}
+
+}  // namespace tile
