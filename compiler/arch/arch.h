@@ -15,6 +15,9 @@ struct Arch {
   int ptx_version;   // 80 for PTX 8.0: the oldest with all that we emit.
   int shared_bytes;  // The most that one block can have.
   int max_cluster;   // 1 without clusters.
+
+  // wgmma, which later generations replace.
+  bool has_warpgroups() const { return capability == 90; }
 };
 
 std::span<const Arch> all_archs();

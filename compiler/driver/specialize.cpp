@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "runtime/abi/tensor_map.h"
+
 namespace tile {
 namespace {
 
@@ -18,9 +20,10 @@ int unit_axis_of(const TensorArgument& tensor) {
 }
 
 Assumptions::Tensor assumptions_met_by(const TensorArgument& tensor) {
-  Assumptions::Tensor facts{alignment_of(tensor.address), unit_axis_of(tensor), {}};
+  Assumptions::Tensor facts{alignment_of(tensor.address), unit_axis_of(tensor), {}, true};
   for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
     const int64_t stride = stride_for_launch(tensor.shape[axis], tensor.strides[axis]);
+    facts.forward &= tensor.shape[axis] <= 1 || (stride > 0 && stride < TensorMap::kStrideLimit);
     facts.stride_remainders.push_back(static_cast<int>(stride & (kWidestAccess - 1)));
   }
   return facts;

@@ -175,6 +175,7 @@ struct AccessAxis {
   bool gathered = false;
   bool bounded = true;  // If not, the position is known to be valid and the extent is ignored.
   bool proven = false;  // Made by passes: every position is inside the extent.
+  bool has_aligned_stride = false;  // Made by passes: a multiple of the widest access.
 };
 
 // What plan_accesses found out about an access.

@@ -26,6 +26,12 @@ void Liveness::keep(const Value* root) {
   finish();
 }
 
+bool Liveness::needs_result(const Op& op, size_t index) const {
+  return is_live(op.results[index]) ||
+         (is_loop(op) &&
+          is_live(std::span(op.regions[0].arguments).last(op.results.size())[index]));
+}
+
 void Liveness::mark(const Value* value) {
   if (values_.insert(value).second) pending_.push_back(value);
 }

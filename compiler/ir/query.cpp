@@ -151,6 +151,20 @@ int64_t largest_size(const Op& op) {
   return most;
 }
 
+bool contains(const Region& region, OpKind kind) {
+  return std::ranges::any_of(region.ops, [&](const Op& op) {
+    return op.kind == kind || std::ranges::any_of(op.regions, [&](const Region& inner) {
+             return contains(inner, kind);
+           });
+  });
+}
+
+std::unordered_map<const Value*, int> count_uses(const Kernel& kernel) {
+  std::unordered_map<const Value*, int> uses;
+  for (const Op& op : kernel.body.ops) for_each_use(op, [&](const Value* value) { ++uses[value]; });
+  return uses;
+}
+
 void walk(Region& region, const std::function<void(Op&)>& visit) {
   for (Op& op : region.ops) {
     visit(op);
@@ -175,6 +189,20 @@ void for_each_use(Op& op, const std::function<void(Value*&)>& visit) {
 
 void for_each_use(const Op& op, const std::function<void(Value*)>& visit) {
   for_each_use(const_cast<Op&>(op), [&](Value*& value) { visit(value); });
+}
+
+void drop_results(Op& op, const std::function<bool(size_t)>& is_wanted) {
+  for (size_t i = op.results.size(); i-- > 0;) {
+    if (is_wanted(i)) continue;
+    const auto from_end = static_cast<ptrdiff_t>(op.results.size() - i);
+    const auto drop = [&](Values& values) { values.erase(values.end() - from_end); };
+    for (Region& region : op.regions) drop(region.yields);
+    if (is_loop(op)) {
+      drop(op.operands);
+      drop(op.regions[0].arguments);
+    }
+    drop(op.results);
+  }
 }
 
 Value* lookup(const ValueMap& map, Value* value) {

@@ -46,12 +46,19 @@ const Op* largest_tile(const Kernel& kernel);
 // The most elements that a tile among the op's operands and results has; 0 without tiles.
 int64_t largest_size(const Op& op);
 
+bool contains(const Region& region, OpKind kind);
+// Values that are never used are left out.
+std::unordered_map<const Value*, int> count_uses(const Kernel& kernel);
+
 // Visits each op, then those inside it.
 void walk(Region& region, const std::function<void(Op&)>& visit);
 void walk(const Region& region, const std::function<void(const Op&)>& visit);
 // Visits every value that the op uses, inside its regions too.
 void for_each_use(Op& op, const std::function<void(Value*&)>& visit);
 void for_each_use(const Op& op, const std::function<void(Value*)>& visit);
+
+// Removes the results of an If or a loop that are not wanted, with what yields and carries them.
+void drop_results(Op& op, const std::function<bool(size_t)>& is_wanted);
 
 using ValueMap = std::unordered_map<const Value*, Value*>;
 

@@ -94,7 +94,7 @@ bool is_worth_unrolling(const Emitter& emitter, const ir::Op& op) {
   }
   size_t values = 0;
   for (const ir::Op& inner : body.ops) {
-    if (!inner.regions.empty() || inner.kind == ir::OpKind::Print ||
+    if (!inner.regions.empty() || ir::uses_staging(inner) || inner.kind == ir::OpKind::Print ||
         inner.kind == ir::OpKind::Assert)
       return false;
     for (const ir::Value* result : inner.results) values += item_count(result);

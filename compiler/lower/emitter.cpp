@@ -14,6 +14,13 @@ constexpr int kWordBytes = 4;
 
 }  // namespace
 
+Emitter Emitter::for_producer(const ir::Kernel& producer) const {
+  Emitter emitter(producer, target_, builder_, device_, sites_);
+  emitter.inputs_ = inputs_;
+  emitter.place_ = {.statements = place_.statements, .is_producer = true};
+  return emitter;
+}
+
 llvm::Value* Emitter::item(const ir::Value* value, size_t index) const {
   return items(value)[value->type.is_tile() ? index : 0];
 }
@@ -137,10 +144,12 @@ llvm::Value* Emitter::shuffle_xor(llvm::Value* value, int lane_mask) {
                        [&](llvm::Value* word) { return device_.shuffle_xor(word, lane_mask); });
 }
 
+llvm::Value* Emitter::shared_pointer(llvm::Value* byte_offset) {
+  return builder_.CreatePtrAdd(device_.shared_memory(), byte_offset);
+}
+
 llvm::Value* Emitter::scratch_pointer(const ir::Op& op, llvm::Value* byte_offset) {
-  llvm::Value* start =
-      builder_.CreatePtrAdd(device_.shared_memory(), builder_.getInt32(op.scratch.offset));
-  return builder_.CreatePtrAdd(start, byte_offset);
+  return builder_.CreatePtrAdd(shared_pointer(builder_.getInt32(op.scratch.offset)), byte_offset);
 }
 
 // A GPU's registers are words, so narrower elements travel in those.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <unordered_map>
 
 #include "compiler/ir/ir.h"
@@ -20,6 +21,10 @@ struct Place {
   bool varying = false;               // Under control that threads may not share.
   bool cluster_started = false;       // Every block of the cluster is known to be running.
   const ir::Op* op = nullptr;
+  llvm::Value* warp = nullptr;  // i32, in a kernel with wgmma.
+  bool is_producer = false;
+  // Each points at an i32; by staging buffer, then as matrix/rings.cpp numbers them.
+  std::map<std::pair<int, int>, llvm::Value*> ring_counts;
 };
 
 class Emitter {
@@ -28,8 +33,12 @@ class Emitter {
           std::vector<Site>& sites)
       : kernel_(kernel), target_(target), builder_(builder), device_(device), sites_(sites) {}
 
+  // For the same thread of the same entry, but running `producer`.
+  Emitter for_producer(const ir::Kernel& producer) const;
+
   Builder& builder() { return builder_; }
   Primitives& device() { return device_; }
+  MatrixPrimitives& matrix() { return device_.matrix(); }
   const ir::Kernel& kernel() const { return kernel_; }
   const Target& target() const { return target_; }
   // Whether to lower as suits a CPU, rather than as for a GPU.
@@ -74,6 +83,7 @@ class Emitter {
   llvm::Value* shuffle(llvm::Value* value, llvm::Value* lane);
   llvm::Value* shuffle_xor(llvm::Value* value, int lane_mask);
 
+  llvm::Value* shared_pointer(llvm::Value* byte_offset);
   // A pointer into the op's scratch; `byte_offset` is an i32.
   llvm::Value* scratch_pointer(const ir::Op& op, llvm::Value* byte_offset);
   // `count` adjacent elements as one access, by the rules of Primitives::load.

@@ -3,6 +3,7 @@
 #include "compiler/ir/query.h"
 #include "compiler/lower/emitter.h"
 #include "compiler/lower/line_info.h"
+#include "compiler/lower/matrix/matrix_ops.h"
 #include "compiler/lower/ops.h"
 #include "compiler/passes/host_program.h"
 
@@ -124,10 +125,23 @@ class LaunchSpace {
   Items extents_;
 };
 
-void bind_inputs(Emitter& emitter, const Entry& entry) {
+void emit_body(Emitter& emitter) {
+  const auto& ops = emitter.kernel().body.ops;
+  const auto grid = std::ranges::find(ops, ir::OpKind::Grid, &ir::Op::kind);
+  const auto emit = [&](const ir::Op& op) { emitter.emit(op); };
+  std::for_each(ops.begin(), grid, emit);
+  LaunchSpace(emitter, *grid, [&] { std::for_each(std::next(grid), ops.end(), emit); }).emit();
+}
+
+void bind_inputs(Emitter& emitter, Entry& entry) {
   const std::vector<Step> inputs = entry_inputs(emitter.kernel(), emitter.target().check);
   llvm::SmallVector<llvm::Type*> types;
   for (const Step& input : inputs) {
+    if (input.kind == Step::Kind::TensorMap) {
+      types.push_back(emitter.builder().getPtrTy());
+      ++entry.tensor_maps;
+      continue;
+    }
     const bool is_pointer = input.kind == Step::Kind::Address || input.kind == Step::Kind::Report;
     types.push_back(is_pointer ? emitter.device().global_pointer_type()
                                : emitter.memory_type_of(input.type));
@@ -144,9 +158,10 @@ Entry lower_entry(const ir::Kernel& kernel, const Target& target, const std::str
   // Blocks that never talk to each other need not run together.
   const bool clustered = std::ranges::any_of(ops, reduces_across_cluster);
   Entry entry{.symbol = symbol,
-              .threads = kernel.threads,
-              .cluster = clustered ? kernel.cluster : 1,
-              .shared_bytes = static_cast<int>(kernel.shared_bytes)};
+              .threads = kernel.threads + producer_threads(kernel),
+              .cluster = clustered || kernel.resident ? kernel.cluster : 1,
+              .shared_bytes = static_cast<int>(kernel.shared_bytes),
+              .producers = producer_threads(kernel)};
   Emitter emitter(kernel, target, builder, device, sites);
   bind_inputs(emitter, entry);
   if (!target.cpu) enable_lines(*builder.GetInsertBlock()->getParent(), kernel.span);
@@ -158,10 +173,7 @@ Entry lower_entry(const ir::Kernel& kernel, const Target& target, const std::str
   builder.CreateStore(builder.getInt32(0), emitter.place().statements);
 
   if (clustered) open_mailboxes(emitter);
-  const auto grid = std::ranges::find(ops, ir::OpKind::Grid, &ir::Op::kind);
-  const auto emit = [&](const ir::Op& op) { emitter.emit(op); };
-  std::for_each(ops.begin(), grid, emit);
-  LaunchSpace(emitter, *grid, [&] { std::for_each(std::next(grid), ops.end(), emit); }).emit();
+  emit_roles(emitter, emit_body);
   device.end_entry(entry);
   return entry;
 }

@@ -6,6 +6,7 @@
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/ir/query.h"
 #include "compiler/lower/line_info.h"
+#include "compiler/lower/matrix/matrix_ops.h"
 #include "compiler/passes/host_program.h"
 
 namespace tile::lower {
@@ -117,14 +118,23 @@ void lower_op(Emitter& emitter, const ir::Op& op) {
     case OpKind::Barrier:
       return emitter.device().barrier(op.get<ir::Sync>().scope);
     case OpKind::Matmul:
+      return lower_matmul(emitter, op);
     case OpKind::Await:
+      return lower_await(emitter, op);
     case OpKind::Stage:
+      return lower_stage(emitter, op);
     case OpKind::Fetch:
+      return lower_fetch(emitter, op);
     case OpKind::Open:
+      return lower_open(emitter, op);
     case OpKind::Release:
+      return lower_release(emitter, op);
     case OpKind::Send:
+      return lower_send(emitter, op);
     case OpKind::CommitCopies:
+      return emitter.matrix().commit_pieces();
     case OpKind::AwaitCopies:
+      return lower_await_copies(emitter, op);
     case OpKind::Extents:
     case OpKind::Grid:
     case OpKind::Require:

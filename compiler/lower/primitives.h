@@ -16,6 +16,8 @@ using Builder = llvm::IRBuilder<>;
 // hold equal values. Excess items hold garbage, but never poison.
 using Items = llvm::SmallVector<llvm::Value*, 8>;
 
+class MatrixPrimitives;
+
 // Serves one entry. Each call emits at the builder's insertion point, which may be in a helper
 // function made by Emitter::outline, and may leave it in a later block.
 class Primitives {
@@ -26,6 +28,8 @@ class Primitives {
   virtual Items begin_entry(const Entry& entry, llvm::ArrayRef<llvm::Type*> parameters) = 0;
   // Ends it, and fills in what the launcher must know of the code.
   virtual void end_entry(Entry& entry) = 0;
+
+  virtual MatrixPrimitives& matrix() = 0;
 
   virtual llvm::Value* thread_index() = 0;  // i32
   virtual llvm::Value* block_index() = 0;   // i64

@@ -6,6 +6,7 @@
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/ir/query.h"
 #include "compiler/passes/aliasing.h"
+#include "compiler/passes/matrix/staging.h"
 #include "compiler/passes/passes.h"
 
 namespace tile {
@@ -28,7 +29,9 @@ struct Request {
   Span span;
   std::string what;
   bool is_scratch = false;
-  bool remote = false;  // Other blocks write it, before they have synchronized with this one.
+  // Other blocks or the copy engine use it, at times that no barrier bounds.
+  bool remote = false;
+  int64_t alignment = kAlignment;
 
   bool meets(const Request& other) const { return first <= other.last && other.first <= last; }
 };
@@ -50,7 +53,7 @@ class Lifetimes {
                             op.scratch.scope == Scope::Cluster});
       }
       const size_t own = requests.size();
-      if (is_access(op) || op.kind == OpKind::Clear) use(buffer_of(op));
+      if (is_access(op) || op.kind == OpKind::Clear || uses_staging(op)) use(buffer_of(op));
       for (Region& inner : op.regions) visit(inner);
       if (op.scratch.bytes > 0) requests[own - 1].last = clock;
       if (is_loop(op) || op.kind == OpKind::Map) extend_over(start);
@@ -65,9 +68,19 @@ class Lifetimes {
       requests.push_back(
           {&buffer.offset,
            round_up(element_count(buffer.shape) * byte_size(buffer.element), kWidestAccess), clock,
-           clock, buffer.span, "this shared tensor"});
+           clock, buffer.span, buffer.staging ? "this operand" : "this shared tensor"});
+      if (buffer.staging) note_staging(*buffer.staging);
     }
     requests[entry->second].last = clock;
+  }
+
+  void note_staging(Staging& staging) {
+    Request& slots = requests.back();
+    slots.alignment = SharedTile::kAlignment;
+    slots.remote = staging.feed != Feed::Threads;
+    if (staging.feed != Feed::Bulk) return;
+    requests.push_back({&staging.barriers, 2 * staging.slots * kBarrierBytes, clock, clock,
+                        slots.span, "counting its stages", false, true, kBarrierBytes});
   }
 
   // A tensor from before a loop that the loop uses must last through all of its trips.
@@ -91,7 +104,7 @@ int64_t lowest_free_offset(const Request& request, std::span<const Request> plac
   int64_t offset = 0;
   for (const auto& [start, end] : taken) {
     if (offset + request.bytes <= start) break;
-    offset = std::max(offset, round_up(end, kAlignment));
+    offset = std::max(offset, round_up(end, request.alignment));
   }
   return offset;
 }
@@ -105,7 +118,9 @@ int64_t place(std::vector<Request> requests, int end_of_time, int64_t room_for_s
     request.first = 0;
     request.last = end_of_time;
   }
-  std::ranges::stable_sort(requests, std::greater(), &Request::bytes);
+  std::ranges::stable_sort(requests, std::greater(), [](const Request& request) {
+    return std::pair(request.alignment, request.bytes);
+  });
   int64_t total = 0;
   for (size_t i = 0; i < requests.size(); ++i) {
     *requests[i].offset = lowest_free_offset(requests[i], std::span(requests).first(i));

@@ -12,6 +12,7 @@
 #include "compiler/layout/shared_access.h"
 #include "compiler/passes/aliasing.h"
 #include "compiler/passes/lane_addresses.h"
+#include "compiler/passes/matrix/staging.h"
 #include "compiler/passes/plan_accesses.h"
 #include "compiler/passes/plan_movement.h"
 #include "compiler/passes/reduction_plan.h"
@@ -115,11 +116,22 @@ std::string describe_reduction(const Kernel& kernel, const Op& op) {
                             op.get<Reduction>().across_cluster ? "the cluster's " : "");
 }
 
+std::string describe_copy(const Kernel& kernel, const Op& op) {
+  const Staging& staging = staging_of(kernel, op);
+  const std::string& name = kernel.buffers[staging.tensor].name;
+  if (staging.feed == Feed::Outgoing) return fmt::format(" `{}`: TMA, from each warp", name);
+  return fmt::format(" `{}`: {}, {} of {}{}", name,
+                     staging.feed == Feed::Bulk ? "TMA, by a producer warp" : "cp.async",
+                     counted(staging.slots, "stage"), counted(staging.tile.bytes(), "byte"),
+                     staging.multicast ? ", multicast" : "");
+}
+
 std::string_view name_of_scope(Scope scope) { return scope == Scope::Warp ? "warp" : "block"; }
 
 class Explainer {
  public:
   explicit Explainer(const Kernel& kernel) : kernel_(kernel) {
+    for (const auto& [span, remark] : kernel.remarks) say(span, remark);
     walk(kernel.body, [&](const Op& op) { visit(op); });
     for (const Buffer& buffer : kernel.buffers) {
       if (buffer.is_shared())
@@ -179,6 +191,7 @@ class Explainer {
       return fmt::format(" `{}`: {}", kernel_.buffers[buffer_of(op)].name,
                          describe_access(kernel_, op));
     }
+    if (op.kind == OpKind::Fetch || op.kind == OpKind::Send) return describe_copy(kernel_, op);
     if (op.kind == OpKind::Reduce) return ": " + describe_reduction(kernel_, op);
     if (op.kind == OpKind::Barrier)
       return fmt::format(" of the {}: {}", name_of_scope(op.get<Sync>().scope),
@@ -197,7 +210,8 @@ std::string explain(const Kernel& kernel, const Assumptions& assumptions) {
   std::string text =
       fmt::format("kernel {}: {} a block, {} of shared memory", kernel.name,
                   counted(kernel.threads, "thread"), counted(kernel.shared_bytes, "byte"));
-  if (kernel.cluster > 1)
+  if (has_feed(kernel, Feed::Bulk)) text += ", and a producer warpgroup";
+  if (kernel.cluster > 1 && !kernel.resident)
     text += fmt::format(", tiles spread over a cluster of {} blocks", kernel.cluster);
   if (kernel.registers > 0)
     text += fmt::format(", at most {} registers a thread", kernel.registers);

@@ -9,7 +9,9 @@
 #include "compiler/ir/liveness.h"
 #include "compiler/ir/query.h"
 #include "compiler/passes/aliasing.h"
+#include "compiler/passes/matrix/staging.h"
 #include "compiler/passes/step_writer.h"
+#include "runtime/abi/tensor_map.h"
 
 namespace tile {
 namespace {
@@ -194,8 +196,8 @@ class LaunchWriter {
     const int blocks = count_blocks(extents, target);
     std::vector<size_t> to_end{out_.jump_unless(out_.test(Gt, blocks, out_.wide(0)))};
     for (size_t i = 0; i < variants.size(); ++i) {
-      const std::vector<size_t> to_next = guard(variants[i].assumptions);
-      launch(static_cast<int>(i), variants[i], blocks);
+      const std::vector<size_t> to_next = guard(variants[i]);
+      launch(static_cast<int>(i), variants[i].kernel, blocks, target.check);
       to_end.push_back(out_.jump());
       for (const size_t jump : to_next) out_.land(jump);
     }
@@ -268,7 +270,8 @@ class LaunchWriter {
   }
 
   // Gives the jumps that are taken when an assumption fails.
-  std::vector<size_t> guard(const Assumptions& assumptions) {
+  std::vector<size_t> guard(const HostVariant& variant) {
+    const Assumptions& assumptions = variant.assumptions;
     std::vector<size_t> jumps;
     const auto expect = [&](int condition) { jumps.push_back(out_.jump_unless(condition)); };
     for (size_t i = 0; i < assumptions.parameters.size(); ++i) {
@@ -286,6 +289,10 @@ class LaunchWriter {
         expect(out_.test(Or, fits, out_.test(Le, extent, out_.wide(1))));
       }
     }
+    for (const Buffer& buffer : variant.kernel.buffers) {
+      if (has_tensor_map(buffer))
+        expect(has_forward_strides(kernel_.buffers[buffer.staging->tensor].parameter));
+    }
     for (size_t i = 0; i < assumptions.size_multiples.size(); ++i) {
       const int size = out_.add(
           {.kind = Step::Kind::Size, .type = kernel_.index_type, .index = static_cast<int>(i)});
@@ -296,14 +303,66 @@ class LaunchWriter {
     return jumps;
   }
 
-  void launch(int entry, const HostVariant& variant, int blocks) {
+  int has_forward_strides(int parameter) {
+    int all = out_.constant(Scalar::from_bool(true));
+    const auto& shape = manifest_.parameters[parameter].shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const int bytes = stride(parameter, axis);
+      const int fits = out_.test(And, out_.test(Gt, bytes, out_.wide(0)),
+                                 out_.test(Lt, bytes, out_.wide(TensorMap::kStrideLimit)));
+      const int extent = out_.compute(Convert, kWide, {shape[axis].extent});
+      all = out_.test(And, all, out_.test(Or, fits, out_.test(Le, extent, out_.wide(1))));
+    }
+    return all;
+  }
+
+  // Of a value that follows from the launch's inputs by arithmetic alone.
+  int expression(const Value* value) {
+    const Op& op = *value->definition;
+    if (op.kind == OpKind::Constant) return out_.constant(op.get<Scalar>());
+    if (op.kind != OpKind::Compute) return out_.add(*input_of(kernel_, op));
+    std::vector<int> operands;
+    for (const Value* operand : op.operands) operands.push_back(expression(operand));
+    return out_.compute(op.get<ScalarOp>(), value->type.element, operands);
+  }
+
+  int tensor_map(const Kernel& variant, int buffer) {
+    const Op* copy = nullptr;
+    walk(variant.body, [&](const Op& op) {
+      if ((op.kind == OpKind::Fetch || op.kind == OpKind::Send) && op.get<int>() == buffer)
+        copy = &op;
+    });
+    const Staging& staging = staging_of(variant, *copy);
+    const std::vector<BoxAxis> axes = axes_of_box(*copy);
+    const int64_t element_bytes = *constant_int(axes[0].stride);
+    const std::array box{staging.tile.panel_width() / element_bytes, rows_of_copy(staging)};
+    std::vector<int> operands{out_.compute(
+        Add, kWide,
+        {address(variant.buffers[staging.tensor].parameter), expression(copy->operands[0])})};
+    for (size_t i = 0; i < axes.size(); ++i) {
+      operands.insert(operands.end(), {expression(axes[i].extent), expression(axes[i].stride),
+                                       out_.wide(i < box.size() ? box[i] : 1)});
+    }
+    return out_.add({.kind = Step::Kind::TensorMap, .operands = operands});
+  }
+
+  void launch(int entry, const Kernel& variant, int blocks, bool check) {
+    if (variant.resident) {
+      const int processors = out_.add({.kind = Step::Kind::Processors, .type = ScalarType::I32});
+      const int room = out_.compute(
+          Div, kWide, {out_.compute(Convert, kWide, {processors}), out_.wide(variant.cluster)});
+      blocks = out_.compute(Min, kWide, {blocks, out_.compute(Max, kWide, {room, out_.wide(1)})});
+    }
     std::vector<int> operands{blocks};
     if (variant.cluster > 1) {
       const std::vector<int> factors{blocks, out_.wide(variant.cluster)};
       require_at_most(factors, kMaxBlocks, "with its clusters, the launch has 2^31 blocks or more");
       operands = {product(factors, kWide)};
     }
-    for (const Step& input : variant.inputs) operands.push_back(out_.add(input));
+    for (const Step& input : entry_inputs(variant, check)) {
+      operands.push_back(input.kind == Step::Kind::TensorMap ? tensor_map(variant, input.index)
+                                                             : out_.add(input));
+    }
     manifest_.launch_steps.push_back(
         {.kind = Step::Kind::Launch, .operands = operands, .index = entry});
   }
@@ -332,6 +391,10 @@ std::optional<Step> input_of(const Kernel& kernel, const Op& op) {
       return Step{.kind = Kind::Stride,
                   .index = kernel.buffers[op.get<Axes>()[0]].parameter,
                   .immediate = static_cast<uint64_t>(op.get<Axes>()[1])};
+    case OpKind::Fetch:
+      if (has_tensor_map(kernel.buffers[op.get<int>()])) return std::nullopt;
+      return Step{.kind = Kind::Address,
+                  .index = kernel.buffers[staging_of(kernel, op).tensor].parameter};
     case OpKind::Processors:
       return Step{.kind = Kind::Processors, .type = ScalarType::I32};
     default:
@@ -355,6 +418,9 @@ std::vector<Step> entry_inputs(const Kernel& kernel, bool check) {
       add({.kind = Step::Kind::Report});
     }
   });
+  for (int i = 0; i < std::ssize(kernel.buffers); ++i) {
+    if (has_tensor_map(kernel.buffers[i])) add({.kind = Step::Kind::TensorMap, .index = i});
+  }
   return inputs;
 }
 

@@ -12,13 +12,12 @@ namespace tile {
 // the address of an access's tensor.
 std::optional<Step> input_of(const ir::Kernel& kernel, const ir::Op& op);
 bool same_input(const Step& a, const Step& b);
-// The arguments of a kernel's entry.
+// The arguments of a kernel's entry. Tensor maps come last, and `index` is their staging buffer.
 std::vector<Step> entry_inputs(const ir::Kernel& kernel, bool check);
 
 struct HostVariant {
   Assumptions assumptions;
-  int cluster = 1;
-  std::vector<Step> inputs;
+  ir::Kernel kernel;  // After the passes.
 };
 
 // `kernel` is as the checker gave it. Variant i launches entry i.

@@ -41,7 +41,7 @@ int64_t peak_of_tiles(const Kernel& kernel) {
 }  // namespace
 
 void limit_registers(Kernel& kernel, const PassContext& /*context*/) {
-  if (kernel.cluster == 1) return;
+  if (kernel.cluster == 1 || kernel.resident) return;
   bool ragged = false;
   walk(kernel.body,
        [&](const Op& op) { ragged |= is_access(op) && !op.get<Access>().plan.whole_groups; });

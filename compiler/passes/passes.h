@@ -1,6 +1,8 @@
 // The passes that take a checked kernel to one that lower/ can emit. pipeline.cpp orders them.
 #pragma once
 
+#include <functional>
+
 #include "compiler/ir/ir.h"
 #include "compiler/passes/target.h"
 
@@ -21,6 +23,8 @@ void specialize(ir::Kernel& kernel, const PassContext& context);
 // Folds constants and identities, and shares equal values.
 void simplify(ir::Kernel& kernel, const PassContext& context);
 void remove_dead_code(ir::Kernel& kernel, const PassContext& context);
+// Removes all that the roots do not depend on.
+void keep_only(ir::Kernel& kernel, const std::function<bool(const ir::Op&)>& is_root);
 // Starts the tile of an unaligned row a little earlier, where whole vectors do.
 void align_rows(ir::Kernel& kernel, const PassContext& context);
 // Spreads tiles too large for a block over a cluster, or takes them a part at a time in loops.

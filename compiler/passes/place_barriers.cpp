@@ -122,7 +122,8 @@ class BarrierPlacer {
   std::vector<Touch> accesses_in(const Op& op) const {
     std::vector<Touch> touches;
     const auto add = [&](const Op& inner) {
-      if ((is_access(inner) || inner.kind == OpKind::Clear) && hazards_.matters(inner)) {
+      if ((is_access(inner) || inner.kind == OpKind::Clear || uses_staging(inner)) &&
+          hazards_.matters(inner)) {
         touches.push_back({&inner});
       }
     };

@@ -35,6 +35,7 @@ class AccessPlanner {
     for (size_t i = 0; i < access.axes.size(); ++i) {
       AccessAxis& axis = access.axes[i];
       const int64_t length = axis.tile_axis < 0 ? 1 : type.shape[axis.tile_axis];
+      axis.has_aligned_stride = multiples_.of(stride_of(op, i)) >= kWidestAccess;
       axis.proven = !axis.gathered && is_inside(position_of(op, i), length, extent_of(op, i));
     }
     for (size_t i = 0; i < access.axes.size(); ++i) {

@@ -58,10 +58,7 @@ Scratch copy_scratch(const Kernel& kernel, const Op& op) {
 
 void plan_sharing(Kernel& kernel, const PassContext& /*context*/) {
   if (!kernel.has_blocks) return;
-  std::unordered_map<const Value*, int> uses;
-  for (const Op& op : kernel.body.ops) {
-    for_each_use(op, [&](const Value* value) { ++uses[value]; });
-  }
+  const auto uses = count_uses(kernel);
   walk(kernel.body, [&](Op& op) {
     if (op.kind == OpKind::Reduce) op.scratch = reduction_scratch(kernel, op);
     const bool used =

@@ -7,40 +7,30 @@ namespace {
 
 using namespace ir;
 
-void drop_unused_results(Op& op, const Liveness& liveness) {
-  for (size_t i = op.results.size(); i-- > 0;) {
-    if (liveness.is_live(op.results[i])) continue;
-    if (is_loop(op) && liveness.is_live(carried_arguments(op)[i])) continue;
-    const auto from_end = static_cast<ptrdiff_t>(op.results.size() - i);
-    const auto drop = [&](Values& values) { values.erase(values.end() - from_end); };
-    for (Region& region : op.regions) drop(region.yields);
-    if (is_loop(op)) {
-      drop(op.operands);
-      drop(op.regions[0].arguments);
-    }
-    drop(op.results);
-  }
-}
-
 void sweep(Region& region, const Liveness& liveness) {
   region.ops.remove_if([&](const Op& op) { return !liveness.is_live(op); });
   for (Op& op : region.ops) {
-    if (op.kind == OpKind::If || is_loop(op)) drop_unused_results(op, liveness);
+    if (op.kind == OpKind::If || is_loop(op))
+      drop_results(op, [&](size_t i) { return liveness.needs_result(op, i); });
     for (Region& inner : op.regions) sweep(inner, liveness);
   }
 }
 
 }  // namespace
 
-void remove_dead_code(Kernel& kernel, const PassContext& context) {
+void keep_only(Kernel& kernel, const std::function<bool(const Op&)>& is_root) {
   Liveness liveness(kernel.body);
   walk(kernel.body, [&](const Op& op) {
-    const bool checked = context.target.check && is_access(op) && !involves_tiles(op);
-    if (checked || op.kind == OpKind::Loop || (op.regions.empty() && has_effects(op))) {
-      liveness.keep(op);
-    }
+    if (is_root(op)) liveness.keep(op);
   });
   sweep(kernel.body, liveness);
+}
+
+void remove_dead_code(Kernel& kernel, const PassContext& context) {
+  keep_only(kernel, [&](const Op& op) {
+    const bool checked = context.target.check && is_access(op) && !involves_tiles(op);
+    return checked || op.kind == OpKind::Loop || (op.regions.empty() && has_effects(op));
+  });
 }
 
 }  // namespace tile

@@ -14,7 +14,8 @@ using Position = std::list<Op>::iterator;
 
 bool is_shareable(const Op& op) {
   return op.regions.empty() && op.results.size() == 1 && !is_access(op) &&
-         op.kind != OpKind::Shuffle && op.kind != OpKind::Ballot && op.kind != OpKind::MatchAny;
+         op.kind != OpKind::Matmul && op.kind != OpKind::Open && op.kind != OpKind::Shuffle &&
+         op.kind != OpKind::Ballot && op.kind != OpKind::MatchAny;
 }
 
 template <class T>

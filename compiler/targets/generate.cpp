@@ -48,7 +48,7 @@ class Generator {
       if (options_.explain && variants.empty()) result_.explanation += explain(kernel, assumptions);
       if (options_.emit_code || options_.keep_llvm)
         entries.push_back(lower(kernel, symbol_of(kernel, variants.size()), sites));
-      variants.push_back({assumptions, kernel.cluster, entry_inputs(kernel, target_.check)});
+      variants.push_back({assumptions, std::move(kernel)});
     }
     KernelManifest& manifest = result_.manifest.kernels.emplace_back(
         write_host_program(*request.kernel, target_, variants));

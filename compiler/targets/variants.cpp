@@ -9,7 +9,7 @@ namespace {
 // As in a dense row-major tensor. A row of run-time length is taken to fill whole vectors.
 Assumptions::Tensor dense_tensor(const ir::Op& extents, ScalarType element) {
   const int rank = static_cast<int>(extents.operands.size());
-  Assumptions::Tensor facts{kWidestAccess, rank - 1, std::vector<int>(rank)};
+  Assumptions::Tensor facts{kWidestAccess, rank - 1, std::vector<int>(rank), true};
   uint64_t bytes = byte_size(element);
   for (int axis = rank - 1; axis >= 0; --axis) {
     facts.stride_remainders[axis] = static_cast<int>(bytes % kWidestAccess);

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "runtime/abi/cpu_hardware.h"
+
 namespace tile {
 
 struct CpuThread;
@@ -26,6 +28,7 @@ struct CpuServices {
   // With --check, called before every access to global or shared memory that really happens.
   // `site` indexes KernelManifest::sites. Checked code always has fibers.
   void (*access)(CpuThread*, const void* address, uint32_t bytes, MemoryUse use, uint32_t site);
+  void (*hardware)(CpuThread*, HardwareCall call, const uint64_t* words);
 };
 
 struct CpuThread {

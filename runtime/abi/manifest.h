@@ -53,6 +53,9 @@ struct Step {
     Require,     // unless operands[0], refuse the launch with `message` and the sizes' values
     Launch,  // run entry `index` on operands[0] (i64, a positive multiple of its cluster) blocks;
              // the other operands are its arguments
+    // result (i64) = where a TensorMap is kept for this launch. The operands are its address, then
+    // an extent, a stride and the box's length for each axis. An extent below 1 is taken as 1.
+    TensorMap,
   };
   Kind kind = Kind::Constant;
   int result = -1;
@@ -77,6 +80,8 @@ struct Entry {
   int threads = 1;
   int cluster = 1;       // Blocks that run together. PTX entries declare it themselves.
   int shared_bytes = 0;  // Dynamic shared memory, to be aligned to 1024 bytes.
+  int tensor_maps = 0;   // The last arguments are results of TensorMap steps.
+  int producers = 0;     // The last threads only fetch, and join no block barrier.
   // CPU only: whether each thread needs a fiber, and the stack that a call may use.
   bool fibers = false;
   int stack_bytes = 0;

@@ -3,6 +3,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "runtime/abi/tensor_map.h"
+
 namespace tile {
 namespace {
 
@@ -49,7 +51,11 @@ bool is_well_formed(const KernelManifest& kernel, const Step& step, size_t step_
     case Require:
       return operands == 1;
     case Launch:
-      return operands >= 1 && below(step.index, kernel.entries.size());
+      return below(step.index, kernel.entries.size()) &&
+             below(kernel.entries[step.index].tensor_maps, operands);
+    case TensorMap:
+      return has_result && operands % 3 == 1 && operands >= 4 &&
+             operands / 3 <= tile::TensorMap::kMostAxes;
   }
   return false;
 }

@@ -27,7 +27,7 @@ constexpr auto names(Piece::Kind) {
 constexpr auto names(Step::Kind) {
   return std::array{"constant", "argument",    "size",    "address", "stride",
                     "disjoint", "processors",  "report",  "copy",    "compute",
-                    "jump",     "jump_unless", "require", "launch"};
+                    "jump",     "jump_unless", "require", "launch",  "tensor_map"};
 }
 
 template <class Enum>
@@ -70,8 +70,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Dimension, text, size, extent)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parameter, name, type, is_tensor, permission, shape)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, kind, result, type, op, operands, index, immediate,
                                    message)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entry, symbol, threads, cluster, shared_bytes, fibers,
-                                   stack_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entry, symbol, threads, cluster, shared_bytes, tensor_maps,
+                                   producers, fibers, stack_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelManifest, name, index_type, parameters, sizes, registers,
                                    shape_steps, launch_steps, entries, sites, has_blocks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, arch, kernels)

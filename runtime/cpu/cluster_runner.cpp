@@ -52,16 +52,32 @@ struct ClusterRunner::Services {
   }
 
   // No exception may pass through the generated code that called a service.
-  template <class Check>
-  static void check(Fiber& fiber, const Check& action) {
+  template <class Action>
+  static void attempt(Fiber& fiber, const Action& action) {
     ClusterRunner& runner = *fiber.runner;
-    if (!runner.checker_) return;
     try {
-      action(*runner.checker_);
+      action();
     } catch (...) {
       runner.failure_ = std::current_exception();
     }
     if (runner.failure_) runner.abandon(fiber);
+  }
+
+  template <class Check>
+  static void check(Fiber& fiber, const Check& action) {
+    if (RaceChecker* checker = fiber.runner->checker_) attempt(fiber, [&] { action(*checker); });
+  }
+
+  static void hardware(CpuThread* thread, HardwareCall call, const uint64_t* words) {
+    ClusterRunner& runner = *of(thread).runner;
+    attempt(of(thread), [&] {
+      if (!runner.hardware_) {
+        runner.hardware_ =
+            std::make_unique<Hardware>(static_cast<Scheduler&>(runner), runner.entry_,
+                                       std::as_writable_bytes(std::span(runner.shared_)));
+      }
+      runner.hardware_->call(*thread, call, words);
+    });
   }
 
   static void synchronize(Fiber& fiber, Meeting& meeting, const char* call,
@@ -135,7 +151,8 @@ struct ClusterRunner::Services {
                                       .yield = yield,
                                       .cluster_barrier = cluster_barrier,
                                       .cluster_shared = cluster_shared,
-                                      .access = access};
+                                      .access = access,
+                                      .hardware = hardware};
 };
 
 void ClusterRunner::Queue::push_back(Fiber& fiber) {
@@ -174,7 +191,7 @@ ClusterRunner::ClusterRunner(const Entry& entry, CpuEntry function, const uint64
     fiber.shared = shared_.data() + fiber.rank * kilobytes;
     fiber.warp = &warps_[fiber.rank * warps + fiber.thread / kLanes];
     ++fiber.warp->size;
-    ++blocks_[fiber.rank].size;
+    blocks_[fiber.rank].size += fiber.thread < entry.threads - entry.producers ? 1 : 0;
     ++cluster_.size;
   }
 }
@@ -198,6 +215,7 @@ void ClusterRunner::run_fibers(int64_t first_block, int64_t end_block) {
         boost::context::detail::make_fcontext(stacks_->top(i), stacks_->bytes(), Services::start);
     if (i > 0) ready_.push_back(fiber);
   }
+  hardware_.reset();
   unfinished_ = fibers_.size();
   Services::running = fibers_.data();
   switch_context(caller_, fibers_[0].context);
@@ -239,6 +257,18 @@ const std::array<uint64_t, ClusterRunner::kLanes>& ClusterRunner::exchange(Fiber
   return values;
 }
 
+std::array<uint64_t, ClusterRunner::kLanes> ClusterRunner::gather(CpuThread& thread,
+                                                                  uint64_t value) {
+  return exchange(Services::of(&thread), value, "a matrix instruction");
+}
+
+void ClusterRunner::park(CpuThread& thread) {
+  parked_.push_back(Services::of(&thread));
+  switch_from(Services::of(&thread));
+}
+
+void ClusterRunner::wake() { ready_.take_to_front(parked_); }
+
 // The language has no divergent barriers, so this is the compiler's fault and not the user's.
 void ClusterRunner::report_deadlock() const {
   std::string message = fmt::format("deadlock in {}:", entry_.symbol);
@@ -248,6 +278,11 @@ void ClusterRunner::report_deadlock() const {
     message += fmt::format("\n  block {}, thread {} waits in {} that {} of {} threads reached",
                            first.block, first.thread, meeting.call, meeting.arrived, meeting.size);
   };
+  if (parked_.head) {
+    message +=
+        fmt::format("\n  block {}, thread {} waits for a phase of an mbarrier that never ends",
+                    parked_.head->block, parked_.head->thread);
+  }
   describe(cluster_);
   for (const Meeting& block : blocks_) describe(block);
   for (const Warp& warp : warps_) describe(warp);

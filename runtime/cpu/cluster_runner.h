@@ -12,18 +12,19 @@
 
 #include "runtime/abi/cpu_abi.h"
 #include "runtime/abi/manifest.h"
+#include "runtime/cpu/hardware.h"
 #include "runtime/cpu/stacks.h"
 
 namespace tile {
 
 class RaceChecker;
 
-class ClusterRunner {
+class ClusterRunner : private Scheduler {
  public:
   // `checker` is null unless the code was compiled with --check.
   ClusterRunner(const Entry& entry, CpuEntry function, const uint64_t* arguments,
                 RaceChecker* checker);
-  ~ClusterRunner();
+  ~ClusterRunner() override;
   ClusterRunner(const ClusterRunner&) = delete;
   ClusterRunner& operator=(const ClusterRunner&) = delete;
 
@@ -59,6 +60,10 @@ class ClusterRunner {
     std::array<std::byte, 1024> bytes;
   };
 
+  std::array<uint64_t, kLanes> gather(CpuThread& thread, uint64_t value) override;
+  void park(CpuThread& thread) override;
+  void wake() override;
+
   void run_fibers(int64_t first_block, int64_t end_block);
   bool meet(Fiber& fiber, Meeting& meeting, const char* call);
   const std::array<uint64_t, kLanes>& exchange(Fiber& fiber, uint64_t value, const char* call);
@@ -78,7 +83,10 @@ class ClusterRunner {
   std::vector<SharedKilobyte> shared_;
   std::unique_ptr<Stacks> stacks_;
 
+  std::unique_ptr<Hardware> hardware_;  // Made when a cluster first uses it.
+
   Queue ready_;
+  Queue parked_;
   size_t unfinished_ = 0;
   void* caller_ = nullptr;  // The context that `run` waits in.
   std::exception_ptr failure_;

@@ -6,6 +6,7 @@
 #include <limits>
 #include <memory_resource>
 
+#include "runtime/abi/tensor_map.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/support/user_error.h"
 
@@ -54,6 +55,24 @@ CUfunction prepare(CUmodule module, const Entry& entry) {
   return function;
 }
 
+void encode(const TensorMap& map, CUtensorMap* encoded) {
+  constexpr std::array<uint32_t, TensorMap::kMostAxes> kEveryElement{1, 1, 1, 1, 1};
+  constexpr uint64_t kNeverRead = 16;  // An empty tensor may have no address.
+  const auto type = map.element_bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+                    : map.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                    : map.element_bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32
+                                             : CU_TENSOR_MAP_DATA_TYPE_UINT64;
+  const uint32_t row_bytes = map.box[0] * map.element_bytes;
+  const auto swizzle = row_bytes == 32   ? CU_TENSOR_MAP_SWIZZLE_32B
+                       : row_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                         : CU_TENSOR_MAP_SWIZZLE_128B;
+  cuda::encode_tensor_map()(encoded, type, map.rank,
+                            reinterpret_cast<void*>(std::max(map.address, kNeverRead)),
+                            map.extents.data(), &map.strides[1], map.box.data(),
+                            kEveryElement.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+                            CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+}
+
 }  // namespace
 
 void CudaModule::Unloader::operator()(CUmod_st* module) const {
@@ -80,12 +99,17 @@ void CudaModule::launch_entry(const EntryLaunch& launch) const {
         fmt::format("a GPU runs fewer than 2^31 blocks at a launch, not {}", launch.blocks));
   }
   // The driver reads each parameter's own width, and the low bytes of a word come first.
-  std::array<void*, 256> storage;
+  std::array<void*, 640> storage;
   std::pmr::monotonic_buffer_resource memory(static_cast<void*>(storage.data()), sizeof storage);
   std::pmr::vector<void*> parameters(launch.words.size(), &memory);
   for (size_t i = 0; i < parameters.size(); ++i) parameters[i] = &launch.words[i];
 
   const CurrentContext current(context_);
+  for (size_t i = parameters.size() - entry.tensor_maps; i < parameters.size(); ++i) {
+    parameters[i] = memory.allocate(sizeof(CUtensorMap), alignof(CUtensorMap));
+    encode(*reinterpret_cast<const TensorMap*>(launch.words[i]),
+           static_cast<CUtensorMap*>(parameters[i]));
+  }
   driver().launch(functions_[launch.kernel][launch.entry], static_cast<unsigned>(launch.blocks), 1,
                   1, entry.threads, 1, 1, entry.shared_bytes, static_cast<CUstream>(launch.stream),
                   parameters.data(), nullptr);

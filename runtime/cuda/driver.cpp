@@ -29,6 +29,11 @@ const Driver& driver() {
 }
 
 // Destructors use this, so it cannot throw. If it fails, the call that it was for does too.
+const Call<decltype(cuTensorMapEncodeTiled)>& encode_tensor_map() {
+  static const Call<decltype(cuTensorMapEncodeTiled)> call{"cuTensorMapEncodeTiled"};
+  return call;
+}
+
 CurrentContext::CurrentContext(CUcontext context) noexcept {
   CUcontext current = nullptr;
   driver().current_context.unchecked(&current);

@@ -58,6 +58,9 @@ struct Driver {
 
 const Driver& driver();
 
+// Apart from the others, because drivers from before Hopper lack it.
+const Call<decltype(cuTensorMapEncodeTiled)>& encode_tensor_map();
+
 // Makes a context current for a scope, and leaves the caller's as it was.
 class CurrentContext {
  public:

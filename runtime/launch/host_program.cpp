@@ -93,10 +93,27 @@ void HostProgram::execute(const std::vector<Step>& steps, const Launcher& launch
         }
         launch(step.index, static_cast<int64_t>(first()), entry_arguments_);
         break;
+      case Step::Kind::TensorMap:
+        registers_[step.result] = i64(reinterpret_cast<uint64_t>(make_tensor_map(step)));
+        break;
       default:
         registers_[step.result] = value_of(step);
     }
   }
+}
+
+const TensorMap* HostProgram::make_tensor_map(const Step& step) {
+  const auto operand = [&](size_t index) { return registers_[step.operands[index]].as_int(); };
+  TensorMap& map = *std::pmr::polymorphic_allocator<>(&memory_).new_object<TensorMap>();
+  map.address = operand(0);
+  map.element_bytes = operand(2);
+  map.rank = step.operands.size() / 3;
+  for (size_t axis = 0; axis < map.rank; ++axis) {
+    map.extents[axis] = std::max<int64_t>(operand(3 * axis + 1), 1);
+    map.strides[axis] = operand(3 * axis + 2);
+    map.box[axis] = operand(3 * axis + 3);
+  }
+  return &map;
 }
 
 Scalar HostProgram::value_of(const Step& step) const {

@@ -6,6 +6,7 @@
 #include <memory_resource>
 #include <vector>
 
+#include "runtime/abi/tensor_map.h"
 #include "runtime/launch/arguments.h"
 
 namespace tile {
@@ -29,6 +30,7 @@ class HostProgram {
   void check_shape(const Parameter& parameter, const LaunchArgument& given) const;
   void execute(const std::vector<Step>& steps, const Launcher& launch);
   Scalar value_of(const Step& step) const;
+  const TensorMap* make_tensor_map(const Step& step);
   [[noreturn]] void refuse(const std::string& message) const;
 
   const KernelManifest& kernel_;

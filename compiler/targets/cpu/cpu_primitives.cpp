@@ -9,6 +9,7 @@
 
 #include "compiler/lower/llvm_values.h"
 #include "compiler/targets/cpu/cpu_math.h"
+#include "compiler/targets/cpu/cpu_matrix.h"
 
 namespace tile {
 namespace {
@@ -82,6 +83,8 @@ class CpuPrimitives final : public Primitives {
     }
     builder_.CreateRetVoid();
   }
+
+  MatrixPrimitives& matrix() override { return *matrix_; }
 
   Value* thread_index() override { return body_->getArg(kThread); }
   Value* block_index() override { return body_->getArg(kBlock); }
@@ -223,6 +226,10 @@ class CpuPrimitives final : public Primitives {
   bool fibers_;
   llvm::Function* body_ = nullptr;
   Value* spare_ = nullptr;
+  std::unique_ptr<MatrixPrimitives> matrix_ =
+      cpu_matrix_primitives(*this, builder_, [this](size_t offset, Items arguments) {
+        service(offset, builder_.getVoidTy(), std::move(arguments));
+      });
 };
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Support/NVPTXAddrSpace.h>
@@ -11,8 +10,11 @@
 
 #include "compiler/arch/arch.h"
 #include "compiler/lower/llvm_values.h"
+#include "compiler/lower/matrix/matrix_ops.h"
 #include "compiler/targets/library_math.h"
+#include "compiler/targets/nvptx/assembly.h"
 #include "compiler/targets/nvptx/nvptx_float8.h"
+#include "compiler/targets/nvptx/nvptx_matrix.h"
 
 namespace tile {
 namespace {
@@ -23,6 +25,17 @@ using namespace llvm::NVPTXAS;
 namespace Intrinsic = llvm::Intrinsic;
 
 unsigned space_of(const Value* pointer) { return pointer->getType()->getPointerAddressSpace(); }
+
+// The copy engine reads it where the launch put it.
+void pass_as_tensor_map(llvm::Argument& parameter) {
+  constexpr int kBytes = 128;
+  llvm::LLVMContext& context = parameter.getContext();
+  llvm::AttrBuilder attributes(context);
+  attributes.addByValAttr(llvm::ArrayType::get(llvm::Type::getInt8Ty(context), kBytes))
+      .addAlignmentAttr(64)
+      .addAttribute("nvvm.grid_constant");
+  parameter.addAttrs(attributes);
+}
 
 // The registers of one access: 32-bit words, or one 16-bit register for anything narrower.
 struct AccessShape {
@@ -53,7 +66,7 @@ class NvptxPrimitives final : public Primitives {
                   Builder& builder)
       : arch_(arch),
         threads_(kernel.threads),
-        registers_(kernel.registers),
+        registers_(registers_at_start(kernel)),
         module_(module),
         builder_(builder) {}
 
@@ -66,15 +79,21 @@ class NvptxPrimitives final : public Primitives {
     function->addFnAttr("nvvm.reqntid", std::to_string(entry.threads));
     if (registers_ > 0) function->addFnAttr("nvvm.maxnreg", std::to_string(registers_));
     if (entry.cluster > 1) function->addFnAttr("nvvm.cluster_dim", std::to_string(entry.cluster));
+    for (llvm::Argument& map :
+         llvm::drop_begin(function->args(), parameters.size() - entry.tensor_maps))
+      pass_as_tensor_map(map);
+    has_producers_ = entry.producers > 0;
     builder_.SetInsertPoint(llvm::BasicBlock::Create(module_.getContext(), "", function));
     llvm::CallInst* thread = builder_.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_tid_x, {});
     thread->addRangeRetAttr(
-        {builder_.getInt32(0)->getValue(), builder_.getInt32(threads_)->getValue()});
+        {builder_.getInt32(0)->getValue(), builder_.getInt32(entry.threads)->getValue()});
     thread_ = thread;
     return Items(llvm::make_pointer_range(function->args()));
   }
 
   void end_entry(Entry& /*entry*/) override { builder_.CreateRetVoid(); }
+
+  MatrixPrimitives& matrix() override { return *matrix_; }
 
   Value* thread_index() override { return thread_; }
 
@@ -101,6 +120,9 @@ class NvptxPrimitives final : public Primitives {
   void barrier(ir::Scope scope) override {
     if (scope == ir::Scope::Warp || (scope == ir::Scope::Block && threads_ <= kWarpSize)) {
       builder_.CreateIntrinsic(Intrinsic::nvvm_bar_warp_sync, {lanes()});
+    } else if (scope == ir::Scope::Block && has_producers_) {
+      builder_.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_count,
+                               {builder_.getInt32(0), builder_.getInt32(threads_)});
     } else if (scope == ir::Scope::Block) {
       builder_.CreateIntrinsic(Intrinsic::nvvm_barrier_cta_sync_aligned_all,
                                {builder_.getInt32(0)});
@@ -143,8 +165,8 @@ class NvptxPrimitives final : public Primitives {
 
   void send(Value* value, Value* pointer, Value* mailbox, Value* rank) override {
     const auto remote = [&](Value* local) {
-      return assembly(builder_.getInt32Ty(), "mapa.shared::cluster.u32 $0, $1, $2;", "=r,r,r",
-                      {shared_address(local), rank}, false);
+      return assembly(builder_, builder_.getInt32Ty(), "mapa.shared::cluster.u32 $0, $1, $2;",
+                      "=r,r,r", {shared_address(local), rank}, false);
     };
     const int bits = 8 * bytes_of(value->getType());
     statement(
@@ -159,9 +181,9 @@ class NvptxPrimitives final : public Primitives {
     statement(fmt::format("@$1 mbarrier.arrive.expect_tx.shared.b64 _, [$0], {};", bytes), "r,b,",
               {shared_address(mailbox), builder_.CreateIsNull(thread_)});
     loop(builder_, {}, [&](const Items&) {
-      Value* full =
-          assembly(builder_.getInt1Ty(), "mbarrier.try_wait.parity.shared.b64 $0, [$1], 0;",
-                   "=b,r,~{memory}", {shared_address(mailbox)}, true);
+      Value* full = assembly(builder_, builder_.getInt1Ty(),
+                             "mbarrier.try_wait.parity.shared.b64 $0, [$1], 0;", "=b,r,~{memory}",
+                             {shared_address(mailbox)}, true);
       return Trip{builder_.CreateNot(full), {}};
     });
   }
@@ -211,8 +233,8 @@ class NvptxPrimitives final : public Primitives {
   }
 
   Value* opaque(Value* value) override {
-    return assembly(value->getType(), "", bytes_of(value->getType()) == 4 ? "=r,0" : "=l,0",
-                    {value}, true);
+    return assembly(builder_, value->getType(), "",
+                    bytes_of(value->getType()) == 4 ? "=r,0" : "=l,0", {value}, true);
   }
 
   llvm::SyncScope::ID atomic_scope(Value* pointer) override {
@@ -276,7 +298,7 @@ class NvptxPrimitives final : public Primitives {
   }
 
   void statement(const std::string& text, const std::string& constraints, const Items& operands) {
-    assembly(builder_.getVoidTy(), text, constraints + "~{memory}", operands, true)
+    assembly(builder_, builder_.getVoidTy(), text, constraints + "~{memory}", operands, true)
         ->setConvergent();
   }
 
@@ -295,28 +317,14 @@ class NvptxPrimitives final : public Primitives {
         {builder_.CreatePtrToInt(pointer, builder_.getIntNTy(global ? 64 : 32)), predicate});
     constraints.insert(constraints.end(), {global ? "l" : "r", "b"});
     if (touches_memory) constraints.emplace_back("~{memory}");
-    return assembly(result, text, fmt::format("{}", fmt::join(constraints, ",")), operands,
-                    touches_memory);
-  }
-
-  llvm::CallInst* assembly(llvm::Type* result, const std::string& text,
-                           const std::string& constraints, const Items& operands,
-                           bool has_effects) {
-    const auto types = types_of(operands);
-    llvm::CallInst* call =
-        builder_.CreateCall(llvm::InlineAsm::get(llvm::FunctionType::get(result, types, false),
-                                                 text, constraints, has_effects),
-                            operands);
-    call->setDoesNotThrow();
-    call->addFnAttr(llvm::Attribute::WillReturn);
-    if (!has_effects) call->setDoesNotAccessMemory();
-    return call;
+    return assembly(builder_, result, text, fmt::format("{}", fmt::join(constraints, ",")),
+                    operands, touches_memory);
   }
 
   Value* approximate(ScalarOp op, Items operands) {
     llvm::Type* type = builder_.getFloatTy();
     if (op == ScalarOp::Div)
-      return assembly(type, "div.approx.ftz.f32 $0, $1, $2;", "=f,f,f", operands, false);
+      return assembly(builder_, type, "div.approx.ftz.f32 $0, $1, $2;", "=f,f,f", operands, false);
     if (op == ScalarOp::Exp)
       operands[0] =
           builder_.CreateFMul(operands[0], llvm::ConstantFP::get(type, std::numbers::log2e));
@@ -324,8 +332,9 @@ class NvptxPrimitives final : public Primitives {
                                   : op == ScalarOp::Log2                      ? "lg2"
                                                                               : info(op).name;
     return assembly(
-        type, fmt::format("{}.approx{}.f32 $0, $1;", name, op == ScalarOp::Tanh ? "" : ".ftz"),
-        "=f,f", operands, false);
+        builder_, type,
+        fmt::format("{}.approx{}.f32 $0, $1;", name, op == ScalarOp::Tanh ? "" : ".ftz"), "=f,f",
+        operands, false);
   }
 
   const Arch& arch_;
@@ -334,6 +343,8 @@ class NvptxPrimitives final : public Primitives {
   llvm::Module& module_;
   Builder& builder_;
   Value* thread_ = nullptr;
+  bool has_producers_ = false;
+  std::unique_ptr<MatrixPrimitives> matrix_ = nvptx_matrix_primitives(*this, builder_);
 };
 
 }  // namespace

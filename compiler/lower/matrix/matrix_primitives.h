@@ -1,0 +1,75 @@
+// The instructions of the tensor cores and the copy engines, which a CPU imitates.
+//
+// A place in shared memory is an i32 offset into the block's. Registers are i32 words, but for
+// accumulators, which have their own type.
+#pragma once
+
+#include "compiler/lower/primitives.h"
+
+namespace tile::lower {
+
+// A run of wgmma instructions that are started together.
+struct WarpgroupProduct {
+  struct Step {
+    size_t first_accumulator = 0;
+    Items a;  // Four registers, or one i64 descriptor.
+    llvm::Value* b = nullptr;
+    bool adds = true;  // Otherwise it overwrites the accumulators.
+  };
+
+  ScalarType element = ScalarType::F16;
+  int columns = 0;
+  bool a_transposed = false;
+  bool b_transposed = false;
+  Items accumulators;
+  std::vector<Step> steps;
+};
+
+class MatrixPrimitives {
+ public:
+  virtual ~MatrixPrimitives() = default;
+
+  // As a descriptor holds it.
+  virtual llvm::Value* shared_address(llvm::Value* place) = 0;
+  // The same i32, which all lanes have, as one that ptxas knows they do.
+  virtual llvm::Value* uniform(llvm::Value* value) = 0;
+  // True in one lane, always the same. The whole warp must ask.
+  virtual llvm::Value* elect() = 0;
+  virtual void set_registers(int count, bool more) = 0;
+  // Of all the threads of the block, or of its cluster, producers too.
+  virtual void synchronize_all(bool cluster) = 0;
+  // Orders this thread's accesses to shared memory with the copy engine's and wgmma's.
+  virtual void fence_for_engines() = 0;
+
+  // An mbarrier's phase ends when `count` have arrived and the bytes that they expect have too.
+  virtual void init_barrier(llvm::Value* barrier, int count) = 0;
+  virtual void arrive_expecting(llvm::Value* barrier, int64_t bytes) = 0;
+  // In block `rank` of the cluster, or in this one if that is null.
+  virtual void arrive(llvm::Value* barrier, llvm::Value* rank) = 0;
+  // Until the barrier is in a phase of the other parity.
+  virtual void await_phase(llvm::Value* barrier, llvm::Value* parity) = 0;
+
+  // TMA. A multicast writes the same place, and counts at the same barrier, in both blocks of a
+  // pair.
+  virtual void fetch_box(llvm::Value* place, llvm::Value* map, const Items& origin,
+                         llvm::Value* barrier, bool multicast) = 0;
+  virtual void send_box(llvm::Value* place, llvm::Value* map, const Items& origin) = 0;
+  // Until all but this thread's last `running` sends have read their places.
+  virtual void await_sends(int running) = 0;
+
+  // cp.async: 16 bytes, of which the first `bytes` are read and the rest are zero.
+  virtual void fetch_piece(llvm::Value* place, llvm::Value* pointer, llvm::Value* bytes) = 0;
+  virtual void commit_pieces() = 0;
+  virtual void await_pieces(int running_groups) = 0;
+
+  // ldmatrix: lanes 8i to 8i + 7 name the rows of matrix i.
+  virtual Items load_matrices(llvm::Value* place, int count, bool transposed) = 0;
+  // mma.sync, on four, two and four registers.
+  virtual Items warp_product(ScalarType element, const Items& a, const Items& b,
+                             const Items& accumulators) = 0;
+  // What this gives is of use only to `await_product`, which gives the accumulators.
+  virtual Items start_product(const WarpgroupProduct& product) = 0;
+  virtual Items await_product(const Items& started, int running_later) = 0;
+};
+
+}  // namespace tile::lower

@@ -1,0 +1,199 @@
+// Lowers Matmul and Await.
+#include "compiler/lower/llvm_values.h"
+#include "compiler/lower/matrix/matrix_ops.h"
+#include "compiler/passes/matrix/fragments.h"
+
+namespace tile::lower {
+namespace {
+
+using llvm::Value;
+
+constexpr int kRegistersOfA = 4;
+constexpr int kRegistersOfB = 2;
+constexpr int kAccumulatorsOfFragment = 4;
+
+Items slice(const Items& items, size_t first, size_t count) {
+  return Items(llvm::ArrayRef(items).slice(first, count));
+}
+
+class Product {
+ public:
+  Product(Emitter& emitter, const ir::Op& op)
+      : emitter_(emitter),
+        builder_(emitter.builder()),
+        op_(op),
+        plan_(op.get<ir::Product>()),
+        bytes_(byte_size(plan_.element)),
+        steps_(plan_.depth * bytes_ / kDepthBytes),
+        columns_(op.result()->type.shape[1] / plan_.unit_columns),
+        accumulators_(emitter.items(op.operands[2])),
+        row_blocks_(std::ssize(accumulators_) / (columns_ / 2)) {
+    if (plan_.a.buffer >= 0) return;
+    const Items& items = emitter.items(op.operands[0]);
+    const size_t in_word = 4 / bytes_;
+    for (size_t i = 0; i < items.size(); i += in_word) {
+      a_words_.push_back(
+          builder_.CreateBitCast(pack(builder_, slice(items, i, in_word)), builder_.getInt32Ty()));
+    }
+  }
+
+  Items by_warpgroups() {
+    WarpgroupProduct product{.element = plan_.element,
+                             .columns = static_cast<int>(columns_),
+                             .a_transposed = !plan_.a.depth_is_inner,
+                             .b_transposed = !plan_.b.depth_is_inner,
+                             .accumulators = accumulators_};
+    const bool from_zero = llvm::all_of(accumulators_, [](Value* value) {
+      return llvm::isa<llvm::Constant>(value) && llvm::cast<llvm::Constant>(value)->isNullValue();
+    });
+    Value* group =
+        builder_.CreateUDiv(emitter_.place().warp, builder_.getInt32(kWarpgroupSize / kWarpSize));
+    for (int64_t step = 0; step < steps_; ++step) {
+      Value* b = descriptor(plan_.b, emitter_.scalar(op_.operands[1]), 0, step);
+      for (int64_t block = 0; block < row_blocks_; ++block) {
+        Items a;
+        if (plan_.a.buffer < 0) {
+          a = a_registers(block, step);
+        } else {
+          Value* share = builder_.getInt32(offset_of(plan_.a, row_blocks_ * kWarpgroupRows, 0));
+          Value* place = builder_.CreateAdd(emitter_.scalar(op_.operands[0]),
+                                            builder_.CreateMul(group, share));
+          a = {descriptor(plan_.a, place, block * kWarpgroupRows, step)};
+        }
+        product.steps.push_back(
+            {static_cast<size_t>(block * columns_ / 2), a, b, step > 0 || !from_zero});
+      }
+    }
+    return emitter_.matrix().start_product(product);
+  }
+
+  Items by_warps() {
+    const Layout warps_of_a =
+        Layout::threads({plan_.unit_rows, 1}) * Layout::copies(plan_.unit_columns);
+    const Layout warps_of_b =
+        Layout::copies(plan_.unit_rows) * Layout::threads({plan_.unit_columns, 1});
+    const int64_t fragments = columns_ / kFragmentColumns;
+    const int pair = fragments % 2 == 0 ? 2 : 1;
+    std::optional<StagedPlaces> a_places;
+    if (plan_.a.buffer >= 0) {
+      a_places.emplace(rows_named(0, plan_.a, warps_of_a * Layout::items({row_blocks_, 1}),
+                                  Layout::threads({1, 2}) * Layout::threads({2, 1})));
+    }
+    StagedPlaces b_places =
+        rows_named(1, plan_.b, warps_of_b * Layout::items({fragments / pair, 1}),
+                   Layout::copies(2 / pair) * Layout::threads({pair, 2}));
+    for (int64_t step = 0; step < steps_; ++step) {
+      std::vector<Items> a;
+      for (int64_t block = 0; block < row_blocks_; ++block) {
+        a.push_back(a_places ? load(plan_.a, *a_places, block * kFragmentRows, step, kRegistersOfA)
+                             : a_registers(block, step));
+      }
+      for (int64_t first = 0; first < fragments; first += pair) {
+        const Items b =
+            load(plan_.b, b_places, first * kFragmentColumns, step, pair * kRegistersOfB);
+        for (int i = 0; i < pair; ++i) {
+          for (int64_t block = 0; block < row_blocks_; ++block) {
+            multiply(a[block], slice(b, i * kRegistersOfB, kRegistersOfB),
+                     (block * fragments + first + i) * kAccumulatorsOfFragment);
+          }
+        }
+      }
+    }
+    return accumulators_;
+  }
+
+ private:
+  const SharedTile& tile_of(const ir::Product::Operand& operand) const {
+    return emitter_.kernel().buffers[operand.buffer].staging->tile;
+  }
+
+  Items a_registers(int64_t block, int64_t step) const {
+    return slice(a_words_, (block * steps_ + step) * kRegistersOfA, kRegistersOfA);
+  }
+
+  // `line` is a row of a, or a column of b. These give a SharedTile's row and byte.
+  std::pair<int64_t, int64_t> position_of(const ir::Product::Operand& operand, int64_t line,
+                                          int64_t step) const {
+    if (operand.depth_is_inner) return {line, step * kDepthBytes};
+    return {step * kDepthBytes / bytes_, line * bytes_};
+  }
+
+  int64_t offset_of(const ir::Product::Operand& operand, int64_t line, int64_t step) const {
+    const auto [row, byte] = position_of(operand, line, step);
+    return tile_of(operand).unswizzled(row, byte);
+  }
+
+  // In units of 16 bytes: the address, the distance between panels, and that between patterns of
+  // rows. The top two bits name the swizzle.
+  Value* descriptor(const ir::Product::Operand& operand, Value* place, int64_t line, int64_t step) {
+    constexpr int kUnitBits = 4;
+    constexpr uint64_t kAddressBits = 0x3FFFF;
+    const SharedTile& tile = tile_of(operand);
+    const int64_t width = tile.panel_width();
+    const int64_t panels = operand.depth_is_inner ? 1 : tile.panel_bytes() >> kUnitBits;
+    const uint32_t swizzle = width == 128 ? 1 : width == 64 ? 2 : 3;
+    Value* address = builder_.CreateAnd(emitter_.matrix().shared_address(place), kAddressBits);
+    Value* low = builder_.CreateAdd(
+        builder_.CreateLShr(address, kUnitBits),
+        builder_.getInt32((offset_of(operand, line, step) >> kUnitBits) + (panels << 16)));
+    Value* high =
+        builder_.getInt32((SharedTile::kRowsOfPattern * width >> kUnitBits) | swizzle << 30);
+    return builder_.CreateBitCast(pack(builder_, {low, high}), builder_.getInt64Ty());
+  }
+
+  // Each lane names one row of 16 bytes for ldmatrix. The layouts' axes are the line and the depth.
+  StagedPlaces rows_named(size_t index, const ir::Product::Operand& operand, const Layout& shares,
+                          const Layout& matrices) {
+    const int64_t piece = SharedTile::kPieceBytes / bytes_;
+    const Layout rows = operand.depth_is_inner
+                            ? Layout::threads({8, 1}) * Layout::items({1, piece})
+                            : Layout::threads({1, 8}) * Layout::items({piece, 1});
+    return {emitter_,
+            tile_of(operand),
+            emitter_.scalar(op_.operands[index]),
+            shares * matrices * rows,
+            operand.depth_is_inner ? 1 : 0,
+            bytes_};
+  }
+
+  Items load(const ir::Product::Operand& operand, StagedPlaces& places, int64_t line, int64_t step,
+             int registers) {
+    const auto [row, byte] = position_of(operand, line, step);
+    Value* place = places.moved(row, byte);
+    emitter_.note_access(emitter_.shared_pointer(place), SharedTile::kPieceBytes, MemoryUse::Read);
+    return emitter_.matrix().load_matrices(place, registers, !operand.depth_is_inner);
+  }
+
+  void multiply(const Items& a, const Items& b, size_t first) {
+    const Items sums = emitter_.matrix().warp_product(
+        plan_.element, a, b, slice(accumulators_, first, kAccumulatorsOfFragment));
+    llvm::copy(sums, accumulators_.begin() + first);
+  }
+
+  Emitter& emitter_;
+  Builder& builder_;
+  const ir::Op& op_;
+  const ir::Product& plan_;
+  int bytes_;
+  int64_t steps_;    // Instructions along the depth.
+  int64_t columns_;  // Of one unit.
+  Items accumulators_;
+  int64_t row_blocks_;  // Instructions down one unit's rows.
+  Items a_words_;
+};
+
+}  // namespace
+
+void lower_matmul(Emitter& emitter, const ir::Op& op) {
+  Product product(emitter, op);
+  emitter.define(op.result(), op.get<ir::Product>().unit == ir::MatrixUnit::Warpgroup
+                                  ? product.by_warpgroups()
+                                  : product.by_warps());
+}
+
+void lower_await(Emitter& emitter, const ir::Op& op) {
+  emitter.define(op.result(),
+                 emitter.matrix().await_product(emitter.items(op.operands[0]), op.get<int>()));
+}
+
+}  // namespace tile::lower

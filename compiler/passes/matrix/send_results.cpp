@@ -1,0 +1,120 @@
+// An accumulator's rows are spread over lanes in runs of two, which store poorly. So each warp
+// writes its 16 rows to shared memory, a panel at a time, and the copy engine takes them from there
+// while the warp starts on its next tile.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "compiler/ir/query.h"
+#include "compiler/passes/matrix/fragments.h"
+#include "compiler/passes/matrix/matrix_passes.h"
+#include "compiler/passes/matrix/staging.h"
+
+namespace tile {
+namespace {
+
+using namespace ir;
+
+constexpr int kSlotsOfWarp = 2;
+
+// The copy engine clips a store at a tensor's far edges only.
+bool is_not_negative(const Value* value, int depth = 6) {
+  if (const auto constant = constant_int(value)) return *constant >= 0;
+  if (is_defined_by(value, OpKind::Tid) || is_defined_by(value, OpKind::Size)) return true;
+  if (depth == 0 || !is_defined_by(value, OpKind::Compute)) return false;
+  const Op& op = *value->definition;
+  const auto holds = [&](const Value* operand) { return is_not_negative(operand, depth - 1); };
+  switch (op.get<ScalarOp>()) {
+    case ScalarOp::Max:
+      return std::ranges::any_of(op.operands, holds);
+    case ScalarOp::Add:
+    case ScalarOp::Mul:
+    case ScalarOp::Div:
+    case ScalarOp::Rem:
+    case ScalarOp::Min:
+      return std::ranges::all_of(op.operands, holds);
+    default:
+      return false;
+  }
+}
+
+class Sender {
+ public:
+  Sender(Kernel& kernel, const PassContext& context) : kernel_(kernel), context_(context) {
+    walk(kernel.body, [&](const Op& op) {
+      if (is_access(op)) ++accesses_[op.get<Access>().buffer];
+      if (op.kind == OpKind::Await) layouts_.emplace(op.result()->type.shape, *op.result()->layout);
+    });
+  }
+
+  // Sends are not ordered with each other, so none may be in a loop.
+  void visit(Region& region) {
+    for (auto op = region.ops.begin(); op != region.ops.end(); ++op) {
+      if (op->kind == OpKind::If) std::ranges::for_each(op->regions, [&](Region& r) { visit(r); });
+      if (op->kind != OpKind::Store || !layouts_.contains(accessed_value(*op)->type.shape))
+        continue;
+      const std::string why = why_not(*op);
+      if (why.empty()) {
+        rewrite(Builder(kernel_, region, op), *op);
+      } else {
+        kernel_.remarks.emplace_back(op->span, "the store does not use TMA, because " + why);
+      }
+    }
+  }
+
+ private:
+  static Staging staging_for(const Op& store, int threads) {
+    const Type& type = accessed_value(store)->type;
+    const SharedTile whole{kFragmentRows, type.shape[1] * byte_size(type.element)};
+    return {.feed = Feed::Outgoing,
+            .tile = {kFragmentRows, whole.panel_width()},
+            .tensor = store.get<Access>().buffer,
+            .slots = kSlotsOfWarp * threads / kWarpSize};
+  }
+
+  std::string why_not(const Op& store) const {
+    const auto& access = store.get<Access>();
+    if (context_.target.check) return "`--check` watches each access";
+    if (std::string why = why_not_in_pieces(kernel_, store); !why.empty()) return why;
+    if (std::string why = why_not_in_bulk(kernel_, store, context_); !why.empty()) return why;
+    if (access.plan.unit_axis != 1) return "its rows are not contiguous";
+    if (!context_.assumptions.disjoint || accesses_.at(access.buffer) > 1 ||
+        contains(kernel_.body, OpKind::Atomic))
+      return "it must keep its order with other accesses";
+    for (size_t i = 0; i < access.axes.size(); ++i) {
+      if (access.axes[i].tile_axis >= 0 && !is_not_negative(position_of(store, i)))
+        return "its origin may be negative";
+    }
+    const Staging staging = staging_for(store, kernel_.threads);
+    int64_t bytes = staging.slots * staging.tile.bytes() + SharedTile::kAlignment;
+    for (const Buffer& buffer : kernel_.buffers) {
+      if (buffer.is_shared()) bytes += element_count(buffer.shape) * byte_size(buffer.element);
+    }
+    return bytes > context_.target.arch->shared_bytes ? "shared memory has no room for it" : "";
+  }
+
+  void rewrite(Builder builder, Op& store) {
+    const int buffer = add_staging(kernel_, store.span, staging_for(store, kernel_.threads));
+    Value* stored = store.operands.back();
+    Value* tile = builder.value(OpKind::Exchange, {stored}, stored->type);
+    tile->layout = layouts_.at(stored->type.shape);
+    store.operands = make_box(builder, store);
+    store.operands.push_back(tile);
+    store.kind = OpKind::Send;
+    store.attribute = buffer;
+  }
+
+  Kernel& kernel_;
+  const PassContext& context_;
+  std::map<int, int> accesses_;      // By buffer.
+  std::map<Shape, Layout> layouts_;  // Of the warpgroups' accumulators.
+};
+
+}  // namespace
+
+void send_results(Kernel& kernel, const PassContext& context) {
+  if (contains(kernel.body, OpKind::Await)) Sender(kernel, context).visit(kernel.body);
+}
+
+}  // namespace tile

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "compiler/lower/matrix/matrix_primitives.h"
+
+namespace tile {
+
+std::unique_ptr<lower::MatrixPrimitives> nvptx_matrix_primitives(lower::Primitives& device,
+                                                                 lower::Builder& builder);
+
+}  // namespace tile

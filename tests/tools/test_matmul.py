@@ -1,0 +1,171 @@
+"""Matrix products against NumPy in float64. Small whole numbers make every sum exact."""
+
+import numpy as np
+from device_test import DeviceTest
+from numpy.testing import assert_allclose, assert_array_equal
+from test_examples import normal, softmax
+from tool_test import ROOT
+
+# A and B say how each operand is stored: 0 as it is used, 1 transposed.
+GENERAL = """\
+fn operand(x, flipped, r, c, R, C) {
+  if flipped == 1 { return transpose(load(x[c +: C, r +: R])); }
+  return load(x[r +: R, c +: C]);
+}
+kernel general<T, U, BM, BN, BK, A = 0, B = 0, P = f32, STAGES = 0, CLUSTER = 0>(
+    a: tensor<T>[A0, A1], b: tensor<T>[B0, B1], c: out tensor<U>[M, N], k: i32)
+    blocks(cdiv(M, BM), cdiv(N, BN)) hint(stages = STAGES, cluster = CLUSTER) {
+  let (i, j) = tid();
+  var acc = zeros(dtype(matmul(zeros(T, [1, 1]), zeros(T, [1, 1]))), [BM, BN]);
+  for at in 0..k step BK {
+    acc = matmul(operand(a, A, i * BM, at, BM, BK), operand(b, B, at, j * BN, BK, BN), acc,
+                 precision = P);
+  }
+  store(c[i * BM +: BM, j * BN +: BN], U(acc));
+}
+"""
+
+
+def whole(*shape, low=-3):
+    return np.random.default_rng(shape).integers(low, 4, shape).astype(np.float64)
+
+
+class OnCpu(DeviceTest):
+    def run_on(self, source, output, *options, **inputs):
+        for name, array in inputs.items():
+            np.save(self.folder / f"{name}.npy", array)
+        values = [f"{name}={name}.npy" for name in inputs]
+        self.output(source, *values, *options, "-o", f"{output}=result.npy")
+        return np.load(self.folder / "result.npy")
+
+    def example(self, name, output, *options, **inputs):
+        return self.run_on(ROOT / f"examples/{name}.tile", output, *options, **inputs)
+
+    def check(self, size, tile, type_name="bf16", result="f32", **defines):
+        with self.subTest(size=size, tile=tile, type=type_name, **defines):
+            m, n, k = size
+            low = 0 if type_name.startswith("u") else -3
+            a, b = whole(m, k, low=low), whole(k, n, low=low)
+            stored = [
+                np.ascontiguousarray(x.T if defines.get(side) else x)
+                for side, x in [("A", a), ("B", b)]
+            ]
+            if type_name[0] in "iu":
+                stored = [x.astype(np.int64) for x in stored]
+            defines |= dict(zip(["BM", "BN", "BK"], tile, strict=True), T=type_name, U=result)
+            options = [f"-D{name}={value}" for name, value in defines.items()]
+            got = self.run_on(
+                self.write("general.tile", GENERAL),
+                "c",
+                *options,
+                f"M={m}",
+                f"N={n}",
+                f"k={k}",
+                a=stored[0],
+                b=stored[1],
+            )
+            assert_array_equal(got, a @ b)
+
+    def test_each_operand_order_and_panel_width(self):
+        for tile in [(64, 64, 64), (64, 32, 32), (64, 48, 16), (128, 96, 128)]:
+            for a, b in np.ndindex(2, 2):
+                self.check((136, 104, 200), tile, A=a, B=b)
+
+    def test_each_type(self):
+        for b in [0, 1]:
+            size, tile = (80, 48, 208), (64, 32, 64)
+            for type_name in ["f16", "f32", "f8e4m3", "f8e5m2"]:
+                self.check(size, tile, type_name, B=b)
+            self.check(size, tile, "f32", B=b, P="tf32")
+            self.check(size, tile, "f64", "f64", B=b)
+            for type_name in ["i8", "u8", "i16"]:
+                self.check(size, tile, type_name, "i32", B=b)
+
+    def test_each_type_of_result(self):
+        for result in ["i8", "f16", "bf16", "f64"]:
+            self.check((70, 96, 8), (64, 64, 16), result=result)
+
+    def test_tiles_of_any_shape(self):
+        for tile in [(1, 1, 1), (3, 5, 7), (16, 8, 16), (48, 24, 32), (20, 30, 24), (64, 8, 16)]:
+            self.check((50, 40, 72), tile)
+        for tile in [(128, 176, 32), (192, 64, 32), (256, 64, 32), (64, 272, 16)]:
+            self.check((260, 280, 72), tile)
+
+    def test_any_number_of_trips_and_stages(self):
+        for stages in [2, 3]:
+            for trips in [0, 1, 2, 3, 4, 7]:
+                self.check((136, 40, 32 * trips), (128, 32, 32), STAGES=stages)
+
+    def test_clusters_with_odd_and_even_grids(self):
+        for size in [(128, 64, 96), (380, 136, 96), (2200, 72, 40)]:
+            for tile in [(128, 64, 32), (64, 64, 32), (128, 16, 32)]:
+                self.check(size, tile, CLUSTER=2)
+
+    def test_rows_that_start_unaligned(self):
+        self.check((70, 50, 250), (64, 32, 32), "f32", P="tf32", B=1)
+        self.check((131, 77, 99), (128, 64, 32))
+
+    def assert_close(self, got, expected, tolerance=1e-2):
+        self.assertEqual(got.shape, expected.shape)
+        assert_allclose(got, expected, rtol=tolerance, atol=tolerance * np.abs(expected).mean())
+
+    def test_matmul_example(self):
+        a, b = normal(300, 136), normal(136, 264)
+        self.assert_close(self.example("matmul", "c", "-DT=bf16", a=a, b=b), a @ b)
+
+    def test_linear_example(self):
+        x, weight, bias = normal(140, 72), normal(264, 72) / 8, normal(264)
+        v = x @ weight.T + bias
+        expected = 0.5 * v * (1 + np.tanh(np.sqrt(2 / np.pi) * (v + 0.044715 * v**3)))
+        got = self.example("linear", "y", "-DT=bf16", x=x, weight=weight, bias=bias)
+        self.assert_close(got, expected)
+
+    def test_batched_example(self):
+        a, b = normal(3, 130, 72), normal(3, 72, 40)
+        self.assert_close(self.example("batched_matmul", "c", "-DT=bf16", a=a, b=b), a @ b)
+
+    def test_f8_example(self):
+        a, b = whole(130, 272) / 2, whole(40, 272)
+        self.assert_close(self.example("f8_matmul", "c", "scale=0.25", a=a, b=b), a @ b.T / 4)
+
+    def test_int4_example(self):
+        x, scales = whole(20, 288), whole(136, 3) / 4
+        nibbles = np.random.default_rng(4).integers(0, 16, (136, 288))
+        packed = (nibbles[:, ::2] | nibbles[:, 1::2] << 4).astype(np.uint8)
+        weight = (nibbles - 8) * scales.repeat(128, axis=1)[:, :288]
+        got = self.example("int4_matmul", "y", "-DT=f16", x=x, weight=packed, scales=scales)
+        self.assert_close(got, x @ weight.T)
+
+    def test_attention_example(self):
+        for causal, heads, length, keys, size in [
+            (False, 2, 130, 300, 64),
+            (True, 1, 300, 300, 128),
+            (True, 2, 70, 1, 32),
+            (False, 1, 5, 256, 40),
+        ]:
+            with self.subTest(causal=causal, length=length, keys=keys, size=size):
+                q = normal(1, 2 * heads, length, size)
+                k, v = normal(2, 1, heads, keys, size)
+                scores = q @ k.repeat(2, axis=1).swapaxes(2, 3) / np.sqrt(size)
+                if causal:
+                    scores = np.where(np.tri(length, keys) > 0, scores, -np.inf)
+                weights = softmax(scores.reshape(-1, keys)).reshape(scores.shape)
+                options = ["-DT=bf16", f"-DCAUSAL={str(causal).lower()}"]
+                got = self.example("attention", "o", *options, q=q, k=k, v=v)
+                self.assert_close(got, weights @ v.repeat(2, axis=1), 3e-2)
+
+
+class OnCpuAsSm80(OnCpu):
+    options = ("--arch", "sm_80")
+
+
+class OnCpuAsSm90a(OnCpu):
+    options = ("--arch", "sm_90a")
+
+
+class OnCuda(OnCpu):
+    device = "cuda"
+
+
+class OnCudaAsSm80(OnCuda):
+    options = ("--arch", "sm_80")
