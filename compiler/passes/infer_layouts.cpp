@@ -38,7 +38,18 @@ class Solver {
     std::ranges::stable_sort(order, std::greater(), [](const LayoutGroup* group) {
       return std::tuple(element_count(group->shape()), group->stated, !group->anchors.empty());
     });
-    for (LayoutGroup* group : order) spread_from(*group);
+    for (auto run = order.begin(); run != order.end();) {
+      const auto end = std::find_if(run, order.end(), [&](const LayoutGroup* group) {
+        return element_count(group->shape()) != element_count((*run)->shape());
+      });
+      // A group with no wish of its own, such as a mask's indices, follows a larger one that has.
+      for (LayoutGroup* group : std::span(run, end)) {
+        if (group->stated || !group->anchors.empty() || has_decided_neighbour(*group))
+          spread_from(*group);
+      }
+      for (LayoutGroup* group : std::span(run, end)) spread_from(*group);
+      run = end;
+    }
     for (int round = 0; round < kMaxRefinements; ++round) {
       if (std::ranges::count_if(order, [&](LayoutGroup* group) { return choose(*group); }) == 0)
         break;
@@ -58,6 +69,13 @@ class Solver {
   }
 
  private:
+  bool has_decided_neighbour(const LayoutGroup& group) {
+    return std::ranges::any_of(group.links, [&](size_t index) {
+      const LayoutLink& link = graph_.links[index];
+      return graph_.group_of(link.source).layout || graph_.group_of(link.derived).layout;
+    });
+  }
+
   void spread_from(LayoutGroup& start) {
     if (!start.layout) choose(start);
     for (std::deque<LayoutGroup*> queue{&start}; !queue.empty(); queue.pop_front()) {

@@ -14,11 +14,16 @@ using llvm::Value;
 
 constexpr int kRegistersOfProcessor = 64 * 1024;
 constexpr int kRegisterStep = 8;
-constexpr int kRegistersOfProducer = 24;
+
 constexpr int kMostRegisters = 255;
 
+// With more than two warpgroups to feed, the producer may have to spill so that they need not.
+int registers_of_producer(const ir::Kernel& kernel) {
+  return kernel.threads > 2 * kWarpgroupSize ? 32 : 40;
+}
+
 int registers_of_consumer(const ir::Kernel& kernel) {
-  const int spare = (registers_at_start(kernel) - kRegistersOfProducer) * kWarpgroupSize;
+  const int spare = (registers_at_start(kernel) - registers_of_producer(kernel)) * kWarpgroupSize;
   return registers_at_start(kernel) + spare / kernel.threads / kRegisterStep * kRegisterStep;
 }
 
@@ -61,7 +66,7 @@ void emit_roles(Emitter& emitter, const std::function<void(Emitter&)>& run) {
     return Items();
   };
   const auto produce = [&] {
-    if (moves_registers) device.set_registers(kRegistersOfProducer, false);
+    if (moves_registers) device.set_registers(registers_of_producer(kernel), false);
     const ir::Kernel producer = producer_of(kernel);
     Emitter ahead = emitter.for_producer(producer);
     return emitter.when(builder.CreateICmpEQ(warp, first_producer), [&] {
