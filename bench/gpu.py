@@ -12,13 +12,21 @@ from tile_runner import TileRunner
 # between two events, and take the median.
 FLUSHES_OF_L2 = 5
 WARMUP_RUNS = 3
-RUNS = 40
+TIMING_SECONDS = 0.5
+FEWEST_RUNS = 3
+MOST_RUNS = 200
 
 
 def median_seconds(launch: Callable[[], object]) -> float:
+    """A GPU's clock drops under long loads, so peers must run for as long as Tile does."""
+    estimate = median_of_runs(launch, FEWEST_RUNS)
+    return median_of_runs(launch, min(max(int(TIMING_SECONDS / estimate), FEWEST_RUNS), MOST_RUNS))
+
+
+def median_of_runs(launch: Callable[[], object], runs: int) -> float:
     cache_bytes = torch.cuda.get_device_properties(0).L2_cache_size
     flush = torch.empty(FLUSHES_OF_L2 * cache_bytes // 4, dtype=torch.int32, device="cuda")
-    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(RUNS)]
+    events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(runs)]
     for _ in range(WARMUP_RUNS):
         launch()
     for start, stop in events:
@@ -44,17 +52,21 @@ def check(result: torch.Tensor, expected: torch.Tensor, tolerance: float) -> Non
 
 
 def run_tile(
-    runner: TileRunner, source: Path, inputs: dict[str, torch.Tensor], *options: str
+    runner: TileRunner,
+    source: Path,
+    inputs: dict[str, torch.Tensor],
+    *options: str,
+    output: str = "y",
 ) -> tuple[float, torch.Tensor]:
-    """Gives the median time and the output `y`."""
+    """Gives the median time and the output."""
     given = runner.folder / "inputs.safetensors"
     result = runner.folder / "result.safetensors"
     try:
         save_file({name: tensor.cpu() for name, tensor in inputs.items()}, given)
         values = [f"{name}={given}:{name}" for name in inputs]
-        seconds = runner.bench(source, "cuda", *values, "-o", f"y={result}", *options)
-        (output,) = load_file(result).values()
-        return seconds, output.cuda()
+        seconds = runner.bench(source, "cuda", *values, "-o", f"{output}={result}", *options)
+        (tensor,) = load_file(result).values()
+        return seconds, tensor.cuda()
     finally:
         given.unlink(missing_ok=True)
         result.unlink(missing_ok=True)

@@ -22,7 +22,7 @@ def format_rate(row: Row, seconds: float | None) -> str:
 def format_ratio(row: Row) -> str:
     if row.ratio is None:
         return "-"
-    return f"{row.ratio:.3f}" + ("" if row.ratio >= row.goal else " (short)")
+    return f"{row.ratio:.3f}" + ("" if row.ratio >= (row.goal or 0) else " (short)")
 
 
 def progress_line(row: Row) -> str:
@@ -47,7 +47,7 @@ def table(part: Part) -> str:
     for row in filter(lambda row: row.was_run, part.rows):
         times = [row.tile_seconds, *(row.peer_seconds.get(peer) for peer in peers)]
         rates = [format_rate(row, seconds) for seconds in times]
-        cells.append([row.name, *rates, format_ratio(row), f"{row.goal:.2f}"])
+        cells.append([row.name, *rates, format_ratio(row), f"{row.goal:.2f}" if row.goal else "-"])
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in cells)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 class Row:
     name: str
     work: float  # Bytes or items.
-    goal: float  # For Tile's speed over the best peer's.
+    goal: float | None  # For Tile's speed over the best peer's.
     tile_seconds: float | None = None
     peer_seconds: dict[str, float] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)

@@ -28,6 +28,7 @@ struct Product {
   int unit_columns = 1;
   Operand a = {};
   Operand b = {};
+  bool overlapped = false;  // Other work lies between it and its Await.
 
   bool operator==(const Product&) const = default;
 };

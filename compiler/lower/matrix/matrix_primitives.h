@@ -69,7 +69,8 @@ class MatrixPrimitives {
                              const Items& accumulators) = 0;
   // What this gives is of use only to `await_product`, which gives the accumulators.
   virtual Items start_product(const WarpgroupProduct& product) = 0;
-  virtual Items await_product(const Items& started, int running_later) = 0;
+  // With `late`, the work that comes before this is not to be moved behind it.
+  virtual Items await_product(const Items& started, int running_later, bool late) = 0;
 };
 
 }  // namespace tile::lower

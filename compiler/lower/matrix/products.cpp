@@ -192,8 +192,9 @@ void lower_matmul(Emitter& emitter, const ir::Op& op) {
 }
 
 void lower_await(Emitter& emitter, const ir::Op& op) {
-  emitter.define(op.result(),
-                 emitter.matrix().await_product(emitter.items(op.operands[0]), op.get<int>()));
+  const bool late = op.operands[0]->definition->get<ir::Product>().overlapped;
+  emitter.define(op.result(), emitter.matrix().await_product(emitter.items(op.operands[0]),
+                                                             op.get<int>(), late));
 }
 
 }  // namespace tile::lower

@@ -23,7 +23,7 @@ using enum ScalarOp;
 
 constexpr int kRowsOfGroup = 16;
 // Sharing less than this in each trip does not pay for tying two blocks together.
-constexpr int64_t kLeastToShare = 32 << 10;
+constexpr int64_t kLeastToShare = 16 << 10;
 
 using AxisSet = std::set<int>;
 
@@ -55,7 +55,7 @@ class Mapper {
     kernel_.resident = has_feed(kernel_, Feed::Bulk) && even_ &&
                        (kernel_.threads > kWarpgroupSize || kernel_.hints.cluster == 2);
     if (kernel_.resident && repeatable_ && kernel_.hints.cluster != 1) find_pairs();
-    if (kernel_.resident || rows_ >= 0) rewrite();
+    if (kernel_.resident || rows_ >= 0 || !lengthening_.empty()) rewrite();
   }
 
  private:
@@ -64,8 +64,10 @@ class Mapper {
       if (op.kind == OpKind::Fetch && in_loop)
         streams_.push_back({op.get<int>(), axes_behind(kernel_, op)});
       // Only the hardware can share out blocks that differ in length.
-      if (is_loop(op) && contains(op.regions[0], OpKind::Matmul))
+      if (is_loop(op) && contains(op.regions[0], OpKind::Matmul)) {
         even_ &= axes_behind(kernel_, op).empty();
+        if (op.kind == OpKind::For) lengthening_.merge(axes_behind(kernel_, op.operands[1]));
+      }
       if (op.kind == OpKind::Load && !kernel_.buffers[op.get<Access>().buffer].is_shared())
         repeatable_ &= op.get<Access>().plan.invariant;
       for (const Region& inner : op.regions) collect(inner, in_loop || is_loop(op));
@@ -145,6 +147,11 @@ class Mapper {
     Values indices = unravel(out, number, counts);
     if (paired_ >= 0) indices[paired_] = member_of_pair(out, indices[paired_], extents[paired_]);
 
+    for (const int axis : lengthening_) {
+      Value* last = out.compute(Sub, {extents[axis], out.integer(type, 1)});
+      indices[axis] = out.compute(Sub, {last, indices[axis]});
+    }
+
     ValueMap map;
     Region user{.ops = std::move(work)};
     walk(user, [&](Op& op) {
@@ -205,6 +212,8 @@ class Mapper {
     if (kernel_.resident) say("one block stays on each multiprocessor, and takes many of these");
     if (rows_ >= 0)
       say(fmt::format("blocks run in groups of {} along axis {}, for L2", kRowsOfGroup, rows_));
+    for (const int axis : lengthening_)
+      say(fmt::format("blocks start from the end of axis {}, to finish with short ones", axis));
     if (paired_ >= 0)
       say(fmt::format("neighbours along axis {} form a cluster, and share their loads", paired_));
   }
@@ -213,6 +222,7 @@ class Mapper {
   int rank_;
   std::vector<Stream> streams_;
   bool even_ = true;
+  AxisSet lengthening_;     // A loop's end depends on these, so later blocks are likely longer.
   bool repeatable_ = true;  // Running a block twice changes nothing.
   int rows_ = -1;
   int columns_ = -1;

@@ -141,7 +141,10 @@ class Overlapper {
     for (const Op& op : body_.ops) {
       if (in_tail(op) || std::ranges::count(deferred_, &op) > 0) continue;
       const bool overlaps = owes_tail && &op == first_await_;
-      if (overlaps) tail = start_tail(into, state);
+      if (overlaps) {
+        tail = start_tail(into, state);
+        std::get<Product>(into.ops.back().attribute).overlapped = true;
+      }
       copy(&op, into, map);
       if (overlaps) into.ops.back().attribute = 1;
     }

@@ -82,7 +82,7 @@ class CpuMatrix final : public MatrixPrimitives {
     return {sums};
   }
 
-  Items await_product(const Items& started, int running_later) override {
+  Items await_product(const Items& started, int running_later, bool /*late*/) override {
     call(AwaitProducts, {word(running_later)});
     const llvm::Type* type = llvm::cast<llvm::AllocaInst>(started[0])->getAllocatedType();
     return read(started[0], type->getArrayElementType(), 0, type->getArrayNumElements());

@@ -225,10 +225,16 @@ class NvptxMatrix final : public MatrixPrimitives {
   }
 
   // LLVM's intrinsic does not name the accumulators, so their uses could move above it.
-  Items await_product(const Items& started, int running_later) override {
+  Items await_product(const Items& started, int running_later, bool late) override {
     Instruction in(builder_);
     in.updated(started);
-    return in.emit(fmt::format("wgmma.wait_group.sync.aligned {};", running_later));
+    // ptxas moves a wait to the top of its basic block. Grids are one-dimensional, so this loop,
+    // which starts a new block, never turns.
+    const char* boundary =
+        "{ .reg .pred p; .reg .b32 y; mov.u32 y, %ctaid.y; setp.ne.u32 p, y, 0;\n\t"
+        "again: @p nanosleep.u32 1; @p bra again; }\n\t";
+    return in.emit(
+        fmt::format("{}wgmma.wait_group.sync.aligned {};", late ? boundary : "", running_later));
   }
 
  private:
