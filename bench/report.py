@@ -98,7 +98,7 @@ def draw_part(part: Part, top: int) -> tuple[list[str], int]:
 def chart(parts: list[Part]) -> str:
     elements = ['<rect width="100%" height="100%" fill="white"/>']
     height = 0
-    for part in parts:
+    for part in filter(lambda part: all(row.work for row in part.rows), parts):
         drawn, height = draw_part(part, height)
         elements += drawn
     size = f'width="{LABEL_WIDTH + BAR_WIDTH + 110}" height="{height + 8}"'

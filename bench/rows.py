@@ -9,14 +9,14 @@ from dataclasses import dataclass, field
 @dataclass
 class Row:
     name: str
-    work: float  # Bytes or items.
+    work: float | None  # Bytes or items; None for a row that is shown as a time.
     goal: float | None  # For Tile's speed over the best peer's.
     tile_seconds: float | None = None
     peer_seconds: dict[str, float] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
 
     def rate(self, seconds: float) -> float:
-        return self.work / seconds / 1e9
+        return seconds * 1e3 if self.work is None else self.work / seconds / 1e9
 
     @property
     def was_run(self) -> bool:

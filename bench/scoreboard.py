@@ -3,9 +3,9 @@
 It also writes the tables and the chart of docs/performance.md, after each row. Rows that are not
 run keep their earlier figures.
 
-Parts A (memory-bound kernels), B (exchanges) and D (tensor cores) need a GPU, PyTorch, Triton,
-safetensors and nvcc. Part cpu needs NumPy and g++. Tensors reach tilerun through files of up to
-2 GB in $TMPDIR.
+Parts A (memory-bound kernels), B (exchanges), D (tensor cores) and F (compile times) need a GPU,
+PyTorch, Triton, safetensors and nvcc. Part cpu needs NumPy and g++. Tensors reach tilerun through
+files of up to 2 GB in $TMPDIR.
 """
 
 import argparse
@@ -21,7 +21,13 @@ from tile_runner import ROOT, TileRunner
 
 # Imported only when asked for, so that the CPU's part runs without PyTorch. Each has `describe()`,
 # which gives its Part, and `measure(rows, runner, with_peers)`, which yields each row when done.
-MODULES = {"A": "memory_bound", "B": "exchanges", "D": "tensor_cores", "cpu": "on_cpu"}
+MODULES = {
+    "A": "memory_bound",
+    "B": "exchanges",
+    "D": "tensor_cores",
+    "F": "compile_times",
+    "cpu": "on_cpu",
+}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -29,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("--part", choices=MODULES, action="append", help="may be repeated (default: A, B and D)")
+    add("--part", choices=MODULES, action="append", help="may be repeated (default: all but cpu)")
     add("--only", metavar="NAME", action="append", help="only the rows whose name contains NAME")
     add("--alone", action="store_true", help="time and check Tile alone, and write no files")
     add("--bin", metavar="DIR", type=Path, default=ROOT / "build/bin", help="where tilerun is")
@@ -44,7 +50,7 @@ def parse_arguments() -> argparse.Namespace:
 def measure(arguments: argparse.Namespace, runner: TileRunner) -> record.Parts:
     parts: record.Parts = {}
     start = time.monotonic()
-    for name in arguments.part or ["A", "B", "D"]:
+    for name in arguments.part or ["A", "B", "D", "F"]:
         module = importlib.import_module(MODULES[name])
         part = module.describe()
         rows = [

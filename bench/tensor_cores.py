@@ -111,8 +111,8 @@ def all_cases() -> dict[str, Case]:
     cases = [
         matmul(4096, 4096, 4096, 0.98),
         matmul(8192, 8192, 8192, 0.97),
-        matmul(5000, 3000, 7000, 0.95),
-        matmul(128, 8192, 8192, 0.97, "-DBN=64", "-DBK=128"),
+        matmul(5000, 3000, 7000, 0.95, "--tune"),
+        matmul(128, 8192, 8192, 0.97, "--tune"),
         attention(False, 0.97),
         attention(True, 0.95),
         linear(4096),

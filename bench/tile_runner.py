@@ -1,5 +1,6 @@
 """Runs Tile's side of a row, through tilerun."""
 
+import os
 import re
 import subprocess
 from dataclasses import dataclass
@@ -16,9 +17,21 @@ class TileRunner:
 
     def bench(self, source: Path, device: str, *arguments: str) -> float:
         """Gives the median time in seconds."""
-        command = [str(self.tilerun), str(source), "--device", device, "--bench", *arguments]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
-        timing = re.search(r"([0-9.]+) ms\b", done.stdout)
+        return self.seconds(r": ([0-9.]+) ms", {}, str(source), "--device", device, *arguments)
+
+    def compile_seconds(self, source: Path, *arguments: str) -> float:
+        settings = {"CUDA_CACHE_DISABLE": "1"}
+        pattern = r"compiled in ([0-9.]+) ms"
+        return self.seconds(pattern, settings, str(source), "--device", "cuda", *arguments)
+
+    def seconds(self, pattern: str, settings: dict[str, str], *arguments: str) -> float:
+        # The user's own tuning results neither count nor change.
+        settings = os.environ | settings | {"XDG_DATA_HOME": str(self.folder)}
+        command = [str(self.tilerun), "--bench", *arguments]
+        done = subprocess.run(
+            command, env=settings, capture_output=True, text=True, timeout=TIMEOUT_SECONDS
+        )
+        timing = re.search(pattern, done.stdout)
         if done.returncode != 0 or timing is None:
             raise RuntimeError(done.stderr or f"tilerun ended with status {done.returncode}")
         return float(timing[1]) / 1e3

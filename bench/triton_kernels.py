@@ -92,3 +92,54 @@ def layernorm(
     scaled = centred * tl.rsqrt(tl.sum(centred * centred) / N + 1e-5)
     gain = tl.load(weight + j, j < N).to(tl.float32)
     tl.store(y + at, scaled * gain + tl.load(bias + j, j < N).to(tl.float32), j < N)
+
+
+@triton.jit
+def matmul(
+    a: tl.tensor,
+    b: tl.tensor,
+    c: tl.tensor,
+    size: int,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+    BK: tl.constexpr,
+) -> None:
+    """For compile times: square matrices of whole tiles."""
+    rows = (tl.program_id(0) * BM + tl.arange(0, BM))[:, None]
+    columns = (tl.program_id(1) * BN + tl.arange(0, BN))[None, :]
+    acc = tl.zeros((BM, BN), tl.float32)
+    for start in range(0, size, BK):
+        k = start + tl.arange(0, BK)
+        left = tl.load(a + rows * size + k[None, :])
+        acc = tl.dot(left, tl.load(b + k[:, None] * size + columns), acc)
+    tl.store(c + rows * size + columns, acc)
+
+
+@triton.jit
+def attention(
+    q: tl.tensor,
+    k: tl.tensor,
+    v: tl.tensor,
+    o: tl.tensor,
+    length: int,
+    D: tl.constexpr,
+    BM: tl.constexpr,
+    BN: tl.constexpr,
+) -> None:
+    """For compile times: one head, of whole tiles."""
+    d = tl.arange(0, D)[None, :]
+    rows = (tl.program_id(0) * BM + tl.arange(0, BM))[:, None]
+    queries = tl.load(q + rows * D + d)
+    peak = tl.full((BM,), -float("inf"), tl.float32)
+    total = tl.zeros((BM,), tl.float32)
+    acc = tl.zeros((BM, D), tl.float32)
+    for start in range(0, length, BN):
+        at = (start + tl.arange(0, BN))[:, None] * D + d
+        scores = tl.dot(queries, tl.trans(tl.load(k + at))) * (1.442695 * D**-0.5)
+        higher = tl.maximum(peak, tl.max(scores, 1))
+        weights = tl.exp2(scores - higher[:, None])
+        fading = tl.exp2(peak - higher)
+        peak = higher
+        total = total * fading + tl.sum(weights, 1)
+        acc = tl.dot(weights.to(tl.bfloat16), tl.load(v + at), acc * fading[:, None])
+    tl.store(o + rows * D + d, acc / total[:, None])

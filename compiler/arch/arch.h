@@ -18,6 +18,7 @@ struct Arch {
 
   // wgmma, which later generations replace.
   bool has_warpgroups() const { return capability == 90; }
+  bool has_float8_mma() const { return capability == 89 || capability >= 100; }
 };
 
 std::span<const Arch> all_archs();

@@ -151,6 +151,14 @@ int64_t largest_size(const Op& op) {
   return most;
 }
 
+int64_t bytes_of_shared_buffers(const Kernel& kernel) {
+  int64_t bytes = 0;
+  for (const Buffer& buffer : kernel.buffers) {
+    if (buffer.is_shared()) bytes += element_count(buffer.shape) * byte_size(buffer.element);
+  }
+  return bytes;
+}
+
 bool contains(const Region& region, OpKind kind) {
   return std::ranges::any_of(region.ops, [&](const Op& op) {
     return op.kind == kind || std::ranges::any_of(op.regions, [&](const Region& inner) {

@@ -46,6 +46,7 @@ const Op* largest_tile(const Kernel& kernel);
 // The most elements that a tile among the op's operands and results has; 0 without tiles.
 int64_t largest_size(const Op& op);
 
+int64_t bytes_of_shared_buffers(const Kernel& kernel);
 bool contains(const Region& region, OpKind kind);
 // Values that are never used are left out.
 std::unordered_map<const Value*, int> count_uses(const Kernel& kernel);

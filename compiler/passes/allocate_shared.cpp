@@ -77,7 +77,7 @@ class Lifetimes {
   void note_staging(Staging& staging) {
     Request& slots = requests.back();
     slots.alignment = SharedTile::kAlignment;
-    slots.remote = staging.feed != Feed::Threads;
+    slots.remote = staging.feed >= Feed::Bulk;
     if (staging.feed != Feed::Bulk) return;
     requests.push_back({&staging.barriers, 2 * staging.slots * kBarrierBytes, clock, clock,
                         slots.span, "counting its stages", false, true, kBarrierBytes});

@@ -24,10 +24,7 @@ int64_t warp_count(int threads) { return (threads + kWarpSize - 1) / kWarpSize; 
 
 int64_t exchange_budget(const Kernel& kernel, const Target& target) {
   if (target.arch == nullptr) return kCpuBudget;
-  int64_t left = target.arch->shared_bytes;
-  for (const Buffer& buffer : kernel.buffers) {
-    if (buffer.is_shared()) left -= element_count(buffer.shape) * byte_size(buffer.element);
-  }
+  const int64_t left = target.arch->shared_bytes - bytes_of_shared_buffers(kernel);
   return std::clamp(left - kLeastBudget, kLeastBudget, kUsualBudget);
 }
 

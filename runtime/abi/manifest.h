@@ -80,11 +80,11 @@ struct Entry {
   int threads = 1;
   int cluster = 1;       // Blocks that run together. PTX entries declare it themselves.
   int shared_bytes = 0;  // Dynamic shared memory, to be aligned to 1024 bytes.
-  int tensor_maps = 0;   // The last arguments are results of TensorMap steps.
-  int producers = 0;     // The last threads only fetch, and join no block barrier.
   // CPU only: whether each thread needs a fiber, and the stack that a call may use.
   bool fibers = false;
   int stack_bytes = 0;
+  int tensor_maps = 0;  // The last arguments are results of TensorMap steps.
+  int producers = 0;    // The last threads only fetch, and join no block barrier.
 };
 
 struct KernelManifest {

@@ -29,7 +29,7 @@ KERNELS = [
 ]
 
 
-class GeneratedCode(ToolTest):
+class CodeTest(ToolTest):
     def ptx(self, kernel, arch="sm_90a"):
         return self.tilec(*kernel, "--arch", arch, "-o", "-").stdout
 
@@ -48,6 +48,11 @@ class GeneratedCode(ToolTest):
         self.assertEqual(done.returncode, 0, done.stderr)
         return done.stderr
 
+    def spills_of_fast_variant(self, report):
+        return re.findall(r"for tile_\w+\n.*? (\d+) bytes spill stores", report)
+
+
+class GeneratedCode(CodeTest):
     def test_every_window_moves_in_16_bytes(self):
         for kernel in [
             *KERNELS,
@@ -134,8 +139,7 @@ class GeneratedCode(ToolTest):
         for kernel in KERNELS:
             with self.subTest(kernel):
                 report = self.assemble(kernel, "sm_90a")
-                spills = re.findall(r"for tile_\w+\n.*? (\d+) bytes spill stores", report)
-                self.assertEqual(spills, ["0"])
+                self.assertEqual(self.spills_of_fast_variant(report), ["0"])
 
     def test_every_architecture_assembles(self):
         for arch in ARCHS:

@@ -77,7 +77,10 @@ class RunTest(ToolTest):
 
     def test_bench_saves_the_result_of_one_launch(self):
         result = self.tilerun("saxpy.tile", *VALUES, "--bench", "-o", "y=y.npy")
-        self.assertRegex(result.stdout, r"^saxpy: [\d.]+ ms, [\d.]+ GB/s \(median of \d+ runs\)\n$")
+        self.assertRegex(
+            result.stdout,
+            r"^saxpy: [\d.]+ ms, [\d.]+ GB/s \(median of \d+ runs\); compiled in \d+ ms\n$",
+        )
         np.testing.assert_array_equal(np.load(self.folder / "y.npy"), [3, 5, 7])
 
     def test_launch_errors_name_the_parameter_what_it_wants_and_what_it_got(self):

@@ -4,6 +4,7 @@
 #include <array>
 #include <atomic>
 
+#include "runtime/abi/tensor_map.h"
 #include "tests/unit/runtime_fixtures.h"
 
 namespace tile {
@@ -211,6 +212,88 @@ TEST(RaceChecker, FindsAWaitThatNeverEnds) {
                       while (t.use(flag, MemoryUse::Atomic) == 0) t.call.yield(t.self);
                     }),
               HasSubstr("atomic: deadlock: block 0, thread 0 waits"));
+}
+
+// One warp fetches an 8 x 64 tile of f16 ones, and multiplies it by its transpose.
+struct Pipeline {
+  static constexpr uint64_t kBarrier = 2048;
+  static constexpr uint64_t kDescriptor = uint64_t{1} << 62;  // Every 8 rows are the same 8.
+  static constexpr uint64_t kOwnBlock = ~uint64_t{0};
+
+  void call(HardwareCall what, std::vector<uint64_t> words = {}) const {
+    t.call.hardware(t.self, what, words.data());
+  }
+  void fetch() const {
+    if (t.index == 0) {
+      call(HardwareCall::Arrive, {kBarrier, kOwnBlock, 1024});
+      call(HardwareCall::FetchBox, {0, reinterpret_cast<uint64_t>(&map), kBarrier, 0, 0, 0});
+    }
+    t.call.barrier(t.self);
+  }
+  void await_fetch(uint64_t parity) const { call(HardwareCall::AwaitPhase, {kBarrier, parity}); }
+  void start_product() {
+    call(HardwareCall::StartProduct,
+         {static_cast<uint64_t>(ScalarType::F16), 8, 0, 0, 0,
+          reinterpret_cast<uint64_t>(sums.data()), 0, kDescriptor, kDescriptor});
+    call(HardwareCall::CommitProducts);
+  }
+
+  const Thread& t;
+  const TensorMap& map;
+  std::array<float, 4> sums{};
+};
+
+// What the hardware reports, or nothing.
+std::string run_pipeline(const std::function<void(Pipeline&)>& steps) try {
+  alignas(16) std::array<uint16_t, 512> ones;
+  ones.fill(0x3C00);
+  const TensorMap map{reinterpret_cast<uint64_t>(ones.data()), 2, 2, {64, 8}, {2, 128}, {64, 8}};
+  launch(fibers(32), 1, [&](const Thread& t) {
+    Pipeline pipeline{t, map};
+    if (t.index == 0) pipeline.call(HardwareCall::InitBarrier, {Pipeline::kBarrier, 1});
+    pipeline.fetch();
+    steps(pipeline);
+  });
+  return "";
+} catch (const std::logic_error& error) {
+  return error.what();
+}
+
+TEST(Hardware, GivesAProductOnlyOnceItIsAwaited) {
+  EXPECT_EQ(run_pipeline([](Pipeline& p) {
+              p.await_fetch(0);
+              p.start_product();
+              p.call(HardwareCall::AwaitProducts, {1});
+              EXPECT_THAT(p.sums, Each(0));
+              p.call(HardwareCall::AwaitProducts, {0});
+              EXPECT_THAT(p.sums, Each(16));
+            }),
+            "");
+}
+
+TEST(Hardware, ReportsAMissingWait) {
+  EXPECT_THAT(run_pipeline([](Pipeline& p) { p.start_product(); }),
+              HasSubstr("wgmma reads what a copy is still writing"));
+  EXPECT_THAT(run_pipeline([](Pipeline& p) {
+                p.await_fetch(0);
+                p.start_product();
+                p.t.call.barrier(p.t.self);
+                p.fetch();
+              }),
+              HasSubstr("TMA overwrites what is still in use"));
+}
+
+TEST(Hardware, ReportsAWrongPhase) {
+  EXPECT_THAT(run_pipeline([](Pipeline& p) {
+                p.await_fetch(1);
+                p.start_product();
+              }),
+              HasSubstr("has the wrong phase"));
+  EXPECT_THAT(run_pipeline([](Pipeline& p) {
+                p.await_fetch(0);
+                p.await_fetch(1);
+              }),
+              HasSubstr("a phase of an mbarrier that never ends"));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "tools/run/ready_kernel.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "compiler/driver/specialize.h"
 #include "runtime/launch/host_program.h"
@@ -28,8 +29,12 @@ ReadyKernel::ReadyKernel(const Runnable& runnable, const RunSetting& setting,
       processors_(setting.device.processors()),
       host_(read_arguments(runnable.interface, setting.given, processors_, console,
                            arguments_of(std::move(earlier)))),
-      run_(setting.device, runnable.interface, host_),
-      module_(setting.device.load(runnable.code_for(run_.arguments()), setting.options.check)) {}
+      run_(setting.device, runnable.interface, host_) {
+  const auto start = std::chrono::steady_clock::now();
+  module_ = setting.device.load(runnable.code_for(run_.arguments()), setting.options.check);
+  compile_seconds_ =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
 
 void ReadyKernel::check_launch() const {
   HostProgram(manifest(), run_.arguments(), processors_).run(0, [](const auto&...) {});
@@ -38,7 +43,7 @@ void ReadyKernel::check_launch() const {
 ReadyKernel::Timing ReadyKernel::time() const {
   std::vector<double> seconds = run_.time(*module_, index_);
   std::ranges::sort(seconds);
-  return {seconds[seconds.size() / 2], seconds.size()};
+  return {seconds[seconds.size() / 2], seconds.size(), compile_seconds_};
 }
 
 }  // namespace tile

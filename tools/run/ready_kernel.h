@@ -42,6 +42,7 @@ class ReadyKernel {
   struct Timing {
     double median_seconds = 0;
     size_t runs = 0;
+    double compile_seconds = 0;  // From the checked kernel to loaded machine code.
   };
   // After a launch.
   Timing time() const;
@@ -54,6 +55,7 @@ class ReadyKernel {
   HostArguments host_;
   KernelRun run_;
   std::unique_ptr<LoadedModule> module_;
+  double compile_seconds_ = 0;
 };
 
 }  // namespace tile

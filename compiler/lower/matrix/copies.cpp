@@ -4,6 +4,7 @@
 #include "compiler/ir/query.h"
 #include "compiler/layout/rounding.h"
 #include "compiler/lower/addresses.h"
+#include "compiler/lower/llvm_values.h"
 #include "compiler/lower/matrix/matrix_ops.h"
 #include "compiler/passes/matrix/fragments.h"
 #include "compiler/passes/matrix/staging.h"
@@ -60,69 +61,108 @@ void fetch_in_bulk(Emitter& emitter, const ir::Op& op, const ir::Staging& stagin
 }
 
 // Neighbouring threads take neighbouring pieces of a row. The layout's elements are pieces.
-void fetch_in_pieces(Emitter& emitter, const ir::Op& op, const ir::Staging& staging) {
-  Builder& builder = emitter.builder();
-  const Shape shape{staging.tile.rows, staging.tile.row_bytes / SharedTile::kPieceBytes};
-  const int64_t across = std::gcd(shape[1], emitter.block_threads());
-  const int64_t down = emitter.block_threads() / across;
-  const Layout layout = Layout::items({ceil_div(shape[0], down), shape[1] / across}) *
-                        Layout::threads({down, across});
-  StagedPlaces places(emitter, staging.tile, next_slot_to_fill(emitter, op.get<int>()).place,
-                      layout, 1, SharedTile::kPieceBytes);
-
-  const std::vector<BoxAxis> axes = axes_of_box(op);
-  llvm::Type* index_type = emitter.type_of(emitter.kernel().index_type);
-  const auto index = [&](int64_t value) { return llvm::ConstantInt::get(index_type, value); };
-  const int64_t element = element_bytes_of(op);
-  const int64_t piece = SharedTile::kPieceBytes / element;
-  Items first;
-  for (const BoxAxis& axis : axes) first.push_back(emitter.scalar(axis.position));
-  const auto own = [&](int axis) {
-    return builder.CreateZExt(emitter.thread_coordinate(layout, axis), index_type);
-  };
-  first[0] = builder.CreateAdd(first[0], builder.CreateMul(own(1), index(piece)));
-  first[1] = builder.CreateAdd(first[1], own(0));
-  const auto bytes_along = [&](size_t axis, Value* count) {
-    return builder.CreateMul(builder.CreateSExt(count, builder.getInt64Ty()),
-                             emitter.scalar(axes[axis].stride));
-  };
-  Value* start =
-      builder.CreatePtrAdd(buffer_start(emitter, staging.tensor), emitter.scalar(op.operands[0]));
-  for (size_t axis = 0; axis < axes.size(); ++axis)
-    start = builder.CreatePtrAdd(start, bytes_along(axis, first[axis]));
-
-  for (int64_t item = 0; item < layout.item_count(); ++item) {
-    const Shape offset = layout.coordinate(0, item);
-    Items at = first;
-    at[0] = builder.CreateAdd(at[0], index(offset[1] * piece));
-    at[1] = builder.CreateAdd(at[1], index(offset[0]));
-    Value* inside = nullptr;
-    for (size_t axis = 0; axis < axes.size(); ++axis)
-      inside =
-          emitter.both(inside, builder.CreateICmpULT(at[axis], emitter.scalar(axes[axis].extent)));
-    Value* left = builder.CreateBinaryIntrinsic(
-        llvm::Intrinsic::umin, builder.CreateSub(emitter.scalar(axes[0].extent), at[0]),
-        index(piece));
-    Value* bytes =
-        builder.CreateSelect(inside,
-                             builder.CreateMul(builder.CreateTrunc(left, builder.getInt32Ty()),
-                                               builder.getInt32(element)),
-                             builder.getInt32(0));
-    Value* pointer =
-        builder.CreatePtrAdd(builder.CreatePtrAdd(start, bytes_along(1, index(offset[0]))),
-                             builder.getInt64(offset[1] * SharedTile::kPieceBytes));
-    emitter.when(emitter.holds_element(layout, shape, item), [&] {
-      emitter.matrix().fetch_piece(places.of_item(item), pointer, bytes);
-      return Items();
-    });
+class PieceFetcher {
+ public:
+  PieceFetcher(Emitter& emitter, const ir::Op& op, const ir::Staging& staging)
+      : emitter_(emitter),
+        builder_(emitter.builder()),
+        axes_(axes_of_box(op)),
+        element_bytes_(element_bytes_of(op)),
+        piece_(SharedTile::kPieceBytes / element_bytes_),
+        shape_{staging.tile.rows, staging.tile.row_bytes / SharedTile::kPieceBytes},
+        layout_(spread(shape_, emitter.block_threads())),
+        places_(emitter, staging.tile, next_slot_to_fill(emitter, op.get<int>()).place, layout_, 1,
+                SharedTile::kPieceBytes),
+        start_(builder_.CreatePtrAdd(buffer_start(emitter, staging.tensor),
+                                     emitter.scalar(op.operands[0]))) {
+    for (const BoxAxis& axis : axes_) first_.push_back(emitter.scalar(axis.position));
+    first_[0] = builder_.CreateAdd(first_[0], builder_.CreateMul(own(1), index(piece_)));
+    first_[1] = builder_.CreateAdd(first_[1], own(0));
+    for (size_t axis = 0; axis < axes_.size(); ++axis) start_ = moved(start_, axis, first_[axis]);
   }
-}
+
+  void run() {
+    branch(builder_, is_inside(), [&] { return fetch(true); }, [&] { return fetch(false); });
+  }
+
+ private:
+  static Layout spread(const Shape& shape, int threads) {
+    const int64_t across = std::gcd(shape[1], threads);
+    const int64_t down = threads / across;
+    return Layout::items({ceil_div(shape[0], down), shape[1] / across}) *
+           Layout::threads({down, across});
+  }
+
+  llvm::Type* index_type() const { return emitter_.type_of(emitter_.kernel().index_type); }
+  Value* index(int64_t value) const { return llvm::ConstantInt::get(index_type(), value); }
+  Value* extent(size_t axis) const { return emitter_.scalar(axes_[axis].extent); }
+  Value* own(int axis) const {
+    return builder_.CreateZExt(emitter_.thread_coordinate(layout_, axis), index_type());
+  }
+  Value* moved(Value* pointer, size_t axis, Value* count) const {
+    return builder_.CreatePtrAdd(
+        pointer, builder_.CreateMul(builder_.CreateSExt(count, builder_.getInt64Ty()),
+                                    emitter_.scalar(axes_[axis].stride)));
+  }
+
+  Value* is_inside() const {
+    Value* inside = nullptr;
+    for (size_t axis = 0; axis < axes_.size(); ++axis) {
+      const int64_t length = axis == 0 ? shape_[1] * piece_ : axis == 1 ? shape_[0] : 1;
+      Value* origin = emitter_.scalar(axes_[axis].position);
+      Value* fits = builder_.CreateICmpSLE(origin, builder_.CreateSub(extent(axis), index(length)));
+      inside = emitter_.both(inside, builder_.CreateAnd(builder_.CreateIsNotNeg(origin), fits));
+    }
+    return inside;
+  }
+
+  // A piece starts at a multiple of its size, so only a far edge can cut it.
+  Value* bytes_inside(const Shape& offset) const {
+    Items at = first_;
+    at[0] = builder_.CreateAdd(at[0], index(offset[1] * piece_));
+    at[1] = builder_.CreateAdd(at[1], index(offset[0]));
+    Value* inside = nullptr;
+    for (size_t axis = 0; axis < axes_.size(); ++axis)
+      inside = emitter_.both(inside, builder_.CreateICmpULT(at[axis], extent(axis)));
+    Value* left = builder_.CreateBinaryIntrinsic(
+        llvm::Intrinsic::umin, builder_.CreateSub(extent(0), at[0]), index(piece_));
+    Value* bytes = builder_.CreateMul(builder_.CreateTrunc(left, builder_.getInt32Ty()),
+                                      builder_.getInt32(element_bytes_));
+    return builder_.CreateSelect(inside, bytes, builder_.getInt32(0));
+  }
+
+  Items fetch(bool inside) {
+    for (int64_t item = 0; item < layout_.item_count(); ++item) {
+      const Shape offset = layout_.coordinate(0, item);
+      Value* pointer =
+          builder_.CreatePtrAdd(moved(start_, 1, index(offset[0])),
+                                builder_.getInt64(offset[1] * SharedTile::kPieceBytes));
+      Value* bytes = inside ? builder_.getInt32(SharedTile::kPieceBytes) : bytes_inside(offset);
+      emitter_.when(emitter_.holds_element(layout_, shape_, item), [&] {
+        emitter_.matrix().fetch_piece(places_.of_item(item), pointer, bytes);
+        return Items();
+      });
+    }
+    return {};
+  }
+
+  Emitter& emitter_;
+  Builder& builder_;
+  std::vector<BoxAxis> axes_;
+  int64_t element_bytes_;
+  int64_t piece_;  // In elements.
+  Shape shape_;
+  Layout layout_;
+  StagedPlaces places_;
+  Value* start_;  // Of the thread's first piece, as `first_` is its position.
+  Items first_;
+};
 
 }  // namespace
 
 void lower_fetch(Emitter& emitter, const ir::Op& op) {
   const ir::Staging& staging = staging_of(emitter.kernel(), op);
-  if (staging.feed == ir::Feed::AsyncCopy) return fetch_in_pieces(emitter, op, staging);
+  if (staging.feed == ir::Feed::AsyncCopy) return PieceFetcher(emitter, op, staging).run();
   if (emitter.place().is_producer) fetch_in_bulk(emitter, op, staging);
 }
 

@@ -96,7 +96,7 @@ void pad_to_fragments(Kernel& kernel, const Spot& spot) {
                   [&](Builder& after, Value* whole) { return resized(after, whole, shape); });
 }
 
-// Hopper's f8 instructions keep fewer bits than an f32 has, so they sum one product at a time.
+// The f8 instructions keep fewer bits than an f32 has, so they sum one product at a time.
 void add_in_registers(Kernel& kernel, const Spot& spot) {
   Value* sum = spot.op->operands[2];
   if (is_zero_tile(sum)) return;
@@ -140,7 +140,10 @@ void expand_to_loop(Kernel& kernel, const Spot& spot) {
 
 class Planner {
  public:
-  Planner(Kernel& kernel, const Arch* arch) : kernel_(kernel), arch_(arch) {}
+  Planner(Kernel& kernel, const PassContext& context)
+      : kernel_(kernel),
+        arch_(context.target.arch),
+        has_assumptions_(!context.assumptions.parameters.empty()) {}
 
   void run(const std::vector<Spot>& spots) {
     std::vector<Spot> plain;
@@ -205,9 +208,15 @@ class Planner {
     if (std::ranges::all_of(fast_,
                             [&](const Spot& spot) { return suits_warpgroups(spot, groups); }))
       return static_cast<int>(groups) * kWarpgroupSize;
-    const int64_t held = largest * (chained_ && fast_.size() > 1 ? 2 : 1);
-    return kWarpSize * power_of_two(std::max<int64_t>(ceil_div(held, kAccumulatorsOfWarp), 4),
-                                    kMaxThreads / kWarpSize);
+    // Up to eight warps each have all the registers that a thread can, so operands that pass
+    // through registers may as well have more warps.
+    const bool crowded = !has_assumptions_ || std::ranges::any_of(fast_, [](const Spot& spot) {
+      return !window_behind(spot.op->operands[0]) || !window_behind(spot.op->operands[1]) ||
+             is_float8(spot.element());
+    });
+    const int64_t warps = ceil_div(largest, kAccumulatorsOfWarp);
+    const int64_t least = crowded && warps > 2 ? 8 : 4;
+    return kWarpSize * power_of_two(std::max(warps, least), kMaxThreads / kWarpSize);
   }
 
   // As many warps as can work, in the grid that reads the least. A product whose left operand is in
@@ -239,7 +248,7 @@ class Planner {
       product.unit_rows = groups;
       remark(spot, fmt::format("wgmma, {} rows for each of {} warpgroups",
                                spot.result()[0] / groups, groups));
-      if (is_float8(spot.element())) add_in_registers(kernel_, spot);
+
     } else {
       product.unit = MatrixUnit::Warp;
       arrange_warps(spot);
@@ -249,18 +258,20 @@ class Planner {
                              ? "; wgmma needs 64 rows for each 128 threads, and at most 256 "
                                "columns"
                              : ""));
-      if (is_float8(spot.element())) {
+      if (is_float8(spot.element()) && !arch_->has_float8_mma()) {
         Builder before(kernel_, *spot.region, spot.op);
         for (Value*& operand : std::span(spot.op->operands).first(2))
           operand = before.convert(operand, F16);
       }
     }
+    if (is_float8(spot.element())) add_in_registers(kernel_, spot);
     product.element = spot.element();
     product.depth = spot.depth();
   }
 
   Kernel& kernel_;
   const Arch* arch_;
+  bool has_assumptions_;
   std::vector<Spot> fast_;
   bool chained_ = false;
 };
@@ -275,7 +286,7 @@ void plan_products(Kernel& kernel, const PassContext& context) {
   remove_dead_code(kernel, context);
   spots.clear();
   collect(kernel.body, spots);
-  Planner(kernel, context.target.arch).run(spots);
+  Planner(kernel, context).run(spots);
 }
 
 }  // namespace tile

@@ -20,7 +20,7 @@ class Prefetcher {
   Prefetcher(Kernel& kernel, Op& loop)
       : kernel_(kernel), loop_(loop), body_(loop.regions[0]), needed_(kernel.body) {}
 
-  void run(Builder before) {
+  void run(Builder before, Builder after) {
     int stages = 0;
     for (const Op& op : body_.ops) {
       if (!is_fetch(op)) continue;
@@ -35,7 +35,9 @@ class Prefetcher {
       slots_.push_back(i);
       state.push_back(initial_values(loop_)[i]);
     }
-    before.add(OpKind::Barrier, {}, {}, Sync{Scope::Block, "the stages may still be in use"});
+    after.set_span(loop_.span);
+    for (Builder* side : {&before, &after})
+      side->add(OpKind::Barrier, {}, {}, Sync{Scope::Block, "the stages' memory has other uses"});
     for (int trip = 1; trip < stages; ++trip) state = fetch_trip(before, state);
 
     Region top;
@@ -113,7 +115,8 @@ class Prefetcher {
 void visit(Kernel& kernel, Region& region) {
   for (auto op = region.ops.begin(); op != region.ops.end(); ++op) {
     for (Region& inner : op->regions) visit(kernel, inner);
-    if (is_counted_loop(&*op)) Prefetcher(kernel, *op).run(Builder(kernel, region, op));
+    if (is_counted_loop(&*op))
+      Prefetcher(kernel, *op).run({kernel, region, op}, {kernel, region, std::next(op)});
   }
 }
 

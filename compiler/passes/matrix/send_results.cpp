@@ -64,13 +64,19 @@ class Sender {
   }
 
  private:
-  static Staging staging_for(const Op& store, int threads) {
+  // With no slots if there is no room.
+  Staging staging_for(const Op& store) const {
     const Type& type = accessed_value(store)->type;
     const SharedTile whole{kFragmentRows, type.shape[1] * byte_size(type.element)};
+    const SharedTile slot{kFragmentRows, whole.panel_width()};
+    const int warps = kernel_.threads / kWarpSize;
+    const int64_t room =
+        context_.target.arch->shared_bytes - kSpareSharedBytes - bytes_of_shared_buffers(kernel_);
+    const int64_t each = std::clamp<int64_t>(room / warps / slot.bytes(), 0, kSlotsOfWarp);
     return {.feed = Feed::Outgoing,
-            .tile = {kFragmentRows, whole.panel_width()},
+            .tile = slot,
             .tensor = store.get<Access>().buffer,
-            .slots = kSlotsOfWarp * threads / kWarpSize};
+            .slots = warps * static_cast<int>(each)};
   }
 
   std::string why_not(const Op& store) const {
@@ -86,16 +92,11 @@ class Sender {
       if (access.axes[i].tile_axis >= 0 && !is_not_negative(position_of(store, i)))
         return "its origin may be negative";
     }
-    const Staging staging = staging_for(store, kernel_.threads);
-    int64_t bytes = staging.slots * staging.tile.bytes() + SharedTile::kAlignment;
-    for (const Buffer& buffer : kernel_.buffers) {
-      if (buffer.is_shared()) bytes += element_count(buffer.shape) * byte_size(buffer.element);
-    }
-    return bytes > context_.target.arch->shared_bytes ? "shared memory has no room for it" : "";
+    return staging_for(store).slots == 0 ? "shared memory has no room for it" : "";
   }
 
   void rewrite(Builder builder, Op& store) {
-    const int buffer = add_staging(kernel_, store.span, staging_for(store, kernel_.threads));
+    const int buffer = add_staging(kernel_, store.span, staging_for(store));
     Value* stored = store.operands.back();
     Value* tile = builder.value(OpKind::Exchange, {stored}, stored->type);
     tile->layout = layouts_.at(stored->type.shape);

@@ -28,6 +28,18 @@ void find_streams(const Region& region, int loops, std::set<int>& streams) {
   }
 }
 
+// A ring that cp.async fills lasts only as long as its loop.
+int64_t scratch_beside_rings(const Region& region, bool beside) {
+  beside |= std::ranges::count(region.ops, OpKind::Fetch, &Op::kind) > 0;
+  int64_t most = 0;
+  for (const Op& op : region.ops) {
+    if (beside) most = std::max(most, op.scratch.bytes);
+    for (const Region& inner : op.regions)
+      most = std::max(most, scratch_beside_rings(inner, beside));
+  }
+  return most;
+}
+
 int64_t bytes_of(const Buffer& buffer) {
   return round_up(element_count(buffer.shape) * byte_size(buffer.element),
                   buffer.staging ? SharedTile::kAlignment : SharedTile::kWidestPanel);
@@ -40,9 +52,8 @@ void size_rings(Kernel& kernel, const PassContext& context) {
   find_streams(kernel.body, kernel.resident ? -1 : 0, streams);
   if (streams.empty()) return;
 
-  int64_t others = 0;
-  walk(kernel.body, [&](const Op& op) { others = std::max(others, op.scratch.bytes); });
-  others += kRoomForBarriers;
+  int64_t others =
+      scratch_beside_rings(kernel.body, has_feed(kernel, Feed::Bulk)) + kRoomForBarriers;
   int64_t stage = 0;
   for (int i = 0; i < std::ssize(kernel.buffers); ++i) {
     const Buffer& buffer = kernel.buffers[i];

@@ -10,7 +10,9 @@
 // Any other operand is written by the threads that hold it, or stays in their registers.
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "compiler/ir/query.h"
@@ -24,9 +26,6 @@ namespace {
 
 using namespace ir;
 using Position = Builder::Position;
-
-// The rest is for the kernel's other needs.
-constexpr double kShareForRings = 0.875;
 
 // A matrix as it is before any transposes, and which of its axes is summed over.
 struct Source {
@@ -61,6 +60,7 @@ class Stager {
   Stager(Kernel& kernel, const PassContext& context) : kernel_(kernel), context_(context) {}
 
   void run() {
+    reserve_one_slot_each();
     visit(kernel_.body, nullptr);
     for (const Staged& staged : staged_) {
       Position after = std::next(staged.last_user);
@@ -83,6 +83,20 @@ class Stager {
     Region* region;
     Position last_user;
   };
+
+  void reserve_one_slot_each() {
+    std::set<const Value*> tiles;
+    walk(kernel_.body, [&](const Op& op) {
+      if (op.kind != OpKind::Matmul) return;
+      const bool may_stay = is_defined_by(op.operands[0], OpKind::Compute);
+      if (!may_stay) tiles.insert(source_of(op.operands[0], 1).tile);
+      tiles.insert(source_of(op.operands[1], 0).tile);
+    });
+    room_ =
+        context_.target.arch->shared_bytes - kSpareSharedBytes - bytes_of_shared_buffers(kernel_);
+    for (const Value* tile : tiles)
+      room_ -= element_count(tile->type.shape) * byte_size(tile->type.element);
+  }
 
   void visit(Region& region, const Op* owner) {
     const size_t depth = path_.size();
@@ -154,6 +168,13 @@ class Stager {
       builder.add(OpKind::Fetch, make_box(builder, *load), {}, buffer);
       return buffer;
     }
+    // Soon after the load, so that its registers are free for the next.
+    if (load != nullptr) {
+      const auto is_load = [&](const Op& op) { return &op == load; };
+      builder = Builder(kernel_, *home.region,
+                        std::next(std::ranges::find_if(home.region->ops, is_load)));
+      builder.set_span(load->span);
+    }
     if (inner == 0)
       tile = builder.value(OpKind::Permute, {tile}, {type.element, {type.shape[1], type.shape[0]}},
                            Axes{1, 0});
@@ -168,7 +189,7 @@ class Stager {
           load.span, fmt::format("`{}` {}", kernel_.buffers[load.get<Access>().buffer].name, text));
     };
     const int slots = home.owner != nullptr ? 2 : 1;
-    std::string why = why_not_ahead(load, inner, slots * staging.tile.bytes());
+    std::string why = why_not_ahead(load, inner, (slots - 1) * staging.tile.bytes());
     if (why.empty() && unit == MatrixUnit::Warpgroup) {
       why = why_not_in_bulk(kernel_, load, context_);
       if (why.empty()) staging.feed = Feed::Bulk;
@@ -181,7 +202,7 @@ class Stager {
     if (!why.empty()) return remark("passes through registers, because " + why);
     staging.tensor = load.get<Access>().buffer;
     staging.slots = slots;
-    ring_bytes_ += slots * staging.tile.bytes();
+    room_ -= (slots - 1) * staging.tile.bytes();
   }
 
   std::string why_not_ahead(const Op& load, int inner, int64_t bytes) const {
@@ -195,9 +216,7 @@ class Stager {
     if (!fill || fill->bits != 0) return "its fill is not 0";
     if (!can_run_ahead(kernel_, load))
       return "its position, or whether it is loaded, depends on a tile or on memory that changes";
-    if (static_cast<double>(ring_bytes_ + bytes) >
-        kShareForRings * context_.target.arch->shared_bytes)
-      return "shared memory has no room for its stages";
+    if (bytes > room_) return "shared memory has no room for its stages";
     return "";
   }
 
@@ -207,7 +226,7 @@ class Stager {
   std::unordered_map<const Value*, size_t> depths_;
   std::map<std::pair<const Value*, int>, size_t> known_;  // By tile and inner axis.
   std::vector<Staged> staged_;
-  int64_t ring_bytes_ = 0;
+  int64_t room_ = 0;  // In shared memory, for second slots.
 };
 
 }  // namespace

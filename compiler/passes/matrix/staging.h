@@ -8,6 +8,8 @@
 namespace tile {
 
 constexpr int kBarrierBytes = 8;
+// What staging leaves for barriers, reductions and the least that an exchange needs.
+constexpr int64_t kSpareSharedBytes = 3 << 10;
 
 bool is_zero_tile(const ir::Value* tile);
 // The Load that gives the matrix, perhaps transposed; null if it is computed.

@@ -171,6 +171,8 @@ class NvptxMatrix final : public MatrixPrimitives {
   }
 
   void fetch_piece(Value* place, Value* pointer, Value* bytes) override {
+    if (bytes == builder_.getInt32(16))
+      return say("cp.async.cg.shared.global [$0], [$1], 16;", {shared_address(place), pointer});
     say("cp.async.cg.shared.global [$0], [$1], 16, $2;", {shared_address(place), pointer, bytes});
   }
 

@@ -1,0 +1,82 @@
+"""The paths that make products fast, as --explain, the PTX and ptxas show them without a GPU."""
+
+import re
+
+from test_generated_code import ARCHS, CodeTest
+from tool_test import ROOT
+
+
+def example(name, *defines):
+    return ROOT / f"examples/{name}.tile", *(f"-D{define}" for define in defines)
+
+
+MATMUL = example("matmul", "T=bf16")
+ATTENTION = example("attention", "T=bf16", "D=128")
+WINDOWS_ONLY = [
+    MATMUL,
+    (*MATMUL, "-DBN=96"),
+    (*MATMUL, "-DBN=176"),
+    example("linear", "T=bf16"),
+    example("batched_matmul", "T=f16"),
+    example("f8_matmul"),
+    ATTENTION,
+    (*ATTENTION, "-DBN=176"),
+    (*ATTENTION, "-DCAUSAL=true"),
+]
+INT4 = example("int4_matmul", "T=f16")
+
+
+class MatmulCode(CodeTest):
+    def test_every_window_moves_by_tma(self):
+        for kernel in WINDOWS_ONLY:
+            with self.subTest(kernel):
+                text = self.explain(kernel)
+                self.assert_has(text, "wgmma", "TMA, by a producer warp", "TMA, from each warp")
+                self.assertNotRegex(text, r"through registers|not use TMA|exchange: .* \d{5} bytes")
+
+    def test_blocks_stay_and_share_their_loads(self):
+        self.assert_has(self.explain(MATMUL), "4 stages", "multicast", "stays on each")
+
+    def test_hints_are_followed(self):
+        source = MATMUL[0].read_text().replace(")) {", ")) hint(stages = 3, cluster = 1) {", 1)
+        text = self.explain((self.write("hinted.tile", source), "-DT=bf16"))
+        self.assertIn("3 stages", text)
+        self.assertNotIn("multicast", text)
+
+    def test_softmax_runs_beside_a_product(self):
+        waits = re.split(r"wgmma.wait_group.sync.aligned (\d)", self.fast_entry(ATTENTION))
+        self.assertIn("ex2.approx", waits[waits.index("1") + 1])
+
+    def test_older_gpus_fetch_ahead_too(self):
+        code = self.ptx(MATMUL, "sm_80").split(".entry ")[1]
+        self.assert_has(code, "mma.sync", "ldmatrix", "cp.async.cg", "cp.async.wait_group 1")
+        self.assertIn("cp.async", self.explain(ATTENTION, "sm_80"))
+
+    def test_one_product_feeds_the_next_with_no_exchange(self):
+        self.assertNotRegex(self.explain(ATTENTION), "exchange|barrier")
+        self.assertNotIn("exchange", self.explain(ATTENTION, "sm_80").split("store(o")[0])
+
+    def test_explain_says_why_a_path_is_slow(self):
+        source = MATMUL[0].read_text().replace("K]", "250]").replace("[K", "[250")
+        source = source.replace("B250", "BK").replace("cdiv(K", "cdiv(250")
+        self.assertIn(
+            "`a` passes through registers, because rows are only known to start at multiples of 4",
+            self.explain((self.write("odd.tile", source), "-DT=bf16")),
+        )
+        self.assertIn("needs `precision = tf32`", self.explain(example("matmul", "T=f32")))
+
+    def test_ptxas_neither_spills_nor_serializes(self):
+        for kernel in [*WINDOWS_ONLY, INT4]:
+            with self.subTest(kernel):
+                report = self.assemble(kernel, "sm_90a")
+                self.assertEqual(self.spills_of_fast_variant(report), ["0"])
+                self.assertNotIn("Potential Performance Loss", report)
+
+    def test_every_architecture_assembles(self):
+        for arch in ARCHS:
+            for kernel in [
+                example("f8_matmul", "BM=64", "BN=64"),
+                example("attention", "T=f16", "D=32", "BM=64", "BN=32"),
+            ]:
+                with self.subTest(arch=arch, kernel=kernel):
+                    self.assemble(kernel, arch)
