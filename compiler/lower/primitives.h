@@ -1,6 +1,6 @@
 // The few operations that each device does in its own way.
 //
-// In LLVM IR a bool is i1 (i8 in memory), and f16 and bf16 are their bits, as i16.
+// In LLVM IR a bool is i1 (i8 in memory), and floats narrower than f32 are their bits.
 #pragma once
 
 #include <llvm/IR/IRBuilder.h>
@@ -76,7 +76,7 @@ class Primitives {
   // Whether LLVM can add atomically in the `half` and `bfloat` types.
   virtual bool adds_halves_atomically() const = 0;
 
-  // Between an f16's or bf16's bits and f32, on scalars and vectors.
+  // Between a narrow float's bits and f32, on scalars and vectors.
   virtual llvm::Value* widen(ScalarType type, llvm::Value* bits) = 0;
   virtual llvm::Value* narrow(ScalarType type, llvm::Value* value) = 0;
   // Rem, Rsqrt, or one of the ops from Exp on, on scalars or vectors of f32 or f64.
