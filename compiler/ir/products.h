@@ -47,8 +47,9 @@ struct Staging {
   SharedTile tile;
   int tensor = -1;  // The buffer that Fetch reads or Send writes.
   int slots = 1;
-  bool multicast = false;  // The blocks of the cluster each fetch a part for all.
-  int64_t barriers = 0;    // Bulk: the offset of an mbarrier "full" for each slot, then of "empty".
+  bool read_by_warps = false;  // With ldmatrix, rather than by wgmma alone.
+  bool multicast = false;      // The blocks of the cluster each fetch a part for all.
+  int64_t barriers = 0;  // Bulk: the offset of an mbarrier "full" for each slot, then of "empty".
 };
 
 // The kernel's `hint` clause. 0 leaves a choice to the compiler.

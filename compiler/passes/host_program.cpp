@@ -334,7 +334,7 @@ class LaunchWriter {
     });
     const Staging& staging = staging_of(variant, *copy);
     const std::vector<BoxAxis> axes = axes_of_box(*copy);
-    const int64_t element_bytes = *constant_int(axes[0].stride);
+    const int64_t element_bytes = element_bytes_of(*copy);
     const std::array box{staging.tile.panel_width() / element_bytes, rows_of_copy(staging)};
     std::vector<int> operands{out_.compute(
         Add, kWide,
@@ -392,7 +392,8 @@ std::optional<Step> input_of(const Kernel& kernel, const Op& op) {
                   .index = kernel.buffers[op.get<Axes>()[0]].parameter,
                   .immediate = static_cast<uint64_t>(op.get<Axes>()[1])};
     case OpKind::Fetch:
-      if (has_tensor_map(kernel.buffers[op.get<int>()])) return std::nullopt;
+    case OpKind::Send:
+      if (staging_of(kernel, op).feed == Feed::Bulk) return std::nullopt;
       return Step{.kind = Kind::Address,
                   .index = kernel.buffers[staging_of(kernel, op).tensor].parameter};
     case OpKind::Processors:

@@ -13,7 +13,8 @@ enum class HardwareCall : uint32_t {
   AwaitPhase,    // barrier, parity
   FetchBox,      // place, TensorMap*, barrier, whether to multicast, the origin...
   SendBox,       // place, TensorMap*, the origin...
-  AwaitSends,    // how many may still run
+  CommitSends,   //
+  AwaitSends,    // how many groups may still run
   FetchPiece,    // place, pointer, the bytes to read of 16
   CommitPieces,  //
   AwaitPieces,   // how many groups may still run

@@ -1,4 +1,5 @@
 // mbarriers, TMA and cp.async.
+#include <algorithm>
 #include <cstring>
 #include <stdexcept>
 
@@ -28,6 +29,10 @@ class Box {
 
   uint64_t place() const { return place_; }
   uint64_t bytes() const { return width() * map_.box[1]; }
+
+  bool starts_before_tensor() const {
+    return std::ranges::any_of(origin_, [](uint64_t position) { return position > INT32_MAX; });
+  }
 
   // Calls `move(shared, global, bytes)` for each element, with a null pointer for one outside.
   template <class Move>
@@ -111,14 +116,13 @@ void Hardware::send_box(const CpuThread& thread, const uint64_t* words) {
   const Box box(words[0], words[1], words + 2);
   WatchedMemory& shared = shared_[rank_of(thread)];
   shared.start_read(box.place(), box.bytes(), "TMA");
-  WorkQueue& sends = queues_of(thread).sends;
-  sends.add([box, &shared] {
+  expect(!box.starts_before_tensor(), "TMA cannot store at a negative position");
+  queues_of(thread).sends.add([box, &shared] {
     box.for_each_element(shared, [](const std::byte* from, std::byte* to, size_t bytes) {
       if (to != nullptr) std::memcpy(to, from, bytes);
     });
     shared.end_read(box.place(), box.bytes());
   });
-  sends.commit();
 }
 
 void Hardware::fetch_piece(const CpuThread& thread, const uint64_t* words) {

@@ -91,6 +91,8 @@ void Hardware::call(CpuThread& thread, HardwareCall what, const uint64_t* words)
       return;
     case HardwareCall::SendBox:
       return send_box(thread, words);
+    case HardwareCall::CommitSends:
+      return queues_of(thread).sends.commit();
     case HardwareCall::AwaitSends:
       return queues_of(thread).sends.await(words[0]);
     case HardwareCall::FetchPiece:

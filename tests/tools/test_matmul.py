@@ -26,6 +26,28 @@ kernel general<T, U, BM, BN, BK, A = 0, B = 0, P = f32, STAGES = 0, CLUSTER = 0>
 """
 
 
+SHIFTED = """\
+kernel shifted(a: tensor<bf16>[64, 16], row: i32, column: i32, c: out tensor<f32>[64, 64])
+    blocks(1) {
+  store(c[row +: 64, 8 * column +: 64], matmul(load(a), transpose(load(a))));
+}
+"""
+
+BOTH = """\
+kernel both(a: tensor<bf16>[80, K], b: tensor<bf16>[K, 64], c: out tensor<f32>[80, 64])
+    blocks(1) threads(128) {
+  var (tall, flat) = (zeros(f32, [64, 64]), zeros(f32, [16, 64]));
+  for k in 0..K step 32 {
+    let right = load(b[k +: 32]);
+    tall += matmul(load(a[0 +: 64, k +: 32]), right);
+    flat += matmul(load(a[64 +: 16, k +: 32]), right);
+  }
+  store(c[0 +: 64], tall);
+  store(c[64 +: 16], flat);
+}
+"""
+
+
 def whole(*shape, low=-3):
     return np.random.default_rng(shape).integers(low, 4, shape).astype(np.float64)
 
@@ -100,6 +122,23 @@ class OnCpu(DeviceTest):
         for size in [(128, 64, 96), (380, 136, 96), (2200, 72, 40)]:
             for tile in [(128, 64, 32), (64, 64, 32), (128, 16, 32)]:
                 self.check(size, tile, CLUSTER=2)
+
+    def test_clusters_with_tiles_that_do_not_halve(self):
+        for columns in [24, 136]:
+            self.check((256, columns, 128), (128, columns, 64), B=1, CLUSTER=2)
+
+    def test_a_store_that_starts_before_its_tensor(self):
+        a = whole(64, 16)
+        source = self.write("shifted.tile", SHIFTED)
+        for row, column in [(-44, 0), (3, -16), (-100, -8)]:
+            padded = np.zeros((264, 264))
+            padded[100 + row :, 100 + column :][:64, :64] = a @ a.T
+            got = self.run_on(source, "c", f"row={row}", f"column={column // 8}", a=a)
+            assert_array_equal(got, padded[100:164, 100:164])
+
+    def test_one_operand_for_both_kinds_of_instruction(self):
+        a, b = whole(80, 160), whole(160, 64)
+        assert_array_equal(self.run_on(self.write("both.tile", BOTH), "c", a=a, b=b), a @ b)
 
     def test_rows_that_start_unaligned(self):
         self.check((70, 50, 250), (64, 32, 32), "f32", P="tf32", B=1)

@@ -20,7 +20,6 @@ WINDOWS_ONLY = [
     example("batched_matmul", "T=f16"),
     example("f8_matmul"),
     ATTENTION,
-    (*ATTENTION, "-DBN=176"),
     (*ATTENTION, "-DCAUSAL=true"),
 ]
 INT4 = example("int4_matmul", "T=f16")
@@ -28,7 +27,7 @@ INT4 = example("int4_matmul", "T=f16")
 
 class MatmulCode(CodeTest):
     def test_every_window_moves_by_tma(self):
-        for kernel in WINDOWS_ONLY:
+        for kernel in [*WINDOWS_ONLY, (*ATTENTION, "-DBN=176")]:
             with self.subTest(kernel):
                 text = self.explain(kernel)
                 self.assert_has(text, "wgmma", "TMA, by a producer warp", "TMA, from each warp")
@@ -71,6 +70,11 @@ class MatmulCode(CodeTest):
                 report = self.assemble(kernel, "sm_90a")
                 self.assertEqual(self.spills_of_fast_variant(report), ["0"])
                 self.assertNotIn("Potential Performance Loss", report)
+
+    def test_tiles_at_the_limits_of_registers_and_shared_memory_assemble(self):
+        for columns in [192, 208]:
+            self.assemble((*MATMUL, "-DBM=192", f"-DBN={columns}"), "sm_90a")
+        self.assemble(ATTENTION, "sm_86")
 
     def test_every_architecture_assembles(self):
         for arch in ARCHS:

@@ -13,8 +13,12 @@ void lower_await(Emitter& emitter, const ir::Op& op);
 // copies.cpp
 void lower_stage(Emitter& emitter, const ir::Op& op);
 void lower_fetch(Emitter& emitter, const ir::Op& op);
-void lower_send(Emitter& emitter, const ir::Op& op);
+
 void lower_await_copies(Emitter& emitter, const ir::Op& op);
+
+// bulk_copies.cpp
+void fetch_in_bulk(Emitter& emitter, const ir::Op& op);
+void lower_send(Emitter& emitter, const ir::Op& op);
 
 // rings.cpp
 void lower_open(Emitter& emitter, const ir::Op& op);
@@ -36,6 +40,10 @@ int registers_at_start(const ir::Kernel& kernel);
 // Has `run` emit the kernel for the threads that compute, and what the producer needs of it.
 void emit_roles(Emitter& emitter, const std::function<void(Emitter&)>& run);
 
+// staged_places.cpp
+llvm::Value* swizzled(Builder& builder, const SharedTile& tile, llvm::Value* row,
+                      llvm::Value* byte);
+
 // Where a thread's items of a tile lie in a SharedTile.
 class StagedPlaces {
  public:
@@ -48,8 +56,6 @@ class StagedPlaces {
   llvm::Value* moved(int64_t rows, int64_t bytes);
 
  private:
-  llvm::Value* swizzled(llvm::Value* row, llvm::Value* byte);
-
   Builder& builder_;
   SharedTile tile_;
   llvm::Value* start_;

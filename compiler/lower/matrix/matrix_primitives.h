@@ -54,7 +54,8 @@ class MatrixPrimitives {
   virtual void fetch_box(llvm::Value* place, llvm::Value* map, const Items& origin,
                          llvm::Value* barrier, bool multicast) = 0;
   virtual void send_box(llvm::Value* place, llvm::Value* map, const Items& origin) = 0;
-  // Until all but this thread's last `running` sends have read their places.
+  virtual void commit_sends() = 0;
+  // Until all but this thread's last `running` groups of sends have read their places.
   virtual void await_sends(int running) = 0;
 
   // cp.async: 16 bytes, of which the first `bytes` are read and the rest are zero.

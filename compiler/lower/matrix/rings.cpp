@@ -100,6 +100,10 @@ void lower_release(Emitter& emitter, const ir::Op& op) {
   Ring ring(emitter, op.get<int>());
   if (ring.staging().feed != Feed::Bulk) return;
   Builder& builder = emitter.builder();
+  if (ring.staging().read_by_warps) {
+    emitter.matrix().fence_for_engines();
+    emitter.device().barrier(ir::Scope::Warp);
+  }
   const bool multicast = ring.staging().multicast;
   Value* empty = ring.empty(ring.take_turn(Count::Released).slot);
   Value* lane = emitter.lane_index();

@@ -12,7 +12,6 @@ namespace {
 
 using llvm::Value;
 
-constexpr int kRegistersOfProcessor = 64 * 1024;
 constexpr int kRegisterStep = 8;
 
 constexpr int kMostRegisters = 255;
@@ -40,8 +39,8 @@ int producer_threads(const ir::Kernel& kernel) {
 
 int registers_at_start(const ir::Kernel& kernel) {
   if (producer_threads(kernel) == 0) return kernel.registers;
-  const int each = kRegistersOfProcessor / (kernel.threads + kWarpgroupSize);
-  return each > kMostRegisters ? 0 : each / kRegisterStep * kRegisterStep;
+  const int each = registers_with_producer(kernel.threads);
+  return each > kMostRegisters ? 0 : each;
 }
 
 void emit_roles(Emitter& emitter, const std::function<void(Emitter&)>& run) {

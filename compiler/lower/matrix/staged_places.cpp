@@ -4,6 +4,15 @@ namespace tile::lower {
 
 using llvm::Value;
 
+Value* swizzled(Builder& builder, const SharedTile& tile, Value* row, Value* byte) {
+  Value* width = builder.getInt32(tile.panel_width());
+  Value* panel =
+      builder.CreateMul(builder.CreateUDiv(byte, width), builder.getInt32(tile.panel_bytes()));
+  Value* within = builder.CreateAdd(builder.CreateMul(row, width), builder.CreateURem(byte, width));
+  Value* twist = builder.CreateAnd(builder.CreateLShr(within, 3), tile.swizzle_mask());
+  return builder.CreateAdd(panel, builder.CreateXor(within, twist));
+}
+
 StagedPlaces::StagedPlaces(Emitter& emitter, const SharedTile& tile, Value* start, Layout layout,
                            int inner_axis, int element_bytes)
     : builder_(emitter.builder()),
@@ -15,19 +24,9 @@ StagedPlaces::StagedPlaces(Emitter& emitter, const SharedTile& tile, Value* star
       row_(emitter.thread_coordinate(layout_, 1 - inner_axis)),
       byte_(builder_.CreateMul(emitter.thread_coordinate(layout_, inner_axis),
                                builder_.getInt32(element_bytes))),
-      first_(swizzled(row_, byte_)) {
+      first_(swizzled(builder_, tile, row_, byte_)) {
   for (int64_t thread = 0; thread < layout_.thread_count(); ++thread)
     thread_bits_ |= layout_.coordinate(thread, 0)[inner_axis] * element_bytes % tile.panel_width();
-}
-
-Value* StagedPlaces::swizzled(Value* row, Value* byte) {
-  Value* width = builder_.getInt32(tile_.panel_width());
-  Value* panel =
-      builder_.CreateMul(builder_.CreateUDiv(byte, width), builder_.getInt32(tile_.panel_bytes()));
-  Value* within =
-      builder_.CreateAdd(builder_.CreateMul(row, width), builder_.CreateURem(byte, width));
-  Value* twist = builder_.CreateAnd(builder_.CreateLShr(within, 3), tile_.swizzle_mask());
-  return builder_.CreateAdd(panel, builder_.CreateXor(within, twist));
 }
 
 Value* StagedPlaces::of_item(int64_t item) {
@@ -40,10 +39,11 @@ Value* StagedPlaces::of_item(int64_t item) {
 Value* StagedPlaces::moved(int64_t rows, int64_t bytes) {
   const int64_t odd_rows = rows % SharedTile::kRowsOfPattern;
   const int64_t odd_bytes = bytes % tile_.panel_width();
-  Value* own = odd_rows == 0 && (odd_bytes & thread_bits_) == 0
-                   ? builder_.CreateXor(first_, odd_bytes)
-                   : swizzled(builder_.CreateAdd(row_, builder_.getInt32(odd_rows)),
-                              builder_.CreateAdd(byte_, builder_.getInt32(odd_bytes)));
+  Value* own =
+      odd_rows == 0 && (odd_bytes & thread_bits_) == 0
+          ? builder_.CreateXor(first_, odd_bytes)
+          : swizzled(builder_, tile_, builder_.CreateAdd(row_, builder_.getInt32(odd_rows)),
+                     builder_.CreateAdd(byte_, builder_.getInt32(odd_bytes)));
   return builder_.CreateAdd(
       builder_.CreateAdd(start_, own),
       builder_.getInt32(tile_.unswizzled(rows - odd_rows, bytes - odd_bytes)));

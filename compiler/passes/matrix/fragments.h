@@ -13,6 +13,12 @@ constexpr int kDepthBytes = 32;
 constexpr int kWarpgroupRows = 64;
 constexpr int kMostWarpgroupColumns = 256;
 
+// The most that each thread can start with, in a block of so many and a producer warpgroup.
+constexpr int registers_with_producer(int64_t threads) {
+  constexpr int kRegistersOfProcessor = 64 * 1024;
+  return static_cast<int>(kRegistersOfProcessor / (threads + kWarpgroupSize) / 8 * 8);
+}
+
 // A thread's items run through the fragments of a row of fragments, four items each, then down.
 Layout accumulator_layout(const ir::Product& product, const Shape& result);
 

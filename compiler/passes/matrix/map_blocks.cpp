@@ -92,7 +92,9 @@ class Mapper {
 
   Staging* shareable(const Stream& stream, int axis) {
     Staging& staging = *kernel_.buffers[stream.buffer].staging;
-    return staging.feed == Feed::Bulk && !stream.axes.contains(axis) ? &staging : nullptr;
+    const bool halves =
+        staging.tile.panels() * (staging.tile.rows / SharedTile::kRowsOfPattern) % 2 == 0;
+    return staging.feed == Feed::Bulk && halves && !stream.axes.contains(axis) ? &staging : nullptr;
   }
 
   void find_pairs() {

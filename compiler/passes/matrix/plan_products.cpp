@@ -23,6 +23,8 @@ constexpr int64_t kLeastWorkToPad = 4096;
 constexpr int64_t kAccumulatorsOfWarp = 64 * 64;
 constexpr int64_t kAccumulatorsOfPlainThread = 64;
 constexpr int kMostWarpgroups = 4;
+// ptxas wants each wgmma to fit the registers that a thread starts with.
+constexpr int kRegistersBesideAccumulators = 32;
 
 struct Spot {
   Region* region;
@@ -186,7 +188,9 @@ class Planner {
     const int step = is_float(spot.element()) || columns <= 32 ? 8 : 16;
     return arch_->has_warpgroups() && groups > 0 && groups <= kMostWarpgroups &&
            spot.result()[0] % (groups * kWarpgroupRows) == 0 && columns % step == 0 &&
-           columns <= kMostWarpgroupColumns;
+           columns <= kMostWarpgroupColumns &&
+           columns / 2 + kRegistersBesideAccumulators <=
+               registers_with_producer(groups * kWarpgroupSize);
   }
 
   int pick_threads(const std::vector<Spot>& plain) const {
@@ -256,7 +260,7 @@ class Planner {
              fmt::format("mma.sync, in {} x {} warps{}", product.unit_rows, product.unit_columns,
                          arch_->has_warpgroups()
                              ? "; wgmma needs 64 rows for each 128 threads, and at most 256 "
-                               "columns"
+                               "columns, or fewer with more than 256 threads"
                              : ""));
       if (is_float8(spot.element()) && !arch_->has_float8_mma()) {
         Builder before(kernel_, *spot.region, spot.op);

@@ -18,27 +18,6 @@ using namespace ir;
 
 constexpr int kSlotsOfWarp = 2;
 
-// The copy engine clips a store at a tensor's far edges only.
-bool is_not_negative(const Value* value, int depth = 6) {
-  if (const auto constant = constant_int(value)) return *constant >= 0;
-  if (is_defined_by(value, OpKind::Tid) || is_defined_by(value, OpKind::Size)) return true;
-  if (depth == 0 || !is_defined_by(value, OpKind::Compute)) return false;
-  const Op& op = *value->definition;
-  const auto holds = [&](const Value* operand) { return is_not_negative(operand, depth - 1); };
-  switch (op.get<ScalarOp>()) {
-    case ScalarOp::Max:
-      return std::ranges::any_of(op.operands, holds);
-    case ScalarOp::Add:
-    case ScalarOp::Mul:
-    case ScalarOp::Div:
-    case ScalarOp::Rem:
-    case ScalarOp::Min:
-      return std::ranges::all_of(op.operands, holds);
-    default:
-      return false;
-  }
-}
-
 class Sender {
  public:
   Sender(Kernel& kernel, const PassContext& context) : kernel_(kernel), context_(context) {
@@ -88,10 +67,6 @@ class Sender {
     if (!context_.assumptions.disjoint || accesses_.at(access.buffer) > 1 ||
         contains(kernel_.body, OpKind::Atomic))
       return "it must keep its order with other accesses";
-    for (size_t i = 0; i < access.axes.size(); ++i) {
-      if (access.axes[i].tile_axis >= 0 && !is_not_negative(position_of(store, i)))
-        return "its origin may be negative";
-    }
     return staging_for(store).slots == 0 ? "shared memory has no room for it" : "";
   }
 

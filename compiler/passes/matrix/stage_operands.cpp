@@ -147,6 +147,7 @@ class Stager {
     }
     Staged& staged = staged_[entry->second];
     staged.last_user = home.position;
+    kernel_.buffers[staged.buffer].staging->read_by_warps |= unit == MatrixUnit::Warp;
     operand = staged.address;
     return {staged.buffer, inner == source.depth_axis};
   }

@@ -148,6 +148,8 @@ std::vector<BoxAxis> axes_of_box(const Op& op) {
   return axes;
 }
 
+int64_t element_bytes_of(const Op& op) { return *constant_int(axes_of_box(op)[0].stride); }
+
 int64_t rows_of_copy(const Staging& staging) {
   const SharedTile& tile = staging.tile;
   const auto shares_out = [&](int64_t rows) {

@@ -35,6 +35,7 @@ struct BoxAxis {
   ir::Value* stride;
 };
 std::vector<BoxAxis> axes_of_box(const ir::Op& op);
+int64_t element_bytes_of(const ir::Op& op);
 // How many rows of a panel one bulk copy moves.
 int64_t rows_of_copy(const ir::Staging& staging);
 

@@ -44,6 +44,7 @@ class CpuMatrix final : public MatrixPrimitives {
   void send_box(Value* place, Value* map, const Items& origin) override {
     call(SendBox, joined({place, map}, origin));
   }
+  void commit_sends() override { call(CommitSends, {}); }
   void await_sends(int running) override { call(AwaitSends, {word(running)}); }
 
   void fetch_piece(Value* place, Value* pointer, Value* bytes) override {

@@ -160,11 +160,11 @@ class NvptxMatrix final : public MatrixPrimitives {
   void send_box(Value* place, Value* map, const Items& origin) override {
     Instruction in(builder_);
     in.list({shared_address(place), map});
-    in.emit(
-        fmt::format("cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group [$1, {}], [$0];\n\t"
-                    "cp.async.bulk.commit_group;",
-                    origin.size(), in.list(origin)));
+    in.emit(fmt::format("cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group [$1, {}], [$0];",
+                        origin.size(), in.list(origin)));
   }
+
+  void commit_sends() override { say("cp.async.bulk.commit_group;"); }
 
   void await_sends(int running) override {
     say(fmt::format("cp.async.bulk.wait_group.read {};", running));
