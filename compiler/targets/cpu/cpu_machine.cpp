@@ -6,6 +6,7 @@
 #include "compiler/targets/cpu/cpu_primitives.h"
 #include "compiler/targets/machine.h"
 #include "compiler/targets/optimize.h"
+#include "compiler/targets/skipped_pass.h"
 
 namespace tile {
 namespace {
@@ -15,6 +16,8 @@ constexpr std::string_view kFastPasses =
     "loop-mssa(licm,indvars),loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg)";
 // A GPU's lowering runs here to be tested, on small data, so compile time is what counts.
 constexpr std::string_view kQuickPasses = "always-inline,function(early-cse,dce)";
+
+constexpr unsigned kLargeModule = 5000;  // Instructions.
 
 template <class T>
 T take(llvm::Expected<T> result) {
@@ -75,6 +78,9 @@ class CpuMachine final : public Machine {
                Generated& result) override {
     optimize(*module, *machine_, target_.arch ? kQuickPasses : kFastPasses);
     if (target_.arch) split_long_blocks(*module);
+    // Its time grows with the square of the number of branches.
+    static SkippedPass skipped("codegenprepare");
+    if (module->getInstructionCount() > kLargeModule) context->setOptPassGate(skipped);
     auto jit = take(llvm::orc::LLJITBuilder()
                         .setJITTargetMachineBuilder(host_)
                         .setPlatformSetUp(llvm::orc::setUpInactivePlatform)

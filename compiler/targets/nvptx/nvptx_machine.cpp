@@ -12,6 +12,7 @@
 #include "compiler/targets/machine.h"
 #include "compiler/targets/nvptx/nvptx_primitives.h"
 #include "compiler/targets/optimize.h"
+#include "compiler/targets/skipped_pass.h"
 
 extern "C" const char tile_libdevice[], tile_libdevice_end[];
 
@@ -76,6 +77,9 @@ class NvptxMachine final : public Machine {
                Generated& result) override {
     link_libdevice(*module);
     optimize(*module, *machine_, kPasses);
+    // Its time grows with the square of a block's length, and ptxas reduces strength by itself.
+    static SkippedPass skipped("slsr");
+    module->getContext().setOptPassGate(skipped);
     llvm::SmallString<0> text;
     {
       llvm::raw_svector_ostream stream(text);
