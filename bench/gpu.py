@@ -39,14 +39,14 @@ def median_of_runs(launch: Callable[[], object], runs: int) -> float:
 
 
 def check(result: torch.Tensor, expected: torch.Tensor, tolerance: float) -> None:
-    """Each element may be off by `tolerance` of its own size plus the mean size. NaN fails."""
+    """Each element may be off by `tolerance` of its own size plus its row's mean. NaN fails."""
     if result.shape != expected.shape:
         raise ValueError(f"the result's shape is {tuple(result.shape)}")
     if tolerance == 0:
         close = result == expected
     else:
         size = expected.abs()
-        close = (result - expected).abs() <= tolerance * (size + size.mean())
+        close = (result - expected).abs() <= tolerance * (size + size.mean(-1, keepdim=True))
     if not close.all():
         raise ValueError(f"{int((~close).sum())} of {close.numel()} elements are wrong")
 

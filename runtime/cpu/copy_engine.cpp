@@ -34,6 +34,11 @@ class Box {
     return std::ranges::any_of(origin_, [](uint64_t position) { return position > INT32_MAX; });
   }
 
+  bool ends_within_a_piece() const {
+    return map_.extents[0] * map_.element_bytes % 16 != 0 && origin_[0] < map_.extents[0] &&
+           origin_[0] + map_.box[0] > map_.extents[0];
+  }
+
   // Calls `move(shared, global, bytes)` for each element, with a null pointer for one outside.
   template <class Move>
   void for_each_element(const WatchedMemory& shared, const Move& move) const {
@@ -117,6 +122,7 @@ void Hardware::send_box(const CpuThread& thread, const uint64_t* words) {
   WatchedMemory& shared = shared_[rank_of(thread)];
   shared.start_read(box.place(), box.bytes(), "TMA");
   expect(!box.starts_before_tensor(), "TMA cannot store at a negative position");
+  expect(!box.ends_within_a_piece(), "TMA stores whole pieces of 16 bytes, past the end of a row");
   queues_of(thread).sends.add([box, &shared] {
     box.for_each_element(shared, [](const std::byte* from, std::byte* to, size_t bytes) {
       if (to != nullptr) std::memcpy(to, from, bytes);

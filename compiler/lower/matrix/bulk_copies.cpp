@@ -88,17 +88,28 @@ class Sender {
     emitter_.device().barrier(ir::Scope::Warp);
   }
 
-  // The copy engine clips a store at a tensor's far edges only.
-  void send(Value* place, const Items& origin) {
+  // The copy engine clips a store at a tensor's far edges only, and only between pieces of 16
+  // bytes.
+  Value* engine_can_clip(const Items& origin) {
     Value* bits = origin[0];
     for (Value* position : llvm::drop_begin(origin)) bits = builder_.CreateOr(bits, position);
+    Value* length = emitter_.scalar(axes_of_box(op_)[0].extent);
+    Value* whole_pieces = builder_.CreateIsNull(
+        builder_.CreateAnd(length, SharedTile::kPieceBytes / byte_size(type_) - 1));
+    Value* uncut =
+        builder_.CreateICmpUGE(builder_.CreateSub(length, origin[0]), builder_.getInt32(columns_));
+    return builder_.CreateAnd(builder_.CreateIsNotNeg(bits),
+                              builder_.CreateOr(whole_pieces, uncut));
+  }
+
+  void send(Value* place, const Items& origin) {
     const auto by_engine = [&] {
       return emitter_.when(emitter_.matrix().elect(), [&] {
         emitter_.matrix().send_box(place, tensor_map(emitter_, op_), origin);
         return Items();
       });
     };
-    branch(builder_, builder_.CreateIsNotNeg(bits), by_engine,
+    branch(builder_, engine_can_clip(origin), by_engine,
            [&] { return store_by_lanes(place, origin); });
     emitter_.matrix().commit_sends();
   }
