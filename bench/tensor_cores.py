@@ -1,7 +1,7 @@
 """Part D: matrix products and attention, against cuBLAS and cuDNN."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
 
 import gpu
@@ -21,12 +21,12 @@ class Case:
     name: str
     example: str
     output: str
-    shapes: dict[str, tuple[int, ...]]
+    shapes: Mapping[str, tuple[int, ...]]
     operations: float
     reference: Formula  # In float64.
-    peers: dict[str, Formula]
+    peers: Mapping[str, Formula]
     goal: float | None
-    options: tuple[str, ...] = field(default=())
+    options: tuple[str, ...] = ()
     dtype: torch.dtype = torch.bfloat16
 
     def random_inputs(self) -> dict[str, Tensor]:
