@@ -52,7 +52,7 @@ def whole(*shape, low=-3):
     return np.random.default_rng(shape).integers(low, 4, shape).astype(np.float64)
 
 
-class OnCpu(DeviceTest):
+class Products(DeviceTest):
     def run_on(self, source, output, *options, **inputs):
         for name, array in inputs.items():
             np.save(self.folder / f"{name}.npy", array)
@@ -88,6 +88,8 @@ class OnCpu(DeviceTest):
             )
             assert_array_equal(got, a @ b)
 
+
+class OnCpu(Products):
     def test_each_operand_order_and_panel_width(self):
         for tile in [(64, 64, 64), (64, 32, 32), (64, 48, 16), (128, 96, 128)]:
             for a, b in np.ndindex(2, 2):
@@ -200,6 +202,14 @@ class OnCpuAsSm80(OnCpu):
 
 class OnCpuAsSm90a(OnCpu):
     options = ("--arch", "sm_90a")
+
+
+class OnCpuAsSm75(Products):
+    options = ("--arch", "sm_75")
+
+    def test_products_without_tensor_cores(self):
+        for type_name in ["bf16", "f8e4m3", "f32"]:
+            self.check((136, 104, 200), (64, 48, 32), type_name, B=1)
 
 
 class OnCuda(OnCpu):

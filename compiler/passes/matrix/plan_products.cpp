@@ -82,7 +82,7 @@ Value* resized(Builder& builder, Value* tile, const Shape& shape) {
 }
 
 void pad_to_fragments(Kernel& kernel, const Spot& spot) {
-  const Shape shape = spot.result();
+  const Shape& shape = spot.result();
   const Shape padded{round_up(shape[0], kFragmentRows), round_up(shape[1], kFragmentColumns)};
   const int64_t depth = round_up(spot.depth(), kDepthBytes / byte_size(spot.element()));
   if (padded == shape && depth == spot.depth()) return;
