@@ -1,10 +1,8 @@
 // Products on arguments that tilerun cannot give, and over many launches.
 #include <array>
 
-#include "compiler/driver/compilation.h"
-#include "compiler/driver/device.h"
 #include "compiler/driver/specialize.h"
-#include "tests/system/test_devices.h"
+#include "tests/system/launch_test.h"
 
 namespace tile {
 namespace {
@@ -54,20 +52,9 @@ Pool expected_for(Pool pool, const Views& views) {
   return pool;
 }
 
-class MatmulTest : public DeviceTest {
+class MatmulTest : public LaunchTest {
  protected:
-  void SetUp() override {
-    DeviceTest::SetUp();
-    if (IsSkipped()) return;
-    device_ = GetParam().name == "cuda" ? Device::cuda()
-                                        : Device::cpu(arch_named(GetParam().options.back()));
-  }
-
-  std::unique_ptr<LoadedModule> load(std::vector<Assumptions> variants) {
-    const KernelRequest request{&kernel_, std::move(variants)};
-    return device_.load(compilation_.generate({&request, 1}, {.target = device_.target(false)}),
-                        false);
-  }
+  MatmulTest() : LaunchTest(kSource) {}
 
   Pool run(Pool pool, const Views& views,
            const std::function<void(const LaunchArguments&)>& launch) const {
@@ -88,9 +75,6 @@ class MatmulTest : public DeviceTest {
     return pool;
   }
 
-  Device device_ = Device::cpu();
-  Compilation compilation_{{"matmul.tile", kSource, {}},
-                           [](const Diagnostic& fault) { ADD_FAILURE() << fault.message; }};
   ir::Kernel kernel_ = compilation_.check("doubled", {});
 };
 
@@ -106,14 +90,15 @@ TEST_P(MatmulTest, TakesAnyStrides) {
       {View{1, a.shape, {80, 1}}, b, View{23000, c.shape, {-64, 1}}},
   });
   const Pool pool = small_numbers(24000);
-  const auto ahead = load(ahead_of_time_variants(kernel_));
+  const auto ahead = load(kernel_, ahead_of_time_variants(kernel_));
   for (const Views& views : cases) {
     SCOPED_TRACE(&views - cases.data());
     const Pool expected = expected_for(pool, views);
     EXPECT_TRUE(run(pool, views, [&](const auto& given) { ahead->launch(0, given); }) == expected);
     std::unique_ptr<LoadedModule> exact;
     EXPECT_TRUE(run(pool, views, [&](const auto& given) {
-                  exact = load({assumptions_met_by(compilation_.describe(kernel_), given)});
+                  exact =
+                      load(kernel_, {assumptions_met_by(compilation_.describe(kernel_), given)});
                   exact->launch(0, given);
                 }) == expected);
   }
@@ -127,7 +112,7 @@ TEST_P(MatmulTest, GivesTheSameAtEveryLaunch) {
                     View{8 * rows + 8000, {rows, 16}, {16, 1}}};
   const Pool pool = small_numbers(24 * rows + 8000);
   const Pool expected = expected_for(pool, views);
-  const auto module = load(ahead_of_time_variants(kernel_));
+  const auto module = load(kernel_, ahead_of_time_variants(kernel_));
   for (int launch = 0; launch < launches; ++launch) {
     ASSERT_TRUE(run(pool, views, [&](const auto& given) { module->launch(0, given); }) == expected)
         << "launch " << launch;

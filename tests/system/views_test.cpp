@@ -4,10 +4,8 @@
 
 #include <array>
 
-#include "compiler/driver/compilation.h"
-#include "compiler/driver/device.h"
 #include "compiler/driver/specialize.h"
-#include "tests/system/test_devices.h"
+#include "tests/system/launch_test.h"
 
 namespace tile {
 namespace {
@@ -92,22 +90,11 @@ Pool expected_for(View x, View y) {
   return pool;
 }
 
-class ViewsTest : public DeviceTest {
+class ViewsTest : public LaunchTest {
  protected:
   using Launcher = std::function<void(const LaunchArguments&)>;
 
-  void SetUp() override {
-    DeviceTest::SetUp();
-    if (IsSkipped()) return;
-    device_ = GetParam().name == "cuda" ? Device::cuda()
-                                        : Device::cpu(arch_named(GetParam().options.back()));
-  }
-
-  std::unique_ptr<LoadedModule> load(const ir::Kernel& kernel, std::vector<Assumptions> variants) {
-    const KernelRequest request{&kernel, std::move(variants)};
-    return device_.load(compilation_.generate({&request, 1}, {.target = device_.target(false)}),
-                        false);
-  }
+  ViewsTest() : LaunchTest(kSource) {}
 
   Pool run(const ir::Kernel& kernel, View x, View y, const Launcher& launch) const {
     Pool pool;
@@ -133,10 +120,6 @@ class ViewsTest : public DeviceTest {
                          x.row_stride, x.column_stride, y.start, y.row_stride, y.column_stride);
     }
   }
-
-  Device device_ = Device::cpu();
-  Compilation compilation_{{"views.tile", kSource, {}},
-                           [](const Diagnostic& fault) { ADD_FAILURE() << fault.message; }};
 };
 
 TEST_P(ViewsTest, AreRightAheadOfTime) {
