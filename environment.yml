@@ -12,14 +12,14 @@ dependencies:
   # Libraries
   - antlr=4.13
   - antlr-cpp-runtime=4.13
+  - dlpack
   - fmt
-  - libboost-devel
   - libedit
   - libxml2-devel
   - llvmdev=22
   - nlohmann_json
   - zlib
-  - zstd
+  - zstd-static
   # cuda.h, libdevice and ptxas
   - cuda-version=13.0
   - cuda-cudart-dev

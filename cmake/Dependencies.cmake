@@ -1,10 +1,20 @@
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(Boost REQUIRED CONFIG COMPONENTS context program_options)
 find_package(LLVM 22.1 REQUIRED CONFIG)
+find_library(TILE_ZLIB libz.a REQUIRED)
+find_library(TILE_ZSTD libzstd.a REQUIRED)
+get_target_property(llvm_needs LLVMSupport INTERFACE_LINK_LIBRARIES)
+list(TRANSFORM llvm_needs REPLACE "^ZLIB::.*" ${TILE_ZLIB})
+list(TRANSFORM llvm_needs REPLACE "^zstd::.*" ${TILE_ZSTD})
+set_target_properties(LLVMSupport PROPERTIES INTERFACE_LINK_LIBRARIES "${llvm_needs}")
+find_path(TILE_DLPACK_INCLUDE dlpack/dlpack.h REQUIRED)
 find_path(TILE_LIBEDIT_INCLUDE editline/readline.h REQUIRED)
-find_library(TILE_LIBEDIT edit REQUIRED)
+# `dev` says why conda's Boost has a folder of its own.
+find_library(TILE_BOOST_OPTIONS libboost_program_options.a REQUIRED PATH_SUFFIXES boost/lib)
+cmake_path(GET TILE_BOOST_OPTIONS PARENT_PATH boost_libraries)
+find_path(TILE_BOOST_INCLUDE boost/program_options.hpp REQUIRED NO_CMAKE_PATH
+  HINTS ${boost_libraries}/../include)
 
 find_path(TILE_CUDA_INCLUDE cuda.h REQUIRED
   PATHS /usr/local/cuda ENV CUDA_HOME

@@ -7,8 +7,24 @@ if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # g++ 12 finds overlapping copies in `"a" + std::string(...)`.
   target_compile_options(tile_options INTERFACE -Wno-restrict)
 endif()
-target_link_options(tile_options INTERFACE LINKER:--gc-sections)
-target_link_libraries(tile_options INTERFACE fmt::fmt)
+# No binary names the folders that it was built from.
+set(tile_hide_folders
+  -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -ffile-prefix-map=${LLVM_INSTALL_PREFIX}/=)
+target_compile_options(tile_options INTERFACE ${tile_hide_folders})
+target_link_options(tile_options INTERFACE LINKER:--gc-sections LINKER:--as-needed)
+target_link_libraries(tile_options INTERFACE tile_fmt)
+
+# fmt is packaged as a shared library, and as headers that would slow down every file's compilation.
+add_library(tile_fmt STATIC ${CMAKE_CURRENT_LIST_DIR}/fmt.cpp)
+target_compile_options(tile_fmt PRIVATE ${tile_hide_folders})
+target_include_directories(tile_fmt SYSTEM PUBLIC
+  $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
+
+# For what is shipped: it needs only the C library, and exports nothing that it links, since a
+# process may hold another LLVM.
+add_library(tile_self_contained INTERFACE)
+target_link_options(tile_self_contained INTERFACE
+  -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
 
 # tile_library(NAME FOLDERS a b... [LINK x y...]): a static library of the folders' sources.
 function(tile_library name)

@@ -2,12 +2,13 @@ tile_library(tile_tensors FOLDERS tensor LINK tile_runtime)
 target_link_libraries(tile_tensors PRIVATE nlohmann_json::nlohmann_json)
 
 tile_library(tile_tools FOLDERS cli compile repl run LINK tile_driver tile_tensors)
-target_link_libraries(tile_tools PRIVATE Boost::program_options ${TILE_LIBEDIT})
-target_include_directories(tile_tools SYSTEM PRIVATE ${TILE_LIBEDIT_INCLUDE})
+target_link_libraries(tile_tools PRIVATE ${TILE_BOOST_OPTIONS} ${CMAKE_DL_LIBS})
+target_include_directories(tile_tools SYSTEM BEFORE PRIVATE
+  ${TILE_BOOST_INCLUDE} ${TILE_LIBEDIT_INCLUDE})
 set_source_files_properties(cli/options.cpp
   PROPERTIES COMPILE_DEFINITIONS TILE_VERSION="${PROJECT_VERSION}")
 
 foreach(tool tilec tilerun)
   add_executable(${tool} ${tool}_main.cpp)
-  target_link_libraries(${tool} PRIVATE tile_tools)
+  target_link_libraries(${tool} PRIVATE tile_tools tile_self_contained)
 endforeach()

@@ -2,29 +2,18 @@
 
 #include <fmt/format.h>
 
-// boost::context::fiber ends an unfinished fiber by throwing through it, which generated code
-// cannot survive. The layer below lets a deadlocked one be dropped.
-#include <boost/context/detail/fcontext.hpp>
 #include <span>
 #include <stdexcept>
 #include <utility>
 
+#include "runtime/cpu/context.h"
 #include "runtime/cpu/race_checker.h"
 
 namespace tile {
 namespace {
 
-using boost::context::detail::transfer_t;
-
 constexpr size_t kStackHeadroom = size_t{64} << 10;  // For the services and the C library's math.
 constexpr int kGarbage = 0xCD;
-
-// Each switch tells the context that it lands in where to keep the one that it left.
-void keep_context(transfer_t left) { *static_cast<void**>(left.data) = left.fctx; }
-
-void switch_context(void*& from, void* to) {
-  keep_context(boost::context::detail::jump_fcontext(to, static_cast<void*>(&from)));
-}
 
 }  // namespace
 
@@ -42,8 +31,7 @@ struct ClusterRunner::Services {
 
   static Fiber& of(CpuThread* thread) { return *static_cast<Fiber*>(thread); }
 
-  static void start(transfer_t left) {
-    keep_context(left);
+  static void start() {
     Fiber& fiber = *running;
     ClusterRunner& runner = *fiber.runner;
     runner.function_(runner.arguments_, &fiber);
@@ -211,8 +199,7 @@ void ClusterRunner::run_fibers(int64_t first_block, int64_t end_block) {
     Fiber& fiber = fibers_[i];
     fiber.block = first_block + fiber.rank;
     fiber.block_end = end_block + fiber.rank;
-    fiber.context =
-        boost::context::detail::make_fcontext(stacks_->top(i), stacks_->bytes(), Services::start);
+    fiber.context = make_context(stacks_->top(i), Services::start);
     if (i > 0) ready_.push_back(fiber);
   }
   hardware_.reset();

@@ -1,4 +1,5 @@
-// Editing, history and completion, from libedit.
+// Editing, history and completion, from libedit. On a system without it, lines are read as they
+// come.
 #pragma once
 
 #include <functional>
