@@ -25,8 +25,8 @@ class TileRunner:
         return self.seconds(pattern, settings, str(source), "--device", "cuda", *arguments)
 
     def seconds(self, pattern: str, settings: dict[str, str], *arguments: str) -> float:
-        # The user's own tuning results neither count nor change.
-        settings = os.environ | settings | {"XDG_DATA_HOME": str(self.folder)}
+        # The user's own tuning results and compile cache neither count nor change.
+        settings = os.environ | settings | {"XDG_DATA_HOME": str(self.folder), "TILE_CACHE_MB": "0"}
         command = [str(self.tilerun), "--bench", *arguments]
         done = subprocess.run(
             command, env=settings, capture_output=True, text=True, timeout=TIMEOUT_SECONDS

@@ -8,6 +8,6 @@ tile_library(tile_passes FOLDERS passes LINK tile_ir)
 tile_library(tile_backend FOLDERS lower targets LINK tile_passes)
 tile_embed(tile_backend tile_libdevice ${TILE_LIBDEVICE})
 llvm_map_components_to_libnames(llvm_libraries
-  bitreader linker passes orcjit nativecodegen NVPTXCodeGen NVPTXDesc NVPTXInfo)
+  bitreader linker passes orcjit native NVPTXCodeGen NVPTXDesc NVPTXInfo)
 target_include_directories(tile_backend SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(tile_backend PRIVATE ${llvm_libraries})

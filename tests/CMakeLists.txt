@@ -29,5 +29,6 @@ foreach(script IN LISTS scripts)
   string(REPLACE test_ tools. name ${module})
   add_test(NAME ${name} COMMAND Python3::Interpreter -B -m unittest -v ${module}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/tools)
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT TILE_BIN=$<TARGET_FILE_DIR:tilerun>)
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT
+    "TILE_BIN=$<TARGET_FILE_DIR:tilerun>;CC=${CMAKE_C_COMPILER};CXX=${CMAKE_CXX_COMPILER}")
 endforeach()

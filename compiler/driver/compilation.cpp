@@ -50,12 +50,17 @@ KernelManifest Compilation::describe(const ir::Kernel& kernel) {
 }
 
 Generated Compilation::generate(std::span<const KernelRequest> kernels, GenerateOptions options) {
-  const char* folder = std::getenv("TILE_DUMP");
-  const bool dumping = folder && *folder && !kernels.empty();
+  const char* folder = dump_folder();
+  const bool dumping = folder && !options.image && !kernels.empty();
   if (dumping) options.keep_ir = options.keep_llvm = true;
   Generated generated = run_stage([&](Diagnostics&) { return tile::generate(kernels, options); });
   if (dumping) dump(folder, kernels.front().kernel->name, generated);
   return generated;
+}
+
+const char* dump_folder() {
+  const char* folder = std::getenv("TILE_DUMP");
+  return folder && *folder ? folder : nullptr;
 }
 
 std::string ptx_with_manifest(const Generated& generated) {

@@ -59,6 +59,9 @@ class Compilation {
   std::shared_ptr<Program> program_;
 };
 
+// TILE_DUMP, or null.
+const char* dump_folder();
+
 // A file that `tilerun` and any CUDA host can load.
 std::string ptx_with_manifest(const Generated& generated);
 

@@ -32,7 +32,7 @@ class Generator {
   explicit Generator(const GenerateOptions& options)
       : options_(options),
         target_(with_threads_to_check(options.target)),
-        machine_(target_.cpu ? cpu_machine(target_) : nvptx_machine(target_)) {
+        machine_(target_.cpu ? cpu_machine(target_, options.image) : nvptx_machine(target_)) {
     machine_->prepare(*module_);
     if (target_.arch) result_.manifest.arch = target_.arch->name;
   }

@@ -27,12 +27,19 @@ struct KernelRequest {
 // The fast variant and the general one.
 std::vector<Assumptions> ahead_of_time_variants(const ir::Kernel& kernel);
 
+// Asks for CPU code that runs on any x86-64, in the object of runtime/abi/module_image.h.
+struct ImageRequest {
+  std::string symbol;
+  std::string ptx;
+};
+
 struct GenerateOptions {
   Target target;
   bool keep_ir = false;
   bool keep_llvm = false;
   bool explain = false;
   bool emit_code = true;
+  const ImageRequest* image = nullptr;
 };
 
 // Machine code in this process. It lives as long as this object.
@@ -42,12 +49,15 @@ class CpuCode {
   virtual CpuEntry find(const std::string& symbol) = 0;
 };
 
+std::shared_ptr<CpuCode> load_cpu_object(std::string_view object);
+
 struct Generated {
   Manifest manifest;
   std::string ptx;  // Without the manifest.
-  std::shared_ptr<CpuCode> cpu_code;
-  std::string ir;    // After all passes.
-  std::string llvm;  // Before inlining.
+  std::string cpu_object;
+  std::shared_ptr<CpuCode> cpu_code;  // That object, loaded, unless it has an image.
+  std::string ir;                     // After all passes.
+  std::string llvm;                   // Before inlining.
   std::string explanation;
 };
 

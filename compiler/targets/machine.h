@@ -22,6 +22,6 @@ class Machine {
 };
 
 std::unique_ptr<Machine> nvptx_machine(const Target& target);
-std::unique_ptr<Machine> cpu_machine(const Target& target);
+std::unique_ptr<Machine> cpu_machine(const Target& target, const ImageRequest* image);
 
 }  // namespace tile

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <tuple>
 
 #include "runtime/cuda/cuda_device.h"
 #include "runtime/launch/loaded_module.h"
@@ -16,6 +17,9 @@ class CudaModule final : public LoadedModule {
  public:
   // The driver turns the PTX into machine code, and caches that on disk.
   CudaModule(const CudaDevice& device, Manifest manifest, const std::string& ptx);
+
+  // For when its context has been destroyed: the code is then not unloaded.
+  void abandon() { std::ignore = module_.release(); }
 
  private:
   struct Unloader {

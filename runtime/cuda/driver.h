@@ -3,9 +3,16 @@
 
 #include <cuda.h>
 
+#include "runtime/support/user_error.h"
+
 namespace tile::cuda {
 
-// These throw a UserError.
+class DriverError : public UserError {
+ public:
+  using UserError::UserError;
+};
+
+// These throw a DriverError.
 void* find_symbol(const char* name);
 void check(CUresult result, const char* call);
 

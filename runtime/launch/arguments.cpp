@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "runtime/support/array_text.h"
 #include "runtime/support/user_error.h"
@@ -126,6 +127,15 @@ std::string declared_type(const Parameter& parameter) {
                                                                      : "";
   return fmt::format("{}tensor<{}>[{}]", permission, name_of(parameter.type),
                      fmt::join(extents, ", "));
+}
+
+std::vector<int> sizes_without_an_axis(const KernelManifest& kernel) {
+  std::vector<int> sizes(kernel.sizes.size());
+  std::iota(sizes.begin(), sizes.end(), 0);
+  for (const Parameter& parameter : kernel.parameters) {
+    for (const Dimension& dimension : parameter.shape) std::erase(sizes, dimension.size);
+  }
+  return sizes;
 }
 
 void refuse_argument(const Parameter& parameter, const LaunchArgument& given,

@@ -33,6 +33,9 @@ struct LaunchArguments {
 // "f32", "out tensor<f32>[M, N + 1]"
 std::string declared_type(const Parameter& parameter);
 
+// The run-time sizes that no axis has for its whole extent, so that a caller must give them.
+std::vector<int> sizes_without_an_axis(const KernelManifest& kernel);
+
 // Checks each argument's kind, type and rank, and fills `sizes`. Only `out` tensors may be missing.
 void bind_arguments(const KernelManifest& kernel, const LaunchArguments& arguments,
                     std::span<int64_t> sizes);

@@ -1,4 +1,4 @@
-// The tools run in this process, and must not see the choices that the user has tuned.
+// The tools run in this process, and must not touch the user's tuned choices or compile cache.
 #include <gtest/gtest.h>
 
 #include <cstdlib>
@@ -11,7 +11,10 @@ namespace {
 
 class PrivateDataFolder : public testing::Environment {
  public:
-  void SetUp() override { setenv("XDG_DATA_HOME", folder_.emplace().path().c_str(), 1); }
+  void SetUp() override {
+    setenv("XDG_DATA_HOME", folder_.emplace().path().c_str(), 1);
+    setenv("TILE_CACHE_MB", "0", 1);
+  }
   void TearDown() override { folder_.reset(); }
 
  private:

@@ -41,7 +41,9 @@ class ToolTest(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.data_home = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        self.enterContext(mock.patch.dict(os.environ, XDG_DATA_HOME=str(self.data_home)))
+        self.cache_home = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        homes = {"XDG_DATA_HOME": str(self.data_home), "XDG_CACHE_HOME": str(self.cache_home)}
+        self.enterContext(mock.patch.dict(os.environ, homes, TILE_CACHE_MB=""))
 
     def write(self, name, contents):
         path = self.folder / name

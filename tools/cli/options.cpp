@@ -30,6 +30,7 @@ Compiles the kernels of a .tile file. It needs no GPU.
                             R"(Examples:
   tilec softmax.tile -D T=bf16 -D N=4096                  writes softmax.ptx
   tilec softmax.tile -D T=f32 -D N=768 --emit ir          shows the IR and its layouts
+  tilec saxpy.tile --emit object                          writes saxpy.o and saxpy.h
   tilec transpose.tile --arch sm_90a --emit none --explain
 )"};
 
@@ -132,11 +133,12 @@ class CommandLine {
 };
 
 Emit parse_emit(const std::string& text) {
-  const std::map<std::string, Emit> kinds{{"ptx", Emit::Ptx},     {"ast", Emit::Ast},
-                                          {"ir", Emit::Ir},       {"llvm", Emit::Llvm},
-                                          {"cubin", Emit::Cubin}, {"none", Emit::None}};
+  const std::map<std::string, Emit> kinds{
+      {"ptx", Emit::Ptx},     {"ast", Emit::Ast},       {"ir", Emit::Ir},    {"llvm", Emit::Llvm},
+      {"cubin", Emit::Cubin}, {"object", Emit::Object}, {"none", Emit::None}};
   if (kinds.contains(text)) return kinds.at(text);
-  throw UsageError(fmt::format("--emit is ptx, ast, ir, llvm, cubin or none, not `{}`", text));
+  throw UsageError(
+      fmt::format("--emit is ptx, ast, ir, llvm, cubin, object or none, not `{}`", text));
 }
 
 uint64_t parse_seed(const std::string& text) {
@@ -183,10 +185,11 @@ int parse_thread_count(const std::string& text) {
 CompileOptions parse_compile_options(const Texts& arguments) {
   po::options_description own("Options", kHelpWidth);
   const std::string arch_help = fmt::format("{} (default {})", arch_names(), default_arch().name);
-  own.add_options()                                                          //
-      ("output,o", text("OUT"), "where to write; - is standard output")      //
-      ("emit", text("KIND"), "ptx (default), ast, ir, llvm, cubin or none")  //
-      ("arch", text("ARCH"), arch_help.c_str())                              //
+  own.add_options()                                                                  //
+      ("output,o", text("OUT"), "where to write; - is standard output")              //
+      ("emit", text("KIND"), "ptx (default), ast, ir, llvm, cubin, object or none")  //
+      ("depfile", text("FILE"), "list the sources there, for make or ninja")         //
+      ("arch", text("ARCH"), arch_help.c_str())                                      //
       ("explain", "tell what each source line became, and why");
   const CommandLine line(arguments, own, kCompileHelp);
   CompileOptions options{line.common()};
@@ -194,6 +197,7 @@ CompileOptions parse_compile_options(const Texts& arguments) {
   if (!options.file || !line.other_words().empty()) throw UsageError("give one .tile file");
   options.emit = parse_emit(line.one("emit").value_or("ptx"));
   options.output = line.one("output");
+  options.depfile = line.one("depfile");
   options.explain = line.has("explain");
   if (options.output && options.emit == Emit::None) throw UsageError("--emit none has no output");
   return options;

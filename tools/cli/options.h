@@ -23,11 +23,12 @@ struct CommonOptions {
   bool check = false;
 };
 
-enum class Emit : uint8_t { Ptx, Ast, Ir, Llvm, Cubin, None };
+enum class Emit : uint8_t { Ptx, Ast, Ir, Llvm, Cubin, Object, None };
 
 struct CompileOptions : CommonOptions {
   Emit emit = Emit::Ptx;
   std::optional<std::string> output;
+  std::optional<std::string> depfile;
   bool explain = false;
 };
 

@@ -1,22 +1,22 @@
 #include "tools/compile/tilec.h"
 
-#include <fmt/format.h>
-
 #include <filesystem>
 #include <ostream>
 
 #include "compiler/driver/compilation.h"
+#include "compiler/driver/object_file.h"
 #include "compiler/driver/ptxas.h"
-#include "runtime/support/files.h"
-#include "runtime/support/user_error.h"
 #include "tools/cli/selection.h"
+#include "tools/compile/outputs.h"
 
 namespace tile {
 namespace {
 
 constexpr std::string_view kStandardOutput = "-";
 
-bool emits_code(Emit emit) { return emit == Emit::Ptx || emit == Emit::Cubin; }
+bool emits_code(Emit emit) {
+  return emit == Emit::Ptx || emit == Emit::Cubin || emit == Emit::Object;
+}
 
 const Arch& arch_of(const CompileOptions& options) {
   return options.arch ? *options.arch : default_arch();
@@ -26,11 +26,18 @@ const Arch& arch_of(const CompileOptions& options) {
 std::string output_path(const CompileOptions& options) {
   if (options.output) return *options.output;
   if (!emits_code(options.emit)) return std::string(kStandardOutput);
-  return std::filesystem::path(*options.file)
-      .replace_extension(options.emit == Emit::Ptx ? "ptx" : "cubin");
+  const char* extension = options.emit == Emit::Ptx     ? "ptx"
+                          : options.emit == Emit::Cubin ? "cubin"
+                                                        : "o";
+  return std::filesystem::path(*options.file).replace_extension(extension);
 }
 
-Generated compile_kernels(Compilation& compilation, const CompileOptions& options) {
+struct Compiled {
+  Generated generated;
+  ObjectFile object;
+};
+
+Compiled compile_kernels(Compilation& compilation, const CompileOptions& options) {
   std::vector<std::string> names = kernel_names(compilation.program());
   if (names.empty() && options.emit == Emit::None && !options.kernel) return {};
   if (options.kernel || names.empty()) names = {names[choose_kernel(names, options)]};
@@ -44,15 +51,23 @@ Generated compile_kernels(Compilation& compilation, const CompileOptions& option
   for (const ir::Kernel& kernel : kernels) {
     requests.push_back({&kernel, ahead_of_time_variants(kernel)});
   }
-  return compilation.generate(requests, {.target = {false, &arch_of(options), options.check},
-                                         .keep_ir = options.emit == Emit::Ir,
-                                         .keep_llvm = options.emit == Emit::Llvm,
-                                         .explain = options.explain,
-                                         .emit_code = emits_code(options.emit)});
+  Compiled compiled{
+      compilation.generate(requests, {.target = {false, &arch_of(options), options.check},
+                                      .keep_ir = options.emit == Emit::Ir,
+                                      .keep_llvm = options.emit == Emit::Llvm,
+                                      .explain = options.explain,
+                                      .emit_code = emits_code(options.emit)})};
+  if (options.emit == Emit::Object) {
+    const std::string name = std::filesystem::path(output_path(options)).stem();
+    compiled.object =
+        make_object_file(compilation, requests, compiled.generated, name, options.check);
+  }
+  return compiled;
 }
 
-std::string output_of(const Compilation& compilation, const Generated& generated,
+std::string output_of(const Compilation& compilation, const Compiled& compiled,
                       const CompileOptions& options) {
+  const Generated& generated = compiled.generated;
   switch (options.emit) {
     case Emit::Ptx:
       return ptx_with_manifest(generated);
@@ -64,6 +79,8 @@ std::string output_of(const Compilation& compilation, const Generated& generated
       return generated.llvm;
     case Emit::Cubin:
       return run_ptxas(generated.ptx, arch_of(options));
+    case Emit::Object:
+      return compiled.object.object;
     case Emit::None:
       break;
   }
@@ -72,21 +89,26 @@ std::string output_of(const Compilation& compilation, const Generated& generated
 
 void compile(const CompileOptions& options, const Console& console) {
   const std::string path = output_path(options);
-  if (std::error_code missing; std::filesystem::equivalent(path, *options.file, missing)) {
-    throw UserError(fmt::format("the output would replace the source, {}", path));
+  if (path == kStandardOutput && (options.emit == Emit::Object || options.depfile)) {
+    throw UsageError("--emit object and --depfile need an output that is a file");
   }
   Compilation compilation({*options.file, {}, options.include_folders},
                           [&](const Diagnostic& diagnostic) { console.show(diagnostic); });
   const bool parse_only = options.emit == Emit::Ast && !options.explain;
-  const Generated generated = parse_only ? Generated() : compile_kernels(compilation, options);
-  const std::string output = output_of(compilation, generated, options);
+  const Compiled compiled = parse_only ? Compiled() : compile_kernels(compilation, options);
+  const std::string output = output_of(compilation, compiled, options);
   if (path == kStandardOutput) {
     console.out << output;
   } else {
-    write_file(path, output);
+    std::vector<Output> files{{path, output}};
+    if (options.emit == Emit::Object) {
+      files.push_back({std::filesystem::path(path).replace_extension("h"), compiled.object.header});
+    }
+    if (options.depfile) files.push_back({*options.depfile, depfile(path, compilation.program())});
+    write_outputs(files, compilation.program());
   }
   const bool out_is_taken = path == kStandardOutput && !output.empty();
-  (out_is_taken ? console.err : console.out) << generated.explanation;
+  (out_is_taken ? console.err : console.out) << compiled.generated.explanation;
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "compiler/driver/compile_cache.h"
 #include "compiler/driver/specialize.h"
 #include "runtime/launch/host_program.h"
 
@@ -15,7 +16,7 @@ Runnable check_runnable(Compilation& compilation, const std::string& kernel,
   const Target target = setting.device.target(setting.options.check);
   return {interface, 0, [=, &compilation](const LaunchArguments& arguments) {
             const KernelRequest request{checked.get(), {assumptions_met_by(interface, arguments)}};
-            return compilation.generate({&request, 1}, {.target = target});
+            return generate_cached(compilation, kernel, bindings, request, target);
           }};
 }
 

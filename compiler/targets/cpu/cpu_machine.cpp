@@ -1,9 +1,11 @@
-// From LLVM IR to machine code in this process.
+// From LLVM IR to an object, and from there to machine code in this process.
+#include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/Support/TargetSelect.h>
 
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/targets/cpu/cpu_primitives.h"
+#include "compiler/targets/cpu/module_image.h"
 #include "compiler/targets/machine.h"
 #include "compiler/targets/optimize.h"
 #include "compiler/targets/skipped_pass.h"
@@ -49,20 +51,26 @@ class JitCode final : public CpuCode {
   std::unique_ptr<llvm::orc::LLJIT> jit_;
 };
 
-llvm::orc::JITTargetMachineBuilder describe_host(const Target& target) {
-  [[maybe_unused]] static const bool failed =
-      llvm::InitializeNativeTarget() || llvm::InitializeNativeTargetAsmPrinter();
-  auto host = take(llvm::orc::JITTargetMachineBuilder::detectHost());
-  host.setCodeGenOptLevel(target.arch ? llvm::CodeGenOptLevel::None : llvm::CodeGenOptLevel::Less);
-  return host;
+llvm::orc::JITTargetMachineBuilder this_machine() {
+  [[maybe_unused]] static const bool failed = llvm::InitializeNativeTarget() ||
+                                              llvm::InitializeNativeTargetAsmPrinter() ||
+                                              llvm::InitializeNativeTargetAsmParser();
+  return take(llvm::orc::JITTargetMachineBuilder::detectHost());
+}
+
+std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target, bool portable) {
+  auto builder = this_machine();
+  if (portable) builder.setCPU("x86-64").setFeatures("");
+  builder.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
+  builder.setCodeGenOptLevel(target.arch ? llvm::CodeGenOptLevel::None
+                                         : llvm::CodeGenOptLevel::Less);
+  return take(builder.createTargetMachine());
 }
 
 class CpuMachine final : public Machine {
  public:
-  explicit CpuMachine(const Target& target)
-      : target_(target),
-        host_(describe_host(target)),
-        machine_(take(host_.createTargetMachine())) {}
+  CpuMachine(const Target& target, const ImageRequest* image)
+      : target_(target), image_(image), machine_(make_machine(target, image != nullptr)) {}
 
   void prepare(llvm::Module& module) override {
     module.setTargetTriple(machine_->getTargetTriple());
@@ -81,25 +89,33 @@ class CpuMachine final : public Machine {
     // Its time grows with the square of the number of branches.
     static SkippedPass skipped("codegenprepare");
     if (module->getInstructionCount() > kLargeModule) context->setOptPassGate(skipped);
-    auto jit = take(llvm::orc::LLJITBuilder()
-                        .setJITTargetMachineBuilder(host_)
-                        .setPlatformSetUp(llvm::orc::setUpInactivePlatform)
-                        .create());
-    jit->getMainJITDylib().addToLinkOrder(*jit->getProcessSymbolsJITDylib());
-    llvm::cantFail(jit->addIRModule({std::move(module), std::move(context)}));
-    result.cpu_code = std::make_shared<JitCode>(std::move(jit));
+    if (image_) add_module_image(*module, *image_, result.manifest);
+    result.cpu_object = take(llvm::orc::SimpleCompiler(*machine_)(*module))->getBuffer();
+    module.reset();  // Before its context.
+    if (image_) return check_undefined_symbols(result.cpu_object);
+    result.cpu_code = load_cpu_object(result.cpu_object);
   }
 
  private:
   Target target_;
-  llvm::orc::JITTargetMachineBuilder host_;
+  const ImageRequest* image_;
   std::unique_ptr<llvm::TargetMachine> machine_;
 };
 
 }  // namespace
 
-std::unique_ptr<Machine> cpu_machine(const Target& target) {
-  return std::make_unique<CpuMachine>(target);
+std::unique_ptr<Machine> cpu_machine(const Target& target, const ImageRequest* image) {
+  return std::make_unique<CpuMachine>(target, image);
+}
+
+std::shared_ptr<CpuCode> load_cpu_object(std::string_view object) {
+  auto jit = take(llvm::orc::LLJITBuilder()
+                      .setJITTargetMachineBuilder(this_machine())
+                      .setPlatformSetUp(llvm::orc::setUpInactivePlatform)
+                      .create());
+  jit->getMainJITDylib().addToLinkOrder(*jit->getProcessSymbolsJITDylib());
+  llvm::cantFail(jit->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object)));
+  return std::make_shared<JitCode>(std::move(jit));
 }
 
 }  // namespace tile

@@ -1,0 +1,135 @@
+#include "compiler/driver/c_header.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <llvm/ADT/StringExtras.h>
+
+#include <map>
+
+#include "runtime/launch/arguments.h"
+#include "runtime/support/user_error.h"
+
+namespace tile {
+namespace {
+
+struct CParameter {
+  std::string type;
+  std::string name;  // With a prefix, since the user's may be a keyword or a macro.
+  std::string_view wrapper;
+  std::string meaning;
+};
+
+CParameter c_parameter(const Parameter& parameter) {
+  const auto as = [&](std::string type, std::string_view wrapper) {
+    return CParameter{std::move(type), "arg_" + parameter.name, wrapper,
+                      fmt::format("{}: {}", parameter.name, declared_type(parameter))};
+  };
+  const ScalarType type = parameter.type;
+  if (parameter.is_tensor) return as("const DLTensor*", "tilert_tensor");
+  if (type == ScalarType::Bool) return as("bool", "tilert_int");
+  if (is_float(type)) return as(type == ScalarType::F64 ? "double" : "float", "tilert_float");
+  if (is_signed(type)) return as(fmt::format("int{}_t", 8 * byte_size(type)), "tilert_int");
+  return as(fmt::format("uint{}_t", 8 * byte_size(type)), "tilert_uint");
+}
+
+// An extent is the user's own text. A line's end, a backslash or a trigraph would let it out.
+std::string comment(std::string text) {
+  for (char& letter : text) {
+    if (!llvm::isPrint(letter) || letter == '\\' || letter == '?') letter = ' ';
+  }
+  return fmt::format("// {}\n", text);
+}
+
+// An adjoint's name has a mark that no identifier has.
+std::string c_kernel_name(std::string_view kernel) {
+  std::string name;
+  for (const char letter : kernel) {
+    name += llvm::isAlnum(letter) || letter == '_' ? std::string(1, letter) : "__";
+  }
+  return name;
+}
+
+std::string function(const std::string& name, const std::string& symbol,
+                     const KernelManifest& kernel) {
+  std::vector<CParameter> parameters;
+  for (const Parameter& parameter : kernel.parameters) parameters.push_back(c_parameter(parameter));
+  for (const int index : sizes_without_an_axis(kernel)) {
+    const std::string& size = kernel.sizes[index];
+    parameters.push_back({"int64_t", "size_" + size + "_", "tilert_int", size + ": a size"});
+  }
+  std::string text = comment(kernel.name);
+  std::string declarations;
+  std::vector<std::string> arguments;
+  for (const CParameter& parameter : parameters) {
+    text += comment("  " + parameter.meaning);
+    declarations += fmt::format("{} {},\n    ", parameter.type, parameter.name);
+    arguments.push_back(fmt::format("{}({})", parameter.wrapper, parameter.name));
+  }
+  text += fmt::format("static inline tilert_status {}(\n    {}const tilert_options* options) {{\n",
+                      name, declarations);
+  if (!arguments.empty()) {
+    text += fmt::format("  const tilert_argument arguments[] = {{\n      {}}};\n",
+                        fmt::join(arguments, ",\n      "));
+  }
+  return text + fmt::format("  return tilert_launch(&{}, \"{}\", {}, {}, options);\n}}\n\n", symbol,
+                            kernel.name, arguments.empty() ? "NULL" : "arguments",
+                            arguments.size());
+}
+
+}  // namespace
+
+std::string c_module_name(std::string_view text) {
+  std::string name;
+  for (const char letter : text) {
+    if (llvm::isAlnum(letter)) {
+      name += letter;
+    } else if (!llvm::isASCII(letter)) {
+      name += fmt::format("{:02x}", static_cast<uint8_t>(letter));
+    } else if (!name.empty() && !name.ends_with('_')) {
+      name += '_';
+    }
+  }
+  if (name.ends_with('_')) name.pop_back();
+  return name.empty() ? "module" : name;
+}
+
+std::string c_header(const std::string& module, const std::string& symbol,
+                     const Manifest& manifest) {
+  std::string functions;
+  std::map<std::string, std::string> kernel_of;
+  for (const KernelManifest& kernel : manifest.kernels) {
+    const std::string name = fmt::format("tile_{}__{}", module, c_kernel_name(kernel.name));
+    if (const auto [other, is_new] = kernel_of.emplace(name, kernel.name); !is_new) {
+      throw UserError(fmt::format("`{}` and `{}` would both be the C function {}: rename one",
+                                  other->second, kernel.name, name));
+    }
+    functions += function(name, symbol, kernel);
+  }
+  return fmt::format(
+      R"(// Written by tilec. Link with the object of the same name, and with -ltilert.
+#ifndef {0}_h
+#define {0}_h
+
+#include <tilert.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+extern tilert_module {0};
+
+// For tilert_launch and tilert_read_report.
+#ifndef TILE_MODULE_{1}
+#define TILE_MODULE_{1} (&{0})
+#endif
+
+{2}#ifdef __cplusplus
+}}
+#endif
+
+#endif
+)",
+      symbol, module, functions);
+}
+
+}  // namespace tile

@@ -1,0 +1,163 @@
+#include "runtime/api/call.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "runtime/support/user_error.h"
+
+namespace tile::api {
+namespace {
+
+// By number, since older versions of dlpack.h lack some of the names.
+enum : uint8_t { kInt = 0, kUInt = 1, kFloat = 2, kBfloat = 4, kBool = 6, kE4M3 = 10, kE5M2 = 12 };
+
+constexpr int code_of(int kind, int bits) { return kind << 8 | bits; }
+
+std::optional<ScalarType> element_type(DLDataType type) {
+  if (type.lanes != 1) return std::nullopt;
+  using enum ScalarType;
+  // clang-format off
+  switch (code_of(type.code, type.bits)) {
+    case code_of(kBool, 8): return Bool;
+    case code_of(kInt, 8): return I8;
+    case code_of(kInt, 16): return I16;
+    case code_of(kInt, 32): return I32;
+    case code_of(kInt, 64): return I64;
+    case code_of(kUInt, 8): return U8;
+    case code_of(kUInt, 16): return U16;
+    case code_of(kUInt, 32): return U32;
+    case code_of(kUInt, 64): return U64;
+    case code_of(kE4M3, 8): return F8E4M3;
+    case code_of(kE5M2, 8): return F8E5M2;
+    case code_of(kBfloat, 16): return BF16;
+    case code_of(kFloat, 16): return F16;
+    case code_of(kFloat, 32): return F32;
+    case code_of(kFloat, 64): return F64;
+    default: return std::nullopt;
+  }
+  // clang-format on
+}
+
+DLDevice device_of(std::span<const tilert_argument> given) {
+  DLDevice device{kDLCPU, 0};
+  for (const tilert_argument& argument : given) {
+    if (argument.kind != TILERT_TENSOR || !argument.value.tensor) continue;
+    const DLDevice its = argument.value.tensor->device;
+    if (its.device_type == kDLCUDA) return its;
+    if (its.device_type == kDLCUDAManaged) device = {kDLCUDA, its.device_id};
+  }
+  return device;
+}
+
+bool can_reach(DLDevice runner, DLDevice memory) {
+  if (memory.device_type == kDLCUDAHost || memory.device_type == kDLCUDAManaged) return true;
+  return memory.device_type == runner.device_type &&
+         (runner.device_type == kDLCPU || memory.device_id == runner.device_id);
+}
+
+std::string describe(DLDevice device) {
+  if (device.device_type == kDLCPU) return "the CPU";
+  if (device.device_type == kDLCUDA) return fmt::format("GPU {}", device.device_id);
+  return fmt::format("a device of DLPack's type {}", static_cast<int>(device.device_type));
+}
+
+[[noreturn]] void refuse(const Parameter& parameter, std::string_view reason) {
+  throw UserError(fmt::format("parameter `{}` wants {}, but {}", parameter.name,
+                              declared_type(parameter), reason));
+}
+
+std::optional<Scalar> number_in(const tilert_argument& given) {
+  switch (given.kind) {
+    case TILERT_INT:
+      return Scalar{ScalarType::I64, given.value.u};
+    case TILERT_UINT:
+      return Scalar{ScalarType::U64, given.value.u};
+    case TILERT_FLOAT:
+      return Scalar{ScalarType::F64, given.value.u};
+    default:
+      return std::nullopt;
+  }
+}
+
+std::optional<Scalar> fit(Scalar number, ScalarType type) {
+  if (is_float(type)) return round_to_fit(number, type);
+  if (is_float(number.type)) return std::nullopt;
+  const Scalar narrow = convert(number, type);
+  const auto is_negative = [](Scalar value) { return is_signed(value.type) && value.as_int() < 0; };
+  if (narrow.as_int() != number.as_int() || is_negative(narrow) != is_negative(number)) return {};
+  return narrow;
+}
+
+}  // namespace
+
+Call::Call(const KernelManifest& kernel, std::span<const tilert_argument> given,
+           const tilert_options& options)
+    : device_(options.device.device_type != 0 ? options.device : device_of(given)),
+      needs_memory_(!options.workspace_query) {
+  const size_t parameters = kernel.parameters.size();
+  // The binder names what is missing.
+  values_.reserve(parameters);
+  for (size_t i = 0; i < std::min(parameters, given.size()); ++i) {
+    values_.push_back(convert(kernel.parameters[i], given[i]));
+  }
+  if (given.size() > parameters) bind_sizes(kernel, given.subspan(parameters));
+}
+
+void Call::bind_sizes(const KernelManifest& kernel, std::span<const tilert_argument> given) {
+  const std::vector<int> wanted = sizes_without_an_axis(kernel);
+  if (given.size() != wanted.size()) {
+    const size_t parameters = kernel.parameters.size();
+    throw UserError(fmt::format("kernel `{}` takes {} arguments, but got {}", kernel.name,
+                                parameters + wanted.size(), parameters + given.size()));
+  }
+  sizes_.assign(kernel.sizes.size(), kUnknownSize);
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const std::optional<Scalar> number = number_in(given[i]);
+    if (!number || is_float(number->type) || number->as_int() < 0) {
+      throw UserError(
+          fmt::format("the size {} must be an integer, and not negative", kernel.sizes[wanted[i]]));
+    }
+    sizes_[wanted[i]] = number->as_int();
+  }
+}
+
+LaunchArgument Call::convert(const Parameter& parameter, const tilert_argument& given) {
+  if (given.kind == TILERT_TENSOR) {
+    if (!given.value.tensor) refuse(parameter, "got a null tensor");
+    return convert(parameter, *given.value.tensor);
+  }
+  const std::optional<Scalar> number = number_in(given);
+  if (!number) refuse(parameter, "got an argument of no known kind");
+  const std::optional<Scalar> fitted = parameter.is_tensor ? number : fit(*number, parameter.type);
+  if (!fitted) refuse_argument(parameter, *number, "it does not fit");
+  return *fitted;
+}
+
+TensorArgument Call::convert(const Parameter& parameter, const DLTensor& tensor) {
+  const std::optional<ScalarType> type = element_type(tensor.dtype);
+  if (!type) {
+    refuse(parameter, fmt::format("got elements of DLPack's code {} with {} bits and {} lanes",
+                                  tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes));
+  }
+  if (tensor.ndim < 0 || (tensor.ndim > 0 && !tensor.shape)) refuse(parameter, "got no shape");
+  if (!can_reach(device_, tensor.device)) {
+    refuse(parameter, fmt::format("the tensor is on {} and the launch is on {}",
+                                  describe(tensor.device), describe(device_)));
+  }
+  const std::span<const int64_t> shape(tensor.shape, tensor.ndim);
+  if (!tensor.data && needs_memory_ && std::ranges::count(shape, 0) == 0) {
+    refuse(parameter, "the tensor's data is null");
+  }
+  const std::span strides(std::pmr::polymorphic_allocator<int64_t>(&memory_).allocate(shape.size()),
+                          shape.size());
+  const uint64_t bytes = tensor.dtype.bits / 8;
+  uint64_t dense = 1;
+  for (size_t axis = shape.size(); axis-- > 0;) {
+    strides[axis] = static_cast<int64_t>((tensor.strides ? tensor.strides[axis] : dense) * bytes);
+    dense *= shape[axis];
+  }
+  return {*type, reinterpret_cast<uint64_t>(tensor.data) + tensor.byte_offset, shape, strides};
+}
+
+}  // namespace tile::api

@@ -1,0 +1,34 @@
+// A C caller's arguments, in the runtime's form. Those that cannot be throw a UserError.
+#pragma once
+
+#include <array>
+#include <memory_resource>
+
+#include "runtime/launch/arguments.h"
+#include "tilert.h"
+
+namespace tile::api {
+
+// It lives on the stack, and points into the caller's tensors.
+class Call {
+ public:
+  Call(const KernelManifest& kernel, std::span<const tilert_argument> given,
+       const tilert_options& options);
+
+  DLDevice device() const { return device_; }
+  LaunchArguments arguments() const { return {values_, sizes_}; }
+
+ private:
+  LaunchArgument convert(const Parameter& parameter, const tilert_argument& given);
+  TensorArgument convert(const Parameter& parameter, const DLTensor& tensor);
+  void bind_sizes(const KernelManifest& kernel, std::span<const tilert_argument> given);
+
+  DLDevice device_;
+  bool needs_memory_;
+  std::array<std::byte, 4096> storage_;
+  std::pmr::monotonic_buffer_resource memory_{storage_.data(), storage_.size()};
+  std::pmr::vector<LaunchArgument> values_{&memory_};
+  std::pmr::vector<int64_t> sizes_{&memory_};
+};
+
+}  // namespace tile::api

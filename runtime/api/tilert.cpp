@@ -1,0 +1,115 @@
+// The functions of tilert.h. No exception leaves them.
+#pragma GCC visibility push(default)
+#include "tilert.h"
+#pragma GCC visibility pop
+
+#include <algorithm>
+
+#include "runtime/api/call.h"
+#include "runtime/api/failure.h"
+#include "runtime/api/module.h"
+#include "runtime/api/reports.h"
+#include "runtime/cuda/driver.h"
+#include "runtime/launch/report_reader.h"
+
+namespace tile::api {
+namespace {
+
+// An exception's text is shared, so keeping one cannot itself run out of memory.
+thread_local std::exception_ptr last_failure;
+thread_local const char* last_message = "";
+
+tilert_status fail(tilert_status status, const char* message) {
+  last_failure = std::current_exception();
+  last_message = message;
+  return status;
+}
+
+template <class Action>
+tilert_status attempt(const Action& action) try {
+  action();
+  return TILERT_OK;
+} catch (const Failure& error) {
+  return fail(error.status, error.what());
+} catch (const cuda::DriverError& error) {
+  return fail(TILERT_DEVICE_ERROR, error.what());
+} catch (const UserError& error) {
+  return fail(TILERT_INVALID_ARGUMENT, error.what());
+} catch (const std::bad_alloc&) {
+  return fail(TILERT_OUT_OF_MEMORY, "out of memory");
+} catch (const std::exception& error) {
+  return fail(TILERT_INTERNAL_ERROR, error.what());
+}
+
+const tilert_options& checked(const tilert_options* options) {
+  static constexpr tilert_options kDefaults{};
+  if (!options) return kDefaults;
+  if (std::ranges::any_of(options->reserved, std::identity())) {
+    throw UserError("the options were not set to zeros first, or are for a newer libtilert");
+  }
+  return *options;
+}
+
+void launch(Module& module, const char* name, std::span<const tilert_argument> arguments,
+            const tilert_options& options) {
+  const int index = module.kernel_named(name);
+  const Call call(module.kernel(index), arguments, options);
+  const auto [code, gpu] = module.place_on(call.device());
+  if (options.workspace_query) {
+    *options.workspace_query = 0;
+    return;
+  }
+  LaunchOptions settings{.stream = options.stream};
+  const KernelManifest& kernel = code.manifest().kernels[index];
+  if (!options.report && !has_reports(kernel))
+    return code.launch(index, call.arguments(), settings);
+
+  const ReportBuffer report(gpu, options);
+  report.clear();
+  settings.report = report.address();
+  code.launch(index, call.arguments(), settings);
+  if (!options.report) report.deliver(kernel);
+}
+
+void read_report(Module& module, const char* name, const tilert_options& options) {
+  const int index = module.kernel_named(name);
+  if (!options.report || options.device.device_type == 0) {
+    throw UserError("reading a report needs the options `report` and `device`");
+  }
+  const auto [code, gpu] = module.place_on(options.device);
+  ReportBuffer(gpu, options).deliver(code.manifest().kernels[index]);
+}
+
+}  // namespace
+}  // namespace tile::api
+
+using namespace tile::api;
+
+const char* tilert_error() { return last_message; }
+
+tilert_status tilert_load(const char* ptx, size_t bytes, tilert_module** module) {
+  return attempt([&] {
+    if (!module) throw tile::UserError("there is nowhere to put the module");
+    *module = nullptr;
+    if (!ptx && bytes > 0) throw tile::UserError("the PTX is null");
+    *module = (new Module(std::string(ptx, ptx + bytes)))->handle();
+  });
+}
+
+void tilert_unload(tilert_module* module) {
+  if (module && !module->ptx) delete static_cast<Module*>(module->state);
+}
+
+tilert_status tilert_launch(tilert_module* module, const char* kernel,
+                            const tilert_argument* arguments, size_t count,
+                            const tilert_options* options) {
+  return attempt([&] {
+    if (!arguments && count > 0) throw tile::UserError("the arguments are null");
+    launch(Module::of(module), kernel, {arguments, count}, checked(options));
+  });
+}
+
+tilert_status tilert_read_report(tilert_module* module, const char* kernel,
+                                 const tilert_options* options) {
+  return attempt([&] { read_report(Module::of(module), kernel, checked(options)); });
+}

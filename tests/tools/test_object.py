@@ -1,0 +1,169 @@
+"""`tilec --emit object`: its header in C and C++, and its code's needs."""
+
+import re
+
+from host_test import HostTest
+from tool_test import ROOT, SAXPY
+
+CALL_SAXPY = """\
+#include <stdio.h>
+#include "saxpy.h"
+int main(void) {
+  float xs[] = {1, 2}, ys[] = {10, 20};
+  int64_t shape[] = {2};
+  const DLTensor x = {xs, {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, shape, NULL, 0};
+  const DLTensor y = {ys, {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, shape, NULL, 0};
+  const tilert_status status = tile_saxpy__saxpy(3, &x, &y, NULL);
+  printf("%d %g %g\\n", status, ys[0], ys[1]);
+  return 0;
+}
+"""
+
+AWKWARD = """\
+kernel class(int: i32, NULL: u8, errno: bool, options: f16, arguments: f64, __LINE_: i64,
+             this: u64) threads(1) {
+  print("*/ \\" ??/", int, NULL, errno, options, arguments, __LINE_, this);
+}
+kernel main(t: out tensor<i32>[1 + /* ??/ */ 2 // \\
+  * t_]) threads(1) { print(t_); }
+kernel assert() threads(1) { print("nothing"); }
+"""
+CALL_AWKWARD = """\
+#include <assert.h>
+#include <errno.h>
+#include "int.h"
+#include "int.h"
+int main(void) {
+  int32_t ts[5];
+  int64_t shape[] = {5};
+  const DLTensor t = {ts, {kDLCPU, 0}, 1, {kDLInt, 32, 1}, shape, NULL, 0};
+  if (tile_int__class(-1, 255, true, 0.5f, 0.25, INT64_MIN, UINT64_MAX, NULL)) return 1;
+  return tile_int__main(&t, 2, NULL) || tile_int__assert(NULL);
+}
+"""
+
+FUNCTIONS = """
+  sqrt rsqrt floor ceil round trunc exp exp2 expm1 log log2 log1p sin cos tan asin acos atan sinh
+  cosh tanh erf abs
+""".split()
+
+
+def calls(*functions):
+    return f"int main(void) {{ return {' || '.join(f'{name}(NULL)' for name in functions)}; }}\n"
+
+
+def says(kernel, words):
+    return f'kernel {kernel}() threads(1) {{ print("{words}"); }}'
+
+
+class ObjectTest(HostTest):
+    def emit(self, *arguments, **options):
+        return self.tilec("--emit", "object", *arguments, **options)
+
+    def test_a_kernel_is_a_function_of_c_and_of_cpp(self):
+        self.emit(self.write("saxpy.tile", SAXPY))
+        self.assertEqual(self.files(), ["saxpy.h", "saxpy.o", "saxpy.tile"])
+        for run in (self.run_c, self.run_cpp):
+            self.assertEqual(run(CALL_SAXPY, "saxpy.o"), "0 13 26\n")
+
+    def test_keywords_macros_and_comments_cannot_break_the_header(self):
+        self.emit(self.write("int.tile", AWKWARD))
+        printed = f'*/ " ??/ -1 255 true 0.5 0.25 {-(2**63)} {2**64 - 1}\n2\nnothing\n'
+        for run in (self.run_c, self.run_cpp):
+            self.assertEqual(run(CALL_AWKWARD, "int.o"), printed)
+
+    def test_any_file_name_gives_a_function_name(self):
+        names = {"3 d's": "3_d_s", "_-": "module", "é.v2": "c3a9_v2", "a*": "a", 'b"\n\\c': "b_c"}
+        for number, stem in enumerate(names):
+            self.emit(self.write(f"{stem}.tile", says("k", number)))
+            self.write(f"{number}.h", self.read(f"{stem}.h"))
+        includes = "".join(f'#include "{number}.h"\n' for number in range(len(names)))
+        source = includes + calls(*(f"tile_{name}__k" for name in names.values()))
+        self.assertEqual(self.run_c(source, *(f"{stem}.o" for stem in names)), "0\n1\n2\n3\n4\n")
+
+    def test_modules_do_not_collide(self):
+        self.emit(self.write("a_b.tile", says("c", "first")))
+        self.emit(self.write("a.tile", says("b_c", "second")))
+        self.emit(self.write("other/a.tile", says("d", "third")))
+        self.emit("a.tile", "-o", "renamed.o")
+        source = "".join(f'#include "{name}.h"\n' for name in ["a_b", "a", "other/a", "renamed"])
+        source += calls("tile_a_b__c", "tile_a__b_c", "tile_a__d", "tile_renamed__b_c")
+        output = self.run_c(source, "a_b.o", "a.o", "a.o", "other/a.o", "renamed.o")
+        self.assertEqual(output, "first\nsecond\nthird\nsecond\n")
+
+    def test_a_header_links_only_with_its_own_object(self):
+        self.emit(self.write("saxpy.tile", SAXPY))
+        self.emit(self.write("new/saxpy.tile", SAXPY.replace("+=", "-=")))
+        with self.assertRaisesRegex(AssertionError, "undefined .*tilert_image_saxpy"):
+            self.run_c(CALL_SAXPY, "new/saxpy.o")
+
+    def test_math_needs_no_other_library_and_agrees_with_tilerun(self):
+        lines = [f"print({name}(x));" for name in FUNCTIONS]
+        lines += ["print(pow(x, x), pow(T(10), x), atan2(x, x), fma(x, x, x), x % T(0.25));"]
+        self.write("math.tile", f"kernel k<T>(x: T) threads(1) {{ {' '.join(lines)} }}")
+        source = '#include "math.h"\nint main(void) { return !!tile_math__k(0.625f, NULL); }\n'
+        for type in ["f16", "bf16", "f32", "f64"]:
+            with self.subTest(type):
+                self.emit("math.tile", f"-DT={type}")
+                wanted = self.tilerun("math.tile", f"-DT={type}", "x=0.625").stdout.split()
+                for got, want in zip(self.run_c(source, "math.o").split(), wanted, strict=True):
+                    self.assertAlmostEqual(float(got), float(want), places=6)
+
+    def test_the_examples_use_only_what_every_x86_64_has(self):
+        for name in ["softmax", "layernorm", "transpose", "matmul"]:
+            sizes = ["-DN=768"] if name in ("softmax", "layernorm") else []
+            self.emit(ROOT / f"examples/{name}.tile", "-DT=f16", *sizes, "-o", "k.o")
+            code = self.command("objdump", "-d", "--no-show-raw-insn", "k.o")
+            used = set(re.findall(r"^ +\w+:\t(\w+)", code, re.MULTILINE))
+            self.assertIn("ret", used)
+            newer = "v|pshufb|pmulld|pmov[sz]x|p?blend|round|popcnt|lzcnt|s[ha][lr]x|andn$"
+            self.assertEqual([word for word in used if re.match(newer, word)], [])
+
+    def test_a_depfile_lists_the_imports(self):
+        self.write("my lib/$#.tile", "const A = 1;")
+        self.write("k.tile", 'import "$#.tile";\n' + says("k", ""))
+        self.emit("k.tile", "-I", "my lib", "--depfile", "k.d")
+        here = self.folder.resolve()
+        wanted = f"k.o: \\\n  {here}/k.tile \\\n  {here}/my\\ lib/$$\\#.tile\n"
+        self.assertEqual(self.read("k.d").decode(), wanted)
+
+    def test_mistakes_write_nothing(self):
+        self.write("k.tile", 'import "lib.h";\n' + says("k", ""))
+        self.write("lib.h", "const A = 1;")
+        self.write("a\nb.tile", says("k", ""))
+        for arguments, status, message in [
+            (["k.tile", "-o", "-"], 2, "need an output that is a file"),
+            (["k.tile", "-o", "k.h"], 1, "two outputs would both be k.h"),
+            (["k.tile", "-o", "lib.o"], 1, "would replace the source, lib.h"),
+            (["k.tile", "--depfile", "no/k.d"], 1, "cannot write no/k.d"),
+            (["a\nb.tile", "--depfile", "k.d"], 1, "a depfile cannot name"),
+        ]:
+            self.assertIn(message, self.emit(*arguments, status=status).stderr)
+            self.assertEqual(self.files(), ["a\nb.tile", "k.tile", "lib.h"])
+
+    def test_the_cpp_header_launches_by_name_and_throws(self):
+        self.emit(self.write("saxpy.tile", SAXPY))
+        self.tilec("saxpy.tile")
+        source = """\
+#include <fstream>
+#include <iostream>
+#include <sstream>
+#include <tilert.hpp>
+#include "saxpy.h"
+int main() {
+  float xs[] = {1, 2, 3, 4}, ys[] = {10, 20};
+  auto first = std::make_unique<tilert::Tensor>(tilert::Tensor(tilert::cpu(), xs + 3, {2}, {-2}));
+  const tilert::Tensor x = *first, y(tilert::cpu(), ys, {2});
+  *first = y;
+  tilert::check(tile_saxpy__saxpy(1, x, y, nullptr));
+  std::cout << ys[0] << ' ' << ys[1] << '\\n';
+  std::ostringstream ptx;
+  ptx << std::ifstream("saxpy.ptx").rdbuf();
+  try {
+    tilert::Module(ptx.str()).launch("saxpy", {}, 2.0f, x, y);
+  } catch (const tilert::Error& error) {
+    std::cout << error.status() << ' ' << error.what();
+  }
+}
+"""
+        self.assertRegex(self.run_cpp(source, "saxpy.o"), "^14 22\n1 PTX needs tensors on a GPU")
