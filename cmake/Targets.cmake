@@ -2,7 +2,7 @@
 add_library(tile_options INTERFACE)
 target_include_directories(tile_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(tile_options INTERFACE
-  -Wall -Wextra $<$<BOOL:${PROJECT_IS_TOP_LEVEL}>:-Werror> -Wno-missing-field-initializers
+  -Wall -Wextra $<$<BOOL:${TILE_WERROR}>:-Werror> -Wno-missing-field-initializers
   -ffunction-sections -fdata-sections)
 if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # g++ 12 finds overlapping copies in `"a" + std::string(...)`.
