@@ -4,6 +4,9 @@ include(CMakePackageConfigHelpers)
 set(package lib/cmake/Tile)
 install(TARGETS tilec tilerun tilert EXPORT TileTargets
   RUNTIME DESTINATION bin LIBRARY DESTINATION lib FILE_SET HEADERS DESTINATION include)
+tile_remove_installed_rpath(tilec bin)
+tile_remove_installed_rpath(tilerun bin)
+tile_remove_installed_rpath(tilert lib)
 install(EXPORT TileTargets NAMESPACE Tile:: DESTINATION ${package})
 write_basic_package_version_file(TileConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/TileConfig.cmake cmake/TileKernels.cmake

@@ -46,3 +46,9 @@ __asm__(".section .rodata\n.balign 16\n.global @name@, @name@_end\n.hidden @name
   set_source_files_properties(${source} PROPERTIES OBJECT_DEPENDS ${file})
   target_sources(${target} PRIVATE ${source})
 endfunction()
+
+# Follows install(TARGETS). conda's compiler adds an rpath of its own, which CMake leaves in.
+function(tile_remove_installed_rpath target destination)
+  set(folder "\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${destination}")
+  install(CODE "file(RPATH_REMOVE FILE \"${folder}/$<TARGET_FILE_NAME:${target}>\")" ${ARGN})
+endfunction()

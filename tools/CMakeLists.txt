@@ -13,7 +13,3 @@ foreach(tool tilec tilerun)
   add_executable(Tile::${tool} ALIAS ${tool})
   target_link_libraries(${tool} PRIVATE tile_tools tile_self_contained)
 endforeach()
-
-# conda's compiler adds an rpath of its own, which CMake removes only along with one of CMake's.
-set_target_properties(tilec tilerun tilert PROPERTIES INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
-set_property(TARGET tilec tilerun tilert APPEND PROPERTY BUILD_RPATH $ORIGIN)

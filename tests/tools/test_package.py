@@ -55,10 +55,10 @@ class ProjectTest(HostTest):
     def assert_follows_an_import(self, build="build"):
         self.cmake("--build", build, "--target", "user", "--parallel", str(os.cpu_count()))
         self.assertEqual(self.command(f"{build}/user", env={}), "1\n101\n")
-        self.assertNotIn("Compiling", self.cmake("--build", build, "--target", "user"))
+        self.assertNotIn("kernels of", self.cmake("--build", build, "--target", "user"))
         time.sleep(0.01)  # A file's time is that coarse.
         self.write("my lib/answer.tile", "const ANSWER = 2;")
-        self.cmake("--build", build, "--target", "user")
+        self.assertIn("kernels of", self.cmake("--build", build, "--target", "user"))
         self.assertEqual(self.command(f"{build}/user", env={}), "2\n102\n")
 
 
@@ -128,6 +128,8 @@ class Archive(ProjectTest):
 
 
 class Fetched(ProjectTest):
+    environment = dict(os.environ)  # With the XDG_CACHE_HOME that ccache has.
+
     def make_repository(self):
         """Of the working tree as it is now."""
         git = [
