@@ -4,9 +4,10 @@
 
 #include "compiler/check/program/program.h"
 #include "compiler/check/signature.h"
-#include "compiler/check/thread_rules.h"
 #include "compiler/check/tuning.h"
+#include "compiler/check/whole_kernel.h"
 #include "compiler/syntax/print_ast.h"
+#include "compiler/syntax/walk.h"
 
 namespace tile {
 namespace {
@@ -53,6 +54,37 @@ std::vector<std::string> kernel_names(const Program& program) {
   return names;
 }
 
+std::vector<std::string> pipeline_names(const Program& program) {
+  std::vector<std::string> names = kernel_names(program);
+  std::erase_if(names, [&](const std::string& name) {
+    return find_kernel(program, name).kind != ast::Function::Kind::pipeline;
+  });
+  return names;
+}
+
+std::vector<std::string> standalone_kernel_names(
+    const Program& program, const std::map<std::string, std::string>& defines) {
+  std::set<std::string_view> launched;
+  for (const ast::Function& function : program.main().tree.functions) {
+    for (const ast::Stmt& outermost : function.body.statements) {
+      ast::walk_statements(outermost, [&](const ast::Stmt& statement) {
+        const auto* launch = statement.as<ast::Launch>();
+        if (launch && launch->callee.text != function.name.text)
+          launched.insert(launch->callee.text);
+      });
+    }
+  }
+  const auto is_unbound = [&](const ast::Generic& generic) {
+    return !generic.default_value && !defines.contains(std::string(generic.name.text));
+  };
+  std::vector<std::string> names = kernel_names(program);
+  std::erase_if(names, [&](const std::string& name) {
+    return launched.contains(name) &&
+           std::ranges::any_of(find_kernel(program, name).generics, is_unbound);
+  });
+  return names.empty() ? kernel_names(program) : names;
+}
+
 std::vector<std::string> compile_time_parameters(const Program& program,
                                                  const std::string& kernel) {
   std::vector<std::string> names;
@@ -94,17 +126,18 @@ std::optional<ir::Kernel> check_kernel(const Program& program, const std::string
                                        const Bindings& bindings, Diagnostics& diagnostics) {
   const ast::Function& source = find_kernel(program, kernel);
   diagnostics.keep(program.shared_from_this());
-  ir::Kernel result{.name = kernel, .span = source.name.span};
+  ir::Kernel result{.name = kernel,
+                    .span = source.name.span,
+                    .is_pipeline = source.kind == ast::Function::Kind::pipeline};
   check::Emitter out(result, diagnostics);
-  check::Frame frame{.module = &program.main(), .function = &source, .in_kernel = true};
+  check::Frame frame{
+      .module = &program.main(), .function = &source, .in_kernel = !result.is_pipeline};
   check::Evaluator evaluator(out, frame);
   const bool succeeded = evaluator.run_to_limit([&] {
-    if (source.kind == ast::Function::Kind::pipeline)
-      throw check::not_supported_yet(source.name.span, "a pipeline");
     if (check::declare_signature(evaluator, program, bindings))
       evaluator.run(source.body.statements);
   });
-  if (!succeeded || !check::check_thread_rules(out)) return std::nullopt;
+  if (!succeeded || !check::check_whole_kernel(out)) return std::nullopt;
   return result;
 }
 

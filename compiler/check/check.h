@@ -26,8 +26,12 @@ std::shared_ptr<Program> load_program_text(const std::string& path, const std::s
 std::string print_ast(const Program& program);
 // The text of the file, then of each one that it imports.
 std::vector<std::string_view> source_texts(const Program& program);
-// Those of the main file, in order.
+// Those of the main file, in order, pipelines included.
 std::vector<std::string> kernel_names(const Program& program);
+std::vector<std::string> pipeline_names(const Program& program);
+// All but those that get a compile-time parameter only from the pipelines that launch them.
+std::vector<std::string> standalone_kernel_names(const Program& program,
+                                                 const std::map<std::string, std::string>& defines);
 
 // What is known of an argument before its kernel is compiled.
 struct ArgumentType {

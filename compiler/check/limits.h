@@ -20,6 +20,10 @@ inline constexpr int64_t kMaxSteps = 5'000'000;
 inline constexpr int64_t kMaxTrialSteps = 100'000;
 inline constexpr int64_t kMaxOps = 250'000;
 
+// Of the kernels that a pipeline launches, counting those inside them.
+inline constexpr size_t kMaxLaunchedKernels = 256;
+inline constexpr int kMaxLaunchDepth = 16;
+
 inline constexpr int64_t kMaxArrayLength = 4096;
 // Of a tuple's members or a lambda's captures, counting those inside them.
 inline constexpr size_t kMaxParts = 1000;

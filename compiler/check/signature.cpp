@@ -10,6 +10,7 @@
 #include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
+#include "compiler/check/values/views.h"
 #include "compiler/syntax/parse.h"
 #include "compiler/syntax/walk.h"
 
@@ -81,13 +82,15 @@ std::set<std::string_view> names_in_shapes_and_clauses(const ast::Function& kern
 
 class Signature {
  public:
-  Signature(Evaluator& evaluator, const Program& program, const Bindings& bindings)
+  Signature(Evaluator& evaluator, const Program* program, const Bindings& bindings,
+            const GivenGenerics& given)
       : evaluator_(evaluator),
         out_(evaluator.out),
         kernel_(evaluator.out.kernel),
         source_(*evaluator.frame().function),
         program_(program),
-        bindings_(bindings) {}
+        bindings_(bindings),
+        given_(given) {}
 
   bool declare() {
     const Restore body(out_.body, Emitter::Body::Signature);
@@ -107,13 +110,14 @@ class Signature {
     }
     if (clauses_.contains("hint"))
       kernel_.hints = evaluate_hints(evaluator_, *clauses_.at("hint"), bindings_);
-    return evaluator_.attempt([&] { declare_grid(); }) && !evaluator_.frame().failed;
+    return (kernel_.is_pipeline || evaluator_.attempt([&] { declare_grid(); })) &&
+           !evaluator_.frame().failed;
   }
 
  private:
   void declare(Span name, const std::function<Value()>& compute_value) {
     Value value = Poison{};
-    out_.span = name;
+    out_.span = evaluator_.at(name);
     evaluator_.attempt([&] { value = compute_value(); });
     evaluator_.scope().declare(name, Scope::Kind::Parameter, value);
   }
@@ -126,6 +130,10 @@ class Signature {
     for (const ast::Clause& clause : source_.clauses) {
       const std::string_view name = clause.name.text;
       if (name == "grad") throw not_supported_yet(clause.span, fmt::format("`{}`", name));
+      if (kernel_.is_pipeline && name != "index") {
+        throw error("bad-clause", clause.name.span, "a pipeline has no `{}` clause", name)
+            .note("it runs once, on the host; the kernels that it launches have their own clauses");
+      }
       if (std::ranges::count(known, name) == 0) {
         CompileError failure = error("bad-clause", clause.name.span, "unknown clause `{}`", name);
         throw suggest(failure, name, known) ? failure
@@ -142,7 +150,7 @@ class Signature {
       }
     }
     kernel_.has_blocks = clauses_.contains("blocks");
-    if (!kernel_.has_blocks && !clauses_.contains("threads")) {
+    if (!kernel_.has_blocks && !clauses_.contains("threads") && !kernel_.is_pipeline) {
       throw error("missing-launch-clause", source_.name.span,
                   "this kernel does not say how it is launched")
           .note(
@@ -167,6 +175,7 @@ class Signature {
 
   Value generic_value(const ast::Generic& generic) {
     const std::string name(generic.name.text);
+    if (given_.contains(name)) return given_.at(name);
     if (const auto define = bindings_.defines.find(name); define != bindings_.defines.end())
       return defined_value(name, define->second);
     if (const auto value = type_from_arguments(source_, name, bindings_)) return *value;
@@ -182,7 +191,7 @@ class Signature {
   }
 
   Value defined_value(const std::string& name, const std::string& text) {
-    const SourceFile& source = program_.sources.emplace_back("-D " + name, text);
+    const SourceFile& source = program_->sources.emplace_back("-D " + name, text);
     std::optional<ast::File> tree = parse_entry(source, out_.diagnostics);
     if (!tree) throw AlreadyReported{};
     if (!tree->result || !tree->statements.empty() || !tree->functions.empty() ||
@@ -191,7 +200,7 @@ class Signature {
                   "the value of `{}` must be one expression", name);
     }
     return evaluator_
-        .compile_time(*program_.defines.emplace_back(std::move(tree->result)),
+        .compile_time(*program_->defines.emplace_back(std::move(tree->result)),
                       "a compile-time parameter")
         .value;
   }
@@ -266,11 +275,13 @@ class Signature {
                  TypeMatcher(evaluator_).element_of(*source.type), is_tensor(source),
                  permission_of(source)};
     if (!parameter.is_tensor) return out_.value(OpKind::Argument, {}, {parameter.type}, index);
-    View view{static_cast<int>(kernel_.buffers.size()), parameter.type, parameter.permission,
-              source.pattern.span};
+    // A pipeline's launches may read what earlier ones wrote: see check_whole_kernel.
+    const bool reads_back = kernel_.is_pipeline && parameter.permission == Permission::Out;
+    View view{static_cast<int>(kernel_.buffers.size()), parameter.type,
+              reads_back ? Permission::Mut : parameter.permission, source.pattern.span};
     kernel_.buffers.push_back({parameter.name, parameter.type, index, {}, source.span});
     for (const ast::ExprPtr& expr : *source.type->shape) {
-      const Number extent = extent_of(evaluator_.operand(*expr));
+      const Number extent = expect_extent(out_, evaluator_.operand(*expr));
       const auto size = std::ranges::find(kernel_.sizes, expr->span.text());
       parameter.shape.push_back(
           {extent.is_known() ? to_string(extent) : std::string(expr->span.text()),
@@ -281,23 +292,6 @@ class Signature {
     }
     out_.add(OpKind::Extents, view.shape(), {}, view.buffer);
     return view;
-  }
-
-  Number extent_of(const Operand& operand) {
-    const Restore span(out_.span, operand.span);
-    const Number given = expect_integer(out_, operand, "an extent");
-    if (given.known_integer() && *given.known_integer() < 0)
-      throw error("bad-extent", operand.span, "an extent cannot be negative, but this is {}",
-                  to_string(given));
-    const Number extent = saturate(out_, given, kernel_.index_type);
-    if (given.literal() || !widens(given.type(), kernel_.index_type)) {
-      const Number fits =
-          given.is_known() ? Number::boolean(given.known_integer() == extent.known_integer())
-                           : compute(out_, ScalarOp::Eq, {given, cast(out_, extent, given.type())});
-      out_.require(fits, "bad-extent",
-                   "this extent does not fit an i32; add the clause `index(i64)` to the kernel");
-    }
-    return extent;
   }
 
   void declare_grid() {
@@ -312,8 +306,8 @@ class Signature {
     }
     Numbers extents;
     for (const Operand& operand : arguments_of(name, kMaxGridRank))
-      extents.push_back(extent_of(operand));
-    out_.span = clauses_.at(name)->span;
+      extents.push_back(expect_extent(out_, operand));
+    out_.span = evaluator_.at(clauses_.at(name)->span);
     out_.add(OpKind::Grid, extents, {});
   }
 
@@ -321,8 +315,9 @@ class Signature {
   Emitter& out_;
   ir::Kernel& kernel_;
   const ast::Function& source_;
-  const Program& program_;
+  const Program* program_;  // Null where there can be no -D.
   const Bindings& bindings_;
+  const GivenGenerics& given_;
   std::map<std::string_view, const ast::Clause*> clauses_;
 };
 
@@ -350,7 +345,11 @@ FixedValues fixed_values(const ast::Function& kernel, const Bindings& bindings,
 }
 
 bool declare_signature(Evaluator& evaluator, const Program& program, const Bindings& bindings) {
-  return Signature(evaluator, program, bindings).declare();
+  return Signature(evaluator, &program, bindings, {}).declare();
+}
+
+bool declare_signature(Evaluator& evaluator, const GivenGenerics& given) {
+  return Signature(evaluator, nullptr, {}, given).declare();
 }
 
 }  // namespace tile::check

@@ -12,4 +12,9 @@ FixedValues fixed_values(const ast::Function& kernel, const Bindings& bindings,
 // writes its Extents and Grid. False if it has reported an error.
 bool declare_signature(Evaluator& evaluator, const Program& program, const Bindings& bindings);
 
+// The same for a kernel that a pipeline launches, with those compile-time parameters that the
+// launch gives.
+using GivenGenerics = std::map<std::string_view, Value>;
+bool declare_signature(Evaluator& evaluator, const GivenGenerics& given);
+
 }  // namespace tile::check

@@ -66,7 +66,17 @@ class Key {
   // what is derived from it.
   void add_part(const KernelRequest& request) {
     const auto& [kernel, variants] = request;
-    add(ir::to_string(*kernel), variants);
+    add(*kernel, variants);
+  }
+
+  void add_part(const ir::Kernel& kernel) {
+    add(ir::to_string(kernel));
+    for (const auto& callee : kernel.launched) add(*callee);
+  }
+
+  void add_part(const Variants& variants) {
+    const auto& [own, launched] = variants;
+    add(own, launched);
   }
 
   llvm::BLAKE3 hash_;

@@ -1,8 +1,11 @@
 #include "compiler/driver/specialize.h"
 
+#include <algorithm>
 #include <bit>
+#include <map>
 
 #include "runtime/abi/tensor_map.h"
+#include "runtime/launch/host_program.h"
 
 namespace tile {
 namespace {
@@ -29,8 +32,6 @@ Assumptions::Tensor assumptions_met_by(const TensorArgument& tensor) {
   return facts;
 }
 
-}  // namespace
-
 Assumptions assumptions_met_by(const KernelManifest& kernel, const LaunchArguments& arguments) {
   Assumptions facts;
   for (const LaunchArgument& value : arguments.values) {
@@ -40,6 +41,56 @@ Assumptions assumptions_met_by(const KernelManifest& kernel, const LaunchArgumen
   for (const int64_t size : arguments.sizes) facts.size_multiples.push_back(alignment_of(size));
   facts.disjoint = written_tensors_are_disjoint(kernel, arguments.values);
   return facts;
+}
+
+// What holds of both.
+void weaken(Assumptions& facts, const Assumptions& other) {
+  for (size_t i = 0; i < facts.parameters.size(); ++i) {
+    Assumptions::Tensor& tensor = facts.parameters[i];
+    const Assumptions::Tensor& rival = other.parameters[i];
+    tensor.alignment = std::min(tensor.alignment, rival.alignment);
+    if (tensor.unit_axis != rival.unit_axis) tensor.unit_axis = -1;
+    if (tensor.stride_remainders != rival.stride_remainders) tensor.stride_remainders.clear();
+    tensor.forward &= rival.forward;
+  }
+  for (size_t i = 0; i < facts.size_multiples.size(); ++i)
+    facts.size_multiples[i] = std::min(facts.size_multiples[i], other.size_multiples[i]);
+  facts.disjoint &= other.disjoint;
+}
+
+// Watches a pipeline's dry run. A loop may launch one kernel on views of every alignment, so past
+// a few variants the last one serves all the rest.
+class Collector final : public Launcher {
+ public:
+  void enter(const KernelManifest& kernel, const LaunchArguments& arguments) override {
+    constexpr size_t kMostVariants = 3;
+    if (kernel.is_pipeline) return;
+    const Assumptions facts = assumptions_met_by(kernel, arguments);
+    std::vector<Assumptions>& seen = seen_[&kernel];
+    if (std::ranges::count(seen, facts) > 0) return;
+    if (seen.size() < kMostVariants) return seen.push_back(facts);
+    weaken(seen.back(), facts);
+  }
+
+  Variants variants_of(const KernelManifest& kernel) {
+    Variants variants{seen_[&kernel]};
+    for (const KernelManifest& callee : kernel.launched)
+      variants.launched.push_back(variants_of(callee));
+    return variants;
+  }
+
+ private:
+  std::map<const KernelManifest*, std::vector<Assumptions>> seen_;
+};
+
+}  // namespace
+
+Variants variants_met_by(const KernelManifest& interface, const LaunchArguments& arguments,
+                         int processors) {
+  if (!interface.is_pipeline) return {.own = {assumptions_met_by(interface, arguments)}};
+  Collector collector;
+  HostProgram(interface, arguments, processors).run(collector);
+  return collector.variants_of(interface);
 }
 
 }  // namespace tile

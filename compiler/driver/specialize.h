@@ -5,7 +5,9 @@
 
 namespace tile {
 
-// All that a variant compiled for just this launch may rely on. Every size must be known.
-Assumptions assumptions_met_by(const KernelManifest& kernel, const LaunchArguments& arguments);
+// The variants that just this launch needs, each relying on all that it may. Every size must be
+// known. Throws the UserError of a pipeline that would be refused.
+Variants variants_met_by(const KernelManifest& interface, const LaunchArguments& arguments,
+                         int processors);
 
 }  // namespace tile

@@ -62,7 +62,7 @@ enum class OpKind : uint8_t {
   Argument,     // -> scalar; int, an index into Kernel::parameters
   Size,         // -> index; int, an index into Kernel::sizes
   Stride,       // -> i64, in bytes; Axes {buffer, axis}. 0 on an axis of at most one element.
-  Address,      // -> i64; int, a parameter's buffer. For `require`s of alignment.
+  Address,      // -> i64; int, a buffer that is not shared. For `require`s of alignment.
   Processors,   // -> i32
   Tid,          // -> index; int, an axis of Grid's operands
   ThreadIndex,  // -> i32
@@ -122,7 +122,7 @@ enum class OpKind : uint8_t {
   Load,    // (..., scalar fill) -> scalar, or tile of the window's shape
   Store,   // (..., scalar or tile)
   Atomic,  // (..., value) -> old value (0 outside). Cas takes (..., expected, new), Load nothing.
-  Clear,   // int, a shared buffer: zeroes it
+  Clear,   // int, a shared or scratch buffer: zeroes it
 
   // Lanes.
   Shuffle,   // (scalar, i32 lane) -> scalar. The lane is modulo 32; a missing one gives the own
@@ -133,6 +133,13 @@ enum class OpKind : uint8_t {
   // Reports.
   Print,   // (one for each Scalar, Tile and SharedTensor piece, n for an Array); Pieces
   Assert,  // (scalar bool); std::string
+  Failed,  // -> bool: whether an Assert has failed anywhere in the launch
+
+  // A pipeline's. It has no Grid, and only Launch values.
+  Allocate,  // (extents); int, a scratch buffer, which is row-major. A loop's trips share memory.
+  // (arguments, then an i64 for each of the callee's sizes, or -1); Callee. A scalar argument is
+  // one operand. A tensor is a byte offset into its buffer, its extents, then its strides, all i64.
+  Launch,
 
   // Made by passes.
   Barrier,  // Sync
@@ -207,8 +214,13 @@ struct Sync {
   std::string reason;
 };
 
+struct Callee {
+  int kernel = 0;            // An index into Kernel::launched.
+  std::vector<int> buffers;  // For each of its parameters; -1 for a scalar.
+};
+
 using Attribute = std::variant<std::monostate, Scalar, int, ScalarOp, Axes, std::string, Reduction,
-                               Access, Pieces, Sync, Product>;
+                               Access, Pieces, Sync, Product, Callee>;
 
 // Shared memory that an op uses while it runs.
 struct Scratch {
@@ -248,17 +260,18 @@ struct Op {
 };
 
 // Memory that accesses name: a tensor parameter, or a `shared` tensor (row-major, so the checker
-// gives its accesses constant strides).
+// gives its accesses constant strides). A pipeline also has scratch tensors.
 struct Buffer {
   std::string name;
   ScalarType element = ScalarType::F32;
-  int parameter = -1;  // -1 for a shared one.
+  int parameter = -1;  // -1 for a shared or scratch one.
   Shape shape;         // Of a shared one.
   Span span;
   int64_t offset = 0;  // Of a shared one, once planned.
   std::optional<Staging> staging = {};
+  bool is_scratch = false;
 
-  bool is_shared() const { return parameter < 0; }
+  bool is_shared() const { return parameter < 0 && !is_scratch; }
 };
 
 // Move it, or copy it with `clone`.
@@ -285,6 +298,8 @@ struct Kernel {
   bool resident = false;
   // Made by passes: what they decided and why, for --explain.
   std::vector<std::pair<Span, std::string>> remarks = {};
+  bool is_pipeline = false;
+  std::vector<std::shared_ptr<const Kernel>> launched = {};  // Kernels and pipelines.
   Region body;
   std::unique_ptr<std::deque<Value>> values = std::make_unique<std::deque<Value>>();
 

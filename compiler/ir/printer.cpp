@@ -17,7 +17,8 @@ class Printer {
   std::string print() {
     std::vector<std::string> parameters;
     for (const Parameter& parameter : kernel_.parameters) parameters.push_back(describe(parameter));
-    text_ = fmt::format("kernel {}({})", kernel_.name, fmt::join(parameters, ", "));
+    text_ = fmt::format("{} {}({})", kernel_.is_pipeline ? "pipeline" : "kernel", kernel_.name,
+                        fmt::join(parameters, ", "));
     if (kernel_.threads > 0) text_ += fmt::format(" threads({})", kernel_.threads);
     if (kernel_.cluster > 1) text_ += fmt::format(" cluster({})", kernel_.cluster);
     if (kernel_.shared_bytes > 0) text_ += fmt::format(" shared({})", kernel_.shared_bytes);
@@ -73,7 +74,10 @@ class Printer {
       case OpKind::Address:
       case OpKind::Extents:
       case OpKind::Clear:
+      case OpKind::Allocate:
         return kernel_.buffers[op.get<int>()].name;
+      case OpKind::Launch:
+        return callee(op.get<Callee>());
       case OpKind::Stride:
         return fmt::format("{}.{}", kernel_.buffers[op.get<Axes>()[0]].name, op.get<Axes>()[1]);
       case OpKind::Permute:
@@ -88,6 +92,13 @@ class Printer {
     if (const auto* axis = std::get_if<int>(&op.attribute)) return fmt::format("[{}]", *axis);
     const auto* message = std::get_if<std::string>(&op.attribute);
     return message != nullptr ? fmt::format("{:?}", *message) : "";
+  }
+
+  std::string callee(const Callee& callee) const {
+    std::vector<std::string> tensors;
+    for (const int buffer : callee.buffers)
+      tensors.push_back(buffer < 0 ? "_" : kernel_.buffers[buffer].name);
+    return fmt::format("{}({})", kernel_.launched[callee.kernel]->name, fmt::join(tensors, ", "));
   }
 
   // Each axis is POSITION [+: LENGTH] [< EXTENT] * STRIDE.

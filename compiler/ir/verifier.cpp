@@ -74,9 +74,12 @@ class Verifier {
         return expect(is_scalar(op.result(), op.get<Scalar>().type), "it has its scalar's type");
       case OpKind::Grid:
       case OpKind::Extents:
+      case OpKind::Allocate:
         return expect(std::ranges::all_of(
                           op.operands, [&](Value* v) { return is_scalar(v, kernel_.index_type); }),
                       "extents have the index type");
+      case OpKind::Launch:
+        return verify_launch(op);
       case OpKind::Compute:
         return verify_compute(op);
       case OpKind::Map:
@@ -92,6 +95,21 @@ class Verifier {
       default:
         return verify_shapes(op);
     }
+  }
+
+  void verify_launch(const Op& op) const {
+    const auto& call = op.get<Callee>();
+    const Kernel& callee = *kernel_.launched.at(call.kernel);
+    expect(call.buffers.size() == callee.parameters.size(), "it has a buffer for each parameter");
+    std::vector<Type> types;
+    for (size_t i = 0; i < call.buffers.size(); ++i) {
+      const Parameter& parameter = callee.parameters[i];
+      expect(parameter.is_tensor == (call.buffers[i] >= 0), "only tensors have buffers");
+      types.insert(types.end(), 1 + 2 * parameter.shape.size(),
+                   {parameter.is_tensor ? ScalarType::I64 : parameter.type});
+    }
+    types.insert(types.end(), callee.sizes.size(), {ScalarType::I64});
+    expect(std::ranges::equal(op.operands, types, {}, &Value::type), "it gives each argument");
   }
 
   void verify_compute(const Op& op) const {

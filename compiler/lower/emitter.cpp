@@ -53,7 +53,7 @@ llvm::Value* Emitter::input(const Step& input) const {
 }
 
 uint32_t Emitter::add_site(Site::Kind kind, std::vector<Piece> pieces) {
-  sites_.push_back({kind, place_.op->span.location(), std::move(pieces)});
+  sites_.push_back({kind, place_.op->span.location(), std::move(pieces), kernel().has_blocks});
   return sites_.size() - 1;
 }
 

@@ -99,7 +99,8 @@ class Visit {
         builder_.CreateBitCast(value, builder_.getIntNTy(value->getType()->getScalarSizeInBits()));
     builder_.CreateCall(
         append_function(emitter_),
-        {report(), enabled ? enabled : builder_.getTrue(), place.block,
+        {report(), enabled ? enabled : builder_.getTrue(),
+         builder_.CreateAdd(place.block, emitter_.input({.kind = Step::Kind::FirstBlock})),
          builder_.CreateLoad(builder_.getInt32Ty(), place.statements), thread,
          builder_.getInt32(site_), slot, builder_.CreateZExt(bits, builder_.getInt64Ty())});
   }

@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "compiler/diagnostics/diagnostic.h"
-#include "compiler/ir/liveness.h"
 #include "compiler/ir/query.h"
 #include "compiler/passes/aliasing.h"
+#include "compiler/passes/host_translation.h"
 #include "compiler/passes/matrix/staging.h"
 #include "compiler/passes/step_writer.h"
 #include "runtime/abi/tensor_map.h"
@@ -22,160 +22,14 @@ using enum ScalarOp;
 constexpr ScalarType kWide = ScalarType::I64;
 constexpr double kMaxBlocks = 2147483647;
 
-// A `require` is checked even under control that the host cannot decide.
-bool host_can_skip(const Op& op) {
-  return op.kind != OpKind::If || op.operands[0]->level != Level::Launch;
-}
-
-// Translates the ops that some roots depend on.
-class Translator {
- public:
-  Translator(const Kernel& kernel, StepWriter& out, std::initializer_list<OpKind> roots)
-      : kernel_(kernel), out_(out), needed_(kernel.body, host_can_skip), sizes_(kernel.body) {
-    walk(kernel.body, [&](const Op& op) {
-      if (std::ranges::count(roots, op.kind) == 0) return;
-      needed_.keep(op);
-      if (op.kind != OpKind::Require) sizes_.keep(op);
-    });
-    translate(kernel.body);
-  }
-
-  int operator[](const Value* value) const { return registers_.at(value); }
-
- private:
-  void translate(const Region& region) {
-    for (const Op& op : region.ops) {
-      if (needed_.is_live(op)) {
-        translate(op);
-      } else {
-        for (const Region& inner : op.regions) translate(inner);
-      }
-    }
-  }
-
-  void translate(const Op& op) {
-    switch (op.kind) {
-      case OpKind::Constant:
-        registers_[op.result()] = out_.constant(op.get<Scalar>());
-        return;
-      case OpKind::Compute:
-        return compute(op);
-      case OpKind::If:
-        return branch(op);
-      case OpKind::For:
-      case OpKind::Loop:
-        return loop(op);
-      case OpKind::Require:
-        return out_.require((*this)[op.operands[0]], located(op, op.get<std::string>()));
-      case OpKind::Grid:
-      case OpKind::Extents:
-        return;
-      default:
-        break;
-    }
-    const auto input = is_access(op) ? std::nullopt : input_of(kernel_, op);
-    if (!input) throw InternalError(fmt::format("the host cannot run `{}`", name_of(op.kind)));
-    registers_[op.result()] = out_.add(*input);
-  }
-
-  static std::string located(const Op& op, const std::string& message) {
-    return op.span ? op.span.location() + ": " + message : message;
-  }
-
-  void compute(const Op& op) {
-    const ScalarOp kind = op.get<ScalarOp>();
-    const ScalarType type = op.result()->type.element;
-    std::vector<int> operands;
-    for (const Value* operand : op.operands) operands.push_back((*this)[operand]);
-    const int result = registers_[op.result()] = out_.compute(kind, type, operands);
-    // A size that wrapped would silently leave out part of the work.
-    if (!sizes_.is_live(op) || type != ScalarType::I32 ||
-        (kind != Add && kind != Sub && kind != Mul))
-      return;
-    for (int& operand : operands) operand = out_.compute(Convert, kWide, {operand});
-    out_.require(
-        out_.test(Eq, out_.compute(kind, kWide, operands), out_.compute(Convert, kWide, {result})),
-        located(op, "this size does not fit an i32; add the clause `index(i64)` to the kernel"));
-  }
-
-  // Through new registers, since a value may be both a source and a destination.
-  void assign(std::span<Value* const> destinations, std::span<Value* const> sources) {
-    std::vector<std::pair<const Value*, int>> copies;
-    for (size_t i = 0; i < destinations.size(); ++i) {
-      if (!needed_.is_live(destinations[i])) continue;
-      copies.emplace_back(destinations[i], out_.new_register());
-      out_.copy(copies.back().second, (*this)[sources[i]]);
-    }
-    for (const auto& [destination, source] : copies) {
-      if (!registers_.contains(destination)) registers_[destination] = out_.new_register();
-      out_.copy(registers_[destination], source);
-    }
-  }
-
-  void branch(const Op& op) {
-    const size_t to_else = out_.jump_unless((*this)[op.operands[0]]);
-    translate(op.regions[0]);
-    assign(op.results, op.regions[0].yields);
-    const size_t to_end = out_.jump();
-    out_.land(to_else);
-    translate(op.regions[1]);
-    assign(op.results, op.regions[1].yields);
-    out_.land(to_end);
-  }
-
-  void loop(const Op& op) {
-    const Region& body = op.regions[0];
-    const auto carry = [&](const Values& values) {
-      const auto sources = std::span(values).last(op.results.size());
-      assign(op.results, sources);
-      assign(std::span(body.arguments).last(op.results.size()), sources);
-    };
-    carry(op.operands);
-    std::vector<size_t> exits;
-    const bool counted = op.kind == OpKind::For;
-    const int index = counted ? registers_[body.arguments[0]] = out_.new_register() : -1;
-    if (counted) out_.copy(index, (*this)[op.operands[0]]);
-    const size_t top = out_.here();
-    if (counted)
-      exits.push_back(out_.jump_unless(comes_before(op, index, (*this)[op.operands[1]])));
-    translate(body);
-    const int go_on = out_.new_register();
-    out_.copy(go_on, (*this)[body.yields[0]]);
-    carry(body.yields);
-    exits.push_back(out_.jump_unless(go_on));
-    if (counted) {
-      const int next =
-          out_.compute(Add, op.operands[0]->type.element, {index, (*this)[op.operands[2]]});
-      exits.push_back(out_.jump_unless(comes_before(op, index, next)));  // Else it wrapped.
-      out_.copy(index, next);
-    }
-    out_.jump_to(top);
-    for (const size_t exit : exits) out_.land(exit);
-  }
-
-  // In the direction of the loop's step; never, if that is 0.
-  int comes_before(const Op& loop, int a, int b) {
-    const int step = (*this)[loop.operands[2]];
-    const int zero = out_.constant({loop.operands[2]->type.element, 0});
-    return out_.test(Or, out_.test(And, out_.test(Gt, step, zero), out_.test(Lt, a, b)),
-                     out_.test(And, out_.test(Lt, step, zero), out_.test(Gt, a, b)));
-  }
-
-  const Kernel& kernel_;
-  StepWriter& out_;
-  Liveness needed_;
-  Liveness sizes_;
-  std::unordered_map<const Value*, int> registers_;
-};
-
 void write_shapes(const Kernel& kernel, KernelManifest& manifest) {
   StepWriter out(manifest.shape_steps, manifest.registers);
-  const Translator registers(kernel, out, {OpKind::Extents});
+  const HostRegisters registers = translate_for_host(kernel, out, {OpKind::Extents});
   for (const Op& op : kernel.body.ops) {
     if (op.kind != OpKind::Extents) continue;
     Parameter& parameter = manifest.parameters[kernel.buffers[op.get<int>()].parameter];
     for (size_t axis = 0; axis < op.operands.size(); ++axis) {
-      parameter.shape[axis].extent = registers[op.operands[axis]];
+      parameter.shape[axis].extent = registers.at(op.operands[axis]);
     }
   }
 }
@@ -186,23 +40,23 @@ class LaunchWriter {
       : kernel_(kernel), manifest_(manifest), out_(manifest.launch_steps, manifest.registers) {}
 
   void write(const Target& target, std::span<const HostVariant> variants) {
-    const Translator registers(kernel_, out_, {OpKind::Grid, OpKind::Require});
+    const HostRegisters registers =
+        translate_for_host(kernel_, out_, {OpKind::Grid, OpKind::Require});
     require_whole_elements();
     std::vector<int> extents;
     for (const Value* extent : grid_of(kernel_).operands) {
       extents.push_back(out_.compute(
-          Max, kWide, {out_.compute(Convert, kWide, {registers[extent]}), out_.wide(0)}));
+          Max, kWide, {out_.compute(Convert, kWide, {registers.at(extent)}), out_.wide(0)}));
     }
     const int blocks = count_blocks(extents, target);
     std::vector<size_t> to_end{out_.jump_unless(out_.test(Gt, blocks, out_.wide(0)))};
-    for (size_t i = 0; i < variants.size(); ++i) {
-      const std::vector<size_t> to_next = guard(variants[i]);
-      launch(static_cast<int>(i), variants[i].kernel, blocks, target.check);
+    for (const HostVariant& variant : variants) {
+      const std::vector<size_t> to_next = guard(variant);
+      launch(variant.entry, variant.kernel, blocks, target.check);
       to_end.push_back(out_.jump());
       for (const size_t jump : to_next) out_.land(jump);
     }
-    out_.require(out_.constant(Scalar::from_bool(false)),
-                 "the kernel was compiled for arguments with other strides or alignment");
+    refuse_every_launch(manifest_);
     for (const size_t jump : to_end) out_.land(jump);
   }
 
@@ -417,6 +271,7 @@ std::vector<Step> entry_inputs(const Kernel& kernel, bool check) {
     if (const auto input = input_of(kernel, op)) add(*input);
     if (op.kind == OpKind::Print || op.kind == OpKind::Assert || (check && is_access(op))) {
       add({.kind = Step::Kind::Report});
+      add({.kind = Step::Kind::FirstBlock});
     }
   });
   for (int i = 0; i < std::ssize(kernel.buffers); ++i) {
@@ -425,14 +280,25 @@ std::vector<Step> entry_inputs(const Kernel& kernel, bool check) {
   return inputs;
 }
 
+void refuse_every_launch(KernelManifest& manifest) {
+  StepWriter out(manifest.launch_steps, manifest.registers);
+  out.require(out.constant(Scalar::from_bool(false)),
+              "the kernel was compiled for arguments with other strides or alignment");
+}
+
 KernelManifest write_host_program(const Kernel& kernel, const Target& target,
                                   std::span<const HostVariant> variants) {
   KernelManifest manifest{.name = kernel.name,
                           .index_type = kernel.index_type,
                           .parameters = kernel.parameters,
                           .sizes = kernel.sizes,
-                          .has_blocks = kernel.has_blocks};
+                          .is_pipeline = kernel.is_pipeline};
   write_shapes(kernel, manifest);
+  if (kernel.is_pipeline) {
+    StepWriter out(manifest.launch_steps, manifest.registers);
+    translate_for_host(kernel, out,
+                       {OpKind::Allocate, OpKind::Clear, OpKind::Launch, OpKind::Require});
+  }
   if (!variants.empty()) LaunchWriter(kernel, manifest).write(target, variants);
   return manifest;
 }

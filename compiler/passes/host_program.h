@@ -18,10 +18,13 @@ std::vector<Step> entry_inputs(const ir::Kernel& kernel, bool check);
 struct HostVariant {
   Assumptions assumptions;
   ir::Kernel kernel;  // After the passes.
+  int entry = 0;
 };
 
-// `kernel` is as the checker gave it. Variant i launches entry i.
+// `kernel` is as the checker gave it. It leaves a pipeline's `launched` empty.
 KernelManifest write_host_program(const ir::Kernel& kernel, const Target& target,
                                   std::span<const HostVariant> variants);
+// For a kernel with no variant.
+void refuse_every_launch(KernelManifest& manifest);
 
 }  // namespace tile

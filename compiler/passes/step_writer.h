@@ -14,6 +14,7 @@ class StepWriter {
     step.result = new_register();
     return steps_.emplace_back(std::move(step)).result;
   }
+  void act(Step step) { steps_.push_back(std::move(step)); }
   int constant(Scalar value) { return add({.type = value.type, .immediate = value.bits}); }
   int wide(int64_t value) { return constant(Scalar::from_int(ScalarType::I64, value)); }
   int compute(ScalarOp op, ScalarType type, std::vector<int> operands) {

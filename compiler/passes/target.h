@@ -33,10 +33,22 @@ struct Assumptions {
     // Each axis's stride in bytes, modulo kWidestAccess; empty if nothing is known.
     std::vector<int> stride_remainders;
     bool forward = false;  // Each axis longer than 1 has a stride that the copy engine takes.
+
+    bool operator==(const Tensor&) const = default;
   };
   std::vector<Tensor> parameters;   // By parameter, scalars included; empty if nothing is known.
   std::vector<int> size_multiples;  // By run-time size; empty if nothing is known.
   bool disjoint = false;            // See Step::Kind::Disjoint.
+
+  bool operator==(const Assumptions&) const = default;
+};
+
+// Which variants to compile.
+struct Variants {
+  std::vector<Assumptions> own;         // A launch takes the first that holds. A pipeline has none.
+  std::vector<Variants> launched = {};  // Of each kernel that a pipeline launches.
+
+  bool operator==(const Variants&) const = default;
 };
 
 }  // namespace tile

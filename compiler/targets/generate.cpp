@@ -4,6 +4,8 @@
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 
+#include <map>
+
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/query.h"
@@ -15,11 +17,6 @@
 
 namespace tile {
 namespace {
-
-// The prefix keeps a kernel's name apart from PTX's words, the C library and its own variants.
-std::string symbol_of(const ir::Kernel& kernel, size_t variant) {
-  return fmt::format("tile{}_{}", variant == 0 ? "" : std::to_string(variant), kernel.name);
-}
 
 // Races are between a GPU's threads, which the lowering that suits a CPU would merge.
 Target with_threads_to_check(Target target) {
@@ -38,22 +35,10 @@ class Generator {
   }
 
   void add(const KernelRequest& request) {
-    std::vector<HostVariant> variants;
-    std::vector<Entry> entries;
-    std::vector<Site> sites;
-    for (const Assumptions& assumptions : request.variants) {
-      ir::Kernel kernel = ir::clone(*request.kernel);
-      run_passes(kernel, {target_, assumptions});
-      if (options_.keep_ir) result_.ir += ir::to_string(kernel);
-      if (options_.explain && variants.empty()) result_.explanation += explain(kernel, assumptions);
-      if (options_.emit_code || options_.keep_llvm)
-        entries.push_back(lower(kernel, symbol_of(kernel, variants.size()), sites));
-      variants.push_back({assumptions, std::move(kernel)});
-    }
-    KernelManifest& manifest = result_.manifest.kernels.emplace_back(
-        write_host_program(*request.kernel, target_, variants));
-    manifest.entries = std::move(entries);
-    manifest.sites = std::move(sites);
+    KernelManifest& manifest =
+        result_.manifest.kernels.emplace_back(compile(*request.kernel, request.variants));
+    manifest.entries = std::exchange(entries_, {});
+    manifest.sites = std::exchange(sites_, {});
   }
 
   Generated finish() {
@@ -67,10 +52,36 @@ class Generator {
   }
 
  private:
-  Entry lower(const ir::Kernel& kernel, const std::string& symbol, std::vector<Site>& sites) {
+  KernelManifest compile(const ir::Kernel& checked, const Variants& wanted) {
+    if (options_.keep_ir && checked.is_pipeline) result_.ir += ir::to_string(checked);
+    std::vector<HostVariant> variants;
+    for (const Assumptions& assumptions : wanted.own) {
+      ir::Kernel kernel = ir::clone(checked);
+      run_passes(kernel, {target_, assumptions});
+      if (options_.keep_ir) result_.ir += ir::to_string(kernel);
+      if (options_.explain && variants.empty()) result_.explanation += explain(kernel, assumptions);
+      const int entry = static_cast<int>(entries_.size());
+      if (options_.emit_code || options_.keep_llvm) entries_.push_back(lower(kernel));
+      variants.push_back({assumptions, std::move(kernel), entry});
+    }
+    KernelManifest manifest = write_host_program(checked, target_, variants);
+    for (size_t i = 0; i < checked.launched.size(); ++i)
+      manifest.launched.push_back(compile(*checked.launched[i], wanted.launched.at(i)));
+    // It was left out because the arguments at hand never reach it.
+    if (!checked.is_pipeline && variants.empty()) refuse_every_launch(manifest);
+    return manifest;
+  }
+
+  // The prefix keeps a kernel's name apart from PTX's words, the C library and its own variants.
+  std::string new_symbol(const std::string& name) {
+    const int earlier = uses_of_name_[name]++;
+    return fmt::format("tile{}_{}", earlier == 0 ? "" : std::to_string(earlier), name);
+  }
+
+  Entry lower(const ir::Kernel& kernel) {
     lower::Builder builder(*context_);
-    return lower::lower_entry(kernel, target_, symbol, builder,
-                              *machine_->primitives(kernel, *module_, builder), sites);
+    return lower::lower_entry(kernel, target_, new_symbol(kernel.name), builder,
+                              *machine_->primitives(kernel, *module_, builder), sites_);
   }
 
   const GenerateOptions& options_;
@@ -79,12 +90,18 @@ class Generator {
   std::unique_ptr<llvm::LLVMContext> context_ = std::make_unique<llvm::LLVMContext>();
   std::unique_ptr<llvm::Module> module_ = std::make_unique<llvm::Module>("tile", *context_);
   Generated result_;
+  std::map<std::string, int> uses_of_name_;
+  std::vector<Entry> entries_;  // Of the request at hand, with all that it launches.
+  std::vector<Site> sites_;
 };
 
 }  // namespace
 
 KernelManifest describe_interface(const ir::Kernel& kernel) {
-  return write_host_program(kernel, {}, {});
+  KernelManifest manifest = write_host_program(kernel, {}, {});
+  for (const auto& callee : kernel.launched)
+    manifest.launched.push_back(describe_interface(*callee));
+  return manifest;
 }
 
 Generated generate(std::span<const KernelRequest> kernels, const GenerateOptions& options) {

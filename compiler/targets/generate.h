@@ -14,18 +14,17 @@
 
 namespace tile {
 
-// Enough of a kernel's manifest to bind arguments and size outputs: all but launch_steps, entries
-// and sites.
+// Enough of a kernel's manifest to bind arguments and size outputs: all but its entries,
+// its sites and, unless it is a pipeline, its launch_steps.
 KernelManifest describe_interface(const ir::Kernel& kernel);
 
 struct KernelRequest {
   const ir::Kernel* kernel = nullptr;
-  // The launch takes the first that holds. Just in time, give the one that the arguments meet.
-  std::vector<Assumptions> variants;
+  Variants variants;
 };
 
 // The fast variant and the general one.
-std::vector<Assumptions> ahead_of_time_variants(const ir::Kernel& kernel);
+Variants ahead_of_time_variants(const ir::Kernel& kernel);
 
 // Asks for CPU code that runs on any x86-64, in the object of runtime/abi/module_image.h.
 struct ImageRequest {

@@ -20,7 +20,13 @@ Assumptions::Tensor dense_tensor(const ir::Op& extents, ScalarType element) {
 
 }  // namespace
 
-std::vector<Assumptions> ahead_of_time_variants(const ir::Kernel& kernel) {
+Variants ahead_of_time_variants(const ir::Kernel& kernel) {
+  if (kernel.is_pipeline) {
+    Variants variants;
+    for (const auto& callee : kernel.launched)
+      variants.launched.push_back(ahead_of_time_variants(*callee));
+    return variants;
+  }
   Assumptions fast{.disjoint = true};
   fast.parameters.resize(kernel.parameters.size());
   bool has_tensors = false;
@@ -30,8 +36,8 @@ std::vector<Assumptions> ahead_of_time_variants(const ir::Kernel& kernel) {
     fast.parameters[buffer.parameter] = dense_tensor(op, buffer.element);
     has_tensors = true;
   }
-  if (!has_tensors) return {fast};
-  return {fast, Assumptions{}};
+  if (!has_tensors) return {.own = {fast}};
+  return {.own = {fast, Assumptions{}}};
 }
 
 }  // namespace tile

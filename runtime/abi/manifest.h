@@ -7,6 +7,8 @@
 //   2. runs `shape_steps`, after which each Dimension's register holds the extent it must have
 //      (so outputs can be allocated here, before any address or stride is known);
 //   3. runs `launch_steps` over the same registers.
+// A pipeline's steps call other kernels, each of which goes through all three. A dry run first
+// makes every check, and finds how much workspace the caller must give.
 #pragma once
 
 #include <cstdint>
@@ -46,6 +48,7 @@ struct Step {
     Disjoint,    // result (bool) = no written tensor's bytes overlap another tensor's
     Processors,  // result (i32) = the device's multiprocessors, or the CPU's workers
     Report,      // result (i64) = the address of the report buffer
+    FirstBlock,  // result (i64) = what this launch adds to its blocks' numbers in reports
     Copy,        // result = operands[0]
     Compute,     // result = evaluate(`op`, `type`, operands)
     Jump,        // go to step `index` of this list
@@ -56,6 +59,13 @@ struct Step {
     // result (i64) = where a TensorMap is kept for this launch. The operands are its address, then
     // an extent, a stride and the box's length for each axis. An extent below 1 is taken as 1.
     TensorMap,
+    // result (i64) = the address of operands[1] bytes, at the offset operands[0] in the workspace
+    Scratch,
+    Zero,  // zeroes operands[1] bytes at the address operands[0]
+    // Runs `launched[index]`, whose workspace starts at the offset operands[0]. Then come its
+    // arguments: a scalar, or a tensor's address, extents and strides (i64). Last come its sizes
+    // (i64, negative if not given). `message` is where the source launches it.
+    Call,
   };
   Kind kind = Kind::Constant;
   int result = -1;
@@ -87,6 +97,9 @@ struct Entry {
   int producers = 0;    // The last threads only fetch, and join no block barrier.
 };
 
+// Scratch tensors lie at multiples of this in the workspace.
+constexpr int kScratchAlignment = 256;
+
 struct KernelManifest {
   std::string name;
   ScalarType index_type = ScalarType::I32;
@@ -95,9 +108,11 @@ struct KernelManifest {
   int registers = 0;
   std::vector<Step> shape_steps;
   std::vector<Step> launch_steps;
+  // The kernels that a pipeline launches have none of their own, but index the outermost one's.
   std::vector<Entry> entries;
   std::vector<Site> sites;
-  bool has_blocks = false;  // Otherwise reports count points, not blocks.
+  bool is_pipeline = false;
+  std::vector<KernelManifest> launched = {};
 };
 
 struct Manifest {

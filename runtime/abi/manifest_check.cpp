@@ -21,7 +21,16 @@ bool names_parameter(const KernelManifest& kernel, const Step& step, bool tensor
          kernel.parameters[step.index].is_tensor == tensor;
 }
 
-bool is_well_formed(const KernelManifest& kernel, const Step& step, size_t step_count) {
+size_t operands_of_call(const KernelManifest& callee) {
+  size_t count = 1 + callee.sizes.size();
+  for (const Parameter& parameter : callee.parameters) count += 1 + 2 * parameter.shape.size();
+  return count;
+}
+
+using Entries = std::vector<Entry>;
+
+bool is_well_formed(const KernelManifest& kernel, const Entries& entries, const Step& step,
+                    size_t step_count) {
   using enum Step::Kind;
   const bool has_result = below(step.result, kernel.registers);
   const size_t operands = step.operands.size();
@@ -30,6 +39,7 @@ bool is_well_formed(const KernelManifest& kernel, const Step& step, size_t step_
     case Disjoint:
     case Processors:
     case Report:
+    case FirstBlock:
       return has_result;
     case Argument:
       return has_result && names_parameter(kernel, step, false);
@@ -51,8 +61,14 @@ bool is_well_formed(const KernelManifest& kernel, const Step& step, size_t step_
     case Require:
       return operands == 1;
     case Launch:
-      return below(step.index, kernel.entries.size()) &&
-             below(kernel.entries[step.index].tensor_maps, operands);
+      return below(step.index, entries.size()) && below(entries[step.index].tensor_maps, operands);
+    case Scratch:
+      return has_result && operands == 2;
+    case Zero:
+      return operands == 2;
+    case Call:
+      return below(step.index, kernel.launched.size()) &&
+             operands == operands_of_call(kernel.launched[step.index]);
     case TensorMap:
       return has_result && operands % 3 == 1 && operands >= 4 &&
              operands / 3 <= tile::TensorMap::kMostAxes;
@@ -60,18 +76,22 @@ bool is_well_formed(const KernelManifest& kernel, const Step& step, size_t step_
   return false;
 }
 
-void check_steps(const KernelManifest& kernel, const std::vector<Step>& steps) {
+void check_steps(const KernelManifest& kernel, const Entries& entries,
+                 const std::vector<Step>& steps) {
   for (const Step& step : steps) {
-    expect(is_well_formed(kernel, step, steps.size()), "a step is malformed");
+    expect(is_well_formed(kernel, entries, step, steps.size()), "a step is malformed");
     for (const int operand : step.operands) {
       expect(below(operand, kernel.registers), "a step reads a register that does not exist");
     }
   }
 }
 
-void check_kernel(const KernelManifest& kernel) {
+bool is_for_shapes(const Step& step) { return step.kind < Step::Kind::Launch; }
+
+void check_kernel(const KernelManifest& kernel, const Entries& entries) {
   expect(below(kernel.registers, kMostRegisters), "the register count is impossible");
   for (const Parameter& parameter : kernel.parameters) {
+    expect(parameter.is_tensor || parameter.shape.empty(), "a scalar has a shape");
     for (const Dimension& dimension : parameter.shape) {
       expect(below(dimension.extent, kernel.registers) &&
                  (dimension.size == -1 || below(dimension.size, kernel.sizes.size())),
@@ -82,14 +102,16 @@ void check_kernel(const KernelManifest& kernel) {
     expect(entry.threads > 0 && entry.cluster > 0 && entry.shared_bytes >= 0,
            "an entry is malformed");
   }
-  check_steps(kernel, kernel.shape_steps);
-  check_steps(kernel, kernel.launch_steps);
+  for (const Step& step : kernel.shape_steps) expect(is_for_shapes(step), "a step is out of place");
+  check_steps(kernel, entries, kernel.shape_steps);
+  check_steps(kernel, entries, kernel.launch_steps);
+  for (const KernelManifest& callee : kernel.launched) check_kernel(callee, entries);
 }
 
 }  // namespace
 
 void check_manifest(const Manifest& manifest) {
-  for (const KernelManifest& kernel : manifest.kernels) check_kernel(kernel);
+  for (const KernelManifest& kernel : manifest.kernels) check_kernel(kernel, kernel.entries);
 }
 
 }  // namespace tile

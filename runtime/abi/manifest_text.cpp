@@ -25,9 +25,10 @@ constexpr auto names(Piece::Kind) {
   return std::array{"text", "scalar", "array", "tile", "shared"};
 }
 constexpr auto names(Step::Kind) {
-  return std::array{"constant", "argument",    "size",    "address", "stride",
-                    "disjoint", "processors",  "report",  "copy",    "compute",
-                    "jump",     "jump_unless", "require", "launch",  "tensor_map"};
+  return std::array{"constant",   "argument",   "size",        "address",     "stride",
+                    "disjoint",   "processors", "report",      "first_block", "copy",
+                    "compute",    "jump",       "jump_unless", "require",     "launch",
+                    "tensor_map", "scratch",    "zero",        "call"};
 }
 
 template <class Enum>
@@ -65,7 +66,7 @@ static void from_json(const json& in, ScalarOp& op) {
 }
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Piece, kind, text, type, shape)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Site, kind, location, pieces)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Site, kind, location, pieces, in_blocks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Dimension, text, size, extent)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parameter, name, type, is_tensor, permission, shape)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, kind, result, type, op, operands, index, immediate,
@@ -73,7 +74,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, kind, result, type, op, operands, index
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entry, symbol, threads, cluster, shared_bytes, tensor_maps,
                                    producers, fibers, stack_bytes)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelManifest, name, index_type, parameters, sizes, registers,
-                                   shape_steps, launch_steps, entries, sites, has_blocks)
+                                   shape_steps, launch_steps, entries, sites, is_pipeline, launched)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, arch, kernels)
 
 std::string manifest_comment(const Manifest& manifest) {

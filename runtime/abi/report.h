@@ -30,6 +30,7 @@ struct Site {
   Kind kind = Kind::Print;
   std::string location;  // "FILE:LINE:COLUMN"
   std::vector<Piece> pieces;
+  bool in_blocks = true;  // Otherwise its kernel has no `blocks`, and reports count points.
 };
 
 // The buffer is this header, then `capacity` records. The host zeroes `count` and `failed`.
@@ -40,6 +41,9 @@ struct ReportHeader {
       failed;  // 1 + the index of a Failure site that was reached, even if its record was lost.
   uint64_t reserved;
 };
+
+// The bits above these in a record's `block` count a pipeline's launches.
+constexpr int kBlockBits = 40;
 
 // Sorted stably by (block, statement, thread), the records of one visit to a site are adjacent,
 // though in any order of slots. A site with no slots writes one record.

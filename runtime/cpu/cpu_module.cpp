@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstring>
 #include <future>
 #include <thread>
 
@@ -55,13 +56,17 @@ CpuModule::CpuModule(Manifest manifest, Finder find, bool check)
   }
 }
 
+void CpuModule::zero(uint64_t address, uint64_t bytes, void* /*stream*/) const {
+  std::memset(reinterpret_cast<void*>(address), 0, bytes);
+}
+
 void CpuModule::launch_entry(const EntryLaunch& launch) const {
   const KernelManifest& kernel = manifest().kernels[launch.kernel];
   const Entry& entry = kernel.entries[launch.entry];
   const CpuEntry function = functions_[launch.kernel][launch.entry];
   if (!check_) return run_on_all_workers(entry, function, launch.words.data(), launch.blocks);
 
-  RaceChecker checker(kernel, entry, launch.values);
+  RaceChecker checker(kernel.sites, entry, launch.launched.parameters, launch.values);
   ClusterRunner(entry, function, launch.words.data(), &checker).run(0, launch.blocks);
   if (!checker.races().empty()) throw UserError(checker.races());
 }

@@ -20,6 +20,7 @@ class CpuModule final : public LoadedModule {
 
  private:
   void launch_entry(const EntryLaunch& launch) const override;
+  void zero(uint64_t address, uint64_t bytes, void* stream) const override;
 
   Finder find_;
   bool check_;

@@ -37,10 +37,12 @@ std::string element_name(const std::string& name, const TensorArgument& tensor, 
 
 }  // namespace
 
-RaceChecker::RaceChecker(const KernelManifest& kernel, const Entry& entry,
+RaceChecker::RaceChecker(const std::vector<Site>& sites, const Entry& entry,
+                         std::span<const Parameter> parameters,
                          std::span<const LaunchArgument> values)
-    : kernel_(kernel),
+    : sites_(sites),
       entry_(entry),
+      parameters_(parameters),
       values_(values),
       block_barriers_(entry.cluster),
       warp_barriers_(warp_of(entry.cluster - 1, entry.threads - 1) + 1),
@@ -105,9 +107,9 @@ void RaceChecker::polled(const CpuThread& thread) {
       last_atomic_sites_[thread.block % entry_.cluster * entry_.threads + thread.thread];
   std::vector<Fault> faults = races_;
   faults.push_back(
-      {{kernel_.sites.at(site).location,
+      {{sites_.at(site).location,
         fmt::format("deadlock: {} waits for a value that no running thread changes",
-                    who(thread.block, thread.thread))},
+                    who(site, thread.block, thread.thread))},
        {{"", "a block may wait only for one that took an earlier ticket from an atomic counter"}}});
   throw UserError(std::move(faults));
 }
@@ -161,8 +163,8 @@ bool RaceChecker::is_ordered(const Visit& earlier, const Visit& later) const {
   return released && used_atomic_since(later.block, time + (is_atomic ? 1 : 0));
 }
 
-std::string RaceChecker::who(uint64_t block, uint64_t thread) const {
-  if (kernel_.has_blocks) return fmt::format("block {}, thread {}", block, thread);
+std::string RaceChecker::who(uint32_t site, uint64_t block, uint64_t thread) const {
+  if (sites_.at(site).in_blocks) return fmt::format("block {}, thread {}", block, thread);
   return fmt::format("thread {}", block * entry_.threads + thread);
 }
 
@@ -170,22 +172,22 @@ std::string RaceChecker::memory_name(uint64_t address) const {
   for (size_t i = 0; i < values_.size(); ++i) {
     const auto* tensor = std::get_if<TensorArgument>(&values_[i]);
     if (tensor && address >= byte_range(*tensor).begin && address < byte_range(*tensor).end) {
-      return fmt::format("`{}`", element_name(kernel_.parameters[i].name, *tensor, address));
+      return fmt::format("`{}`", element_name(parameters_[i].name, *tensor, address));
     }
   }
   return "shared memory";
 }
 
 void RaceChecker::report(uint64_t address, const Visit& earlier, const Visit& later) {
-  const std::string& here = kernel_.sites.at(later.site).location;
-  const std::string& there = kernel_.sites.at(earlier.site).location;
+  const std::string& here = sites_.at(later.site).location;
+  const std::string& there = sites_.at(earlier.site).location;
   if (races_.size() == kMostRaces || !reported_.insert(std::minmax(here, there)).second) return;
   races_.push_back(
-      {{here, fmt::format("race: {} {} {}", who(later.block, later.thread),
+      {{here, fmt::format("race: {} {} {}", who(later.site, later.block, later.thread),
                           verb(static_cast<MemoryUse>(later.use)), memory_name(address))},
-       {{there,
-         fmt::format("{} {} it, and nothing orders the two", who(earlier.block, earlier.thread),
-                     verb(static_cast<MemoryUse>(earlier.use)))}}});
+       {{there, fmt::format("{} {} it, and nothing orders the two",
+                            who(earlier.site, earlier.block, earlier.thread),
+                            verb(static_cast<MemoryUse>(earlier.use)))}}});
 }
 
 }  // namespace tile

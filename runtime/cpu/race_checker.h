@@ -24,8 +24,8 @@ class RaceChecker {
  public:
   enum class Group : uint8_t { Warp, Block, Cluster };
 
-  RaceChecker(const KernelManifest& kernel, const Entry& entry,
-              std::span<const LaunchArgument> values);
+  RaceChecker(const std::vector<Site>& sites, const Entry& entry,
+              std::span<const Parameter> parameters, std::span<const LaunchArgument> values);
 
   void start_cluster(std::span<const std::byte> shared);
   void access(const CpuThread& thread, const void* address, uint32_t bytes, MemoryUse use,
@@ -58,13 +58,14 @@ class RaceChecker {
   bool is_ordered(const Visit& earlier, const Visit& later) const;
   void note_atomic(const Visit& visit, const void* address, uint32_t bytes);
   void report(uint64_t address, const Visit& earlier, const Visit& later);
-  std::string who(uint64_t block, uint64_t thread) const;
+  std::string who(uint32_t site, uint64_t block, uint64_t thread) const;
   std::string memory_name(uint64_t address) const;
   size_t warp_of(uint64_t block, uint64_t thread) const;
   bool is_shared(uint64_t address) const;
 
-  const KernelManifest& kernel_;
+  const std::vector<Site>& sites_;
   const Entry& entry_;
+  std::span<const Parameter> parameters_;
   std::span<const LaunchArgument> values_;
   std::span<const std::byte> shared_;
   std::unordered_map<uint64_t, std::unique_ptr<Page>> pages_;

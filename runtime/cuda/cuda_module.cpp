@@ -92,6 +92,11 @@ CudaModule::CudaModule(const CudaDevice& device, Manifest manifest, const std::s
   }
 }
 
+void CudaModule::zero(uint64_t address, uint64_t bytes, void* stream) const {
+  const CurrentContext current(context_);
+  driver().fill(address, 0, bytes, static_cast<CUstream>(stream));
+}
+
 void CudaModule::launch_entry(const EntryLaunch& launch) const {
   const Entry& entry = manifest().kernels[launch.kernel].entries[launch.entry];
   if (launch.blocks > std::numeric_limits<int32_t>::max()) {

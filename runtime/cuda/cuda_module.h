@@ -28,6 +28,7 @@ class CudaModule final : public LoadedModule {
   };
 
   void launch_entry(const EntryLaunch& launch) const override;
+  void zero(uint64_t address, uint64_t bytes, void* stream) const override;
 
   CUctx_st* context_;
   std::unique_ptr<CUmod_st, Unloader> module_;

@@ -33,7 +33,7 @@ HostProgram::HostProgram(const KernelManifest& kernel, const LaunchArguments& ar
   sizes_.resize(kernel.sizes.size());
   registers_.resize(kernel.registers);
   bind_arguments(kernel, arguments, sizes_);
-  execute(kernel.shape_steps, {});
+  execute(kernel.shape_steps);
   for (size_t i = 0; i < values_.size(); ++i) check_shape(kernel.parameters[i], values_[i]);
 }
 
@@ -60,7 +60,12 @@ std::vector<int64_t> HostProgram::shape_of(const Parameter& parameter) const {
   return shape;
 }
 
-void HostProgram::run(uint64_t report_address, const Launcher& launch) {
+uint64_t HostProgram::dry_run() {
+  Launcher nothing;
+  return run(nothing);
+}
+
+uint64_t HostProgram::run(Launcher& launcher, uint64_t report, uint64_t workspace) {
   for (size_t i = 0; i < values_.size(); ++i) {
     const auto* tensor = std::get_if<TensorArgument>(&values_[i]);
     if (kernel_.parameters[i].is_tensor &&
@@ -68,14 +73,62 @@ void HostProgram::run(uint64_t report_address, const Launcher& launch) {
       refuse_argument(kernel_.parameters[i], values_[i], "a launch needs its memory and strides");
     }
   }
-  report_address_ = report_address;
-  execute(kernel_.launch_steps, launch);
+  Run whole{launcher, report, workspace};
+  run(whole, workspace);
+  return whole.workspace_end - workspace;
 }
 
-void HostProgram::execute(const std::vector<Step>& steps, const Launcher& launch) {
+void HostProgram::run(Run& run, uint64_t workspace) {
+  run.launcher.enter(kernel_, {values_, sizes_});
+  run_ = &run;
+  workspace_ = workspace;
+  execute(kernel_.launch_steps);
+  run_ = nullptr;
+}
+
+void HostProgram::call(const Step& step) {
+  std::array<std::byte, 2048> storage;
+  std::pmr::monotonic_buffer_resource memory(storage.data(), storage.size());
+  std::pmr::vector<int64_t> numbers(step.operands.size(), &memory);
+  for (size_t i = 0; i < numbers.size(); ++i)
+    numbers[i] = static_cast<int64_t>(registers_[step.operands[i]].bits);
+
+  const KernelManifest& callee = kernel_.launched[step.index];
+  std::pmr::vector<LaunchArgument> values(&memory);
+  values.reserve(callee.parameters.size());
+  std::span<const int64_t> rest = std::span(numbers).subspan(1);
+  for (const Parameter& parameter : callee.parameters) {
+    const size_t rank = parameter.shape.size();
+    const auto bits = static_cast<uint64_t>(rest[0]);
+    if (parameter.is_tensor) {
+      values.emplace_back(TensorArgument{parameter.type, bits, rest.subspan(1, rank),
+                                         rest.subspan(1 + rank, rank)});
+    } else {
+      values.emplace_back(Scalar{parameter.type, bits});
+    }
+    rest = rest.subspan(1 + 2 * rank);
+  }
+  const auto refused = [&](const UserError& error) {
+    std::vector<Fault> faults = error.faults();
+    Fault& fault = faults.front();
+    if (fault.remark.location.empty()) fault.remark.location = step.message;
+    const bool is_here = fault.remark.location == step.message;
+    fault.notes.push_back(
+        {is_here ? "" : step.message, fmt::format("`{}` is launched here", callee.name)});
+    return UserError(faults);
+  };
+  try {
+    HostProgram(callee, {values, rest}, processors_).run(*run_, workspace_ + numbers[0]);
+  } catch (const UserError& error) {
+    throw refused(error);
+  }
+}
+
+void HostProgram::execute(const std::vector<Step>& steps) {
   for (size_t next = 0; next < steps.size();) {
     const Step& step = steps[next++];
     const auto first = [&] { return registers_[step.operands[0]].bits; };
+    const auto second = [&] { return registers_[step.operands[1]].bits; };
     switch (step.kind) {
       case Step::Kind::Jump:
         next = step.index;
@@ -91,7 +144,19 @@ void HostProgram::execute(const std::vector<Step>& steps, const Launcher& launch
         for (size_t i = 1; i < step.operands.size(); ++i) {
           entry_arguments_[i - 1] = registers_[step.operands[i]].bits;
         }
-        launch(step.index, static_cast<int64_t>(first()), entry_arguments_);
+        run_->launcher.launch(step.index, static_cast<int64_t>(first()), entry_arguments_);
+        ++run_->launches;
+        break;
+      case Step::Kind::Scratch:
+        registers_[step.result] = i64(workspace_ + first());
+        if (second() > 0)
+          run_->workspace_end = std::max(run_->workspace_end, workspace_ + first() + second());
+        break;
+      case Step::Kind::Zero:
+        if (second() > 0) run_->launcher.zero(first(), second());
+        break;
+      case Step::Kind::Call:
+        call(step);
         break;
       case Step::Kind::TensorMap:
         registers_[step.result] = i64(reinterpret_cast<uint64_t>(make_tensor_map(step)));
@@ -135,7 +200,9 @@ Scalar HostProgram::value_of(const Step& step) const {
     case Step::Kind::Processors:
       return Scalar::from_int(ScalarType::I32, processors_);
     case Step::Kind::Report:
-      return i64(report_address_);
+      return i64(run_ ? run_->report : 0);
+    case Step::Kind::FirstBlock:
+      return i64(run_ ? run_->launches << kBlockBits : 0);
     case Step::Kind::Compute: {
       std::array<Scalar, 3> operands;
       for (size_t i = 0; i < step.operands.size(); ++i) operands[i] = registers_[step.operands[i]];

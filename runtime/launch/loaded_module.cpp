@@ -9,6 +9,45 @@
 
 namespace tile {
 
+// Neighbouring `zeroed` tensors are zeroed together, just before the next launch.
+class LoadedModule::DeviceLauncher final : public Launcher {
+ public:
+  DeviceLauncher(const LoadedModule& module, int kernel, void* stream)
+      : module_(module), kernel_(kernel), stream_(stream) {}
+
+  void enter(const KernelManifest& kernel, const LaunchArguments& arguments) override {
+    launched_ = &kernel;
+    values_ = arguments.values;
+  }
+
+  void launch(int entry, int64_t blocks, std::span<uint64_t> words) override {
+    finish_zeroing();
+    module_.launch_entry({kernel_, entry, blocks, words, *launched_, values_, stream_});
+  }
+
+  // Only padding lies in a gap so small, since each tensor starts at a multiple of the alignment.
+  void zero(uint64_t address, uint64_t bytes) override {
+    if (address - to_zero_.end >= kScratchAlignment) {
+      finish_zeroing();
+      to_zero_.begin = address;
+    }
+    to_zero_.end = address + bytes;
+  }
+
+ private:
+  void finish_zeroing() {
+    if (to_zero_.end > 0) module_.zero(to_zero_.begin, to_zero_.end - to_zero_.begin, stream_);
+    to_zero_ = {};
+  }
+
+  const LoadedModule& module_;
+  int kernel_;
+  void* stream_;
+  const KernelManifest* launched_ = nullptr;
+  std::span<const LaunchArgument> values_;
+  ByteRange to_zero_;
+};
+
 LoadedModule::LoadedModule(Manifest manifest, int processors)
     : manifest_(std::move(manifest)), processors_(processors) {
   check_manifest(manifest_);
@@ -21,11 +60,37 @@ void LoadedModule::launch(int kernel, const LaunchArguments& arguments,
     throw UserError(fmt::format("kernel `{}` prints or asserts, so it needs a report buffer",
                                 description.name));
   }
-  const auto launcher = [&](int entry, int64_t blocks, std::span<uint64_t> words) {
-    launch_entry({kernel, entry, blocks, words, arguments.values, options.stream});
-  };
-  // A std::function holds a reference without allocating.
-  HostProgram(description, arguments, processors_).run(options.report, std::cref(launcher));
+  if (description.is_pipeline) check_workspace(kernel, arguments, options);
+  DeviceLauncher launcher(*this, kernel, options.stream);
+  HostProgram(description, arguments, processors_).run(launcher, options.report, options.workspace);
+}
+
+uint64_t LoadedModule::workspace_bytes(int kernel, const LaunchArguments& arguments) const {
+  const KernelManifest& description = manifest_.kernels.at(kernel);
+  return description.is_pipeline ? HostProgram(description, arguments, processors_).dry_run() : 0;
+}
+
+// Its dry run also means that a pipeline is refused whole, before anything has run.
+void LoadedModule::check_workspace(int kernel, const LaunchArguments& arguments,
+                                   const LaunchOptions& options) const {
+  constexpr uint64_t kAlignment = 16;
+  const uint64_t needed = workspace_bytes(kernel, arguments);
+  const uint64_t given = options.workspace == 0 ? 0 : options.workspace_bytes;
+  if (needed > given) {
+    throw UserError(fmt::format("pipeline `{}` needs {} bytes of workspace, but got {}",
+                                manifest_.kernels[kernel].name, needed, given));
+  }
+  if (needed == 0) return;
+  if (options.workspace % kAlignment != 0)
+    throw UserError(fmt::format("the workspace must be aligned to {} bytes", kAlignment));
+  for (size_t i = 0; i < arguments.values.size(); ++i) {
+    const auto* tensor = std::get_if<TensorArgument>(&arguments.values[i]);
+    const ByteRange range = tensor ? byte_range(*tensor) : ByteRange{};
+    if (range.begin < options.workspace + needed && options.workspace < range.end) {
+      throw UserError(
+          fmt::format("the workspace overlaps `{}`", manifest_.kernels[kernel].parameters[i].name));
+    }
+  }
 }
 
 }  // namespace tile

@@ -8,6 +8,10 @@ struct LaunchOptions {
   void* stream = nullptr;  // A CUstream. CPU launches are done when they return.
   // The device's address of a ReportHeader and its records, for a kernel that `has_reports`.
   uint64_t report = 0;
+  // The device's memory for a pipeline's scratch tensors, aligned to 16 bytes. It may hold
+  // anything, and is in use until the launch has finished.
+  uint64_t workspace = 0;
+  uint64_t workspace_bytes = 0;
 };
 
 // Compiled kernels, ready to run on one device. Any number of threads may launch at once.
@@ -21,6 +25,8 @@ class LoadedModule {
   // `kernel` indexes the manifest's kernels.
   void launch(int kernel, const LaunchArguments& arguments,
               const LaunchOptions& options = {}) const;
+  // It depends on the arguments' shapes and scalars, and is 0 but for a pipeline.
+  uint64_t workspace_bytes(int kernel, const LaunchArguments& arguments) const;
 
  protected:
   struct EntryLaunch {
@@ -28,14 +34,21 @@ class LoadedModule {
     int entry;
     int64_t blocks;
     std::span<uint64_t> words;               // The entry's arguments.
-    std::span<const LaunchArgument> values;  // The kernel's.
+    const KernelManifest& launched;          // `kernel`, or one that it launches.
+    std::span<const LaunchArgument> values;  // That one's arguments.
     void* stream;
   };
 
   LoadedModule(Manifest manifest, int processors);
   virtual void launch_entry(const EntryLaunch& launch) const = 0;
+  virtual void zero(uint64_t address, uint64_t bytes, void* stream) const = 0;
 
  private:
+  class DeviceLauncher;
+
+  void check_workspace(int kernel, const LaunchArguments& arguments,
+                       const LaunchOptions& options) const;
+
   Manifest manifest_;
   int processors_;
 };

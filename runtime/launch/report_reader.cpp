@@ -101,9 +101,10 @@ KernelReport read_report(const KernelManifest& kernel, const ReportHeader& heade
     if (site.kind == Site::Kind::Print) {
       report.output += format_visit(site, visit) + '\n';
     } else if (++failures_at[site.location] == 1) {
-      const std::string where =
-          kernel.has_blocks ? fmt::format("in block {}, thread {}", first.block, first.thread)
-                            : fmt::format("in thread {}", first.block);
+      const uint64_t block = first.block % (uint64_t{1} << kBlockBits);
+      const std::string where = site.in_blocks
+                                    ? fmt::format("in block {}, thread {}", block, first.thread)
+                                    : fmt::format("in thread {}", block);
       report.faults.push_back({{site.location, format_visit(site, visit)}, {{"", where}}});
     }
   }

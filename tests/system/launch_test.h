@@ -20,7 +20,7 @@ class LaunchTest : public DeviceTest {
                                         : Device::cpu(arch_named(GetParam().options.back()));
   }
 
-  std::unique_ptr<LoadedModule> load(const ir::Kernel& kernel, std::vector<Assumptions> variants) {
+  std::unique_ptr<LoadedModule> load(const ir::Kernel& kernel, Variants variants) {
     const KernelRequest request{&kernel, std::move(variants)};
     return device_.load(compilation_.generate({&request, 1}, {.target = device_.target(false)}),
                         false);

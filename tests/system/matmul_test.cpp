@@ -97,8 +97,7 @@ TEST_P(MatmulTest, TakesAnyStrides) {
     EXPECT_TRUE(run(pool, views, [&](const auto& given) { ahead->launch(0, given); }) == expected);
     std::unique_ptr<LoadedModule> exact;
     EXPECT_TRUE(run(pool, views, [&](const auto& given) {
-                  exact =
-                      load(kernel_, {assumptions_met_by(compilation_.describe(kernel_), given)});
+                  exact = load(kernel_, variants_met_by(compilation_.describe(kernel_), given, 1));
                   exact->launch(0, given);
                 }) == expected);
   }

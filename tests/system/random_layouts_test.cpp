@@ -184,7 +184,7 @@ class BankRecorder {
     const ir::Kernel kernel = compilation.check("main", {});
     const KernelManifest interface = compilation.describe(kernel);
     const Device device = Device::cpu(arch_named("sm_80"));
-    const KernelRequest request{&kernel, {Assumptions()}};
+    const KernelRequest request{&kernel, {.own = {Assumptions()}}};
     const Generated code = compilation.generate({&request, 1}, {.target = device.target(true)});
 
     const Entry& entry = code.manifest.kernels.front().entries.front();

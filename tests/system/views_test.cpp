@@ -136,7 +136,7 @@ TEST_P(ViewsTest, AreRightJustInTime) {
     const KernelManifest interface = compilation_.describe(kernel);
     std::unique_ptr<LoadedModule> module;
     expect_right(kernel, [&](const LaunchArguments& arguments) {
-      module = load(kernel, {assumptions_met_by(interface, arguments)});
+      module = load(kernel, variants_met_by(interface, arguments, 1));
       module->launch(0, arguments);
     });
   }

@@ -49,8 +49,7 @@ void launch(const Entry& entry, int64_t blocks, const Body& body, bool check = f
       .entries = {entry},
       .sites = {{Site::Kind::Access, "read"},
                 {Site::Kind::Access, "write"},
-                {Site::Kind::Access, "atomic"}},
-      .has_blocks = true};
+                {Site::Kind::Access, "atomic"}}};
   const CpuEntry function = [](const uint64_t* arguments, CpuThread* thread) {
     (*reinterpret_cast<const Body*>(arguments[0]))({thread});
   };

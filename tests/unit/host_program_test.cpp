@@ -8,20 +8,24 @@ namespace {
 using testing::ElementsAre;
 using Extents = std::vector<int64_t>;
 
+struct Recorder : Launcher {
+  void launch(int, int64_t blocks, std::span<uint64_t> words) override {
+    seen.push_back(blocks);
+    seen.insert(seen.end(), words.begin(), words.end());
+  }
+  std::vector<uint64_t> seen;
+};
+
 class HostProgramTest : public testing::Test {
  protected:
   // The blocks, then the entry's arguments.
   std::vector<uint64_t> launch() {
-    std::vector<uint64_t> seen;
+    Recorder recorder;
     const std::vector<LaunchArgument> values{a,
                                              TensorArgument{x_type, x_address, x_shape, x_strides},
                                              TensorArgument{ScalarType::F32, 4096, y_shape, dense}};
-    HostProgram(kernel, {values, {}}, 1)
-        .run(0, [&](int, int64_t blocks, std::span<uint64_t> words) {
-          seen.push_back(blocks);
-          seen.insert(seen.end(), words.begin(), words.end());
-        });
-    return seen;
+    HostProgram(kernel, {values, {}}, 1).run(recorder);
+    return recorder.seen;
   }
 
   void expect_refusal(const std::string& fragment) {

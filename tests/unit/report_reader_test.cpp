@@ -12,8 +12,7 @@ KernelReport read(std::vector<ReportRecord> records, uint64_t lost = 0, uint64_t
       .sites = {{Site::Kind::Print, "a:1:1", {{Text, "i ="}, {Scalar}}},
                 {Site::Kind::Print, "a:2:1", {{Tile, "", ScalarType::I32, {2, 2}}}},
                 {Site::Kind::Print, "a:3:1", {{Array, "", ScalarType::Bool, {2}}}},
-                {Site::Kind::Failure, "a:4:1", {{Text, "too big"}}}},
-      .has_blocks = true};
+                {Site::Kind::Failure, "a:4:1", {{Text, "too big"}}}}};
   return read_report(kernel, {records.size() + lost, records.size(), failed, 0}, records);
 }
 

@@ -45,8 +45,7 @@ inline KernelManifest pad_manifest() {
                            input_step(Stride, 7, 1),
                            input_step(Disjoint, 8, 0),
                            {.kind = Launch, .operands = {4, 5, 6, 7, 8}}},
-          .entries = {{"pad_0"}},
-          .has_blocks = true};
+          .entries = {{"pad_0"}}};
 }
 
 }  // namespace tile

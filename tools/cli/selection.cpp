@@ -16,11 +16,14 @@ std::string list_names(const std::vector<std::string>& names) {
   return text;
 }
 
-size_t choose_kernel(const std::vector<std::string>& names, const CommonOptions& options) {
+size_t choose_kernel(const std::vector<std::string>& names,
+                     const std::vector<std::string>& pipelines, const CommonOptions& options) {
   if (names.empty()) throw UserError(fmt::format("{} has no kernel", *options.file));
   if (!options.kernel && names.size() == 1) return 0;
   const auto found = std::ranges::find(names, options.kernel.value_or("main"));
   if (found != names.end()) return found - names.begin();
+  if (!options.kernel && pipelines.size() == 1)
+    return std::ranges::find(names, pipelines[0]) - names.begin();
   throw UserError(options.kernel ? fmt::format("{} has no kernel `{}`; it has {}", *options.file,
                                                *options.kernel, list_names(names))
                                  : fmt::format("{} has the kernels {}: choose one with -k",

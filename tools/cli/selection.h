@@ -6,8 +6,9 @@
 
 namespace tile {
 
-// The one asked for, or else the only one, or else `main`.
-size_t choose_kernel(const std::vector<std::string>& names, const CommonOptions& options);
+// The one asked for, or else the only one, or else `main`, or else the only pipeline among them.
+size_t choose_kernel(const std::vector<std::string>& names,
+                     const std::vector<std::string>& pipelines, const CommonOptions& options);
 
 // A misspelt -D would otherwise leave a default in force.
 void check_defines(const Program& program, const std::vector<std::string>& kernels,

@@ -40,7 +40,11 @@ struct Compiled {
 Compiled compile_kernels(Compilation& compilation, const CompileOptions& options) {
   std::vector<std::string> names = kernel_names(compilation.program());
   if (names.empty() && options.emit == Emit::None && !options.kernel) return {};
-  if (options.kernel || names.empty()) names = {names[choose_kernel(names, options)]};
+  if (options.kernel || names.empty()) {
+    names = {names[choose_kernel(names, {}, options)]};
+  } else {
+    names = standalone_kernel_names(compilation.program(), options.defines);
+  }
   check_defines(compilation.program(), names, options.defines);
 
   std::vector<ir::Kernel> kernels;

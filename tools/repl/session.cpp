@@ -57,7 +57,8 @@ std::vector<std::string> Session::launch(Compilation& compilation, const EntryKe
   const HostArguments host = entry.arguments(kept_);
   const KernelManifest interface = compilation.describe(entry.kernel());
   KernelRun run(device(), interface, host);
-  const KernelRequest request{&entry.kernel(), {assumptions_met_by(interface, run.arguments())}};
+  const KernelRequest request{&entry.kernel(),
+                              variants_met_by(interface, run.arguments(), device().processors())};
   const Generated code =
       compilation.generate({&request, 1}, {.target = device().target(options_.check)});
   const KernelReport report = run.launch(*device().load(code, options_.check), 0);
@@ -125,7 +126,7 @@ Generated Session::compile_for_gpu(const std::string& text, bool explain) {
   if (!text.empty()) given = check(stages, request(next_path(), text, false));
   const ir::Kernel& kernel = (given ? given->kernel : *last_).kernel();
   const Arch* arch = device().target(false).arch;
-  const KernelRequest request{&kernel, {ahead_of_time_variants(kernel).front()}};
+  const KernelRequest request{&kernel, {.own = {ahead_of_time_variants(kernel).own.front()}}};
   return stages.generate({&request, 1}, {.target = {false, arch ? arch : &default_arch(), false},
                                          .explain = explain,
                                          .emit_code = !explain});

@@ -1,5 +1,7 @@
 #include "tools/run/kernel_run.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <chrono>
 
@@ -57,6 +59,31 @@ KernelRun::KernelRun(const Device& device, const KernelManifest& interface,
   }
 }
 
+void KernelRun::prepare_workspace(uint64_t bytes) {
+  constexpr std::byte kGarbage{0xCD};  // So that reading unwritten scratch shows.
+  if (bytes <= workspace_bytes_) return;
+  try {
+    if (device_.gpu()) {
+      gpu_workspace_.emplace(*device_.gpu(), bytes);
+    } else {
+      std::ranges::fill(
+          cpu_workspace_.emplace(ScalarType::U8, Shape{static_cast<int64_t>(bytes)}).bytes(),
+          kGarbage);
+    }
+  } catch (const UserError& error) {
+    throw UserError(fmt::format("the pipeline's scratch tensors do not fit: {}", error.what()));
+  }
+  workspace_bytes_ = bytes;
+}
+
+LaunchOptions KernelRun::options() const {
+  const uint64_t workspace = gpu_workspace_ ? gpu_workspace_->address()
+                             : cpu_workspace_
+                                 ? reinterpret_cast<uint64_t>(cpu_workspace_->bytes().data())
+                                 : 0;
+  return {.report = report_.address(), .workspace = workspace, .workspace_bytes = workspace_bytes_};
+}
+
 void KernelRun::prepare_report() {
   constexpr int64_t kBytes = sizeof(ReportHeader) + kReportCapacity * sizeof(ReportRecord);
   report_ = mirror(report_memory_.emplace(ScalarType::U8, Shape{kBytes}));
@@ -78,7 +105,8 @@ KernelReport KernelRun::launch(const LoadedModule& module, int kernel) {
   if (has_reports(manifest)) prepare_report();
   std::vector<Fault> faults;
   try {
-    module.launch(kernel, arguments(), {.report = report_.address()});
+    prepare_workspace(module.workspace_bytes(kernel, arguments()));
+    module.launch(kernel, arguments(), options());
   } catch (const UserError& error) {
     faults = error.faults();
   }
@@ -94,7 +122,7 @@ KernelReport KernelRun::launch(const LoadedModule& module, int kernel) {
 }
 
 std::vector<double> KernelRun::time(const LoadedModule& module, int kernel) const {
-  const auto launch = [&] { module.launch(kernel, arguments(), {.report = report_.address()}); };
+  const auto launch = [&] { module.launch(kernel, arguments(), options()); };
   const auto measure = [&](int runs) {
     return device_.gpu() ? time_on_gpu(*device_.gpu(), runs, launch) : time_on_cpu(runs, launch);
   };

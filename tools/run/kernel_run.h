@@ -32,6 +32,8 @@ class KernelRun {
   };
 
   Mirror mirror(const HostTensor& tensor) const;
+  void prepare_workspace(uint64_t bytes);
+  LaunchOptions options() const;
   void prepare_report();
   KernelReport fetch_report(const KernelManifest& kernel) const;
 
@@ -41,6 +43,9 @@ class KernelRun {
   std::vector<LaunchArgument> values_;
   std::optional<HostTensor> report_memory_;
   Mirror report_;
+  std::optional<HostTensor> cpu_workspace_;
+  std::optional<CudaBuffer> gpu_workspace_;
+  uint64_t workspace_bytes_ = 0;
 };
 
 }  // namespace tile

@@ -14,8 +14,10 @@ Runnable check_runnable(Compilation& compilation, const std::string& kernel,
   const auto checked = std::make_shared<const ir::Kernel>(compilation.check(kernel, bindings));
   const KernelManifest interface = compilation.describe(*checked);
   const Target target = setting.device.target(setting.options.check);
+  const int processors = setting.device.processors();
   return {interface, 0, [=, &compilation](const LaunchArguments& arguments) {
-            const KernelRequest request{checked.get(), {assumptions_met_by(interface, arguments)}};
+            const KernelRequest request{checked.get(),
+                                        variants_met_by(interface, arguments, processors)};
             return generate_cached(compilation, kernel, bindings, request, target);
           }};
 }
@@ -38,7 +40,7 @@ ReadyKernel::ReadyKernel(const Runnable& runnable, const RunSetting& setting,
 }
 
 void ReadyKernel::check_launch() const {
-  HostProgram(manifest(), run_.arguments(), processors_).run(0, [](const auto&...) {});
+  HostProgram(manifest(), run_.arguments(), processors_).dry_run();
 }
 
 ReadyKernel::Timing ReadyKernel::time() const {

@@ -110,8 +110,12 @@ void run_ptx(const RunOptions& options, const Console& console) {
   Generated code{.ptx = read_file(*options.file)};
   code.manifest = manifest_of_ptx(code.ptx, *options.file);
   std::vector<std::string> names;
-  for (const KernelManifest& kernel : code.manifest.kernels) names.push_back(kernel.name);
-  const size_t index = choose_kernel(names, options);
+  std::vector<std::string> pipelines;
+  for (const KernelManifest& kernel : code.manifest.kernels) {
+    names.push_back(kernel.name);
+    if (kernel.is_pipeline) pipelines.push_back(kernel.name);
+  }
+  const size_t index = choose_kernel(names, pipelines, options);
   const Runnable runnable{code.manifest.kernels[index], static_cast<int>(index),
                           [&](const LaunchArguments&) { return code; }};
   const GivenValues given = open_values(options.values, options.seed);
@@ -126,7 +130,8 @@ void run_source(RunOptions options, const Console& console) {
   Compilation compilation({*options.file, {}, options.include_folders},
                           [&](const Diagnostic& diagnostic) { console.show(diagnostic); });
   const std::vector<std::string> names = kernel_names(compilation.program());
-  const std::string& name = names[choose_kernel(names, options)];
+  const std::string& name =
+      names[choose_kernel(names, pipeline_names(compilation.program()), options)];
   check_defines(compilation.program(), {name}, options.defines);
   // N=64 works whether N is a run-time size or a compile-time one.
   for (const std::string& parameter : compile_time_parameters(compilation.program(), name)) {

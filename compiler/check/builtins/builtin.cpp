@@ -76,7 +76,7 @@ std::vector<std::string_view> builtin_names() {
 }
 
 bool is_planned(std::string_view name) {
-  constexpr auto kPlanned = std::to_array<std::string_view>({"scratch", "zeroed", "detach"});
+  constexpr auto kPlanned = std::to_array<std::string_view>({"detach"});
   return std::ranges::count(kPlanned, name) > 0;
 }
 

@@ -63,9 +63,10 @@ Value thread_index(Call& call) {
 }
 
 Value processors(Call& call) {
-  if (call.out.body != Emitter::Body::Signature) {
+  if (call.out.body != Emitter::Body::Signature && !call.out.kernel.is_pipeline) {
     throw error("processors-outside-clause", call.out.span,
-                "`processors()` can be used only in a launch clause, as in `blocks(processors())`");
+                "`processors()` can be used only in a pipeline or a launch clause, as in "
+                "`blocks(processors())`");
   }
   return call.out.value(OpKind::Processors, {}, {ScalarType::I32});
 }

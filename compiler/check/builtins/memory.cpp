@@ -3,6 +3,7 @@
 
 #include "compiler/check/builtins/builtin.h"
 #include "compiler/check/limits.h"
+#include "compiler/check/restore.h"
 #include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
@@ -171,14 +172,46 @@ Value shared(Call& call) {
   const Shape shape =
       expect_integers(out, call[1], "a shape").empty() ? Shape() : known_shape(out, call[1]);
   View view{static_cast<int>(out.kernel.buffers.size()), type, Permission::Mut};
+  out.need_run_time();
+  out.kernel.buffers.push_back({fmt::format("shared{}", view.buffer), type, -1, shape, out.span});
   out.add(OpKind::Clear, {}, {}, view.buffer);
   --out.effects;
-  out.kernel.buffers.push_back({fmt::format("shared{}", view.buffer), type, -1, shape, out.span});
   int64_t stride = element_count(shape) * byte_size(type);
   for (const int64_t extent : shape) {
     stride /= extent;
     view.axes.push_back({out.index(0), out.index(extent),
                          Scalar::from_int(ScalarType::I64, stride_for_launch(extent, stride))});
+  }
+  return view;
+}
+
+template <bool zeroed>
+Value scratch(Call& call) {
+  Emitter& out = call.out;
+  if (!out.kernel.is_pipeline || out.body == Emitter::Body::Signature) {
+    throw error("scratch-outside-pipeline", out.span, "{} can be used only in a pipeline's body",
+                call.what)
+        .note("a block's own tensor is `shared(type, shape)`");
+  }
+  const auto type = expect<ScalarType>(out, call[0], call.what, "a type");
+  Numbers extents;
+  for (const Number& extent : expect_integers(out, call[1], "a shape"))
+    extents.push_back(expect_extent(out, {extent, call[1].span}));
+  if (extents.size() > kMaxTensorRank)
+    throw error("bad-rank", call[1].span, "a tensor may have at most {} axes", kMaxTensorRank);
+
+  View view{static_cast<int>(out.kernel.buffers.size()), type, Permission::Mut, out.span};
+  const Restore effects(out.effects, out.effects);
+  out.add(OpKind::Allocate, extents, {}, view.buffer);
+  out.kernel.buffers.push_back({.name = fmt::format("scratch{}", view.buffer),
+                                .element = type,
+                                .span = out.span,
+                                .is_scratch = true});
+  if (zeroed) out.add(OpKind::Clear, {}, {}, view.buffer);
+  for (const Number& extent : extents) {
+    const ir::Axes which{view.buffer, static_cast<int>(view.axes.size())};
+    view.axes.push_back(
+        {out.index(0), extent, out.value(OpKind::Stride, {}, {ScalarType::I64}, which)});
   }
   return view;
 }
@@ -192,6 +225,8 @@ constexpr auto kBuiltins = std::to_array<Builtin>({
     {"origin", "w", origin},
     {"inside", "w", inside_tensor},
     {"shared", "type, shape", shared},
+    {"scratch", "type, shape", scratch<false>},
+    {"zeroed", "type, shape", scratch<true>},
     {"load", "place, fill?", load_place, true},
     {"store", "place, value", store, true},
     {"atomic_add", kUpdate, atomic<AtomicOp::Add, Domain::Number>, true},

@@ -187,7 +187,7 @@ Value Evaluator::inline_call(const Function& function, Definition definition,
 // What a message calls an operation: inside the library, by the function that the user called.
 std::string Evaluator::subject(std::string_view name) const {
   for (const Frame* frame = frame_; frame && frame->module->is_library; frame = frame->caller) {
-    if (frame->function && frame->function->kind == ast::Function::Kind::fn)
+    if (frame->function && frame->function->kind != ast::Function::Kind::lambda)
       name = frame->function->name.text;
   }
   return fmt::format("`{}`", name);

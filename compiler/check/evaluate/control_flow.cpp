@@ -160,7 +160,8 @@ void Evaluator::execute(const ast::Continue& /*node*/) {
 void Evaluator::execute(const ast::Return& node) {
   const ast::Function* function = frame_->function;
   if (!function) throw error("return-in-entry", out.span, "`return` is not inside a function");
-  if (node.value && function->kind == ast::Function::Kind::kernel) {
+  if (node.value && (function->kind == ast::Function::Kind::kernel ||
+                     function->kind == ast::Function::Kind::pipeline)) {
     throw error("kernel-returns-value", node.value->span, "a kernel gives no value")
         .note("write results to a parameter such as `y: out tensor<f32>[N]`");
   }

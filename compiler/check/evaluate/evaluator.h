@@ -95,7 +95,6 @@ class Evaluator {
   void execute(const ast::Binding& node);
   void execute(const ast::Assign& node);
   void execute(const ast::Evaluate& node);
-  void execute(const ast::Launch& node);
   void execute(const ast::Block& node) { run_block(node); }
   void bind(const ast::Pattern& pattern, Scope::Kind kind, const Operand& operand);
   Operands members(const Operand& operand, size_t count, Span pattern) const;
@@ -104,6 +103,9 @@ class Evaluator {
                       const Operand& value);
   size_t variable(const ast::Name& name);
   std::vector<size_t> assigned_variables(const ast::Stmt& statement) const;
+
+  // launch.cpp
+  void execute(const ast::Launch& node);
 
   // control_flow.cpp
   void execute(const ast::If& node);
@@ -125,6 +127,12 @@ class Evaluator {
   int errors_ = 0;
   bool wants_constant_ = false;  // Inside a `const`, which gets all the steps that it needs.
   std::set<const ast::Stmt*> long_loops_;
+  // What each of the pipeline's `launched` was checked with, so that none is compiled twice.
+  struct Launched {
+    const ast::Function* source;
+    std::map<std::string_view, Value> generics;
+  };
+  std::vector<Launched> launched_;
   std::map<const ast::Constant*, std::optional<Value>> constants_;  // Empty while being evaluated.
 };
 

@@ -103,10 +103,12 @@ CompileError Evaluator::unknown_name(const ast::Name& name) const {
         .note("write `kernel name<B = tune(128, 64)>(...)`, and use `B` here");
   }
   CompileError failure = error("unknown-name", at(name.span), "unknown name `{}`", name.text);
-  for (const ast::Function& function : frame_->module->tree.functions) {
-    if (function.name.text == name.text)
-      return failure.note(function.name.span,
-                          "this kernel cannot be called; put what is to be shared in a `fn`");
+  const Symbols& kernels = frame_->module->visible_kernels;
+  if (const auto kernel = kernels.find(name.text); kernel != kernels.end()) {
+    return failure.note(kernel->second.module->is_library ? Span() : kernel->second.span,
+                        out.kernel.is_pipeline
+                            ? "this kernel is not called, but launched: write `launch` before it"
+                            : "this kernel cannot be called; put what is to be shared in a `fn`");
   }
   if (const std::string_view advice = advice_for_foreign_name(name.text); !advice.empty())
     return failure.note(std::string(advice));

@@ -163,7 +163,7 @@ void Evaluator::execute(const ast::Binding& node) {
   if (node.kind != Kind::constant) value.value = settle(value.value, value.span);
   if (const auto* view = value.as<View>(); view && node.pattern.kind == ast::Pattern::Kind::name) {
     ir::Buffer& buffer = out.kernel.buffers[view->buffer];
-    if (buffer.is_shared() && buffer.span == node.value->span) buffer.name = node.pattern.name();
+    if (buffer.parameter < 0 && buffer.span == node.value->span) buffer.name = node.pattern.name();
   }
   bind(node.pattern, node.kind == Kind::var ? Scope::Kind::Var : Scope::Kind::Let, value);
 }
@@ -284,10 +284,6 @@ void Evaluator::execute(const ast::Evaluate& node) {
   if (call && call->callee->span.text() == "move")
     throw failure.note("`move` gives a new window: write `w = move(w, step);`");
   throw failure.note("name it with `let`, or give it to the caller with `return`");
-}
-
-void Evaluator::execute(const ast::Launch& /*node*/) {
-  throw not_supported_yet(out.span, "`launch`");
 }
 
 }  // namespace tile::check

@@ -39,6 +39,8 @@ struct Module {
   std::vector<const Module*> imports;
   Symbols own;
   Symbols visible;  // Its own, then its imports', then theirs. The prelude comes after them all.
+  Symbols own_kernels = {};  // Pipelines too.
+  Symbols visible_kernels = {};
 };
 
 inline bool is_private(std::string_view name) { return name.starts_with('_'); }

@@ -28,8 +28,8 @@ std::string identity_of(const fs::path& path) {
 }
 
 // The nearest files that have a name decide what it means.
-Symbols visible_from(const Module& module) {
-  Symbols visible = module.own;
+Symbols visible_from(const Module& module, Symbols Module::* own) {
+  Symbols visible = module.*own;
   std::set<const Module*> seen{&module};
   for (std::vector<const Module*> level = module.imports; !level.empty();) {
     Symbols found;
@@ -38,13 +38,14 @@ Symbols visible_from(const Module& module) {
     for (const Module* imported : level) {
       if (!seen.insert(imported).second) continue;
       next.insert(next.end(), imported->imports.begin(), imported->imports.end());
-      for (const auto& [name, symbol] : imported->own) {
+      for (const auto& [name, symbol] : imported->*own) {
         if (imported->is_library && !module.is_library && is_private(name)) continue;
         const auto [entry, is_new] =
             (imported->is_library ? in_library : found).emplace(name, symbol);
         if (is_new) continue;
         Symbol& first = entry->second;
-        if (first.constant || symbol.constant) first.rival = symbol.span;
+        if (first.constant || symbol.constant || own == &Module::own_kernels)
+          first.rival = symbol.span;
         first.overloads.insert(first.overloads.end(), symbol.overloads.begin(),
                                symbol.overloads.end());
       }
@@ -73,12 +74,15 @@ class Loader {
       declare(module);
       for (const ast::Import& import : module.tree.imports) {
         attempt([&] {
-          module.imports.push_back(import.is_library ? library_module(import)
-                                                     : file_module(import));
+          module.imports.push_back(import.is_library || module.is_library ? library_module(import)
+                                                                          : file_module(import));
         });
       }
     }
-    for (Module& module : program_.modules) module.visible = visible_from(module);
+    for (Module& module : program_.modules) {
+      module.visible = visible_from(module, &Module::own);
+      module.visible_kernels = visible_from(module, &Module::own_kernels);
+    }
   }
 
  private:
@@ -100,7 +104,9 @@ class Loader {
   }
 
   const Module* library_module(const ast::Import& import) {
-    const EmbeddedFile* file = find_library_module(import.target);
+    // The library's own files name their parts by paths, which are no names that users can write.
+    const EmbeddedFile* file =
+        find_library_module(fs::path(import.target).replace_extension().string());
     if (!file) {
       throw error("unknown-module", import.span, "the standard library has no module `{}`",
                   import.target)
@@ -138,7 +144,6 @@ class Loader {
   }
 
   void declare(Module& module) {
-    std::map<std::string_view, Span> kernels;
     for (const ast::Constant& constant : module.tree.constants) {
       const auto [entry, is_new] =
           module.own.emplace(constant.name.text, Symbol{constant.name.span, &constant, &module});
@@ -148,8 +153,9 @@ class Loader {
       check_parameters(function);
       const ast::Name& name = function.name;
       if (function.kind != ast::Function::Kind::fn) {
-        if (const auto [entry, is_new] = kernels.emplace(name.text, name.span); !is_new)
-          report_duplicate(name.span, entry->second);
+        const auto [entry, is_new] = module.own_kernels.emplace(
+            name.text, Symbol{name.span, nullptr, &module, {{&function, &module}}});
+        if (!is_new) report_duplicate(name.span, entry->second.span);
         continue;
       }
       Symbol& symbol =

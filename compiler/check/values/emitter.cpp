@@ -23,6 +23,26 @@ bool involves_other_threads(const ir::Op& op) {
   }
 }
 
+void check_host_can_run(const ir::Kernel& pipeline, const ir::Op& op) {
+  const auto refuse = [&](std::string_view action) {
+    return error("device-work-in-pipeline", op.span, "a pipeline runs on the host, so it cannot {}",
+                 action);
+  };
+  if (ir::is_access(op)) {
+    throw refuse("read or write a tensor")
+        .note("do that in a kernel; `launch k(x[i])` gives one the element as a `tensor<...>[]`");
+  }
+  if (op.kind == OpKind::Print) throw refuse("print").note("launch a kernel that does");
+  if (op.kind == OpKind::Assert)
+    throw refuse("assert").note("`require` checks sizes and scalars at launch");
+  if (op.kind == OpKind::Clear && pipeline.buffers[op.get<int>()].is_scratch) return;
+  if (op.kind == OpKind::Clear)
+    throw refuse("have a `shared` tensor")
+        .note("`scratch` and `zeroed` make tensors for its kernels");
+  if (involves_other_threads(op))
+    throw refuse("work with tiles or threads").note("do that in a kernel, and `launch` it");
+}
+
 bool is_effect(const ir::Op& op) { return op.kind != OpKind::Loop && ir::has_effects(op); }
 
 }  // namespace
@@ -59,6 +79,7 @@ ir::Value* Emitter::materialize(const Number& number) {
 }
 
 void Emitter::check_allowed(const ir::Op& op) const {
+  if (kernel.is_pipeline) return check_host_can_run(kernel, op);
   if (body == Body::Combiner && is_effect(op) && op.kind != OpKind::Require) {
     throw error("effect-in-combiner", span,
                 "the function of a `reduce` or `scan` cannot have effects")

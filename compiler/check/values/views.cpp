@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/check/restore.h"
 #include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
@@ -119,6 +120,23 @@ void require_aligned(Emitter& out, const View& tensor, int bytes) {
 
 }  // namespace
 
+Number expect_extent(Emitter& out, const Operand& operand) {
+  const Restore span(out.span, operand.span);
+  const Number given = expect_integer(out, operand, "an extent");
+  if (given.known_integer() && *given.known_integer() < 0)
+    throw error("bad-extent", operand.span, "an extent cannot be negative, but this is {}",
+                to_string(given));
+  const Number extent = saturate(out, given, out.kernel.index_type);
+  if (given.literal() || !widens(given.type(), out.kernel.index_type)) {
+    const Number fits = given.is_known()
+                            ? Number::boolean(given.known_integer() == extent.known_integer())
+                            : compute(out, ScalarOp::Eq, {given, cast(out, extent, given.type())});
+    out.require(fits, "bad-extent",
+                "this extent does not fit an i32; add the clause `index(i64)` to the kernel");
+  }
+  return extent;
+}
+
 bool same_extent(const Number& a, const Number& b) {
   return a == b || (a.known_integer() && a.known_integer() == b.known_integer());
 }
@@ -227,6 +245,22 @@ bool may_leave_tensor(const View& window) {
                                return !side.indices && origin && extent && *origin >= 0 &&
                                       *origin <= *extent - side.length;
                              });
+}
+
+Numbers launch_operands(Emitter& out, View tensor) {
+  for (const View::Axis& axis : tensor.axes) pick_start(tensor, axis);
+  Number offset = Scalar{kWide, 0};
+  for (const View::Pick& pick : tensor.picks) {
+    if (pick.extent) {
+      out.require(in_range(out, pick.position, *pick.extent), "view-out-of-range",
+                  "this tensor is picked by an index that is out of range");
+    }
+    offset = offset_by(out, offset, wide_product(out, pick.position, pick.stride));
+  }
+  Numbers operands{offset};
+  for (const View::Axis& axis : tensor.axes) operands.push_back(cast(out, axis.extent, kWide));
+  for (const View::Axis& axis : tensor.axes) operands.push_back(axis.stride);
+  return operands;
 }
 
 // Axes that the two shapes share are set aside, so that only those which merge must be contiguous.

@@ -5,6 +5,9 @@
 
 namespace tile::check {
 
+// In the index type. The launch is refused if it does not fit.
+Number expect_extent(Emitter& out, const Operand& operand);
+
 // Whether the two extents are sure to be equal, whatever their types.
 bool same_extent(const Number& a, const Number& b);
 
@@ -28,6 +31,9 @@ Number data_for(Emitter& out, const View& view, const Operand& operand);
 // Where a window's positions are inside its tensor.
 Number inside(Emitter& out, const View& window);
 bool may_leave_tensor(const View& window);
+
+// A tensor as ir::OpKind::Launch takes it.
+Numbers launch_operands(Emitter& out, View tensor);
 
 // The launch is refused if the tensor's strides do not allow these.
 View reshape(Emitter& out, const View& tensor, const Numbers& extents);

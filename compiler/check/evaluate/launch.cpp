@@ -1,0 +1,305 @@
+// `launch k(...)`: the kernel is checked on its own, with the compile-time parameters that the
+// launch gives, and the pipeline gets one op that names it.
+#include <algorithm>
+
+#include "compiler/check/evaluate/evaluator.h"
+#include "compiler/check/evaluate/types.h"
+#include "compiler/check/limits.h"
+#include "compiler/check/signature.h"
+#include "compiler/check/values/arithmetic.h"
+#include "compiler/check/values/conversions.h"
+#include "compiler/check/values/expect.h"
+#include "compiler/check/values/structure.h"
+#include "compiler/check/values/views.h"
+#include "compiler/check/whole_kernel.h"
+#include "runtime/launch/arguments.h"
+
+namespace tile::check {
+namespace {
+
+Definition find_kernel(const Evaluator& evaluator, const ast::Name& name) {
+  const Module& module = *evaluator.frame().module;
+  const auto found = module.visible_kernels.find(name.text);
+  if (found == module.visible_kernels.end()) {
+    CompileError failure = error("unknown-kernel", evaluator.at(name.span),
+                                 "there is no kernel or pipeline `{}`", name.text);
+    std::vector<std::string_view> names;
+    for (const auto& [other, symbol] : module.visible_kernels) names.push_back(other);
+    if (module.visible.contains(name.text)) throw failure.note("a `fn` is called without `launch`");
+    if (!suggest(failure, name.text, names) && name.text.starts_with("device_"))
+      failure.note("the device-wide algorithms need `import algorithms;`");
+    throw CompileError(failure);
+  }
+  const Symbol& symbol = found->second;
+  if (symbol.rival) {
+    throw error("ambiguous-import", evaluator.at(name.span), "two imported files define `{}`",
+                name.text)
+        .note(symbol.span, "one is here")
+        .note(symbol.rival, "the other is here");
+  }
+  return symbol.overloads.front();
+}
+
+size_t count_launched(const ir::Kernel& kernel) {
+  size_t count = kernel.launched.size();
+  for (const auto& callee : kernel.launched) count += count_launched(*callee);
+  return count;
+}
+
+void check_launch_depth(const Evaluator& evaluator) {
+  int depth = 0;
+  for (const Frame* frame = &evaluator.frame(); frame; frame = frame->caller)
+    depth += frame->function && frame->function->kind == ast::Function::Kind::pipeline ? 1 : 0;
+  if (depth <= kMaxLaunchDepth) return;
+  throw LimitReached{
+      error("recursion-too-deep", evaluator.out.span,
+            "pipelines launch each other more than {} deep", kMaxLaunchDepth)
+          .note("a recursion must end on a compile-time value; at run time, use a loop")};
+}
+
+bool same_values(const GivenGenerics& a, const GivenGenerics& b) {
+  return std::ranges::equal(a, b, [](const auto& x, const auto& y) {
+    bool same = x.first == y.first;
+    const auto compare = [&](const Number& p, const Number& q, Role) {
+      same &= p == q && p.is_untyped() == q.is_untyped();
+      return p;
+    };
+    return zip(x.second, y.second, compare) && same;
+  });
+}
+
+// The pipeline's scalars that lambdas capture. They become more parameters of the kernel.
+class Captures {
+ public:
+  Captures(Emitter& callee, size_t declared) : callee_(callee), declared_(declared) {}
+
+  // As the kernel sees it.
+  Value import(const Value& value, std::string_view name = {}) {
+    if (const auto* function = value.as<Function>()) {
+      Function result = *function;
+      for (Function::Capture& capture : result.captures)
+        capture.value = import(capture.value, capture.name.text());
+      return result;
+    }
+    if (const auto* tuple = value.as<Tuple>()) {
+      Tuple result = *tuple;
+      for (Value& member : result.members) member = import(member, name);
+      return result;
+    }
+    if (value.is<View>()) {
+      throw error("captured-tensor", callee_.span,
+                  "a kernel can take a tensor only as a parameter, but a lambda captures `{}`",
+                  name);
+    }
+    return transform(value, [&](const Number& number, Role) -> Number {
+      if (number.is_known()) return number;
+      parameters.push_back({std::string(name), number.type()});
+      given.push_back(number.without_recipe());
+      return callee_.value(ir::OpKind::Argument, {}, {number.type()},
+                           static_cast<int>(declared_ + given.size() - 1));
+    });
+  }
+
+  std::vector<Parameter> parameters;
+  Numbers given;
+
+ private:
+  Emitter& callee_;
+  size_t declared_;
+};
+
+void expect_compile_time(const Emitter& out, const Operand& operand, std::string_view name) {
+  if (const auto* tuple = operand.as<Tuple>()) {
+    for (const Value& member : tuple->members)
+      expect_compile_time(out, {member, operand.span}, name);
+    return;
+  }
+  const std::string what = fmt::format("the compile-time parameter `{}`", name);
+  if (operand.as<View>()) throw wrong_kind(out, operand, what, "a type, a constant or a function");
+  const ir::Values parts = operand.as<Function>() ? ir::Values() : run_time_parts(operand.value);
+  if (!parts.empty()) throw not_compile_time(out, parts[0], operand.span, what);
+}
+
+class LaunchSite {
+ public:
+  LaunchSite(Evaluator& evaluator, Definition definition, Arguments arguments)
+      : evaluator_(evaluator),
+        out_(evaluator.out),
+        definition_(definition),
+        source_(*definition.function) {
+    take_sizes(arguments);
+    operands_ = match_arguments(source_, arguments, out_.span);
+    infer_generics();
+  }
+
+  const GivenGenerics& generics() const { return generics_; }
+
+  // Null if it has reported an error.
+  std::shared_ptr<const ir::Kernel> check_callee() {
+    auto callee = std::make_shared<ir::Kernel>(
+        ir::Kernel{.name = std::string(source_.name.text),
+                   .span = definition_.module->is_library ? out_.span : source_.name.span,
+                   .is_pipeline = source_.kind == ast::Function::Kind::pipeline});
+    Emitter out(*callee, out_.diagnostics);
+    out.span = out_.span;
+    out.steps = out_.steps;
+    Captures captures(out, source_.parameters.size());
+    GivenGenerics given;
+    for (const auto& [name, value] : generics_) given.emplace(name, captures.import(value));
+    captured_ = captures.given;
+
+    Frame frame{definition_.module, &source_, !callee->is_pipeline, &evaluator_.frame(), out_.span};
+    Evaluator evaluator(out, frame);
+    const bool is_declared = declare_signature(evaluator, given);
+    if (is_declared) {
+      std::ranges::copy(captures.parameters, std::back_inserter(callee->parameters));
+      check_arguments(*callee);
+      evaluator.run(source_.body.statements);
+    }
+    out_.steps = out.steps;
+    return is_declared && !frame.failed && check_whole_kernel(out) ? callee : nullptr;
+  }
+
+  bool has_captures() const {
+    return std::ranges::any_of(
+        generics_, [](const auto& generic) { return !run_time_parts(generic.second).empty(); });
+  }
+
+  void emit(int index) {
+    const ir::Kernel& callee = *out_.kernel.launched[index];
+    check_arguments(callee);
+    ir::Callee attribute{index, std::vector(callee.parameters.size(), -1)};
+    Numbers numbers;
+    for (size_t i = 0; i < source_.parameters.size(); ++i) {
+      const Restore span(out_.span, operands_[i].span);
+      if (const auto* view = operands_[i].as<View>()) {
+        attribute.buffers[i] = view->buffer;
+        std::ranges::copy(launch_operands(out_, *view), std::back_inserter(numbers));
+      } else {
+        numbers.push_back(
+            coerce(out_, *operands_[i].as<Number>(), callee.parameters[i].type, out_.span));
+      }
+    }
+    numbers.insert(numbers.end(), captured_.begin(), captured_.end());
+    for (const std::string& name : callee.sizes) numbers.push_back(size_named(name));
+    out_.add(ir::OpKind::Launch, numbers, {}, std::move(attribute));
+  }
+
+ private:
+  // In the callee's own scope, which decides whether a name in a shape is a size.
+  Inference inference() const {
+    Frame frame{definition_.module, &source_};
+    return {Evaluator(out_, frame), source_};
+  }
+
+  void take_sizes(Arguments& arguments) {
+    const Inference names = inference();
+    std::erase_if(arguments, [&](const Argument& argument) {
+      return std::ranges::count(names.sizes(), argument.name.text, &Span::text) > 0 &&
+             sizes_.emplace(argument.name.text, argument.operand).second;
+    });
+  }
+
+  Number size_named(std::string_view name) {
+    if (!sizes_.contains(name)) return Scalar::from_int(ScalarType::I64, kUnknownSize);
+    const Operand& size = sizes_.at(name);
+    const Number wide = saturate(out_, expect_integer(out_, size, "a size"), ScalarType::I64);
+    const Restore span(out_.span, size.span);
+    out_.require(compute(out_, ScalarOp::Ge, {wide, Number::integer(0)}), "bad-extent",
+                 "a size cannot be negative");
+    return wide;
+  }
+
+  void infer_generics() {
+    Inference inferred = inference();
+    for (size_t i = 0; i < source_.parameters.size(); ++i) {
+      const auto& type = source_.parameters[i].type;
+      if (!type || !operands_[i].is_given()) continue;
+      if (!is_same_kind(*type, operands_[i].value)) throw mismatch(i, type->span.text());
+      inferred.learn(*type, operands_[i].value);
+    }
+    for (size_t i = 0; i < source_.generics.size(); ++i) {
+      const std::string_view name = source_.generics[i].name.text;
+      Operand given = operands_[source_.parameters.size() + i];
+      if (!given.is_given() && inferred.find(name)) given.value = *inferred.find(name);
+      if (given.is_given()) {
+        expect_compile_time(out_, given, name);
+        generics_.emplace(name, given.value);
+      } else if (!source_.generics[i].default_value) {
+        throw error("cannot-infer", out_.span, "the arguments do not tell what `{}` is", name)
+            .note(fmt::format("give it by name: `launch {}(..., {} = ...)`", source_.name.text,
+                              name));
+      }
+    }
+  }
+
+  void check_arguments(const ir::Kernel& callee) const {
+    for (size_t i = 0; i < source_.parameters.size(); ++i) {
+      const Parameter& parameter = callee.parameters[i];
+      const auto* view = operands_[i].as<View>();
+      if (view && view->element != parameter.type) throw mismatch(i, declared_type(parameter));
+      if (view && parameter.permission != Permission::Read)
+        check_writable(*view, operands_[i].span);
+    }
+  }
+
+  CompileError mismatch(size_t index, std::string_view wanted) const {
+    const Operand& operand = operands_[index];
+    CompileError failure =
+        error("argument-type", operand.span, "parameter `{}` of `{}` wants `{}`, but this is {}",
+              source_.parameters[index].pattern.name(), source_.name.text, wanted,
+              out_.describe(operand.value));
+    const auto* view = operand.as<View>();
+    if (view && view->is_window()) failure.note("a part of a tensor is written `x[start:stop]`");
+    if (view && view->axes.empty() && !wanted.ends_with(']'))
+      failure.note(
+          "a pipeline never reads the device's memory: let the kernel take a `tensor<...>[]`");
+    return failure;
+  }
+
+  Evaluator& evaluator_;
+  Emitter& out_;
+  Definition definition_;
+  const ast::Function& source_;
+  Operands operands_;  // For its parameters, then its compile-time ones.
+  std::map<std::string_view, Operand> sizes_;
+  GivenGenerics generics_;
+  Numbers captured_;
+};
+
+}  // namespace
+
+void Evaluator::execute(const ast::Launch& node) {
+  if (!out.kernel.is_pipeline || out.body == Emitter::Body::Signature) {
+    throw error("launch-outside-pipeline", out.span, "only a pipeline can launch")
+        .note("write `pipeline name(...) { launch ...; }` around the kernels");
+  }
+  out.need_run_time();
+  check_launch_depth(*this);
+  const Definition definition = find_kernel(*this, node.callee);
+  Arguments arguments;
+  for (const ast::Argument& argument : node.arguments)
+    arguments.push_back({{argument.name.text, at(argument.name.span)}, place(*argument.value)});
+  LaunchSite site(*this, definition, std::move(arguments));
+
+  const auto known = std::ranges::find_if(launched_, [&](const Launched& other) {
+    return other.source == definition.function && !site.has_captures() &&
+           same_values(other.generics, site.generics());
+  });
+  const auto index = static_cast<int>(known - launched_.begin());
+  if (known == launched_.end()) {
+    const auto callee = site.check_callee();
+    if (!callee) throw AlreadyReported{};
+    out.kernel.launched.push_back(callee);
+    launched_.push_back({definition.function, site.generics()});
+  }
+  if (count_launched(out.kernel) > kMaxLaunchedKernels) {
+    throw LimitReached{error("too-many-kernels", out.span,
+                             "a pipeline may launch at most {} different kernels",
+                             kMaxLaunchedKernels)
+                           .note("each new value of a compile-time parameter makes another")};
+  }
+  site.emit(index);
+}
+
+}  // namespace tile::check
