@@ -1,5 +1,7 @@
 #include "compiler/check/whole_kernel.h"
 
+#include <algorithm>
+
 #include "compiler/check/thread_rules.h"
 #include "compiler/ir/query.h"
 

@@ -115,6 +115,8 @@ void lower_op(Emitter& emitter, const ir::Op& op) {
       return lower_print(emitter, op);
     case OpKind::Assert:
       return lower_assert(emitter, op);
+    case OpKind::Failed:
+      return lower_failed(emitter, op);
     case OpKind::Barrier:
       return emitter.device().barrier(op.get<ir::Sync>().scope);
     case OpKind::Matmul:
@@ -138,6 +140,8 @@ void lower_op(Emitter& emitter, const ir::Op& op) {
     case OpKind::Extents:
     case OpKind::Grid:
     case OpKind::Require:
+    case OpKind::Allocate:
+    case OpKind::Launch:
       break;
   }
   throw InternalError("a declaration was left in the kernel's code");

@@ -44,6 +44,7 @@ bool reduces_across_cluster(const ir::Op& op);
 // reports.cpp
 void lower_print(Emitter& emitter, const ir::Op& op);
 void lower_assert(Emitter& emitter, const ir::Op& op);
+void lower_failed(Emitter& emitter, const ir::Op& op);
 // With --check, reports an element access that is out of range.
 void check_range(Emitter& emitter, const ir::Op& op);
 // Called before each op, to keep the count of statements that orders the reports.

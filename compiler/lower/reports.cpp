@@ -52,6 +52,11 @@ llvm::Function* append_function(Emitter& emitter) {
   return function;
 }
 
+Value* failure_flag(Emitter& emitter) {
+  return emitter.builder().CreatePtrAdd(emitter.input({.kind = Step::Kind::Report}),
+                                        emitter.builder().getInt64(offsetof(ReportHeader, failed)));
+}
+
 // One visit to a site.
 class Visit {
  public:
@@ -80,9 +85,7 @@ class Visit {
   }
 
   void mark_failed() {
-    Value* flag =
-        builder_.CreatePtrAdd(report(), builder_.getInt64(offsetof(ReportHeader, failed)));
-    builder_.CreateStore(builder_.getInt64(site_ + 1), flag)
+    builder_.CreateStore(builder_.getInt64(site_ + 1), failure_flag(emitter_))
         ->setAtomic(llvm::AtomicOrdering::Monotonic, emitter_.device().atomic_scope(nullptr));
   }
 
@@ -138,6 +141,14 @@ void lower_print(Emitter& emitter, const ir::Op& op) {
 void lower_assert(Emitter& emitter, const ir::Op& op) {
   fail_unless(emitter, op, emitter.scalar(op.operands[0]),
               {{.text = "assertion failed: " + op.get<std::string>()}}, {});
+}
+
+void lower_failed(Emitter& emitter, const ir::Op& op) {
+  Builder& builder = emitter.builder();
+  llvm::LoadInst* flag = builder.CreateLoad(builder.getInt64Ty(), failure_flag(emitter));
+  flag->setAtomic(llvm::AtomicOrdering::Monotonic, emitter.device().atomic_scope(nullptr));
+  emitter.define(op.result(), {builder.CreateIsNotNull(flag)});
+  share_results(emitter, op);
 }
 
 void check_range(Emitter& emitter, const ir::Op& op) {

@@ -26,6 +26,7 @@ void remove_dead_code(ir::Kernel& kernel, const PassContext& context);
 // Removes all that the roots do not depend on.
 void keep_only(ir::Kernel& kernel, const std::function<bool(const ir::Op&)>& is_root);
 // Starts the tile of an unaligned row a little earlier, where whole vectors do.
+void end_polling(ir::Kernel& kernel, const PassContext& context);
 void align_rows(ir::Kernel& kernel, const PassContext& context);
 // Spreads tiles too large for a block over a cluster, or takes them a part at a time in loops.
 void split_large_tiles(ir::Kernel& kernel, const PassContext& context);

@@ -17,6 +17,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"specialize", specialize},
     {"simplify", simplify},
     {"remove_dead_code", remove_dead_code},
+    {"end_polling", end_polling},
     {"plan_products", plan_products},
     {"align_rows", align_rows},
     {"split_large_tiles", split_large_tiles},

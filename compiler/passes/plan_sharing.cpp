@@ -24,6 +24,7 @@ bool only_first_copy_has_result(const Kernel& kernel, const Op& op) {
       return std::ranges::any_of(op.operands,
                                  [](Value* item) { return item->level == Level::Thread; });
     case OpKind::Atomic:
+    case OpKind::Failed:
       return !op.per_thread;
     case OpKind::Load: {
       const auto& access = op.get<Access>();

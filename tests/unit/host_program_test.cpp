@@ -57,7 +57,7 @@ TEST_F(HostProgramTest, SizesAnOutputThatWasLeftOut) {
   const std::vector<LaunchArgument> values{a, TensorArgument{x_type, 0, x_shape, {}}, {}};
   HostProgram program(kernel, {values, {}}, 1);
   EXPECT_THAT(program.shape_of(kernel.parameters[2]), ElementsAre(4));
-  EXPECT_THAT([&] { program.run(0, {}); }, FailsWith("needs its memory"));
+  EXPECT_THAT([&] { program.dry_run(); }, FailsWith("needs its memory"));
 }
 
 TEST_F(HostProgramTest, NamesAMissingScalar) {
