@@ -16,6 +16,7 @@ struct Hint {
 constexpr auto kHints = std::to_array<Hint>({
     {"stages", &ir::Hints::stages, 16},
     {"cluster", &ir::Hints::cluster, 2},
+    {"occupancy", &ir::Hints::occupancy, 32},
 });
 
 const Hint& hint_named_by(const ast::Argument& argument) {
@@ -31,7 +32,7 @@ const Hint& hint_named_by(const ast::Argument& argument) {
       error("bad-hint", argument.name.span, "unknown hint `{}`", argument.name.text);
   throw suggest(failure, argument.name.text, names)
       ? failure
-      : failure.note("the hints are `stages` and `cluster`");
+      : failure.note("the hints are `stages`, `cluster` and `occupancy`");
 }
 
 int value_of(const Emitter& out, const Hint& hint, const Operand& given, std::string_view what) {

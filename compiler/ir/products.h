@@ -56,6 +56,7 @@ struct Staging {
 struct Hints {
   int stages = 0;
   int cluster = 0;
+  int occupancy = 0;
 };
 
 }  // namespace tile::ir

@@ -38,9 +38,20 @@ int64_t peak_of_tiles(const Kernel& kernel) {
   return peak;
 }
 
+int registers_for(int64_t blocks, const Kernel& kernel) {
+  constexpr int64_t kFewest = 24;
+  constexpr int64_t kMost = 255;
+  const int64_t each = kRegistersOfProcessor / (blocks * round_up(kernel.threads, kWarpSize));
+  return static_cast<int>(std::clamp(each / kRegisterStep * kRegisterStep, kFewest, kMost));
+}
+
 }  // namespace
 
 void limit_registers(Kernel& kernel, const PassContext& /*context*/) {
+  if (kernel.hints.occupancy > 0 && !contains(kernel.body, OpKind::Matmul)) {
+    kernel.registers = registers_for(kernel.hints.occupancy, kernel);
+    return;
+  }
   if (kernel.cluster == 1 || kernel.resident) return;
   bool ragged = false;
   walk(kernel.body,
@@ -49,8 +60,7 @@ void limit_registers(Kernel& kernel, const PassContext& /*context*/) {
       peak_of_tiles(kernel) + kSpareRegisters + (ragged ? kSpareForRaggedRows : 0), kRegisterStep);
   const int64_t blocks = kRegistersOfProcessor / (needed * kernel.threads);
   if (needed > kMostToLimit || blocks < 2) return;
-  kernel.registers = static_cast<int>(kRegistersOfProcessor / (blocks * kernel.threads) /
-                                      kRegisterStep * kRegisterStep);
+  kernel.registers = registers_for(blocks, kernel);
 }
 
 }  // namespace tile
