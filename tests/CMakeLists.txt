@@ -32,3 +32,10 @@ foreach(script IN LISTS scripts)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT
     "TILE_BIN=$<TARGET_FILE_DIR:tilerun>;CC=${CMAKE_C_COMPILER};CXX=${CMAKE_CXX_COMPILER}")
 endforeach()
+
+# Built here so that they are linted.
+add_executable(softmax_example ../examples/cpp/main.cpp)
+tile_add_kernels(softmax_example FILES ../examples/softmax.tile DEFINES T=f32 N=4)
+add_executable(launch_time ../bench/launch_time.cpp)
+target_include_directories(launch_time SYSTEM PRIVATE ${TILE_CUDA_INCLUDE})
+target_link_libraries(launch_time PRIVATE tilert tile_runtime tile_self_contained)
