@@ -56,10 +56,12 @@ void launch(Module& module, const char* name, std::span<const tilert_argument> a
   const Call call(module.kernel(index), arguments, options);
   const auto [code, gpu] = module.place_on(call.device());
   if (options.workspace_query) {
-    *options.workspace_query = 0;
+    *options.workspace_query = code.workspace_bytes(index, call.arguments());
     return;
   }
-  LaunchOptions settings{.stream = options.stream};
+  LaunchOptions settings{.stream = options.stream,
+                         .workspace = reinterpret_cast<uint64_t>(options.workspace),
+                         .workspace_bytes = options.workspace_bytes};
   const KernelManifest& kernel = code.manifest().kernels[index];
   if (!options.report && !has_reports(kernel))
     return code.launch(index, call.arguments(), settings);

@@ -60,7 +60,7 @@ typedef struct tilert_options {
   /* Where to run. By default on the GPU that a tensor is on, or else on the CPU. */
   DLDevice device;
 
-  /* Memory on that device for a pipeline's scratch tensors, aligned to 256 bytes. */
+  /* Memory on that device for a pipeline's scratch tensors, aligned to 16 bytes. */
   void* workspace;
   size_t workspace_bytes;
   /* If set, nothing runs: it receives the bytes of workspace that the launch needs. */
