@@ -14,9 +14,10 @@ class Row:
     tile_seconds: float | None = None
     peer_seconds: dict[str, float] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
+    time_unit: float = 1e-3  # In seconds.
 
     def rate(self, seconds: float) -> float:
-        return seconds * 1e3 if self.work is None else self.work / seconds / 1e9
+        return seconds / self.time_unit if self.work is None else self.work / seconds / 1e9
 
     @property
     def was_run(self) -> bool:

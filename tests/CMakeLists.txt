@@ -39,3 +39,7 @@ tile_add_kernels(softmax_example FILES ../examples/softmax.tile DEFINES T=f32 N=
 add_executable(launch_time ../bench/launch_time.cpp)
 target_include_directories(launch_time SYSTEM PRIVATE ${TILE_CUDA_INCLUDE})
 target_link_libraries(launch_time PRIVATE tilert tile_runtime tile_self_contained)
+
+if(TILE_PYTHON)
+  add_subdirectory(python)
+endif()

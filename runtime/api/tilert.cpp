@@ -4,13 +4,13 @@
 #pragma GCC visibility pop
 
 #include <algorithm>
+#include <cstdio>
 
 #include "runtime/api/call.h"
 #include "runtime/api/failure.h"
 #include "runtime/api/module.h"
-#include "runtime/api/reports.h"
 #include "runtime/cuda/driver.h"
-#include "runtime/launch/report_reader.h"
+#include "runtime/launch/report_buffer.h"
 
 namespace tile::api {
 namespace {
@@ -50,6 +50,19 @@ const tilert_options& checked(const tilert_options* options) {
   return *options;
 }
 
+ReportBuffer report_buffer(const CudaDevice* gpu, const tilert_options& options) {
+  return {gpu, options.stream, reinterpret_cast<uint64_t>(options.report), options.report_bytes};
+}
+
+void deliver(const KernelReport& report, const tilert_options& options) {
+  if (!options.print) {
+    std::fwrite(report.output.data(), 1, report.output.size(), stdout);
+  } else if (!report.output.empty()) {
+    options.print(report.output.c_str(), report.output.size(), options.print_context);
+  }
+  if (!report.faults.empty()) throw Failure(TILERT_KERNEL_FAILED, UserError(report.faults).what());
+}
+
 void launch(Module& module, const char* name, std::span<const tilert_argument> arguments,
             const tilert_options& options) {
   const int index = module.kernel_named(name);
@@ -66,11 +79,11 @@ void launch(Module& module, const char* name, std::span<const tilert_argument> a
   if (!options.report && !has_reports(kernel))
     return code.launch(index, call.arguments(), settings);
 
-  const ReportBuffer report(gpu, options);
+  const ReportBuffer report = report_buffer(gpu, options);
   report.clear();
   settings.report = report.address();
   code.launch(index, call.arguments(), settings);
-  if (!options.report) report.deliver(kernel);
+  if (!options.report) deliver(report.read(kernel), options);
 }
 
 void read_report(Module& module, const char* name, const tilert_options& options) {
@@ -79,7 +92,7 @@ void read_report(Module& module, const char* name, const tilert_options& options
     throw UserError("reading a report needs the options `report` and `device`");
   }
   const auto [code, gpu] = module.place_on(options.device);
-  ReportBuffer(gpu, options).deliver(code.manifest().kernels[index]);
+  deliver(report_buffer(gpu, options).read(code.manifest().kernels[index]), options);
 }
 
 }  // namespace

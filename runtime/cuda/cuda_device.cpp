@@ -79,9 +79,17 @@ CudaDevice::CudaDevice(std::optional<int> ordinal) {
   l2_bytes = attribute(device, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
 }
 
-void CudaDevice::synchronize() const {
+void CudaDevice::synchronize(void* stream) const {
   const CurrentContext current(context);
-  driver().synchronize(nullptr);
+  driver().synchronize(static_cast<CUstream>(stream));
+}
+
+bool CudaDevice::is_capturing(void* stream) const {
+  static const cuda::Call<decltype(cuStreamIsCapturing)> ask{"cuStreamIsCapturing"};
+  const CurrentContext current(context);
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  ask(static_cast<CUstream>(stream), &status);
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 CudaBuffer::CudaBuffer(const CudaDevice& device, size_t bytes)

@@ -20,8 +20,9 @@ struct CudaDevice {
   // context, which then lives as long as the process, as under the CUDA runtime.
   explicit CudaDevice(std::optional<int> ordinal = {});
 
-  // Waits for the default stream, and reports a fault in any kernel on it.
-  void synchronize() const;
+  // Waits for a stream, and reports a fault in any kernel on it.
+  void synchronize(void* stream = nullptr) const;
+  bool is_capturing(void* stream) const;
 
   CUctx_st* context = nullptr;
   std::string name;

@@ -1,0 +1,25 @@
+// What a kernel's source says of its parameters, before any compile-time parameter has a value.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/abi/manifest.h"
+
+namespace tile {
+
+class Program;
+
+struct DeclaredParameter {
+  std::string name;
+  bool is_tensor = false;
+  Permission permission = Permission::Read;
+  // For each axis, whether its extent is a compile-time parameter alone, and so binds that.
+  std::vector<bool> compile_time_axes;
+};
+
+// Nothing is checked.
+std::vector<DeclaredParameter> declared_parameters(const Program& program,
+                                                   const std::string& kernel);
+
+}  // namespace tile

@@ -1,0 +1,38 @@
+"""scikit-build-core, with the toolchain that `./dev` installs.
+
+Whoever sets `cmake.define.CMAKE_PREFIX_PATH` supplies the dependencies, and nothing is installed.
+"""
+
+import os
+import subprocess
+from pathlib import Path
+
+from scikit_build_core import build
+from scikit_build_core.build import build_sdist, prepare_metadata_for_build_wheel
+
+__all__ = ["build_sdist", "build_wheel", "prepare_metadata_for_build_wheel"]
+
+ROOT = Path(__file__).resolve().parent.parent
+Settings = dict[str, str | list[str]]
+
+
+def use_toolchain() -> Settings:
+    # pip's PYTHONPATH would hide conda's own modules from it.
+    plain = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    said = subprocess.check_output(["bash", ROOT / "dev", "toolchain"], env=plain, text=True)
+    programs, *options = said.splitlines()
+    os.environ["PATH"] = programs + os.pathsep + os.environ["PATH"]
+    os.environ["CCACHE_BASEDIR"] = str(ROOT)
+    defines = (option.removeprefix("-D").partition("=") for option in options)
+    return {f"cmake.define.{name}": value for name, _, value in defines}
+
+
+def build_wheel(
+    wheel_directory: str,
+    config_settings: Settings | None = None,
+    metadata_directory: str | None = None,
+) -> str:
+    settings = config_settings or {}
+    if "cmake.define.CMAKE_PREFIX_PATH" not in settings:
+        settings = use_toolchain() | settings
+    return build.build_wheel(wheel_directory, settings, metadata_directory)

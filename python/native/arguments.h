@@ -1,0 +1,35 @@
+// The arguments of a call from Python, matched to a kernel's parameters.
+#pragma once
+
+#include "python/native/arrays.h"
+#include "python/native/jit_kernel.h"
+
+namespace tile::python {
+
+// It borrows the objects.
+class Arguments {
+ public:
+  // Checks only that the call has the kernel's form, and that its arrays are of one library.
+  Arguments(const JitKernel& kernel, const nb::tuple& positional, const nb::dict& keywords);
+
+  nb::dict by_name() const;
+  // The Request points into this object.
+  Request read();
+
+  std::vector<nb::handle> objects;  // By parameter; null for an `out` that was left out.
+  nb::list arrays;
+  const Library* library = nullptr;
+
+ private:
+  void place(nb::handle keyword, nb::handle value);
+  void take_array(size_t parameter);
+  void read_array(size_t parameter, Request& request);
+  void read_keyword(const std::string& name, nb::handle value, Request& request) const;
+
+  const JitKernel& kernel_;
+  std::vector<std::pair<std::string, nb::handle>> other_keywords_;
+  size_t first_array_ = 0;
+  std::vector<Array> read_;
+};
+
+}  // namespace tile::python

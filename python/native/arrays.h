@@ -1,0 +1,59 @@
+// The arrays of NumPy, PyTorch, CuPy and JAX. All that is particular to one of those is in its
+// `Library` (tilec/_arrays.py); this is the caller of those.
+#pragma once
+
+#include <array>
+
+#include "compiler/check/limits.h"
+#include "python/native/errors.h"
+#include "runtime/launch/arguments.h"
+
+struct DLPackExchangeAPI;
+
+namespace tile::python {
+
+struct Array {
+  TensorArgument argument() const { return {type, address, {&shape[0], rank}, {&strides[0], rank}}; }
+
+  ScalarType type = ScalarType::F32;
+  uint64_t address = 0;
+  size_t rank = 0;
+  std::array<int64_t, check::kMaxTensorRank> shape{};
+  std::array<int64_t, check::kMaxTensorRank> strides{};  // In bytes.
+  int gpu = 0;
+  bool writable = true;
+};
+
+class Library {
+ public:
+  // `name` is that of the array's parameter, for errors.
+  static const Library& of(nb::handle array, const std::string& name);
+  static const Library& numpy();
+
+  Array read(nb::handle array, const std::string& name) const;
+  // On the device of `like`, and with any contents.
+  nb::object allocate(nb::handle like, ScalarType type, std::span<const int64_t> shape) const;
+  void* stream(int gpu) const;
+
+  // What makes the call in our place, or None if it can launch directly.
+  nb::object detour(const nb::list& arrays) const;
+  void note_writes(const nb::list& arrays) const;
+
+  const std::string name;
+  // Whether a launch must end before its call does.
+  const bool waits;
+
+ private:
+  explicit Library(nb::handle source);
+  static const Library& adopt(nb::handle source);
+  Array read_in_python(nb::handle array) const;
+  Array read_through_dlpack(nb::handle array) const;
+
+  nb::object source_, describe_, empty_, stream_, detour_, note_writes_;
+  const DLPackExchangeAPI* exchange_ = nullptr;
+};
+
+// "parameter `x`: PROBLEM"
+std::string about(const std::string& parameter, std::string_view problem);
+
+}  // namespace tile::python

@@ -1,0 +1,49 @@
+#include "python/native/bound_call.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "python/native/arrays.h"
+#include "runtime/support/user_error.h"
+#include "tools/tensor/tensor_source.h"
+
+namespace tile::python {
+namespace {
+
+[[noreturn]] void refuse_keyword(const JitKernel& kernel, const KernelManifest& interface,
+                                 const std::string& keyword) {
+  std::vector<std::string> names;
+  for (const Parameter& parameter : interface.parameters) names.push_back(parameter.name);
+  for (const auto* more : {&kernel.compile_time_parameters, &interface.sizes})
+    names.insert(names.end(), more->begin(), more->end());
+  throw nb::type_error(fmt::format("kernel `{}` has no `{}`; it takes ({})", kernel.name, keyword,
+                                   fmt::join(names, ", "))
+                           .c_str());
+}
+
+}  // namespace
+
+BoundCall::BoundCall(JitKernel& kernel, const Request& request, const Choice& choice)
+    : code(kernel.specialize(request, choice)),
+      values(request.values),
+      sizes(code.interface.sizes.size(), kUnknownSize) {
+  const std::vector<std::string>& names = code.interface.sizes;
+  for (const auto& [name, size] : request.sizes) {
+    const auto found = std::ranges::find(names, name);
+    if (found == names.end()) refuse_keyword(kernel, code.interface, name);
+    if (size < 0) throw UserError(fmt::format("the size {} must be an integer, 0 or more", name));
+    sizes[found - names.begin()] = size;
+  }
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Parameter& parameter = code.interface.parameters[i];
+    try {
+      if (auto* scalar = std::get_if<Scalar>(&values[i])) *scalar = Converter(parameter.type)(*scalar);
+    } catch (const UserError& error) {
+      throw UserError(about(parameter.name, error.what()));
+    }
+  }
+}
+
+}  // namespace tile::python

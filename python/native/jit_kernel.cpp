@@ -1,0 +1,175 @@
+#include "python/native/jit_kernel.h"
+
+#include "compiler/driver/compile_cache.h"
+#include "compiler/driver/specialize.h"
+#include "compiler/driver/tuner.h"
+
+namespace tile::python {
+namespace {
+
+// Sizes may differ at every call.
+constexpr size_t kMostProblemsKept = 4096;
+
+const Device& device_numbered(int gpu) {
+  static auto& devices = *new std::map<int, Device>;
+  const auto found = devices.find(gpu);
+  if (found != devices.end()) return found->second;
+  return devices.emplace(gpu, gpu == kCpu ? Device::cpu() : Device::cuda(gpu)).first->second;
+}
+
+void append(std::string& key, int64_t number) {
+  key.append(reinterpret_cast<const char*>(&number), sizeof number);
+}
+
+void append(std::string& key, const std::string& text) {
+  append(key, std::ssize(text));
+  key += text;
+}
+
+// The type that a literal has where nothing asks for another.
+ScalarType literal_type(Scalar value) {
+  return is_float(value.type)     ? ScalarType::F32
+         : is_integer(value.type) ? ScalarType::I32
+                                  : ScalarType::Bool;
+}
+
+}  // namespace
+
+size_t Specialization::Hash::operator()(const Variants& variants) const {
+  size_t hash = 0;
+  for (const Assumptions& facts : variants.own) {
+    for (const int multiple : facts.size_multiples) hash = 31 * hash + multiple;
+  }
+  for (const Variants& launched : variants.launched) hash = 31 * hash + (*this)(launched);
+  return hash;
+}
+
+const LoadedModule& Specialization::variant_for(const LaunchArguments& arguments) {
+  const Variants variants = variants_met_by(interface, arguments, device.processors());
+  return *program_.find_or_compile(variants_, variants, [&](Compilation& compilation) {
+    const KernelRequest request{&checked_, variants};
+    const Target target = device.target(false);
+    return device.load(generate_cached(compilation, name_, bindings_, request, target), false);
+  });
+}
+
+JitKernel::JitKernel(JitProgram& program, std::string kernel)
+    : name(std::move(kernel)),
+      parameters(declared_parameters(program.program(), name)),
+      compile_time_parameters(tile::compile_time_parameters(program.program(), name)),
+      program_(program),
+      has_tunables_(!tunables(program.program(), name, {}).empty()) {
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (!fixed_values(program.program(), name, {}, {{parameters[i].name, 0}}).sizes.empty())
+      scalar_sizes_.push_back(i);
+  }
+}
+
+std::string JitKernel::signature_of(const Request& request) const {
+  std::string key;
+  key.reserve(256);
+  append(key, request.gpu);
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    const LaunchArgument& value = request.values[i];
+    key += static_cast<char>(value.index());
+    if (const auto* scalar = std::get_if<Scalar>(&value)) key += static_cast<char>(scalar->type);
+    const auto* tensor = std::get_if<TensorArgument>(&value);
+    if (!tensor) continue;
+    key += static_cast<char>(tensor->type);
+    key += static_cast<char>(tensor->shape.size());
+    const std::vector<bool>& binds = parameters[i].compile_time_axes;
+    for (size_t axis = 0; axis < std::min(binds.size(), tensor->shape.size()); ++axis) {
+      if (binds[axis]) append(key, tensor->shape[axis]);
+    }
+  }
+  append(key, std::ssize(request.constants));
+  for (const auto& [constant, text] : request.constants) {
+    append(key, constant);
+    append(key, text);
+  }
+  return key;
+}
+
+std::map<std::string, int64_t> JitKernel::integers_of(const Request& request) const {
+  std::map<std::string, int64_t> integers = request.sizes;
+  for (const size_t i : scalar_sizes_) {
+    const auto* scalar = std::get_if<Scalar>(&request.values[i]);
+    if (scalar && is_integer(scalar->type)) integers[parameters[i].name] = scalar->as_int();
+  }
+  return integers;
+}
+
+std::string JitKernel::problem_of(const Request& request) const {
+  std::string key = signature_of(request);
+  for (const LaunchArgument& value : request.values) {
+    const auto* tensor = std::get_if<TensorArgument>(&value);
+    if (!tensor) continue;
+    for (const int64_t extent : tensor->shape) append(key, extent);
+  }
+  for (const auto& [integer, value] : integers_of(request)) {
+    append(key, integer);
+    append(key, value);
+  }
+  return key;
+}
+
+Bindings JitKernel::bindings_of(const Request& request) const {
+  Bindings bindings{request.constants};
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    if (const auto* scalar = std::get_if<Scalar>(&request.values[i])) {
+      bindings.arguments[parameters[i].name] = {literal_type(*scalar), true, {}};
+    } else if (const auto* tensor = std::get_if<TensorArgument>(&request.values[i])) {
+      bindings.arguments[parameters[i].name] = {
+          tensor->type, false, {tensor->shape.begin(), tensor->shape.end()}};
+    }
+  }
+  return bindings;
+}
+
+Specialization& JitKernel::specialize(const Request& request, const Choice& choice) {
+  std::string signature = signature_of(request);
+  for (const auto& [tunable, candidate] : choice) append(signature, candidate);
+  const auto found = by_signature_.find(signature);
+  if (found != by_signature_.end()) return *found->second;
+
+  Bindings bindings = bindings_of(request);
+  bindings.choice = choice;
+  const Device& device = device_numbered(request.gpu);
+  const Identity identity{request.gpu,
+                          fixed_values(program_.program(), name, bindings, {}).parameters, choice};
+  const auto check = [&](Compilation& compilation) {
+    ir::Kernel checked = compilation.check(name, bindings);
+    KernelManifest interface = compilation.describe(checked);
+    return std::make_unique<Specialization>(program_, device, name, bindings, std::move(checked),
+                                            std::move(interface));
+  };
+  Specialization& result = *program_.find_or_compile(specializations_, identity, check);
+  by_signature_[signature] = &result;
+  return result;
+}
+
+std::shared_ptr<const Choice> JitKernel::recall(const Request& request) const {
+  const Tuner tuner(program_.compilation(), name, bindings_of(request), integers_of(request),
+                    device_numbered(request.gpu).identity());
+  if (!tuner.has_choices()) return nullptr;
+  try {
+    const std::optional<Choice> choice = tuner.recall(TuningStore::of_user());
+    return choice ? std::make_shared<const Choice>(*choice) : nullptr;
+  } catch (const UserError& error) {
+    warn(std::string("no remembered choice is used: ") + error.what());
+    return nullptr;
+  }
+}
+
+std::shared_ptr<const Choice> JitKernel::remembered_choice(const Request& request) {
+  if (!has_tunables_) return nullptr;
+  const std::string problem = problem_of(request);
+  if (const auto found = choices_.find(problem); found != choices_.end()) return found->second;
+  std::shared_ptr<const Choice> choice = recall(request);
+  if (choices_.size() >= kMostProblemsKept) choices_.clear();
+  return choices_[problem] = std::move(choice);
+}
+
+void JitKernel::give_up_choice(const Request& request) { choices_[problem_of(request)] = nullptr; }
+
+}  // namespace tile::python

@@ -1,0 +1,92 @@
+// A kernel that is compiled as its calls need it, in two steps:
+//
+//   types and compile-time parameters    pick a Specialization, which is checked IR
+//   strides, alignment and overlap       pick one of its variants, which is loaded code
+#pragma once
+
+#include <unordered_map>
+
+#include "compiler/check/declaration.h"
+#include "compiler/driver/device.h"
+#include "python/native/jit_program.h"
+
+namespace tile::python {
+
+constexpr int kCpu = -1;  // In place of a GPU's ordinal.
+
+// A call's arguments, with nothing of Python left in them.
+struct Request {
+  int gpu = kCpu;
+  // A scalar is a bool, an i64, a u64 or an f64, whatever its parameter's type.
+  std::vector<LaunchArgument> values;
+  std::map<std::string, std::string> constants;  // Tile expressions.
+  std::map<std::string, int64_t> sizes;
+};
+
+class Specialization {
+ public:
+  Specialization(JitProgram& program, const Device& device, std::string name, Bindings bindings,
+                 ir::Kernel checked, KernelManifest interface)
+      : device(device),
+        interface(std::move(interface)),
+        program_(program),
+        name_(std::move(name)),
+        bindings_(std::move(bindings)),
+        checked_(std::move(checked)) {}
+
+  // It has one kernel. Every size must be known.
+  const LoadedModule& variant_for(const LaunchArguments& arguments);
+
+  const Device& device;
+  const KernelManifest interface;
+
+ private:
+  // A kernel's variants differ mostly in what divides their sizes.
+  struct Hash {
+    size_t operator()(const Variants& variants) const;
+  };
+
+  JitProgram& program_;
+  std::string name_;
+  Bindings bindings_;
+  ir::Kernel checked_;
+  std::unordered_map<Variants, std::unique_ptr<LoadedModule>, Hash> variants_;
+};
+
+class JitKernel {
+ public:
+  JitKernel(JitProgram& program, std::string name);
+  JitKernel(const JitKernel&) = delete;
+
+  Specialization& specialize(const Request& request, const Choice& choice = {});
+
+  // What `tilerun --tune` found for these arguments; null if nothing.
+  std::shared_ptr<const Choice> remembered_choice(const Request& request);
+  // Keeps a choice that does not compile from being tried at each call.
+  void give_up_choice(const Request& request);
+  void read_choices_again() { choices_.clear(); }
+
+  const std::string name;
+  const std::vector<DeclaredParameter> parameters;
+  const std::vector<std::string> compile_time_parameters;
+
+ private:
+  using Identity = std::tuple<int, std::map<std::string, std::string>, Choice>;
+
+  // Equal for requests that give the same compile-time parameters, and quicker to find than those.
+  std::string signature_of(const Request& request) const;
+  // The same, for all that a tuning result depends on.
+  std::string problem_of(const Request& request) const;
+  std::map<std::string, int64_t> integers_of(const Request& request) const;
+  Bindings bindings_of(const Request& request) const;
+  std::shared_ptr<const Choice> recall(const Request& request) const;
+
+  JitProgram& program_;
+  bool has_tunables_;
+  std::vector<size_t> scalar_sizes_;  // The scalar parameters that a shape or a clause uses.
+  std::map<Identity, std::unique_ptr<Specialization>> specializations_;
+  std::unordered_map<std::string, Specialization*> by_signature_;
+  std::unordered_map<std::string, std::shared_ptr<const Choice>> choices_;
+};
+
+}  // namespace tile::python

@@ -1,0 +1,87 @@
+// tilec._native, whose types are in tilec/_native.pyi.
+
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "python/native/launch.h"
+#include "python/native/symbolic_shapes.h"
+
+namespace tile::python {
+namespace {
+
+std::string from_bytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+void parse(JitProgram* place, const nb::bytes& path, const std::optional<nb::bytes>& text,
+           const std::vector<nb::bytes>& include) {
+  Source source{from_bytes(path)};
+  if (text) source.text = from_bytes(*text);
+  for (const nb::bytes& folder : include) source.include_folders.push_back(from_bytes(folder));
+  new (place) JitProgram(source);
+}
+
+nb::list texts_of(const JitProgram& program) {
+  nb::list texts;
+  for (const std::string_view text : source_texts(program.program()))
+    texts.append(nb::bytes(text.data(), text.size()));
+  return texts;
+}
+
+JitKernel* make_kernel(nb::pointer_and_handle<JitProgram> program, const std::string& name) {
+  program.h.inc_ref();  // For ever, as its kernel is.
+  return new JitKernel(*program.p, name);
+}
+
+const char* permission_of(const DeclaredParameter& parameter) {
+  return std::array{"read", "out", "mut"}[static_cast<int>(parameter.permission)];
+}
+
+nb::object call(JitKernel& kernel, const nb::tuple& positional, const nb::dict& keywords,
+                nb::handle caller) {
+  Arguments arguments(kernel, positional, keywords);
+  const nb::object detour = arguments.library->detour(arguments.arrays);
+  return detour.is_none() ? launch(kernel, arguments) : detour(caller, arguments.by_name());
+}
+
+void add_kernels(nb::module_& module) {
+  nb::class_<DeclaredParameter>(module, "Parameter")
+      .def_ro("name", &DeclaredParameter::name)
+      .def_ro("is_tensor", &DeclaredParameter::is_tensor)
+      .def_prop_ro("permission", permission_of)
+      .def_ro("compile_time_axes", &DeclaredParameter::compile_time_axes);
+
+  nb::class_<JitKernel>(module, "Kernel")
+      .def_ro("parameters", &JitKernel::parameters, nb::rv_policy::copy)
+      .def_ro("compile_time_parameters", &JitKernel::compile_time_parameters)
+      .def("read_choices_again", &JitKernel::read_choices_again)
+      .def("call", call)
+      .def("by_name",
+           [](const JitKernel& kernel, const nb::tuple& positional, const nb::dict& keywords) {
+             return Arguments(kernel, positional, keywords).by_name();
+           })
+      .def("launch",
+           [](JitKernel& kernel, const nb::dict& given) {
+             Arguments arguments(kernel, nb::tuple(), given);
+             return launch(kernel, arguments);
+           })
+      .def("missing_outputs", [](JitKernel& kernel, const nb::dict& given, const nb::dict& symbols) {
+        Arguments outline(kernel, nb::tuple(), given);
+        return missing_outputs(kernel, outline, symbols);
+      });
+}
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  nb::set_leak_warnings(false);  // Programs stay on purpose.
+  translate_errors();
+  module.attr("VERSION") = TILE_VERSION;
+  add_kernels(module);
+  nb::class_<JitProgram>(module, "Program")
+      .def("__init__", parse, nb::arg(), nb::arg().none(), nb::arg())
+      .def("texts", texts_of)
+      .def("kernel_names", [](const JitProgram& self) { return kernel_names(self.program()); })
+      .def("kernel", make_kernel, nb::rv_policy::reference);
+}
+
+}  // namespace tile::python

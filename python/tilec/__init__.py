@@ -1,0 +1,22 @@
+"""Compiles Tile kernels just in time, and runs them on NumPy, PyTorch, CuPy and JAX arrays.
+
+k = tilec.load("softmax.tile")
+y = k.softmax(x)
+"""
+
+from ._errors import CompileError, CompileWarning, Error, LaunchError
+from ._kernel import Kernel
+from ._module import Module, compile, load
+from ._native import VERSION as _VERSION
+
+__version__: str = _VERSION
+__all__ = [
+    "CompileError",
+    "CompileWarning",
+    "Error",
+    "Kernel",
+    "LaunchError",
+    "Module",
+    "compile",
+    "load",
+]

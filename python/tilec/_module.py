@@ -1,0 +1,89 @@
+import hashlib
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from . import _native
+from ._kernel import Kernel
+
+Path = str | os.PathLike[str]
+Origin = tuple[Callable[..., "Module"], tuple[Any, ...]]
+
+
+class Module:
+    """The kernels and pipelines of one source, from `load` or `compile`.
+
+    Each is an attribute, and an item for a name such as `lambda`. Iterating gives their names.
+    """
+
+    __module__ = "tilec"
+
+    def __init__(self, program: _native.Program, digest: str, origin: Origin) -> None:
+        self.__origin = origin
+        self.__kernels = {
+            name: Kernel(self, name, f"{name}:{digest}", program.kernel(name))
+            for name in program.kernel_names()
+        }
+        vars(self).update(self.__kernels)
+
+    def __getitem__(self, name: str) -> Kernel:
+        return self.__kernels[name]
+
+    def __getattr__(self, name: str) -> Kernel:
+        raise AttributeError(f"{self!r} has no kernel `{name}`")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.__kernels)
+
+    def __repr__(self) -> str:
+        return f"<tilec.Module with {', '.join(self) or 'no kernels'}>"
+
+    def __reduce__(self) -> Origin:
+        return self.__origin
+
+    def __deepcopy__(self, memo: object) -> "Module":
+        return self
+
+
+_modules: dict[str, Module] = {}  # By their digests.
+_lock = threading.Lock()
+
+
+def _open(path: bytes, text: bytes | None, include: list[bytes]) -> Module:
+    """Pickles name this function."""
+    program = _native.Program(path, text, include)
+    digest = hashlib.sha256(repr([path, *program.texts()]).encode()).hexdigest()[:32]
+    with _lock:
+        if digest not in _modules:
+            whole_path = path if text is not None else os.path.abspath(path)
+            origin = (_open, (whole_path, text, list(map(os.path.abspath, include))))
+            _modules[digest] = Module(program, digest, origin)
+    module = _modules[digest]
+    for name in module:
+        module[name]._native.read_choices_again()
+    return module
+
+
+def _folders(include: Iterable[Path]) -> list[bytes]:
+    if isinstance(include, str | bytes | os.PathLike):
+        raise TypeError("`include` is a list of folders")
+    return [os.fsencode(folder) for folder in include]
+
+
+def load(path: Path, *, include: Iterable[Path] = ()) -> Module:
+    """Reads a `.tile` file. Its imports are looked for beside it, then in `include`.
+
+    A kernel is checked and compiled when it is called, for the arguments that it gets.
+    """
+    os.stat(path)  # For Python's usual errors.
+    return _open(os.fsencode(path), None, _folders(include))
+
+
+def compile(source: str, *, include: Iterable[Path] = ()) -> Module:
+    """As `load`, from text. Its imports are looked for in the current folder first."""
+    if not isinstance(source, str):
+        raise TypeError(
+            f"the source must be a str, not {type(source).__name__}; `load` takes paths"
+        )
+    return _open(b"<source>", source.encode(), _folders(include))

@@ -1,0 +1,117 @@
+"""What must hold for the arrays of every library, on every device."""
+
+import contextlib
+import io
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import tilec
+from package_test import KERNELS, PackageTest, example, floats, library, random, softmax_of
+
+
+class ArrayCases(PackageTest):
+    is_mutable = True
+    types = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64".split()
+
+    def array(self, values):
+        raise NotImplementedError
+
+    def values(self, array):
+        return np.asarray(array)
+
+    def narrow(self, array, name):
+        return array.astype(getattr(library("ml_dtypes"), name))
+
+    def assert_equal(self, array, expected):
+        np.testing.assert_array_equal(self.values(array), expected)
+
+    def test_softmax_gives_the_callers_kind(self):
+        x = self.array(random(7, 100))
+        y = example("softmax")(x)
+        self.assertEqual((type(y), y.dtype, y.device), (type(x), x.dtype, x.device))
+        np.testing.assert_allclose(self.values(y), softmax_of(self.values(x)), rtol=1e-5)
+
+    def test_every_element_type(self):
+        for name in self.types:
+            with self.subTest(name):
+                values = np.arange(-3, 3).reshape(2, 3).astype(name)
+                y = self.values(KERNELS.copy(self.array(values)))
+                np.testing.assert_array_equal(y, values, strict=True)
+
+    def test_narrow_floats(self):
+        values = floats([0.5, -3, 14, 96])
+        for name in "bfloat16", "float8_e4m3fn", "float8_e5m2":
+            with self.subTest(name):
+                x = self.narrow(self.array(values), name)
+                self.assert_equal(KERNELS.widen(x), values)
+                y = KERNELS.copy(x.reshape(2, 2))
+                self.assertEqual(y.dtype, x.dtype)
+                self.assert_equal(KERNELS.widen(y.reshape(4)), values)
+
+    def test_strides_and_alignment_change_between_calls(self):
+        values = random(12, 41)
+        x = self.array(values)
+        views = [lambda a: a[:, :40], lambda a: a[:, 1:], lambda a: a[::3, ::2], lambda a: a.T]
+        for view in views * 2:
+            self.assert_equal(KERNELS.copy(view(x)), view(values))
+
+    def test_no_elements_and_no_axes(self):
+        self.assertEqual(KERNELS.copy(self.array(random(0, 3))).shape, (0, 3))
+        sums = [KERNELS.total(self.array(floats([1, 2, n]))) for n in (4, 5)]
+        self.assertEqual([self.values(total).tolist() for total in sums], [7, 8])
+
+    def test_the_callers_memory_is_written(self):
+        x, whole = self.array(floats([1, 2, 3])), self.array(np.ones(6, np.float32))
+        if not self.is_mutable:
+            self.refuses(tilec.LaunchError, "`y`: it is written", KERNELS.saxpy, 2, x, x + 1)
+            self.refuses(tilec.LaunchError, "array is read-only", KERNELS.scale, x, x + 1)
+            return
+        self.assertIsNone(KERNELS.saxpy(2, x, whole[::2]))
+        KERNELS.scale(x, whole[1::2], FACTOR=-1)
+        self.assert_equal(whole, [3, -1, 5, -2, 7, -3])
+        self.assertIs(KERNELS.write_then_read(x, x), x)
+        self.assert_equal(x, [6, 6, 6])
+
+    def test_matmul(self):
+        a, b = random(200, 136, dtype=np.float16), random(136, 264, dtype=np.float16)
+        c = example("matmul")(self.array(a), self.array(b))
+        np.testing.assert_allclose(self.values(c), np.float64(a) @ b, rtol=2e-3, atol=1e-2)
+
+    def test_a_pipeline_gets_its_workspace(self):
+        for size in 5, 3000, 0, 5:
+            x = np.arange(size, dtype=np.float32) % 9
+            self.assert_equal(KERNELS.fourth_power(self.array(x)), x**4)
+
+    def test_print_goes_to_pythons_output(self):
+        for _ in range(2):
+            with contextlib.redirect_stdout(io.StringIO()) as output:
+                KERNELS.show(self.array(floats([1.5, 2])))
+            self.assertEqual(output.getvalue(), "x is 1.5\nx is 2\n")
+
+    def test_a_failed_assert_leaves_the_device_usable(self):
+        good, bad = self.array(floats([1, 2])), self.array(floats([1, -2]))
+        for _ in range(2):
+            KERNELS.positive(good)
+            with self.assertRaisesRegex(
+                tilec.LaunchError, r"kernels.tile:\d+:\d+: .*not positive\nin thread 1"
+            ):
+                KERNELS.positive(bad)
+
+    def test_an_unknown_element_type(self):
+        x = self.array(np.ones(2, np.complex64))
+        with self.assertRaisesRegex(tilec.LaunchError, "`x`: Tile has no element type .*complex64"):
+            KERNELS.widen(x)
+
+    def test_threads_compile_and_launch_at_once(self):
+        def work(number):
+            x = self.array(floats([number, 1]))
+            for step in range(40):
+                factor = 100 + (number + step) % 3
+                self.assert_equal(KERNELS.scale(x, FACTOR=factor), [number * factor, factor])
+                if number > 0:
+                    KERNELS.positive(x)
+                else:
+                    self.assertRaises(tilec.LaunchError, KERNELS.positive, x)
+
+        with ThreadPoolExecutor(6) as pool:
+            list(pool.map(work, range(6)))

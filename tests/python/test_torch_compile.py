@@ -1,0 +1,104 @@
+"""Kernels under torch.compile, with no break in the graph."""
+
+import os
+import tempfile
+
+import tilec
+from package_test import KERNELS, PackageTest, example, library
+
+CACHE = tempfile.TemporaryDirectory()
+os.environ["TORCHINDUCTOR_CACHE_DIR"] = CACHE.name
+torch = library("torch")
+from torch._dynamo.testing import CompileCounterWithBackend  # noqa: E402
+from torch.testing import assert_close  # noqa: E402
+
+softmax = example("softmax")
+
+
+def tearDownModule():
+    CACHE.cleanup()
+
+
+class OnCpu(PackageTest):
+    device = "cpu"
+    backend = "aot_eager"  # Inductor's C++ takes long to compile, so one test has it.
+
+    def setUp(self):
+        super().setUp()
+        torch.compiler.reset()
+        torch.manual_seed(0)
+
+    def compile(self, function, backend=None, **options):
+        self.graphs = CompileCounterWithBackend(backend or self.backend)
+        return torch.compile(function, backend=self.graphs, fullgraph=True, **options)
+
+    def random(self, *shape):
+        return torch.randn(shape, device=self.device)
+
+    def test_run_time_sizes_stay_symbolic(self):
+        compiled = self.compile(lambda x: softmax(softmax(x)), "inductor", dynamic=True)
+        for shape, graphs in ((5, 24), 1), ((9, 24), 1), ((9, 40), 2):
+            x = self.random(*shape)
+            assert_close(compiled(x), x.softmax(-1).softmax(-1))
+            self.assertEqual(self.graphs.frame_count, graphs)
+
+    def test_computed_shapes_stay_symbolic(self):
+        compiled = self.compile(lambda x: KERNELS.block_sums(x, len(x) // 2), dynamic=True)
+        for size, graphs in (9, 1), (22, 1), (12, 2), (40, 2):
+            x = self.random(size)
+            assert_close(compiled(x), KERNELS.block_sums(x, size // 2))
+            self.assertEqual(self.graphs.frame_count, graphs)
+
+    def test_keywords_and_several_outputs(self):
+        def work(x, factor):
+            square, sign, cube = KERNELS.powers(x=KERNELS.scale(x, FACTOR=factor, T=x.dtype))
+            return square + sign - cube
+
+        compiled, x = self.compile(work), self.random(6)
+        for factor in 2, 3, 0.5, 0.25:
+            assert_close(compiled(x, factor), work(x, factor))
+
+    def test_each_kernel_has_its_own_graph(self):
+        compiled, x = self.compile(lambda kernel, x: kernel(x)), self.random(6)
+        assert_close(compiled(KERNELS.scale, x), 2 * x)
+        assert_close(compiled(KERNELS.widen, x), x)
+
+    def test_written_tensors(self):
+        def work(a, x, y):
+            KERNELS.saxpy(a, x, y[::2])
+            return KERNELS.write_then_read(x, x)
+
+        compiled = self.compile(work)
+        for a in 2.0, 0.5, 3.0:
+            x, y = self.random(3), self.random(6)
+            expected = y.index_add(0, torch.arange(0, 6, 2, device=self.device), a * x)
+            self.assertEqual((compiled(a, x, y).tolist(), x.tolist()), ([6] * 3, [6] * 3))
+            assert_close(y, expected)
+
+    def test_errors_keep_their_text(self):
+        x = self.random(3)
+        self.refuses(Exception, "the rank is 1, not 2", self.compile(lambda: KERNELS.copy(x)))
+        self.refuses(
+            Exception, "must be given a tensor", self.compile(lambda: KERNELS.fill(1, N=2))
+        )
+        check = self.compile(lambda x: KERNELS.positive(x), "inductor")
+        check(x.abs())
+        self.refuses(tilec.LaunchError, "not positive", check, -x.abs())
+
+
+class OnCuda(OnCpu):
+    device = "cuda"
+    backend = "inductor"
+
+    def setUp(self):
+        if not torch.cuda.is_available():
+            self.skipTest("skipped: no GPU")
+        super().setUp()
+
+    def test_cuda_graphs(self):
+        compiled = torch.compile(
+            lambda x: softmax(2 * x) + 1, mode="reduce-overhead", fullgraph=True
+        )
+        for _ in range(4):
+            x = self.random(5, 24)
+            assert_close(compiled(x), (2 * x).softmax(-1) + 1)

@@ -1,0 +1,67 @@
+"""Builds the wheel from a git URL, with this build's toolchain, and uses it somewhere else."""
+
+import os
+import re
+import sys
+import zipfile
+
+from package_test import BIN, ROOT, PackageTest
+
+BUILD = BIN.parent
+COPIED = r"^(CMAKE_(?:PREFIX_PATH|C_COMPILER|CXX_COMPILER|\w+_LINKER_FLAGS|BUILD_TYPE)):\w+=(.*)"
+SETTINGS = dict(re.findall(COPIED, (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE))
+# A test's own XDG_CACHE_HOME would hide ccache's folder.
+BUILDER = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+USER = """
+import numpy, tilec
+print(tilec.__version__, tilec.load("softmax.tile").softmax(numpy.zeros((1, 4), "f4")))
+"""
+
+
+class Wheel(PackageTest):
+    def publish(self):
+        """The working tree, as it is now."""
+        git = [
+            "git",
+            f"--git-dir={self.folder}/tile.git",
+            "-c",
+            "user.name=t",
+            "-c",
+            "user.email=t",
+        ]
+        self.command(*git, "init", "--bare")
+        for action in ["add", "--all"], ["commit", "-m", "Tile"]:
+            self.command(*git, "--work-tree=.", *action, cwd=ROOT)
+        return f"git+file://{self.folder}/tile.git"
+
+    def build(self):
+        cache = dict(SETTINGS)
+        build_type = cache.pop("CMAKE_BUILD_TYPE")
+        cache["CMAKE_CXX_COMPILER_LAUNCHER"] = f"{ROOT}/tests/tools/reuse_ccache;{BUILD}"
+        settings = [f"-Ccmake.define.{name}={value}" for name, value in cache.items()]
+        settings += [f"-Ccmake.build-type={build_type}", "--no-build-isolation", "--no-cache-dir"]
+        self.python("-m", "pip", "wheel", "--no-deps", *settings, self.publish(), env=BUILDER)
+        (wheel,) = self.folder.glob("*.whl")
+        return wheel
+
+    def test_the_package_and_the_tools_run_from_it(self):
+        os.environ.pop("PYTHONPATH", None)
+        wheel = self.build()
+        self.assertRegex(wheel.name, r"^tilec-[\d.]+-cp312-abi3-linux_")
+        with zipfile.ZipFile(wheel) as archive:
+            self.assertLessEqual({"tilec/py.typed", "tilec/_native.pyi"}, set(archive.namelist()))
+            contents = b"".join(map(archive.read, archive.namelist()))
+        folders = ROOT, sys.prefix, SETTINGS["CMAKE_PREFIX_PATH"]
+        self.assertEqual([f for f in folders if os.fsencode(f"{f}/") in contents], [])
+
+        programs = self.folder / "env/bin"
+        self.python("-m", "venv", "--system-site-packages", "--without-pip", programs.parent)
+        self.python("-m", "pip", "--python", programs / "python", "install", "--no-index", wheel)
+        self.write("softmax.tile", (ROOT / "examples/softmax.tile").read_text())
+        bare = {"env": {"PATH": str(programs)}}
+        version = wheel.name.split("-")[1]
+        result = "[[0.25 0.25 0.25 0.25]]"
+        self.assertEqual(self.command("python", "-c", USER, **bare), f"{version} {result}\n")
+        self.assertIn(result, self.command("tilerun", "softmax.tile", "x=zeros(1, 4)", **bare))
+        self.command("tilec", "softmax.tile", "-DT=f32", "-DN=4", **bare)
+        self.assertIn(".entry tile_softmax", (self.folder / "softmax.ptx").read_text())
