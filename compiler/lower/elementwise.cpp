@@ -15,14 +15,16 @@ using llvm::Value;
 // product with the reciprocal and corrects it by its residue, so that exact quotients stay exact.
 class SharedDivisor {
  public:
-  SharedDivisor(Builder& builder, Value* divisor) : builder_(builder) {
-    // The reciprocal of a subnormal number overflows.
-    Value* tiny = builder.CreateFCmpOLT(magnitude(divisor), number(0x1p-126));
-    if (const auto* known = llvm::dyn_cast<llvm::ConstantFP>(divisor))
-      tiny = builder.getInt1(known->getValue().isDenormal());
-    scale_ = builder.CreateSelect(tiny, number(0x1p24), number(1));
-    divisor_ = builder.CreateFMul(divisor, scale_);
-    reciprocal_ = builder.CreateFDiv(number(1), divisor_);
+  SharedDivisor(Emitter& emitter, Value* divisor) : builder_(emitter.builder()) {
+    // The scale keeps both the divisor and its reciprocal normal.
+    Value* size = magnitude(divisor);
+    scale_ =
+        builder_.CreateSelect(builder_.CreateFCmpOLT(size, number(0x1p-126)), number(0x1p24),
+                              builder_.CreateSelect(builder_.CreateFCmpOGE(size, number(0x1p125)),
+                                                    number(0x1p-4), number(1)));
+    divisor_ = builder_.CreateFMul(divisor, scale_);
+    reciprocal_ = llvm::isa<llvm::Constant>(divisor_) ? builder_.CreateFDiv(number(1), divisor_)
+                                                      : invert(emitter.device(), divisor_);
   }
 
   Value* divide(Value* dividend, bool corrected) const {
@@ -38,7 +40,18 @@ class SharedDivisor {
 
  private:
   Value* number(double value) const { return llvm::ConstantFP::get(builder_.getFloatTy(), value); }
+
+  // As ptxas rounds it, without the routine for subnormal numbers that it would also compile.
+  Value* invert(Primitives& device, Value* value) const {
+    Value* rough = device.math(ScalarOp::FastDiv, {number(1), value});
+    Value* error = builder_.CreateFMA(builder_.CreateFNeg(value), rough, number(1));
+    return builder_.CreateSelect(builder_.CreateFCmpORD(error, error),
+                                 builder_.CreateFMA(rough, error, rough), rough);
+  }
+
   Value* magnitude(Value* value) const {
+    if (const auto* known = llvm::dyn_cast<llvm::ConstantFP>(value))
+      return llvm::ConstantFP::get(value->getType(), abs(known->getValue()));
     return builder_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, value);
   }
 
@@ -70,7 +83,7 @@ Items divide_by_shared(Emitter& emitter, const ir::Op& op, bool corrected) {
   Items quotients;
   for (size_t item = 0; item < item_count(op.result()); ++item) {
     Value* divisor = emitter.item(op.operands[1], item);
-    const SharedDivisor& shared = prepared.try_emplace(divisor, builder, divisor).first->second;
+    const SharedDivisor& shared = prepared.try_emplace(divisor, emitter, divisor).first->second;
     quotients.push_back(shared.divide(emitter.item(op.operands[0], item), corrected));
   }
   return quotients;

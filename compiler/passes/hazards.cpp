@@ -73,6 +73,8 @@ Scope Hazards::between(const Touch& earlier, const Touch& later) const {
 
 Scope Hazards::between_accesses(const Touch& earlier, const Op& later) const {
   if (!writes_memory(*earlier.op) && !writes_memory(later)) return Scope::None;
+  // A later trip writes other rows, or the same ones with the same threads.
+  if (earlier.op == &later && later.kind == OpKind::Stage) return Scope::None;
   if (is_relaxed_atomic(*earlier.op) && is_relaxed_atomic(later)) {
     return earlier.before_lane_operation && !earlier.warp_synchronized ? Scope::Warp : Scope::None;
   }

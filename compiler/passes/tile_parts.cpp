@@ -40,6 +40,12 @@ Op& TileParts::apply(const Op& op, int axis, Region& region, Builder::Position p
   return part;
 }
 
+Value* TileParts::take(Value* tile, int axis, Region& region, Builder::Position position) {
+  region_ = &region;
+  position_ = position;
+  return part_of(tile, axis, true);
+}
+
 Value* TileParts::part_of(Value* value, int axis, bool direct) {
   if (!value->type.is_tile() || axis < 0) return value;
   Value*& part = parts_[{value, axis, direct}];

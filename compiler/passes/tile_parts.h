@@ -26,6 +26,8 @@ class TileParts {
 
   // Repeats an op with tile operands, before `position`, on their part along `axis`.
   ir::Op& apply(const ir::Op& op, int axis, ir::Region& region, ir::Builder::Position position);
+  // Makes that part of one tile.
+  ir::Value* take(ir::Value* tile, int axis, ir::Region& region, ir::Builder::Position position);
 
  private:
   ir::Value* part_of(ir::Value* value, int axis, bool direct);

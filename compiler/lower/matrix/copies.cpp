@@ -128,8 +128,12 @@ void lower_stage(Emitter& emitter, const ir::Op& op) {
   const Layout& layout = *tile->layout;
   const ScalarType type = tile->type.element;
   const int64_t width = std::gcd(layout.run_length(1), SharedTile::kPieceBytes / byte_size(type));
-  StagedPlaces places(emitter, staging_of(emitter.kernel(), op).tile,
-                      next_slot_to_fill(emitter, op.get<int>()).place, layout, 1, byte_size(type));
+  const SharedTile& staged = staging_of(emitter.kernel(), op).tile;
+  Builder& builder = emitter.builder();
+  Value* first_row = builder.CreateAdd(
+      next_slot_to_fill(emitter, op.get<int>()).place,
+      builder.CreateMul(emitter.scalar(op.operands[1]), builder.getInt32(staged.panel_width())));
+  StagedPlaces places(emitter, staged, first_row, layout, 1, byte_size(type));
   std::map<Shape, int64_t> items;
   for (int64_t item = 0; item < layout.item_count(); ++item)
     items[layout.coordinate(0, item)] = item;

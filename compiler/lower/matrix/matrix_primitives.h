@@ -23,6 +23,7 @@ struct WarpgroupProduct {
   bool b_transposed = false;
   Items accumulators;
   std::vector<Step> steps;
+  llvm::Value* runs = nullptr;  // If this is false, it counts as a product that adds nothing.
 };
 
 class MatrixPrimitives {

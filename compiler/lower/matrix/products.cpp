@@ -43,6 +43,7 @@ class Product {
                              .a_transposed = !plan_.a.depth_is_inner,
                              .b_transposed = !plan_.b.depth_is_inner,
                              .accumulators = accumulators_};
+    if (op_.operands.size() > 3) product.runs = emitter_.scalar(op_.operands[3]);
     const bool from_zero = llvm::all_of(accumulators_, [](Value* value) {
       return llvm::isa<llvm::Constant>(value) && llvm::cast<llvm::Constant>(value)->isNullValue();
     });

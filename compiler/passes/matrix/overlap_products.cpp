@@ -1,12 +1,13 @@
 // In attention the tensor cores would idle during each softmax. Putting off a trip's last product
 // until the next trip gives them work for that time:
 //
-//   for each trip:                      s = q k; p = softmax(s); o = rescale(o)
-//     s = q k                           for each later trip:
-//     p = softmax(s)                      start s = q k; start o += p v
-//     o = rescale(o) + p v                await s; the softmax, but for its rounding to p
-//                                         await o; p = round(...); o = rescale(o)
+//   for each trip:                      for each trip:
+//     s = q k                             start s = q k; unless it is the first, start o += p v
+//     p = softmax(s)                      await s; the softmax, but for its rounding to p
+//     o = rescale(o) + p v                await o; p = round(...); o = rescale(o)
 //                                       o += p v
+//
+// A separate first trip would need no test, but takes ptxas a quarter longer.
 #include <algorithm>
 #include <unordered_set>
 
@@ -39,21 +40,26 @@ class Overlapper {
     guard.regions[1].yields = initial;
 
     Region& taken = guard.regions[0];
-    Values state = trip(taken, loop_.operands[0], initial, false);
     Builder out(kernel_, taken, loop_.span);
-    Values bounds{next_index(out, loop_, loop_.operands[0]), loop_.operands[1], loop_.operands[2]};
-    bounds.insert(bounds.end(), state.begin(), state.end());
+    const Value* operand = product_->operands[0];
+    Value* unused =
+        out.value(OpKind::Splat, {out.constant({operand->type.element, 0})}, operand->type);
+    unused->layout = operand->layout;
+    Values state = initial;
+    state.push_back(unused);
+    Values bounds = loop_.operands;
+    bounds.push_back(unused);
     Op& rest = out.add(OpKind::For, bounds, {});
     Region& body = rest.regions.emplace_back();
     const Values carried = values_like(kernel_, state, nullptr);
     body.arguments = values_like(kernel_, {body_.arguments[0]}, nullptr);
     body.arguments.insert(body.arguments.end(), carried.begin(), carried.end());
-    body.yields = trip(body, body.arguments[0], carried, true);
+    body.yields = trip(body, body.arguments[0], carried);
     body.yields.insert(body.yields.begin(), Builder(kernel_, body, loop_.span).boolean(true));
     state = rest.results = values_like(kernel_, state, &rest);
 
-    ValueMap last = start_tail(taken, state);
-    state[slot_] = finish_tail(taken, last);
+    ValueMap last = start_tail(taken, state, nullptr);
+    state[slot_] = finish_tail(taken, last, nullptr);
     state.pop_back();
     taken.yields = state;
   }
@@ -118,37 +124,51 @@ class Overlapper {
     if (op != nullptr) clone(kernel_, *op, into, into.ops.end(), map);
   }
 
+  // Where it does not run, its result is the address 0.
+  void copy_if(Value* condition, const Op* op, Region& into, ValueMap& map) {
+    if (op == nullptr || condition == nullptr) return copy(op, into, map);
+    Op& guard = Builder(kernel_, into, op->span).add(OpKind::If, {condition}, {});
+    guard.regions.resize(2);
+    copy(op, guard.regions[0], map);
+    if (op->results.empty()) return;
+    guard.regions[0].yields = {map.at(op->result())};
+    guard.regions[1].yields = {Builder(kernel_, guard.regions[1]).integer(ScalarType::I32, 0)};
+    guard.results = values_like(kernel_, op->results, &guard);
+    map[op->result()] = guard.result();
+  }
+
   // A state is the loop's carried values, with the last product's accumulator in place of its
-  // result, and then that product's left operand.
-  ValueMap start_tail(Region& into, const Values& state) {
+  // result, and then that product's left operand. `owed` is null where that is certain.
+  ValueMap start_tail(Region& into, const Values& state, Value* owed) {
     ValueMap map{{product_->operands[0], state.back()}, {product_->operands[2], state[slot_]}};
-    copy(open_, into, map);
+    copy_if(owed, open_, into, map);
     copy(product_, into, map);
+    if (owed == nullptr) return map;
+    into.ops.back().operands.push_back(owed);
+    std::get<Product>(into.ops.back().attribute).overlapped = true;
     return map;
   }
 
-  Value* finish_tail(Region& into, ValueMap& map) {
+  Value* finish_tail(Region& into, ValueMap& map, Value* owed) {
     copy(last_await_, into, map);
-    copy(release_, into, map);
+    copy_if(owed, release_, into, map);
     return map.at(last_await_->result());
   }
 
-  Values trip(Region& into, Value* index, const Values& state, bool owes_tail) {
+  Values trip(Region& into, Value* index, const Values& state) {
     ValueMap map{{body_.arguments[0], index}};
     const auto arguments = carried_arguments(loop_);
     for (size_t i = 0; i < arguments.size(); ++i) map[arguments[i]] = state[i];
+    Value* owed =
+        Builder(kernel_, into, loop_.span).compute(ScalarOp::Ne, {index, loop_.operands[0]});
     ValueMap tail;
     for (const Op& op : body_.ops) {
       if (in_tail(op) || std::ranges::count(deferred_, &op) > 0) continue;
-      const bool overlaps = owes_tail && &op == first_await_;
-      if (overlaps) {
-        tail = start_tail(into, state);
-        std::get<Product>(into.ops.back().attribute).overlapped = true;
-      }
+      if (&op == first_await_) tail = start_tail(into, state, owed);
       copy(&op, into, map);
-      if (overlaps) into.ops.back().attribute = 1;
+      if (&op == first_await_) into.ops.back().attribute = 1;
     }
-    if (owes_tail) map[arguments[slot_]] = finish_tail(into, tail);
+    map[arguments[slot_]] = finish_tail(into, tail, owed);
     for (const Op* op : deferred_) copy(op, into, map);
 
     Values next;

@@ -7,6 +7,7 @@
 
 #include "compiler/ir/query.h"
 #include "compiler/layout/rounding.h"
+#include "compiler/passes/matrix/expand_product.h"
 #include "compiler/passes/matrix/fragments.h"
 #include "compiler/passes/matrix/matrix_passes.h"
 #include "compiler/passes/matrix/staging.h"
@@ -22,6 +23,7 @@ using Position = Builder::Position;
 constexpr int64_t kLeastWorkToPad = 4096;
 constexpr int64_t kAccumulatorsOfWarp = 64 * 64;
 constexpr int64_t kAccumulatorsOfPlainThread = 64;
+constexpr int kMostThreadsWithAllRegisters = 256;
 constexpr int kMostWarpgroups = 4;
 // ptxas wants each wgmma to fit the registers that a thread starts with.
 constexpr int kRegistersBesideAccumulators = 32;
@@ -109,37 +111,6 @@ void add_in_registers(Kernel& kernel, const Spot& spot) {
   });
 }
 
-// A column of a times a row of b, for each step along the depth.
-void expand_to_loop(Kernel& kernel, const Spot& spot) {
-  const Values operands = spot.op->operands;
-  const Type type = spot.op->result()->type;
-  Builder before(kernel, *spot.region, spot.op);
-  Value* zero = before.integer(I32, 0);
-  Op& loop = before.add(
-      OpKind::For, {zero, before.integer(I32, spot.depth()), before.integer(I32, 1), operands[2]},
-      {});
-  Region& body = loop.regions.emplace_back();
-  Value* step = kernel.new_value({I32});
-  Value* sum = kernel.new_value(type);
-  body.arguments = {step, sum};
-  Builder in(kernel, body, spot.op->span);
-  const auto line = [&](Value* matrix, Value* row, Value* column, const Shape& shape) {
-    const ScalarType element = matrix->type.element;
-    Value* part =
-        in.value(OpKind::Slice, {matrix, in.constant({element, 0}), row, column}, {element, shape});
-    return in.value(OpKind::Broadcast, {in.convert(part, type.element)}, type);
-  };
-  Value* a = line(operands[0], zero, step, {type.shape[0], 1});
-  Value* b = line(operands[1], step, zero, {1, type.shape[1]});
-  body.yields = {in.boolean(true),
-                 is_float(type.element)
-                     ? in.compute(ScalarOp::Fma, {a, b, sum})
-                     : in.compute(ScalarOp::Add, {in.compute(ScalarOp::Mul, {a, b}), sum})};
-  loop.results = spot.op->results;
-  loop.result()->definition = &loop;
-  spot.region->ops.erase(spot.op);
-}
-
 class Planner {
  public:
   Planner(Kernel& kernel, const PassContext& context)
@@ -158,9 +129,9 @@ class Planner {
       pad_to_fragments(kernel_, spot);
       chained_ |= !window_behind(spot.op->operands[0]);
     }
-    if (kernel_.threads == 0 && arch_ != nullptr) kernel_.threads = pick_threads(plain);
+    if (kernel_.threads == 0) kernel_.threads = pick_threads(plain);
     for (const Spot& spot : fast_) plan(spot);
-    for (const Spot& spot : plain) expand_to_loop(kernel_, spot);
+    for (const Spot& spot : plain) expand_product(kernel_, *spot.region, spot.op);
   }
 
  private:
@@ -206,6 +177,8 @@ class Planner {
     if (fast_.empty()) {
       // Small products leave the choice to the kernel's other tiles.
       const int threads = power_of_two(ceil_div(largest, kAccumulatorsOfPlainThread), kMaxThreads);
+      // Half as many can each have twice the registers, and need few more beside the accumulators.
+      if (threads == 2 * kMostThreadsWithAllRegisters) return kMostThreadsWithAllRegisters;
       return threads < kWarpgroupSize ? 0 : threads;
     }
     const int64_t groups = row_blocks <= 3 ? row_blocks : std::gcd(row_blocks, 2);
@@ -291,6 +264,7 @@ void plan_products(Kernel& kernel, const PassContext& context) {
   spots.clear();
   collect(kernel.body, spots);
   Planner(kernel, context).run(spots);
+  remove_dead_code(kernel, context);
 }
 
 }  // namespace tile

@@ -7,7 +7,8 @@
 //                                 %c = await %started
 //                                 release ring
 //
-// Any other operand is written by the threads that hold it, or stays in their registers.
+// Any other operand is written by the threads that hold it, or stays in their registers. A window
+// that takes them many loads goes in a loop, some rows at a time.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -26,6 +27,9 @@ namespace {
 
 using namespace ir;
 using Position = Builder::Position;
+
+// Each load that is under way takes registers for its address and its test, beside its result.
+constexpr int64_t kMostLoadsAtOnce = 16;
 
 // A matrix as it is before any transposes, and which of its axes is summed over.
 struct Source {
@@ -47,6 +51,13 @@ int inner_axis_for(const Source& source) {
   const bool fits =
       byte_size(type.element) == 2 && type.shape[natural] * 2 % SharedTile::kNarrowestPanel == 0;
   return fits ? natural : source.depth_axis;
+}
+
+// Every column of warps would load a window again.
+bool may_stay_in_registers(const Op& product) {
+  const Value* a = product.operands[0];
+  return !window_behind(a) &&
+         (product.get<Product>().unit_columns == 1 || !divisible_window_behind(a));
 }
 
 Value* in_layout(Builder& builder, Value* tile, const Layout& layout) {
@@ -88,7 +99,8 @@ class Stager {
     std::set<const Value*> tiles;
     walk(kernel_.body, [&](const Op& op) {
       if (op.kind != OpKind::Matmul) return;
-      const bool may_stay = is_defined_by(op.operands[0], OpKind::Compute);
+      const bool may_stay =
+          is_defined_by(op.operands[0], OpKind::Compute) && may_stay_in_registers(op);
       if (!may_stay) tiles.insert(source_of(op.operands[0], 1).tile);
       tiles.insert(source_of(op.operands[1], 0).tile);
     });
@@ -118,7 +130,7 @@ class Stager {
     Builder before(kernel_, region, op);
     Value*& a = op->operands[0];
     // What was computed in this trip is in registers now; an older tile would tie them up.
-    const bool in_registers = !window_behind(a) && depths_.at(a) + 1 == path_.size();
+    const bool in_registers = may_stay_in_registers(*op) && depths_.at(a) + 1 == path_.size();
     if (in_registers) a = in_layout(before, a, left_operand_layout(product, shape[0]));
     op->operands[2] = in_layout(before, op->operands[2], layout);
     if (!in_registers) product.a = stage(a, 1, product.unit);
@@ -170,17 +182,40 @@ class Stager {
       return buffer;
     }
     // Soon after the load, so that its registers are free for the next.
-    if (load != nullptr) {
-      const auto is_load = [&](const Op& op) { return &op == load; };
-      builder = Builder(kernel_, *home.region,
-                        std::next(std::ranges::find_if(home.region->ops, is_load)));
-      builder.set_span(load->span);
+    const Op* divisible = divisible_window_behind(tile);
+    const auto first = std::ranges::find_if(
+        home.region->ops, [&](const Op& op) { return &op == load || &op == divisible; });
+    const bool is_near = first != home.region->ops.end();
+    const int64_t rows = divisible != nullptr && is_near ? rows_at_once(*divisible, staging.tile)
+                                                         : staging.tile.rows;
+    if (load != nullptr || rows < staging.tile.rows) {
+      builder = Builder(kernel_, *home.region, std::next(first));
+      builder.set_span(first->span);
     }
-    if (inner == 0)
+    if (rows == staging.tile.rows) {
+      write(builder, buffer, tile, inner, builder.integer(ScalarType::I32, 0));
+      return buffer;
+    }
+    Region& body = add_counted_loop(builder, staging.tile.rows, rows).regions[0];
+    Value* part = load_part(kernel_, body, tile, 1 - inner, body.arguments[0], rows);
+    write(Builder(kernel_, body, first->span), buffer, part, inner, body.arguments[0]);
+    return buffer;
+  }
+
+  int64_t rows_at_once(const Op& load, const SharedTile& tile) const {
+    const int64_t row = element_count(load.result()->type.shape) / tile.rows;
+    const int64_t most = kMostLoadsAtOnce * kernel_.threads * load.get<Access>().plan.width / row;
+    int64_t rows = tile.rows;
+    while (rows > SharedTile::kRowsOfPattern && (rows > most || tile.rows % rows != 0))
+      rows -= SharedTile::kRowsOfPattern;
+    return rows;
+  }
+
+  static void write(Builder builder, int buffer, Value* tile, int inner, Value* first_row) {
+    if (const Type& type = tile->type; inner == 0)
       tile = builder.value(OpKind::Permute, {tile}, {type.element, {type.shape[1], type.shape[0]}},
                            Axes{1, 0});
-    builder.add(OpKind::Stage, {tile}, {}, buffer);
-    return buffer;
+    builder.add(OpKind::Stage, {tile, first_row}, {}, buffer);
   }
 
   void choose_feed(const Op& load, int inner, const Place& home, MatrixUnit unit,
@@ -236,6 +271,7 @@ void stage_operands(Kernel& kernel, const PassContext& context) {
   if (!contains(kernel.body, OpKind::Matmul)) return;
   Stager(kernel, context).run();
   remove_dead_code(kernel, context);
+  plan_accesses(kernel, context);
 }
 
 }  // namespace tile

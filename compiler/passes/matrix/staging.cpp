@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/query.h"
+#include "compiler/passes/tile_parts.h"
 #include "runtime/abi/tensor_map.h"
 
 namespace tile {
@@ -53,6 +54,23 @@ bool is_zero_tile(const Value* tile) {
 Op* window_behind(const Value* matrix) {
   while (is_defined_by(matrix, OpKind::Permute)) matrix = matrix->definition->operands[0];
   return is_defined_by(matrix, OpKind::Load) ? matrix->definition : nullptr;
+}
+
+Op* divisible_window_behind(const Value* matrix) {
+  Op* op = matrix->definition;
+  if (op == nullptr || matrix->layout) return nullptr;
+  if (op->kind == OpKind::Load)
+    return std::ranges::any_of(op->get<Access>().axes, &AccessAxis::gathered) ? nullptr : op;
+  const bool converts = op->kind == OpKind::Compute && op->get<ScalarOp>() == ScalarOp::Convert;
+  return converts || op->kind == OpKind::Permute ? divisible_window_behind(op->operands[0])
+                                                 : nullptr;
+}
+
+Value* load_part(Kernel& kernel, Region& region, Value* matrix, int axis, Value* offset,
+                 int64_t length) {
+  return TileParts(kernel, offset, length, TileParts::Overhang::None,
+                   [](const Op&, bool) { return true; })
+      .take(matrix, axis, region, region.ops.end());
 }
 
 int add_staging(Kernel& kernel, Span span, const Staging& staging) {

@@ -14,6 +14,11 @@ constexpr int64_t kSpareSharedBytes = 3 << 10;
 bool is_zero_tile(const ir::Value* tile);
 // The Load that gives the matrix, perhaps transposed; null if it is computed.
 ir::Op* window_behind(const ir::Value* matrix);
+// The same, perhaps also converted, if it can be loaded a part at a time.
+ir::Op* divisible_window_behind(const ir::Value* matrix);
+// Loads that part of such a matrix, at the end of `region`.
+ir::Value* load_part(ir::Kernel& kernel, ir::Region& region, ir::Value* matrix, int axis,
+                     ir::Value* offset, int64_t length);
 
 int add_staging(ir::Kernel& kernel, Span span, const ir::Staging& staging);
 void set_slots(ir::Buffer& buffer, int slots);

@@ -70,15 +70,11 @@ class CpuMatrix final : public MatrixPrimitives {
     const Items& start = product.accumulators;
     Value* sums = variable(start[0]->getType(), start.size());
     write(sums, start);
-    for (const WarpgroupProduct::Step& step : product.steps) {
-      const bool a_is_shared = step.a.size() == 1;
-      if (!a_is_shared) write(registers(), step.a);
-      call(StartProduct,
-           {word(static_cast<int>(product.element)), word(product.columns),
-            word(product.a_transposed), word(product.b_transposed), word(step.adds),
-            builder_.CreateConstGEP1_64(builder_.getInt32Ty(), sums, step.first_accumulator),
-            a_is_shared ? word(0) : registers(), a_is_shared ? step.a[0] : word(0), step.b});
-    }
+    const auto start_steps = [&] {
+      for (const WarpgroupProduct::Step& step : product.steps) start_step(product, step, sums);
+      return Items();
+    };
+    branch(builder_, product.runs, start_steps, [] { return Items(); });
     call(CommitProducts, {});
     return {sums};
   }
@@ -95,6 +91,17 @@ class CpuMatrix final : public MatrixPrimitives {
   static Items joined(Items first, const Items& second) {
     first.append(second);
     return first;
+  }
+
+  void start_step(const WarpgroupProduct& product, const WarpgroupProduct::Step& step,
+                  Value* sums) {
+    const bool a_is_shared = step.a.size() == 1;
+    if (!a_is_shared) write(registers(), step.a);
+    call(StartProduct,
+         {word(static_cast<int>(product.element)), word(product.columns),
+          word(product.a_transposed), word(product.b_transposed), word(step.adds),
+          builder_.CreateConstGEP1_64(builder_.getInt32Ty(), sums, step.first_accumulator),
+          a_is_shared ? word(0) : registers(), a_is_shared ? step.a[0] : word(0), step.b});
   }
 
   Value* word(int64_t value) { return builder_.getInt64(value); }

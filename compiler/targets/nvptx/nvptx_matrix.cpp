@@ -223,7 +223,13 @@ class NvptxMatrix final : public MatrixPrimitives {
       if (byte_size(element) == 2) text += fmt::format(", {:d}", product.b_transposed);
       text += ';';
     }
-    return in.emit(text + "\n\twgmma.commit_group.sync.aligned;");
+    text += "\n\twgmma.commit_group.sync.aligned;";
+    if (!product.runs) return in.emit(text);
+    // ptxas cannot follow an empty group, so that path ends the earlier products instead.
+    return in.emit(
+        fmt::format("{{ @{} bra.uni run; wgmma.wait_group.sync.aligned 0; bra.uni done;\n\t"
+                    "run: {}\n\tdone: }}",
+                    in(product.runs), text));
   }
 
   // LLVM's intrinsic does not name the accumulators, so their uses could move above it.
