@@ -1,15 +1,17 @@
 // In attention the tensor cores would idle during each softmax. Putting off a trip's last product
 // until the next trip gives them work for that time:
 //
-//   for each trip:                      for each trip:
-//     s = q k                             start s = q k; unless it is the first, start o += p v
-//     p = softmax(s)                      await s; the softmax, but for its rounding to p
-//     o = rescale(o) + p v                await o; p = round(...); o = rescale(o)
-//                                       o += p v
+//   for each trip:                      for each trip, and once more:
+//     s = q k                             start s = q k, but not in the extra trip
+//     p = softmax(s)                      start o += p v, but not in the first
+//     o = rescale(o) + p v                in the extra trip, await o and leave
+//                                         await s; the softmax, but for its rounding to p
+//                                         await o; p = round(...); o = rescale(o)
 //
-// A separate first trip would need no test, but takes ptxas a quarter longer.
+// A separate first and last trip would need no tests, but take ptxas two thirds longer.
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 #include "compiler/passes/matrix/loop_steps.h"
 #include "compiler/passes/matrix/matrix_passes.h"
@@ -29,39 +31,19 @@ class Overlapper {
 
   bool applies() { return find_products() && find_tail() && find_deferred(); }
 
-  // The If is to take the loop's place.
+  // The new loop is to take the old one's place. It carries the same values, with the last
+  // product's accumulator in place of its result; then that product's left operand, and the index.
   void rewrite(Builder builder) {
-    const Values initial(initial_values(loop_).begin(), initial_values(loop_).end());
-    Op& guard = builder.add(
-        OpKind::If, {builder.compute(ScalarOp::Lt, {loop_.operands[0], loop_.operands[1]})}, {});
-    guard.results = loop_.results;
-    for (Value* result : guard.results) result->definition = &guard;
-    guard.regions.resize(2);
-    guard.regions[1].yields = initial;
-
-    Region& taken = guard.regions[0];
-    Builder out(kernel_, taken, loop_.span);
-    const Value* operand = product_->operands[0];
-    Value* unused =
-        out.value(OpKind::Splat, {out.constant({operand->type.element, 0})}, operand->type);
-    unused->layout = operand->layout;
-    Values state = initial;
-    state.push_back(unused);
-    Values bounds = loop_.operands;
-    bounds.push_back(unused);
-    Op& rest = out.add(OpKind::For, bounds, {});
-    Region& body = rest.regions.emplace_back();
-    const Values carried = values_like(kernel_, state, nullptr);
-    body.arguments = values_like(kernel_, {body_.arguments[0]}, nullptr);
-    body.arguments.insert(body.arguments.end(), carried.begin(), carried.end());
-    body.yields = trip(body, body.arguments[0], carried);
-    body.yields.insert(body.yields.begin(), Builder(kernel_, body, loop_.span).boolean(true));
-    state = rest.results = values_like(kernel_, state, &rest);
-
-    ValueMap last = start_tail(taken, state, nullptr);
-    state[slot_] = finish_tail(taken, last, nullptr);
-    state.pop_back();
-    taken.yields = state;
+    Values initial(initial_values(loop_).begin(), initial_values(loop_).end());
+    const Values more{zero_like(builder, product_->operands[0]), loop_.operands[0]};
+    initial.insert(initial.end(), more.begin(), more.end());
+    Op& loop = builder.add(OpKind::Loop, initial, {});
+    loop.results = values_like(kernel_, initial, &loop);
+    std::ranges::copy(loop_.results, loop.results.begin());
+    for (Value* result : loop.results) result->definition = &loop;
+    Region& body = loop.regions.emplace_back();
+    body.arguments = values_like(kernel_, loop.results, nullptr);
+    write_trip(body);
   }
 
  private:
@@ -124,58 +106,86 @@ class Overlapper {
     if (op != nullptr) clone(kernel_, *op, into, into.ops.end(), map);
   }
 
-  // Where it does not run, its result is the address 0.
+  static Value* zero_like(Builder& builder, const Value* model) {
+    Value* zero = builder.constant({model->type.element, 0});
+    if (model->type.is_tile()) zero = builder.value(OpKind::Splat, {zero}, model->type);
+    zero->layout = model->layout;
+    return zero;
+  }
+
+  // Where it does not run, its results are zeros.
   void copy_if(Value* condition, const Op* op, Region& into, ValueMap& map) {
-    if (op == nullptr || condition == nullptr) return copy(op, into, map);
+    if (op == nullptr) return;
     Op& guard = Builder(kernel_, into, op->span).add(OpKind::If, {condition}, {});
     guard.regions.resize(2);
     copy(op, guard.regions[0], map);
-    if (op->results.empty()) return;
-    guard.regions[0].yields = {map.at(op->result())};
-    guard.regions[1].yields = {Builder(kernel_, guard.regions[1]).integer(ScalarType::I32, 0)};
     guard.results = values_like(kernel_, op->results, &guard);
-    map[op->result()] = guard.result();
+    Builder otherwise(kernel_, guard.regions[1], op->span);
+    for (size_t i = 0; i < op->results.size(); ++i) {
+      guard.regions[0].yields.push_back(std::exchange(map.at(op->results[i]), guard.results[i]));
+      guard.regions[1].yields.push_back(zero_like(otherwise, op->results[i]));
+    }
   }
 
-  // A state is the loop's carried values, with the last product's accumulator in place of its
-  // result, and then that product's left operand. `owed` is null where that is certain.
-  ValueMap start_tail(Region& into, const Values& state, Value* owed) {
-    ValueMap map{{product_->operands[0], state.back()}, {product_->operands[2], state[slot_]}};
-    copy_if(owed, open_, into, map);
-    copy(product_, into, map);
-    if (owed == nullptr) return map;
-    into.ops.back().operands.push_back(owed);
-    std::get<Product>(into.ops.back().attribute).overlapped = true;
-    return map;
+  Op& start_if(Value* condition, const Op& product, Region& into, ValueMap& map) {
+    Op& started = clone(kernel_, product, into, into.ops.end(), map);
+    started.operands.push_back(condition);
+    return started;
   }
 
-  Value* finish_tail(Region& into, ValueMap& map, Value* owed) {
-    copy(last_await_, into, map);
-    copy_if(owed, release_, into, map);
-    return map.at(last_await_->result());
+  Value* finish_tail(Value* owed, Region& into, ValueMap tail) {
+    copy(last_await_, into, tail);
+    copy_if(owed, release_, into, tail);
+    return tail.at(last_await_->result());
   }
 
-  Values trip(Region& into, Value* index, const Values& state) {
+  bool stays(const Op& op) const { return !in_tail(op) && std::ranges::count(deferred_, &op) == 0; }
+
+  void write_trip(Region& body) {
+    const Values& state = body.arguments;
+    Value* index = state.back();
     ValueMap map{{body_.arguments[0], index}};
     const auto arguments = carried_arguments(loop_);
     for (size_t i = 0; i < arguments.size(); ++i) map[arguments[i]] = state[i];
-    Value* owed =
-        Builder(kernel_, into, loop_.span).compute(ScalarOp::Ne, {index, loop_.operands[0]});
-    ValueMap tail;
-    for (const Op& op : body_.ops) {
-      if (in_tail(op) || std::ranges::count(deferred_, &op) > 0) continue;
-      if (&op == first_await_) tail = start_tail(into, state, owed);
-      copy(&op, into, map);
-      if (&op == first_await_) into.ops.back().attribute = 1;
-    }
-    map[arguments[slot_]] = finish_tail(into, tail, owed);
-    for (const Op* op : deferred_) copy(op, into, map);
+    Builder in(kernel_, body, loop_.span);
+    Value* in_range = in.compute(ScalarOp::Lt, {index, loop_.operands[1]});
+    Value* owed = in.compute(ScalarOp::Ne, {index, loop_.operands[0]});
 
-    Values next;
-    for (Value* value : next_values(loop_)) next.push_back(lookup(map, value));
-    next[slot_] = lookup(map, product_->operands[2]);
-    next.push_back(lookup(map, product_->operands[0]));
-    return next;
+    auto op = body_.ops.begin();
+    for (; &*op != first_await_->operands[0]->definition; ++op) {
+      if (!stays(*op)) continue;
+      if (has_effects(*op) || is_access(*op) || !op->regions.empty()) {
+        copy_if(in_range, &*op, body, map);
+      } else {
+        copy(&*op, body, map);
+      }
+    }
+    start_if(in_range, *op++, body, map);
+    ValueMap tail{{product_->operands[0], state[arguments.size()]},
+                  {product_->operands[2], state[slot_]}};
+    copy_if(owed, open_, body, tail);
+    std::get<Product>(start_if(owed, *product_, body, tail).attribute).overlapped = true;
+
+    Op& rest = in.add(OpKind::If, {in_range}, {});
+    rest.regions.resize(2);
+    rest.results = values_like(kernel_, state, &rest);
+    body.yields = rest.results;
+    body.yields.insert(body.yields.begin(), in_range);
+    rest.regions[1].yields = state;
+    rest.regions[1].yields[slot_] = finish_tail(owed, rest.regions[1], tail);
+
+    Region& into = rest.regions[0];
+    for (; op != body_.ops.end(); ++op) {
+      if (stays(*op)) copy(&*op, into, map);
+      if (&*op == first_await_) into.ops.back().attribute = 1;
+    }
+    map[arguments[slot_]] = finish_tail(owed, into, tail);
+    for (const Op* deferred : deferred_) copy(deferred, into, map);
+    for (Value* value : next_values(loop_)) into.yields.push_back(lookup(map, value));
+    into.yields[slot_] = lookup(map, product_->operands[2]);
+    Builder last(kernel_, into, loop_.span);
+    into.yields.insert(into.yields.end(),
+                       {lookup(map, product_->operands[0]), next_index(last, loop_, index)});
   }
 
   Kernel& kernel_;

@@ -226,10 +226,11 @@ class NvptxMatrix final : public MatrixPrimitives {
     text += "\n\twgmma.commit_group.sync.aligned;";
     if (!product.runs) return in.emit(text);
     // ptxas cannot follow an empty group, so that path ends the earlier products instead.
-    return in.emit(
-        fmt::format("{{ @{} bra.uni run; wgmma.wait_group.sync.aligned 0; bra.uni done;\n\t"
-                    "run: {}\n\tdone: }}",
-                    in(product.runs), text));
+    std::string skipped = "wgmma.wait_group.sync.aligned 0;";
+    if (!product.steps[0].adds)
+      skipped += fmt::format("\n\tmov.b32 {}, 0;", fmt::join(sums, ", 0; mov.b32 "));
+    return in.emit(fmt::format("{{ @{} bra.uni run; {} bra.uni done;\n\trun: {}\n\tdone: }}",
+                               in(product.runs), skipped, text));
   }
 
   // LLVM's intrinsic does not name the accumulators, so their uses could move above it.
