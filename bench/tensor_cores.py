@@ -1,7 +1,7 @@
 """Part D: matrix products and attention, against cuBLAS and cuDNN."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import gpu
@@ -40,6 +40,11 @@ def matmul(m: int, n: int, k: int, goal: float | None, *options: str, suffix: st
     shapes = {"a": (m, k), "b": (k, n)}
     name, peers = f"matmul {m}x{n}x{k}{suffix}", {"cuBLAS": torch.matmul}
     return Case(name, "matmul", "c", shapes, 2 * m * n * k, torch.matmul, peers, goal, options)
+
+
+def f32_matmul(size: int) -> Case:
+    case = matmul(size, size, size, None, suffix=", without tensor cores")
+    return replace(case, name=f"f32 {case.name}", dtype=torch.float32)
 
 
 def linear_gelu(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -118,6 +123,8 @@ def all_cases() -> dict[str, Case]:
         linear(4096),
         f8_matmul(4096),
         matmul(4096, 4096, 4096, None, "--arch=sm_80", suffix=", as for sm_80"),
+        matmul(4095, 4095, 4095, None, suffix=", unaligned"),
+        f32_matmul(4096),
     ]
     return {case.name: case for case in cases}
 
@@ -141,7 +148,7 @@ def describe() -> Part:
     rows = [Row(case.name, case.operations / 1e3, case.goal) for case in all_cases().values()]
     machine = (
         f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, "
-        f"cuDNN {torch.backends.cudnn.version()}. The elements are bf16, but for f8."
+        f"cuDNN {torch.backends.cudnn.version()}. Rows that name no type are bf16."
     )
     return Part("Tensor cores", "TFLOP/s", machine, rows)
 

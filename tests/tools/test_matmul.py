@@ -47,6 +47,29 @@ kernel both(a: tensor<bf16>[80, K], b: tensor<bf16>[K, 64], c: out tensor<f32>[8
 }
 """
 
+# Its second product runs a trip late on sm_90a.
+CHAIN = """\
+kernel chain(q: tensor<bf16>[64, 16], k: tensor<bf16>[S, 16], v: tensor<bf16>[S, 32],
+             bias: tensor<f32>[S], start: i32, stop: i32, o: out tensor<f32>[64, 32]) blocks(1) {
+  let queries = load(q);
+  var acc = full([64, 32], f32(1));
+  for j in start..stop step 32 {
+    let scores = matmul(queries, transpose(load(k[j +: 32])), load(bias[j +: 32]));
+    acc = matmul(bf16(scores), load(v[j +: 32]), 2 * acc);
+  }
+  store(o, acc);
+}
+"""
+
+# The tensor changes between its load and the product.
+OVERWRITTEN = """\
+kernel overwritten<T>(a: mut tensor<T>[128, 128], c: out tensor<f32>[128, 128]) blocks(1) {
+  let (left, right) = (load(a), load(a[1 +: 128, 1 +: 128]));
+  store(a, zeros(T, [128, 128]));
+  store(c, matmul(left, right));
+}
+"""
+
 
 def whole(*shape, low=-3):
     return np.random.default_rng(shape).integers(low, 4, shape).astype(np.float64)
@@ -62,6 +85,10 @@ class Products(DeviceTest):
 
     def example(self, name, output, *options, **inputs):
         return self.run_on(ROOT / f"examples/{name}.tile", output, *options, **inputs)
+
+    def assert_close(self, got, expected, tolerance=1e-2):
+        self.assertEqual(got.shape, expected.shape)
+        assert_allclose(got, expected, rtol=tolerance, atol=tolerance * np.abs(expected).mean())
 
     def check(self, size, tile, type_name="bf16", result="f32", **defines):
         with self.subTest(size=size, tile=tile, type=type_name, **defines):
@@ -146,9 +173,28 @@ class OnCpu(Products):
         self.check((70, 50, 250), (64, 32, 32), "f32", P="tf32", B=1)
         self.check((131, 77, 99), (128, 64, 32))
 
-    def assert_close(self, got, expected, tolerance=1e-2):
-        self.assertEqual(got.shape, expected.shape)
-        assert_allclose(got, expected, rtol=tolerance, atol=tolerance * np.abs(expected).mean())
+    def test_large_unaligned_operands_are_staged_in_parts(self):
+        for a, b in [(0, 0), (1, 1)]:
+            self.check((131, 259, 99), (128, 256, 64), A=a, B=b)
+        self.check((67, 181, 131), (64, 176, 128), "f8e4m3")
+        self.check((67, 181, 131), (64, 176, 128), "i8", "i32", B=1)
+
+    def test_an_operand_is_read_before_its_tensor_changes(self):
+        a = whole(128, 128)
+        source = self.write("overwritten.tile", OVERWRITTEN)
+        for type_name in ["bf16", "f32"]:
+            got = self.run_on(source, "c", f"-DT={type_name}", a=a)
+            assert_array_equal(got, a @ np.pad(a[1:, 1:], (0, 1)))
+
+    def test_chained_products_with_any_number_of_trips(self):
+        q, k, v, bias = whole(64, 16), whole(128, 16), whole(128, 32), whole(128)
+        source = self.write("chain.tile", CHAIN)
+        for start, stop in [(0, 0), (64, 32), (0, 1), (32, 96), (0, 128)]:
+            expected = np.ones((64, 32))
+            for keys in (slice(j, j + 32) for j in range(start, stop, 32)):
+                expected = 2 * expected + (q @ k[keys].T + bias[keys]) @ v[keys]
+            bounds = f"start={start}", f"stop={stop}"
+            assert_array_equal(self.run_on(source, "o", *bounds, q=q, k=k, v=v, bias=bias), expected)
 
     def test_matmul_example(self):
         a, b = normal(300, 136), normal(136, 264)
@@ -210,6 +256,8 @@ class OnCpuAsSm75(Products):
     def test_products_without_tensor_cores(self):
         for type_name in ["bf16", "f8e4m3", "f32"]:
             self.check((136, 104, 200), (64, 48, 32), type_name, B=1)
+
+    test_attention_example = OnCpu.test_attention_example
 
 
 class OnCuda(OnCpu):

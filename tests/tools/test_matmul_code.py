@@ -1,8 +1,10 @@
 """The paths that make products fast, as --explain, the PTX and ptxas show them without a GPU."""
 
 import re
+from itertools import product
 
 from test_generated_code import ARCHS, CodeTest
+from test_matmul import CHAIN
 from tool_test import ROOT
 
 
@@ -21,13 +23,15 @@ WINDOWS_ONLY = [
     example("f8_matmul"),
     ATTENTION,
     (*ATTENTION, "-DCAUSAL=true"),
+    (*ATTENTION, "-DBN=176"),
 ]
 INT4 = example("int4_matmul", "T=f16")
+F32 = example("matmul", "T=f32")
 
 
 class MatmulCode(CodeTest):
     def test_every_window_moves_by_tma(self):
-        for kernel in [*WINDOWS_ONLY, (*ATTENTION, "-DBN=176")]:
+        for kernel in WINDOWS_ONLY:
             with self.subTest(kernel):
                 text = self.explain(kernel)
                 self.assert_has(text, "wgmma", "TMA, by a producer warp", "TMA, from each warp")
@@ -43,8 +47,15 @@ class MatmulCode(CodeTest):
         self.assertNotIn("multicast", text)
 
     def test_softmax_runs_beside_a_product(self):
-        waits = re.split(r"wgmma.wait_group.sync.aligned (\d)", self.fast_entry(ATTENTION))
+        code = self.fast_entry(ATTENTION)
+        waits = re.split(r"wgmma.wait_group.sync.aligned (\d)", code)
         self.assertIn("ex2.approx", waits[waits.index("1") + 1])
+        self.assertEqual(code.count("wgmma.fence"), 2, "each product is written once")
+
+    def test_a_loop_that_loads_before_its_first_product_overlaps_too(self):
+        kernel = (self.write("chain.tile", CHAIN),)
+        self.assertIn("during the next trip", self.explain(kernel))
+        self.assertNotIn("Potential Performance Loss", self.assemble(kernel, "sm_90a"))
 
     def test_older_gpus_fetch_ahead_too(self):
         code = self.ptx(MATMUL, "sm_80").split(".entry ")[1]
@@ -62,19 +73,24 @@ class MatmulCode(CodeTest):
             "`a` passes through registers, because rows are only known to start at multiples of 4",
             self.explain((self.write("odd.tile", source), "-DT=bf16")),
         )
-        self.assertIn("needs `precision = tf32`", self.explain(example("matmul", "T=f32")))
+        self.assertIn("needs `precision = tf32`", self.explain(F32))
 
     def test_ptxas_neither_spills_nor_serializes(self):
-        for kernel in [*WINDOWS_ONLY, INT4]:
-            with self.subTest(kernel):
-                report = self.assemble(kernel, "sm_90a")
-                self.assertEqual(self.spills_of_fast_variant(report), ["0"])
-                self.assertNotIn("Potential Performance Loss", report)
+        for arch, kernel in product(["sm_80", "sm_90a"], [*WINDOWS_ONLY, INT4, F32]):
+            with self.subTest(arch=arch, kernel=kernel):
+                report = self.assemble(kernel, arch)
+                self.assertEqual(re.findall(r"(\d+) bytes spill stores", report), ["0", "0"])
+                self.assertNotRegex(report, "Potential Performance Loss|is injected")
 
     def test_tiles_at_the_limits_of_registers_and_shared_memory_assemble(self):
         for columns in [192, 208]:
             self.assemble((*MATMUL, "-DBM=192", f"-DBN={columns}"), "sm_90a")
         self.assemble(ATTENTION, "sm_86")
+
+    def test_every_example_fits_the_least_shared_memory(self):
+        for arch, kernel in product(["sm_75", "sm_86"], [*WINDOWS_ONLY, INT4, F32]):
+            with self.subTest(arch=arch, kernel=kernel):
+                self.explain(kernel, arch)
 
     def test_every_architecture_assembles(self):
         for arch in ARCHS:

@@ -29,7 +29,7 @@ using namespace ir;
 using Position = Builder::Position;
 
 // Each load that is under way takes registers for its address and its test, beside its result.
-constexpr int64_t kMostLoadsAtOnce = 16;
+constexpr int64_t kMostLoadsAtOnce = 32;
 
 // A matrix as it is before any transposes, and which of its axes is summed over.
 struct Source {
