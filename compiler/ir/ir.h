@@ -115,7 +115,8 @@ enum class OpKind : uint8_t {
   Reduce,
   Scan,  // (tiles) -> tiles, inclusive; int, the axis; a region as for Reduce
   // (a [M, K], b [K, N], accumulator [M, N]) -> accumulator + a b; Product. Passes replace an
-  // operand that is staged with what Open gives. A warpgroup's result may go only to an Await.
+  // operand that is staged with what Open gives. A warpgroup's result may go only to an Await,
+  // and with a fourth operand, a bool, it is the accumulator itself unless that is true.
   Matmul,
 
   // Memory. Each takes an Access, and its operands come first.
@@ -146,7 +147,7 @@ enum class OpKind : uint8_t {
   Await,    // (a Matmul's result) -> the tile; int, how many later products may still be running
   // These name a staging buffer, by an int. A box is a byte offset (i64) into the buffer's tensor,
   // then a position, an extent and a stride for its columns, its rows, and each other axis.
-  Stage,    // (tile): writes it
+  Stage,    // (tile, i32): writes it from that row on, a multiple of 8
   Fetch,    // (box): starts to copy it into the next slot, with zeros outside
   Open,     // -> i32: the shared address of the next slot, once that is full
   Release,  // the slot that was opened first may be filled again
