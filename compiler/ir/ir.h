@@ -114,9 +114,8 @@ enum class OpKind : uint8_t {
   // combination.
   Reduce,
   Scan,  // (tiles) -> tiles, inclusive; int, the axis; a region as for Reduce
-  // (a [M, K], b [K, N], accumulator [M, N]) -> accumulator + a b; Product. Passes replace an
-  // operand that is staged with what Open gives. A warpgroup's result may go only to an Await,
-  // and with a fourth operand, a bool, it is the accumulator itself unless that is true.
+  // (a [M, K], b [K, N], acc [M, N]) -> acc + a b; Product. Passes replace a staged operand with
+  // what Open gives, and may add a bool: if false, -> acc. Only an Await takes a wgmma's result.
   Matmul,
 
   // Memory. Each takes an Access, and its operands come first.

@@ -194,7 +194,9 @@ class OnCpu(Products):
             for keys in (slice(j, j + 32) for j in range(start, stop, 32)):
                 expected = 2 * expected + (q @ k[keys].T + bias[keys]) @ v[keys]
             bounds = f"start={start}", f"stop={stop}"
-            assert_array_equal(self.run_on(source, "o", *bounds, q=q, k=k, v=v, bias=bias), expected)
+            assert_array_equal(
+                self.run_on(source, "o", *bounds, q=q, k=k, v=v, bias=bias), expected
+            )
 
     def test_matmul_example(self):
         a, b = normal(300, 136), normal(136, 264)
