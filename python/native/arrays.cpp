@@ -7,6 +7,7 @@
 #include <map>
 
 #include "python/native/jit_kernel.h"
+#include "python/native/torch_checks.h"
 #include "runtime/api/dlpack_types.h"
 #include "runtime/support/user_error.h"
 
@@ -47,6 +48,7 @@ Library::Library(nb::handle source)
       source_(nb::borrow(source)),
       describe_(nb::getattr(source, "describe", nb::none())),
       empty_(nb::getattr(source, "empty", nb::none())),
+      empty_like_(nb::getattr(source, "empty_like", nb::none())),
       stream_(nb::getattr(source, "stream", nb::none())),
       detour_(nb::getattr(source, "detour", nb::none())),
       note_writes_(nb::getattr(source, "note_writes", nb::none())) {
@@ -124,6 +126,10 @@ nb::object Library::allocate(nb::handle like, ScalarType type,
   return empty_(like, nb::str(name_of(type).data(), name_of(type).size()), extents);
 }
 
+nb::object Library::allocate_like(nb::handle like, const TensorArgument& form) const {
+  return empty_like_.is_none() ? allocate(like, form.type, form.shape) : empty_like_(like);
+}
+
 void* Library::stream(int gpu) const {
   if (gpu == kCpu) return nullptr;
   if (!exchange_) return reinterpret_cast<void*>(nb::cast<uintptr_t>(stream_(gpu)));
@@ -132,8 +138,9 @@ void* Library::stream(int gpu) const {
   return stream;
 }
 
-nb::object Library::detour(const nb::list& arrays) const {
-  return detour_.is_none() ? nb::none() : detour_(arrays);
+nb::handle Library::detour(const nb::list& arrays) const {
+  if (detour_.is_none() || (are_plain(arrays) && !need_gradients(arrays))) return {};
+  return detour_;
 }
 
 void Library::note_writes(const nb::list& arrays) const {

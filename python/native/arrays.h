@@ -13,7 +13,9 @@ struct DLPackExchangeAPI;
 namespace tile::python {
 
 struct Array {
-  TensorArgument argument() const { return {type, address, {&shape[0], rank}, {&strides[0], rank}}; }
+  TensorArgument argument() const {
+    return {type, address, {&shape[0], rank}, {&strides[0], rank}};
+  }
 
   ScalarType type = ScalarType::F32;
   uint64_t address = 0;
@@ -33,10 +35,12 @@ class Library {
   Array read(nb::handle array, const std::string& name) const;
   // On the device of `like`, and with any contents.
   nb::object allocate(nb::handle like, ScalarType type, std::span<const int64_t> shape) const;
+  // The same, for the type and shape of a row-major `like`. It may be quicker.
+  nb::object allocate_like(nb::handle like, const TensorArgument& form) const;
   void* stream(int gpu) const;
 
-  // What makes the call in our place, or None if it can launch directly.
-  nb::object detour(const nb::list& arrays) const;
+  // What makes the call in our place; null if it can launch directly.
+  nb::handle detour(const nb::list& arrays) const;
   void note_writes(const nb::list& arrays) const;
 
   const std::string name;
@@ -49,7 +53,7 @@ class Library {
   Array read_in_python(nb::handle array) const;
   Array read_through_dlpack(nb::handle array) const;
 
-  nb::object source_, describe_, empty_, stream_, detour_, note_writes_;
+  nb::object source_, describe_, empty_, empty_like_, stream_, detour_, note_writes_;
   const DLPackExchangeAPI* exchange_ = nullptr;
 };
 

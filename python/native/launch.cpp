@@ -11,6 +11,16 @@
 namespace tile::python {
 namespace {
 
+bool is_row_major_of(const TensorArgument& tensor, ScalarType type,
+                     std::span<const int64_t> shape) {
+  if (tensor.type != type || !std::ranges::equal(tensor.shape, shape)) return false;
+  int64_t stride = byte_size(type);
+  for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) {
+    if (tensor.strides[axis] != stride) return false;
+  }
+  return true;
+}
+
 // Making one does all that may find a choice unsuitable, and changes none of the arguments.
 class Launch : BoundCall {
  public:
@@ -18,8 +28,8 @@ class Launch : BoundCall {
       : BoundCall(kernel, request, choice), given_(given), gpu_(request.gpu) {
     allocate_outputs();
     module_ = &code.variant_for(arguments());
-    if (!choice.empty() || manifest().is_pipeline)
-      workspace_bytes_ = HostProgram(manifest(), arguments(), code.device.processors()).dry_run();
+    workspace_bytes_ = module_->workspace_bytes(0, arguments());
+    if (!choice.empty()) HostProgram(manifest(), arguments(), code.device.processors()).dry_run();
   }
 
   nb::object run() && {
@@ -51,6 +61,15 @@ class Launch : BoundCall {
                                     shape);
   }
 
+  nb::object allocate_output(ScalarType type, std::span<const int64_t> shape) const {
+    for (size_t i = 0; i < values.size(); ++i) {
+      const auto* tensor = std::get_if<TensorArgument>(&values[i]);
+      if (tensor && given_.objects[i] && is_row_major_of(*tensor, type, shape))
+        return given_.library->allocate_like(given_.objects[i], *tensor);
+    }
+    return allocate(type, shape);
+  }
+
   void allocate_outputs() {
     const HostProgram program(code.interface, arguments(), code.device.processors());
     std::ranges::copy(program.sizes(), sizes.begin());
@@ -61,7 +80,7 @@ class Launch : BoundCall {
       if (array) {
         written_.append(array);
       } else {
-        array = allocate(parameter.type, program.shape_of(parameter));
+        array = allocate_output(parameter.type, program.shape_of(parameter));
         allocated_.resize(values.size());
         allocated_[i] = given_.library->read(array, parameter.name);
         values[i] = allocated_[i].argument();

@@ -6,6 +6,7 @@
 
 #include "python/native/launch.h"
 #include "python/native/symbolic_shapes.h"
+#include "python/native/torch_checks.h"
 
 namespace tile::python {
 namespace {
@@ -39,8 +40,8 @@ const char* permission_of(const DeclaredParameter& parameter) {
 nb::object call(JitKernel& kernel, const nb::tuple& positional, const nb::dict& keywords,
                 nb::handle caller) {
   Arguments arguments(kernel, positional, keywords);
-  const nb::object detour = arguments.library->detour(arguments.arrays);
-  return detour.is_none() ? launch(kernel, arguments) : detour(caller, arguments.by_name());
+  const nb::handle detour = arguments.library->detour(arguments.arrays);
+  return detour ? detour(caller, arguments.by_name()) : launch(kernel, arguments);
 }
 
 void add_kernels(nb::module_& module) {
@@ -64,10 +65,11 @@ void add_kernels(nb::module_& module) {
              Arguments arguments(kernel, nb::tuple(), given);
              return launch(kernel, arguments);
            })
-      .def("missing_outputs", [](JitKernel& kernel, const nb::dict& given, const nb::dict& symbols) {
-        Arguments outline(kernel, nb::tuple(), given);
-        return missing_outputs(kernel, outline, symbols);
-      });
+      .def("missing_outputs",
+           [](JitKernel& kernel, const nb::dict& given, const nb::dict& symbols) {
+             Arguments outline(kernel, nb::tuple(), given);
+             return missing_outputs(kernel, outline, symbols);
+           });
 }
 
 }  // namespace
@@ -76,6 +78,7 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);  // Programs stay on purpose.
   translate_errors();
   module.attr("VERSION") = TILE_VERSION;
+  module.def("are_plain", are_plain).def("need_gradients", need_gradients);
   add_kernels(module);
   nb::class_<JitProgram>(module, "Program")
       .def("__init__", parse, nb::arg(), nb::arg().none(), nb::arg())

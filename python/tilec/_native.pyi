@@ -2,6 +2,9 @@ from typing import Any, Literal
 
 VERSION: str
 
+def are_plain(tensors: list[Any], /) -> bool: ...
+def need_gradients(tensors: list[Any], /) -> bool: ...
+
 class Parameter:
     name: str
     is_tensor: bool

@@ -4,7 +4,7 @@ from typing import Any
 
 from ._errors import LaunchError
 from ._kernel import Kernel
-from ._torch import need_gradients
+from ._native import need_gradients
 from ._torch_op import Given, launch, tensors_of
 
 

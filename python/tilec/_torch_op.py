@@ -13,8 +13,9 @@ import torch
 from ._arrays import CPU
 from ._errors import LaunchError
 from ._kernel import BY_KEY, Kernel
+from ._native import are_plain
 from ._outline import Outline
-from ._torch import DTYPES, are_plain
+from ._torch import DTYPES
 from ._values import plain_number, tile_expression
 
 Given = dict[str, Any]  # A call's arguments by name.

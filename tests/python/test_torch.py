@@ -24,6 +24,10 @@ class OnCpu(array_cases.ArrayCases):
         y = torch.empty(2, dtype=torch.bfloat16, device=self.device)
         self.assertEqual(KERNELS.fill(1.5, y, T=torch.bfloat16).tolist(), [1.5, 1.5])
 
+    def test_outputs_are_row_major(self):
+        x = self.array(random(3, 5))
+        self.assertEqual([KERNELS.copy(v).stride() for v in (x, x.T)], [(5, 1), (3, 1)])
+
     def test_libraries_do_not_mix(self):
         text = "`a` is from PyTorch, but `b` is from NumPy"
         self.refuses(TypeError, text, KERNELS.product, self.array(random(2)), random(2))

@@ -1,0 +1,56 @@
+#include "python/native/torch_checks.h"
+
+namespace tile::python {
+namespace {
+
+nb::object interned(const char* name) { return nb::steal(PyUnicode_InternFromString(name)); }
+
+struct Torch {
+  nb::object root = nb::module_::import_("torch");
+  nb::object core = root.attr("_C");
+  nb::object forward_mode = root.attr("autograd").attr("forward_ad");
+  nb::object tensor = root.attr("Tensor");
+  nb::object parameter = root.attr("nn").attr("Parameter");
+  nb::object is_negated = tensor.attr("is_neg");
+  nb::object is_grad_enabled = root.attr("is_grad_enabled");
+  nb::object dispatch_modes = core.attr("_len_torch_dispatch_stack");
+  nb::object has_transforms = core.attr("_are_functorch_transforms_active");
+  nb::object is_tracing = core.attr("_is_tracing");
+  nb::object is_meta = interned("is_meta");
+  nb::object requires_grad = interned("requires_grad");
+  nb::object level = interned("_current_level");
+};
+
+// A static's own lock could deadlock with the GIL.
+const Torch& torch() {
+  static const Torch* names = nullptr;
+  if (!names) names = new Torch;
+  return *names;
+}
+
+bool holds(const nb::object& answer) { return PyObject_IsTrue(answer.ptr()) != 0; }
+
+}  // namespace
+
+bool are_plain(const nb::list& tensors) {
+  const Torch& names = torch();
+  for (const nb::handle tensor : tensors) {
+    if (!tensor.type().is(names.tensor) && !tensor.type().is(names.parameter)) return false;
+    if (holds(nb::getattr(tensor, names.is_meta)) || holds(names.is_negated(tensor))) return false;
+  }
+  return !holds(names.dispatch_modes()) && !holds(names.has_transforms()) &&
+         !holds(names.is_tracing());
+}
+
+bool need_gradients(const nb::list& tensors) {
+  const Torch& names = torch();
+  const bool is_forward = nb::cast<int>(nb::getattr(names.forward_mode, names.level)) >= 0;
+  for (const nb::handle tensor : tensors) {
+    if (holds(nb::getattr(tensor, names.requires_grad)) && holds(names.is_grad_enabled()))
+      return true;
+    if (is_forward && !names.forward_mode.attr("unpack_dual")(tensor)[1].is_none()) return true;
+  }
+  return false;
+}
+
+}  // namespace tile::python
