@@ -34,7 +34,9 @@ std::string device_name(int gpu) { return gpu == kCpu ? "the CPU" : fmt::format(
 }  // namespace
 
 Arguments::Arguments(const JitKernel& kernel, const nb::tuple& positional, const nb::dict& keywords)
-    : objects(kernel.parameters.size()), kernel_(kernel) {
+    : kernel_(kernel) {
+  objects.resize(kernel.parameters.size());
+  arrays.reserve(objects.size());
   if (positional.size() > objects.size()) {
     refuse_call("kernel `{}` takes {} arguments, but got {}", kernel.name, objects.size(),
                 positional.size());
@@ -76,7 +78,7 @@ void Arguments::take_array(size_t parameter) {
     refuse_call("`{}` is from {}, but `{}` is from {}: a call's arrays must be of one library",
                 kernel_.parameters[first_array_].name, library->name, name, own.name);
   }
-  arrays.append(objects[parameter]);
+  arrays.push_back(objects[parameter]);
 }
 
 nb::dict Arguments::by_name() const {
@@ -90,7 +92,7 @@ nb::dict Arguments::by_name() const {
 
 void Arguments::read_array(size_t index, Request& request) {
   const DeclaredParameter& parameter = kernel_.parameters[index];
-  const Array& array = read_[index] = library->read(objects[index], parameter.name);
+  const Array& array = read_.emplace_back(library->read(objects[index], parameter.name));
   if (index == first_array_) request.gpu = array.gpu;
   if (array.gpu != request.gpu) {
     throw UserError(fmt::format("`{}` is on {}, but `{}` is on {}",
@@ -98,8 +100,9 @@ void Arguments::read_array(size_t index, Request& request) {
                                 parameter.name, device_name(array.gpu)));
   }
   if (parameter.permission != Permission::Read && !array.writable) {
-    throw UserError(about(parameter.name, fmt::format("it is written, but this {} array is read-only",
-                                                      library->name)));
+    throw UserError(
+        about(parameter.name,
+              fmt::format("it is written, but this {} array is read-only", library->name)));
   }
   request.values[index] = array.argument();
 }
@@ -117,9 +120,8 @@ void Arguments::read_keyword(const std::string& name, nb::handle value, Request&
 }
 
 Request Arguments::read() {
-  Request request;
-  request.values.resize(objects.size());
-  read_.resize(objects.size());
+  Request request{.values = std::pmr::vector<LaunchArgument>(objects.size(), &memory_)};
+  read_.reserve(arrays.size());
   for (size_t i = 0; i < objects.size(); ++i) {
     if (!objects[i]) continue;
     if (kernel_.parameters[i].is_tensor) {

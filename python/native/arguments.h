@@ -6,8 +6,11 @@
 
 namespace tile::python {
 
-// It borrows the objects.
+// It borrows the objects, and a usual call's takes nothing from the heap.
 class Arguments {
+  std::array<std::byte, 4096> storage_;
+  std::pmr::monotonic_buffer_resource memory_{storage_.data(), storage_.size()};
+
  public:
   // Checks only that the call has the kernel's form, and that its arrays are of one library.
   Arguments(const JitKernel& kernel, const nb::tuple& positional, const nb::dict& keywords);
@@ -16,8 +19,9 @@ class Arguments {
   // The Request points into this object.
   Request read();
 
-  std::vector<nb::handle> objects;  // By parameter; null for an `out` that was left out.
-  nb::list arrays;
+  // By parameter; null for an `out` that was left out.
+  std::pmr::vector<nb::handle> objects{&memory_};
+  std::pmr::vector<nb::handle> arrays{&memory_};
   const Library* library = nullptr;
 
  private:
@@ -27,9 +31,9 @@ class Arguments {
   void read_keyword(const std::string& name, nb::handle value, Request& request) const;
 
   const JitKernel& kernel_;
-  std::vector<std::pair<std::string, nb::handle>> other_keywords_;
+  std::pmr::vector<std::pair<std::string, nb::handle>> other_keywords_{&memory_};
   size_t first_array_ = 0;
-  std::vector<Array> read_;
+  std::pmr::vector<Array> read_{&memory_};
 };
 
 }  // namespace tile::python

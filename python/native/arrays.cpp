@@ -7,7 +7,6 @@
 #include <map>
 
 #include "python/native/jit_kernel.h"
-#include "python/native/torch_checks.h"
 #include "runtime/api/dlpack_types.h"
 #include "runtime/support/user_error.h"
 
@@ -45,12 +44,12 @@ std::string about(const std::string& parameter, std::string_view problem) {
 Library::Library(nb::handle source)
     : name(nb::cast<std::string>(source.attr("NAME"))),
       waits(nb::cast<bool>(source.attr("WAITS"))),
+      detour(nb::getattr(source, "detour", nb::none())),
       source_(nb::borrow(source)),
       describe_(nb::getattr(source, "describe", nb::none())),
       empty_(nb::getattr(source, "empty", nb::none())),
       empty_like_(nb::getattr(source, "empty_like", nb::none())),
       stream_(nb::getattr(source, "stream", nb::none())),
-      detour_(nb::getattr(source, "detour", nb::none())),
       note_writes_(nb::getattr(source, "note_writes", nb::none())) {
   if (nb::hasattr(source, "exchange")) exchange_ = exchange_in(source.attr("exchange"));
 }
@@ -138,13 +137,8 @@ void* Library::stream(int gpu) const {
   return stream;
 }
 
-nb::handle Library::detour(const nb::list& arrays) const {
-  if (detour_.is_none() || (are_plain(arrays) && !need_gradients(arrays))) return {};
-  return detour_;
-}
-
-void Library::note_writes(const nb::list& arrays) const {
-  if (!note_writes_.is_none() && arrays.size() > 0) note_writes_(arrays);
+void Library::note_writes(nb::handle arrays) const {
+  if (!note_writes_.is_none()) note_writes_(arrays);
 }
 
 }  // namespace tile::python

@@ -39,13 +39,13 @@ class Library {
   nb::object allocate_like(nb::handle like, const TensorArgument& form) const;
   void* stream(int gpu) const;
 
-  // What makes the call in our place; null if it can launch directly.
-  nb::handle detour(const nb::list& arrays) const;
-  void note_writes(const nb::list& arrays) const;
+  void note_writes(nb::handle arrays) const;
 
   const std::string name;
   // Whether a launch must end before its call does.
   const bool waits;
+  // PyTorch's: it makes the calls that cannot be launched directly. None for the others.
+  const nb::object detour;
 
  private:
   explicit Library(nb::handle source);
@@ -53,7 +53,7 @@ class Library {
   Array read_in_python(nb::handle array) const;
   Array read_through_dlpack(nb::handle array) const;
 
-  nb::object source_, describe_, empty_, empty_like_, stream_, detour_, note_writes_;
+  nb::object source_, describe_, empty_, empty_like_, stream_, note_writes_;
   const DLPackExchangeAPI* exchange_ = nullptr;
 };
 

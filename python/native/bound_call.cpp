@@ -27,7 +27,7 @@ namespace {
 
 BoundCall::BoundCall(JitKernel& kernel, const Request& request, const Choice& choice)
     : code(kernel.specialize(request, choice)),
-      values(request.values),
+      values(request.values.begin(), request.values.end()),
       sizes(code.interface.sizes.size(), kUnknownSize) {
   const std::vector<std::string>& names = code.interface.sizes;
   for (const auto& [name, size] : request.sizes) {
@@ -39,7 +39,8 @@ BoundCall::BoundCall(JitKernel& kernel, const Request& request, const Choice& ch
   for (size_t i = 0; i < values.size(); ++i) {
     const Parameter& parameter = code.interface.parameters[i];
     try {
-      if (auto* scalar = std::get_if<Scalar>(&values[i])) *scalar = Converter(parameter.type)(*scalar);
+      if (auto* scalar = std::get_if<Scalar>(&values[i]))
+        *scalar = Converter(parameter.type)(*scalar);
     } catch (const UserError& error) {
       throw UserError(about(parameter.name, error.what()));
     }

@@ -4,6 +4,7 @@
 //   strides, alignment and overlap       pick one of its variants, which is loaded code
 #pragma once
 
+#include <memory_resource>
 #include <unordered_map>
 
 #include "compiler/check/declaration.h"
@@ -18,9 +19,15 @@ constexpr int kCpu = -1;  // In place of a GPU's ordinal.
 struct Request {
   int gpu = kCpu;
   // A scalar is a bool, an i64, a u64 or an f64, whatever its parameter's type.
-  std::vector<LaunchArgument> values;
+  std::pmr::vector<LaunchArgument> values;
   std::map<std::string, std::string> constants;  // Tile expressions.
   std::map<std::string, int64_t> sizes;
+};
+
+struct Preparation;
+
+struct TextHash : std::hash<std::string_view> {
+  using is_transparent = void;
 };
 
 class Specialization {
@@ -64,11 +71,17 @@ class JitKernel {
   std::shared_ptr<const Choice> remembered_choice(const Request& request);
   // Keeps a choice that does not compile from being tried at each call.
   void give_up_choice(const Request& request);
-  void read_choices_again() { choices_.clear(); }
+  void read_choices_again() {
+    choices_.clear();
+    recent.clear();
+  }
 
   const std::string name;
   const std::vector<DeclaredParameter> parameters;
   const std::vector<std::string> compile_time_parameters;
+  // See preparation.cpp.
+  std::unordered_map<std::string, std::shared_ptr<const Preparation>, TextHash, std::equal_to<>>
+      recent;
 
  private:
   using Identity = std::tuple<int, std::map<std::string, std::string>, Choice>;

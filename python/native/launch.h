@@ -5,6 +5,6 @@
 namespace tile::python {
 
 // Gives the `out` tensors, of which it allocates those that are missing: None, one, or a tuple.
-nb::object launch(JitKernel& kernel, Arguments& arguments);
+nb::object launch(JitKernel& kernel, const Arguments& arguments, Request request);
 
 }  // namespace tile::python

@@ -40,8 +40,10 @@ const char* permission_of(const DeclaredParameter& parameter) {
 nb::object call(JitKernel& kernel, const nb::tuple& positional, const nb::dict& keywords,
                 nb::handle caller) {
   Arguments arguments(kernel, positional, keywords);
-  const nb::handle detour = arguments.library->detour(arguments.arrays);
-  return detour ? detour(caller, arguments.by_name()) : launch(kernel, arguments);
+  const nb::object& detour = arguments.library->detour;
+  std::optional<Request> request = detour.is_none() ? arguments.read() : read_if_plain(arguments);
+  return request ? launch(kernel, arguments, std::move(*request))
+                 : detour(caller, arguments.by_name());
 }
 
 void add_kernels(nb::module_& module) {
@@ -63,7 +65,7 @@ void add_kernels(nb::module_& module) {
       .def("launch",
            [](JitKernel& kernel, const nb::dict& given) {
              Arguments arguments(kernel, nb::tuple(), given);
-             return launch(kernel, arguments);
+             return launch(kernel, arguments, arguments.read());
            })
       .def("missing_outputs",
            [](JitKernel& kernel, const nb::dict& given, const nb::dict& symbols) {
@@ -78,7 +80,9 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);  // Programs stay on purpose.
   translate_errors();
   module.attr("VERSION") = TILE_VERSION;
-  module.def("are_plain", are_plain).def("need_gradients", need_gradients);
+  using List = const std::vector<nb::handle>&;
+  module.def("are_plain", [](List tensors) { return are_plain(tensors); });
+  module.def("need_gradients", [](List tensors) { return need_gradients(tensors); });
   add_kernels(module);
   nb::class_<JitProgram>(module, "Program")
       .def("__init__", parse, nb::arg(), nb::arg().none(), nb::arg())

@@ -1,5 +1,9 @@
 #include "python/native/torch_checks.h"
 
+#include <algorithm>
+
+#include "runtime/support/user_error.h"
+
 namespace tile::python {
 namespace {
 
@@ -30,19 +34,36 @@ const Torch& torch() {
 
 bool holds(const nb::object& answer) { return PyObject_IsTrue(answer.ptr()) != 0; }
 
-}  // namespace
-
-bool are_plain(const nb::list& tensors) {
+// What reading the tensors would not show.
+bool are_watched(Tensors tensors) {
   const Torch& names = torch();
   for (const nb::handle tensor : tensors) {
-    if (!tensor.type().is(names.tensor) && !tensor.type().is(names.parameter)) return false;
-    if (holds(nb::getattr(tensor, names.is_meta)) || holds(names.is_negated(tensor))) return false;
+    if (!tensor.type().is(names.tensor) && !tensor.type().is(names.parameter)) return true;
   }
-  return !holds(names.dispatch_modes()) && !holds(names.has_transforms()) &&
-         !holds(names.is_tracing());
+  return holds(names.dispatch_modes()) || holds(names.is_tracing());
 }
 
-bool need_gradients(const nb::list& tensors) {
+// A negated view is a conjugate's imaginary part, so no two of its elements are neighbours.
+bool may_be_negated(const LaunchArgument& value) {
+  const auto* tensor = std::get_if<TensorArgument>(&value);
+  if (!tensor || !is_float(tensor->type)) return false;
+  for (size_t axis = tensor->shape.size(); axis-- > 0;) {
+    if (tensor->shape[axis] > 1 && tensor->strides[axis] == byte_size(tensor->type)) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+bool are_plain(Tensors tensors) {
+  const Torch& names = torch();
+  return !are_watched(tensors) && !holds(names.has_transforms()) &&
+         std::ranges::none_of(tensors, [&](nb::handle tensor) {
+           return holds(nb::getattr(tensor, names.is_meta)) || holds(names.is_negated(tensor));
+         });
+}
+
+bool need_gradients(Tensors tensors) {
   const Torch& names = torch();
   const bool is_forward = nb::cast<int>(nb::getattr(names.forward_mode, names.level)) >= 0;
   for (const nb::handle tensor : tensors) {
@@ -51,6 +72,18 @@ bool need_gradients(const nb::list& tensors) {
     if (is_forward && !names.forward_mode.attr("unpack_dual")(tensor)[1].is_none()) return true;
   }
   return false;
+}
+
+std::optional<Request> read_if_plain(Arguments& arguments) {
+  if (are_watched(arguments.arrays) || need_gradients(arguments.arrays)) return std::nullopt;
+  try {
+    Request request = arguments.read();
+    if (std::ranges::none_of(request.values, may_be_negated) || are_plain(arguments.arrays))
+      return request;
+  } catch (const UserError&) {
+    if (are_plain(arguments.arrays)) throw;  // Meta tensors and a transform's have no memory.
+  }
+  return std::nullopt;
 }
 
 }  // namespace tile::python

@@ -1,14 +1,20 @@
-// What PyTorch is asked before each launch. In Python the asking would take as long as all the
-// rest.
+// What PyTorch is asked before a launch. In Python the asking would take as long as all the rest.
 #pragma once
 
-#include "python/native/errors.h"
+#include <span>
+
+#include "python/native/arguments.h"
 
 namespace tile::python {
 
+using Tensors = std::span<const nb::handle>;
+
 // Whether they are their memory and no more, and no tracer or transform is watching.
-bool are_plain(const nb::list& tensors);
+bool are_plain(Tensors tensors);
 // Forward mode counts: it must come to its error, and not lose its tangents.
-bool need_gradients(const nb::list& tensors);
+bool need_gradients(Tensors tensors);
+
+// The request, if its tensors are plain and need no gradients.
+std::optional<Request> read_if_plain(Arguments& arguments);
 
 }  // namespace tile::python

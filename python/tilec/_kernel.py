@@ -18,6 +18,7 @@ class Kernel:
         self._name = name
         self._key = key
         self._native = native
+        self._call = native.call
         self._parameters = native.parameters
         BY_KEY[key] = self
 
@@ -32,7 +33,7 @@ class Kernel:
             from ._torch_compile import call_in_graph
 
             return call_in_graph(self._key, args, kwargs)
-        return self._native.call(args, kwargs, self)
+        return self._call(args, kwargs, self)
 
     def __repr__(self) -> str:
         names = [f"{p.permission} {p.name}".removeprefix("read ") for p in self._parameters]

@@ -11,6 +11,7 @@ from package_test import KERNELS, PackageTest, example, floats, library, random,
 
 class ArrayCases(PackageTest):
     is_mutable = True
+    narrow_types: tuple[str, ...] = "bfloat16", "float8_e4m3fn", "float8_e5m2"
     types = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64".split()
 
     def array(self, values):
@@ -40,7 +41,7 @@ class ArrayCases(PackageTest):
 
     def test_narrow_floats(self):
         values = floats([0.5, -3, 14, 96])
-        for name in "bfloat16", "float8_e4m3fn", "float8_e5m2":
+        for name in self.narrow_types:
             with self.subTest(name):
                 x = self.narrow(self.array(values), name)
                 self.assert_equal(KERNELS.widen(x), values)
@@ -71,6 +72,16 @@ class ArrayCases(PackageTest):
         self.assert_equal(whole, [3, -1, 5, -2, 7, -3])
         self.assertIs(KERNELS.write_then_read(x, x), x)
         self.assert_equal(x, [6, 6, 6])
+
+    def test_calls_that_differ_only_in_overlap_or_alignment(self):
+        if not self.is_mutable:
+            self.skipTest("its arrays are never written")
+        for start in 0, 1, 0:
+            x, y = (self.array(np.ones(9, np.float32))[start : start + 8] for _ in range(2))
+            self.assert_equal(KERNELS.write_then_read(x, y), 2)
+            self.assert_equal(KERNELS.write_then_read(x, x), 6)
+            self.assert_equal(KERNELS.fourth_power(y, x), 16)
+            self.assert_equal(KERNELS.fourth_power(y, y), 16)
 
     def test_matmul(self):
         a, b = random(200, 136, dtype=np.float16), random(136, 264, dtype=np.float16)

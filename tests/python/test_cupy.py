@@ -6,6 +6,8 @@ cupy = library("cupy")
 
 
 class OnCuda(array_cases.ArrayCases):
+    narrow_types = ("bfloat16",)  # CuPy has no others.
+
     def setUp(self):
         if not cupy.is_available():
             self.skipTest("skipped: no GPU")

@@ -32,9 +32,9 @@ class Arrays(array_cases.ArrayCases):
         x = random(8)
 
         def launch(times):
-            for _ in range(times):
-                KERNELS.scale(x, FACTOR=3)
+            for step in range(times):
+                KERNELS.saxpy(step, KERNELS.scale(x, FACTOR=0), x)
             return resident_bytes()
 
         before = launch(1000)
-        self.assertLess(launch(40_000) - before, 1 << 19)
+        self.assertLess(launch(20_000) - before, 1 << 19)
