@@ -11,6 +11,7 @@
 #include "compiler/passes/host_translation.h"
 #include "compiler/passes/matrix/staging.h"
 #include "compiler/passes/step_writer.h"
+#include "runtime/abi/alignment.h"
 #include "runtime/abi/tensor_map.h"
 
 namespace tile {
@@ -18,6 +19,8 @@ namespace {
 
 using namespace ir;
 using enum ScalarOp;
+
+static_assert(kWidestAccess <= kAlignmentSeen);
 
 constexpr ScalarType kWide = ScalarType::I64;
 constexpr double kMaxBlocks = 2147483647;
@@ -42,7 +45,6 @@ class LaunchWriter {
   void write(const Target& target, std::span<const HostVariant> variants) {
     const HostRegisters registers =
         translate_for_host(kernel_, out_, {OpKind::Grid, OpKind::Require});
-    require_whole_elements();
     std::vector<int> extents;
     for (const Value* extent : grid_of(kernel_).operands) {
       extents.push_back(out_.compute(
@@ -73,20 +75,6 @@ class LaunchWriter {
                      out_.wide(remainder));
   }
   int is_multiple(int value, int power_of_two) { return has_remainder(value, power_of_two, 0); }
-
-  void require_whole_elements() {
-    for (size_t i = 0; i < manifest_.parameters.size(); ++i) {
-      const Parameter& parameter = manifest_.parameters[i];
-      if (!parameter.is_tensor || byte_size(parameter.type) == 1) continue;
-      int bits = address(i);
-      for (size_t axis = 0; axis < parameter.shape.size(); ++axis)
-        bits = out_.compute(Or, kWide, {bits, stride(i, axis)});
-      out_.require(
-          is_multiple(bits, byte_size(parameter.type)),
-          fmt::format("the address and strides of `{}` must be multiples of its element's {} bytes",
-                      parameter.name, byte_size(parameter.type)));
-    }
-  }
 
   int product(const std::vector<int>& factors, ScalarType type) {
     int result = out_.constant(Scalar::from_int(type, 1));

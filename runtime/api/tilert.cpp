@@ -15,13 +15,10 @@
 namespace tile::api {
 namespace {
 
-// An exception's text is shared, so keeping one cannot itself run out of memory.
-thread_local std::exception_ptr last_failure;
-thread_local const char* last_message = "";
+thread_local std::array<char, 4096> last_message;
 
 tilert_status fail(tilert_status status, const char* message) {
-  last_failure = std::current_exception();
-  last_message = message;
+  std::snprintf(last_message.data(), last_message.size(), "%s", message);
   return status;
 }
 
@@ -100,7 +97,7 @@ void read_report(Module& module, const char* name, const tilert_options& options
 
 using namespace tile::api;
 
-const char* tilert_error() { return last_message; }
+const char* tilert_error() { return last_message.data(); }
 
 tilert_status tilert_load(const char* ptx, size_t bytes, tilert_module** module) {
   return attempt([&] {

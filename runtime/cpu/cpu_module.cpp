@@ -49,7 +49,9 @@ int cpu_workers() {
 }
 
 CpuModule::CpuModule(Manifest manifest, Finder find, bool check)
-    : LoadedModule(std::move(manifest), cpu_workers()), find_(std::move(find)), check_(check) {
+    : LoadedModule(std::move(manifest), cpu_workers(), check),
+      find_(std::move(find)),
+      check_(check) {
   for (const KernelManifest& kernel : this->manifest().kernels) {
     std::vector<CpuEntry>& functions = functions_.emplace_back();
     for (const Entry& entry : kernel.entries) functions.push_back(find_(entry.symbol));

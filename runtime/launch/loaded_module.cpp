@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "runtime/abi/manifest_check.h"
-#include "runtime/launch/host_program.h"
+#include "runtime/launch/plan_cache.h"
 #include "runtime/launch/report_reader.h"
 #include "runtime/support/user_error.h"
 
@@ -13,7 +13,10 @@ namespace tile {
 class LoadedModule::DeviceLauncher final : public Launcher {
  public:
   DeviceLauncher(const LoadedModule& module, int kernel, void* stream)
-      : module_(module), kernel_(kernel), stream_(stream) {}
+      : module_(module),
+        kernel_(kernel),
+        stream_(stream),
+        launched_(&module.manifest_.kernels[kernel]) {}
 
   void enter(const KernelManifest& kernel, const LaunchArguments& arguments) override {
     launched_ = &kernel;
@@ -43,15 +46,18 @@ class LoadedModule::DeviceLauncher final : public Launcher {
   const LoadedModule& module_;
   int kernel_;
   void* stream_;
-  const KernelManifest* launched_ = nullptr;
+  const KernelManifest* launched_;
   std::span<const LaunchArgument> values_;
   ByteRange to_zero_;
 };
 
-LoadedModule::LoadedModule(Manifest manifest, int processors)
+LoadedModule::LoadedModule(Manifest manifest, int processors, bool always_interpret)
     : manifest_(std::move(manifest)), processors_(processors) {
   check_manifest(manifest_);
+  if (!always_interpret) plans_ = std::make_unique<PlanCache>(manifest_, processors);
 }
+
+LoadedModule::~LoadedModule() = default;
 
 void LoadedModule::launch(int kernel, const LaunchArguments& arguments,
                           const LaunchOptions& options) const {
@@ -60,21 +66,29 @@ void LoadedModule::launch(int kernel, const LaunchArguments& arguments,
     throw UserError(fmt::format("kernel `{}` prints or asserts, so it needs a report buffer",
                                 description.name));
   }
-  if (description.is_pipeline) check_workspace(kernel, arguments, options);
+  const auto [plan, key] = plans_ ? plans_->find_or_make(kernel, arguments) : PlanCache::Found();
+  // Its dry run also means that a pipeline is refused whole, before anything has run.
+  if (description.is_pipeline) {
+    check_workspace(kernel, arguments, options,
+                    plan ? plan->workspace_bytes()
+                         : HostProgram(description, arguments, processors_).dry_run());
+  }
   DeviceLauncher launcher(*this, kernel, options.stream);
+  if (plan) return plan->replay(*key, launcher, options.report, options.workspace);
   HostProgram(description, arguments, processors_).run(launcher, options.report, options.workspace);
 }
 
 uint64_t LoadedModule::workspace_bytes(int kernel, const LaunchArguments& arguments) const {
   const KernelManifest& description = manifest_.kernels.at(kernel);
-  return description.is_pipeline ? HostProgram(description, arguments, processors_).dry_run() : 0;
+  if (!description.is_pipeline) return 0;
+  const LaunchPlan* plan = plans_ ? plans_->find(kernel, arguments).plan : nullptr;
+  return plan ? plan->workspace_bytes()
+              : HostProgram(description, arguments, processors_).dry_run();
 }
 
-// Its dry run also means that a pipeline is refused whole, before anything has run.
 void LoadedModule::check_workspace(int kernel, const LaunchArguments& arguments,
-                                   const LaunchOptions& options) const {
-  constexpr uint64_t kAlignment = 16;
-  const uint64_t needed = workspace_bytes(kernel, arguments);
+                                   const LaunchOptions& options, uint64_t needed) const {
+  constexpr uint64_t kAlignment = kAlignmentSeen;
   const uint64_t given = options.workspace == 0 ? 0 : options.workspace_bytes;
   if (needed > given) {
     throw UserError(fmt::format("pipeline `{}` needs {} bytes of workspace, but got {}",

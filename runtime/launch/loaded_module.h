@@ -1,8 +1,12 @@
 #pragma once
 
+#include <memory>
+
 #include "runtime/launch/arguments.h"
 
 namespace tile {
+
+class PlanCache;
 
 struct LaunchOptions {
   void* stream = nullptr;  // A CUstream. CPU launches are done when they return.
@@ -17,7 +21,7 @@ struct LaunchOptions {
 // Compiled kernels, ready to run on one device. Any number of threads may launch at once.
 class LoadedModule {
  public:
-  virtual ~LoadedModule() = default;
+  virtual ~LoadedModule();
   LoadedModule(const LoadedModule&) = delete;
   LoadedModule& operator=(const LoadedModule&) = delete;
 
@@ -39,18 +43,20 @@ class LoadedModule {
     void* stream;
   };
 
-  LoadedModule(Manifest manifest, int processors);
+  // Only a launch that is interpreted has an EntryLaunch's `launched` and `values`.
+  LoadedModule(Manifest manifest, int processors, bool always_interpret = false);
   virtual void launch_entry(const EntryLaunch& launch) const = 0;
   virtual void zero(uint64_t address, uint64_t bytes, void* stream) const = 0;
 
  private:
   class DeviceLauncher;
 
-  void check_workspace(int kernel, const LaunchArguments& arguments,
-                       const LaunchOptions& options) const;
+  void check_workspace(int kernel, const LaunchArguments& arguments, const LaunchOptions& options,
+                       uint64_t needed) const;
 
   Manifest manifest_;
   int processors_;
+  std::unique_ptr<PlanCache> plans_;
 };
 
 }  // namespace tile

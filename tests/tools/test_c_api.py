@@ -32,6 +32,13 @@ kernel pairs(y: out tensor<i32>[2 * N]) threads(N) {
   require(N < 3, "too many");
   y[2 * tid()] = N;
 }
+kernel add(x: tensor<f32>[N], sum: mut tensor<f32>[]) threads(N) { atomic_add(sum[], x[tid()]); }
+kernel scale(a: f32, x: tensor<f32>[], y: out tensor<f32>[]) threads(1) { y[] = a * x[]; }
+pipeline total(a: f32, x: tensor<f32>[N], y: out tensor<f32>[]) {
+  let sum = zeroed(f32, []);
+  launch add(x, sum);
+  launch scale(a, sum, y);
+}
 """
 )
 GIVE_MODULE = '#include "k.h"\ntilert_module* module(void) { return TILE_MODULE_k; }\n'
@@ -79,6 +86,12 @@ class ApiTest(HostTest):
         self.assertEqual(result[0], status, result[1])
         self.assertIn(message, result[1])
 
+    def workspace_for(self, kernel, *values):
+        size = c_size_t()
+        self.launch(kernel, *values, workspace_query=ctypes.pointer(size))
+        self.workspace = self.array(np.full(size.value, 0xFF), np.uint8)
+        return {"workspace": self.workspace.address, "workspace_bytes": size.value}
+
     def report_options(self, values):
         self.report = self.array(np.full(32 + 32 * values, 0xFF), np.uint8)
         return {"report": self.report.address, "report_bytes": self.report.host.nbytes}
@@ -108,6 +121,15 @@ class OnCpu(ApiTest):
             self.launch("saxpy", a, *views)
             wanted[start : start + count] += a * np.arange(start, start + count)
         self.assertEqual(y.read(), wanted.tolist())
+
+    def test_a_pipeline_asks_for_workspace(self):
+        x, y = self.array([1, 2, 3]), self.array(0)
+        options = self.workspace_for("total", 0.0, x.view(data=None), y.view(data=None))
+        self.assertEqual(y.read(), 0)
+        for a in (1, 2, 3):
+            self.assert_fails(self.attempt("total", a, x, y), "bytes of workspace, but got 0")
+            self.launch("total", a, x, y, **options)
+            self.assertEqual(y.read(), 6 * a)
 
     def test_an_empty_tensor_needs_no_memory(self):
         empty = self.array([0]).view((0,), data=None)
@@ -207,6 +229,15 @@ class OnCpu(ApiTest):
         self.assertLess(resident_bytes() - before, launches)  # A leak would be 16 bytes for each.
         self.assertEqual(y.read(), [launches + 10_000])
 
+    def test_shapes_that_never_come_again_do_not_grow_memory(self):
+        empty = self.array([0]).view((0, 0))
+        launch = api.launcher(self.module, "copy", empty, empty)
+        for empty.shape[1] in range(50_000):
+            if empty.shape[1] == 5_000:
+                before = resident_bytes()
+            self.assertEqual(launch() + launch(), OK)
+        self.assertLess(resident_bytes() - before, 500_000)
+
 
 class OnCuda(OnCpu):
     device = Device(CUDA, 0)
@@ -239,6 +270,16 @@ class OnCuda(OnCpu):
         for _ in range(3):
             self.replay()
         self.assertEqual(y.read(), [33, 66])
+
+    def test_a_graph_captures_a_pipeline(self):
+        x, y = self.array([1, 2, 3]), self.array(0)
+        options = self.workspace_for("total", 2, x, y)
+        with self.captured():
+            self.launch("saxpy", 1, x, x, stream=self.stream)
+            self.launch("total", 2, x, y, stream=self.stream, **options)
+        for wanted in (24, 48, 96):
+            self.replay()
+            self.assertEqual(y.read(), wanted)
 
     def test_a_graph_reports_at_each_replay(self):
         x = self.array([7], np.int32)
@@ -284,6 +325,8 @@ class OnCuda(OnCpu):
         self.module = self.load_object()
         a, b = np.random.default_rng(0).integers(-2, 3, (2, 256, 256))
         arrays = [self.array(values, np.float16) for values in (a, b, 0 * a)]
+        for _ in range(2):  # So that the captured launch follows a plan.
+            self.launch("matmul", *(self.array(a, np.float16) for _ in arrays))
         with self.captured():
             self.launch("matmul", *arrays, stream=self.stream)
         self.replay()

@@ -1,0 +1,74 @@
+#include "runtime/launch/plan_cache.h"
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+#include <unordered_map>
+
+namespace tile {
+namespace {
+
+constexpr size_t kMostPlans = 1024;
+
+// The destructor of a static object may launch, after those of its thread's objects have run.
+thread_local bool thread_is_ending = false;
+
+thread_local struct ThreadPlans {
+  ~ThreadPlans() { thread_is_ending = true; }
+
+  PlanCache::Found use(const std::unique_ptr<LaunchPlan>& plan) const {
+    return {plan && plan->suits(key) ? plan.get() : nullptr, &key};
+  }
+
+  LaunchKey key;
+  std::unordered_map<uint64_t, std::unique_ptr<LaunchPlan>> by_hash;
+} thread_plans;
+
+std::atomic<uint64_t> next_owner = 0;
+
+bool is_complete(const LaunchArgument& argument) {
+  const auto* tensor = std::get_if<TensorArgument>(&argument);
+  return tensor ? tensor->strides.size() == tensor->shape.size()
+                : std::holds_alternative<Scalar>(argument);
+}
+
+}  // namespace
+
+PlanCache::PlanCache(const Manifest& manifest, int processors)
+    : manifest_(manifest),
+      processors_(processors),
+      first_owner_(next_owner.fetch_add(manifest.kernels.size())) {
+  for (const KernelManifest& kernel : manifest.kernels)
+    handed_on_.push_back(scalars_handed_on(kernel));
+}
+
+bool PlanCache::set_key(int kernel, const LaunchArguments& arguments) const {
+  const KernelManifest& description = manifest_.kernels[kernel];
+  if (thread_is_ending || arguments.values.size() != description.parameters.size() ||
+      !std::ranges::all_of(arguments.values, is_complete)) {
+    return false;
+  }
+  thread_plans.key.set(first_owner_ + kernel, description, handed_on_[kernel], arguments);
+  return true;
+}
+
+PlanCache::Found PlanCache::find(int kernel, const LaunchArguments& arguments) const {
+  if (!set_key(kernel, arguments)) return {};
+  const ThreadPlans& plans = thread_plans;
+  const auto found = plans.by_hash.find(plans.key.hash());
+  return found == plans.by_hash.end() ? Found() : plans.use(found->second);
+}
+
+PlanCache::Found PlanCache::find_or_make(int kernel, const LaunchArguments& arguments) const {
+  if (!set_key(kernel, arguments)) return {};
+  ThreadPlans& plans = thread_plans;
+  if (plans.by_hash.size() > kMostPlans) plans.by_hash.clear();
+  const auto [found, is_new] = plans.by_hash.try_emplace(plans.key.hash());
+  if (!is_new && !found->second) {
+    found->second = std::make_unique<LaunchPlan>(plans.key, manifest_.kernels[kernel],
+                                                 handed_on_[kernel], arguments, processors_);
+  }
+  return plans.use(found->second);
+}
+
+}  // namespace tile
