@@ -89,7 +89,7 @@ void measure(const char* ptx, const char* kernel, size_t count) {
     bare_seconds.push_back(seconds_for_one(stream, bare));
   }
   driver().synchronize(stream);
-  std::printf("%g %g %s\n", median(tile_seconds), median(bare_seconds), gpu.name.c_str());
+  std::printf("%g %g\n", median(tile_seconds), median(bare_seconds));
 }
 
 }  // namespace

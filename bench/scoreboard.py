@@ -4,8 +4,9 @@ It also writes the tables and the chart of docs/performance.md, after each row. 
 run keep their earlier figures.
 
 Parts A (memory-bound kernels), B (exchanges), D (tensor cores) and F (compile times) need a GPU,
-PyTorch, Triton, safetensors and nvcc. Part F-python also needs the package tilec. Part cpu needs
-NumPy and g++. Tensors reach tilerun through files of up to 2 GB in $TMPDIR.
+PyTorch, Triton, safetensors and nvcc. Part F-python also needs the package tilec, and part F-cpp
+the program launch_time, which is built with the tests. Part cpu needs NumPy and g++. Tensors reach
+tilerun through files of up to 2 GB in $TMPDIR.
 """
 
 import argparse
@@ -26,6 +27,7 @@ MODULES = {
     "B": "exchanges",
     "D": "tensor_cores",
     "F": "compile_times",
+    "F-cpp": "cpp_launches",
     "F-python": "python_launches",
     "cpu": "on_cpu",
 }
@@ -51,7 +53,7 @@ def parse_arguments() -> argparse.Namespace:
 def measure(arguments: argparse.Namespace, runner: TileRunner) -> record.Parts:
     parts: record.Parts = {}
     start = time.monotonic()
-    for name in arguments.part or ["A", "B", "D", "F", "F-python"]:
+    for name in arguments.part or ["A", "B", "D", "F", "F-cpp", "F-python"]:
         module = importlib.import_module(MODULES[name])
         part = module.describe()
         rows = [

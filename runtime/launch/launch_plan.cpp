@@ -87,7 +87,7 @@ void LaunchKey::set(uint64_t owner, const KernelManifest& kernel,
 
 uint64_t LaunchKey::hash() const {
   uint64_t hash = 0;
-  for (const uint64_t word : words_) hash = (std::rotl(hash, 23) ^ word) * 0x9E3779B97F4A7C15;
+  for (const uint64_t word : words_) hash = std::rotl(hash, 23) + word * 0x9E3779B97F4A7C15;
   return hash;
 }
 
