@@ -330,7 +330,7 @@ class OnCuda(OnCpu):
         with self.captured():
             self.launch("matmul", *arrays, stream=self.stream)
         self.replay()
-        self.assertEqual(arrays[2].read(), (a @ b).tolist())
+        np.testing.assert_array_equal(arrays[2].read(), a @ b)
 
 
 class Library(ApiTest):
