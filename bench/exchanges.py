@@ -1,14 +1,13 @@
 """Part B: blocked to striped, round after round in registers, against CUB."""
 
 import ctypes
-import shutil
-import subprocess
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import cub_peers
 import gpu
 import torch
 from rows import Part, Row
@@ -40,19 +39,10 @@ BLOCK_CASES = [Case(32, 256, 4), Case(32, 256, 7), Case(32, 256, 16), Case(16, 2
 CASES = {case.name: case for case in WARP_CASES + BLOCK_CASES}
 
 
-def build_cub(case: Case, folder: Path, capability: tuple[int, int]) -> ctypes.CDLL:
+def build_cub(case: Case, folder: Path) -> ctypes.CDLL:
     library = folder / f"cub_{case.bits}_{case.width}_{case.items}.so"
-    command = [
-        shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc",
-        *("-O3", "-std=c++17", "-shared", "-Xcompiler=-fPIC"),
-        f"-arch=sm_{capability[0]}{capability[1]}",
-        *(f"-DITEM=uint{case.bits}_t", f"-DWIDTH={case.width}", f"-DITEMS={case.items}"),
-        *(str(ROOT / "bench/cub_exchange.cu"), "-o", str(library)),
-    ]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode != 0:
-        raise RuntimeError(done.stderr)
-    return ctypes.CDLL(str(library))
+    options = (f"-DITEM=uint{case.bits}_t", f"-DWIDTH={case.width}", f"-DITEMS={case.items}")
+    return cub_peers.build("cub_exchange.cu", library, *options)
 
 
 def launch_cub(library: ctypes.CDLL, algorithm: int, x: torch.Tensor, y: torch.Tensor) -> None:
@@ -92,12 +82,7 @@ def measure_row(row: Row, runner: TileRunner, cub: Future[ctypes.CDLL] | None) -
             y = torch.zeros_like(x)
             seconds = gpu.median_seconds(partial(launch_cub, cub.result(), algorithm, x, y))
             gpu.check(y, expected, 0)
-            row.add_peer(cub_name(cub.result()), seconds)
-
-
-def cub_name(library: ctypes.CDLL) -> str:
-    version = library.cub_version()
-    return f"CUB {version // 100000}.{version // 100 % 1000}.{version % 100}"
+            row.add_peer(cub_peers.name(cub.result()), seconds)
 
 
 def describe() -> Part:
@@ -109,7 +94,7 @@ def describe() -> Part:
 
 
 def measure(rows: list[Row], runner: TileRunner, with_peers: bool) -> Iterator[Row]:
-    build = partial(build_cub, folder=runner.folder, capability=torch.cuda.get_device_capability())
+    build = partial(build_cub, folder=runner.folder)
     with ThreadPoolExecutor() as pool:
         builds = [pool.submit(build, CASES[row.name]) if with_peers else None for row in rows]
     for row, cub in zip(rows, builds, strict=True):

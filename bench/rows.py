@@ -15,6 +15,7 @@ class Row:
     peer_seconds: dict[str, float] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
     time_unit: float = 1e-3  # In seconds.
+    workspace_bytes: dict[str, int] = field(default_factory=dict)
 
     def rate(self, seconds: float) -> float:
         return seconds / self.time_unit if self.work is None else self.work / seconds / 1e9

@@ -25,6 +25,7 @@ from tile_runner import ROOT, TileRunner
 MODULES = {
     "A": "memory_bound",
     "B": "exchanges",
+    "C": "algorithms",
     "D": "tensor_cores",
     "F": "compile_times",
     "F-cpp": "cpp_launches",

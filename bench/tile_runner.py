@@ -3,7 +3,7 @@
 import os
 import re
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -14,6 +14,7 @@ TIMEOUT_SECONDS = 40
 class TileRunner:
     tilerun: Path
     folder: Path  # For tensors on their way in and out.
+    workspace_bytes: list[int] = field(default_factory=list)  # Of each pipeline that it has run.
 
     def bench(self, source: Path, device: str, *arguments: str) -> float:
         """Gives the median time in seconds."""
@@ -34,4 +35,5 @@ class TileRunner:
         timing = re.search(pattern, done.stdout)
         if done.returncode != 0 or timing is None:
             raise RuntimeError(done.stderr or f"tilerun ended with status {done.returncode}")
+        self.workspace_bytes.extend(map(int, re.findall(r"(\d+) bytes of workspace", done.stdout)))
         return float(timing[1]) / 1e3

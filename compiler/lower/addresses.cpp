@@ -27,15 +27,38 @@ Addresses::Addresses(Emitter& emitter, const ir::Op& op)
       offset_type_(builder_.GetInsertBlock()->getDataLayout().getIndexType(base_->getType())) {
   for (size_t axis = 0; axis < axes_.size(); ++axis) {
     Value* first = axes_[axis].gathered ? nullptr : emitter.scalar(ir::position_of(op, axis));
+    Value* own = nullptr;
     // If this sum wraps, it does so to positions that are outside.
     if (first && axes_[axis].tile_axis >= 0) {
-      Value* own = emitter.thread_coordinate(layout_, axes_[axis].tile_axis);
+      own = emitter.thread_coordinate(layout_, axes_[axis].tile_axis);
       first = builder_.CreateAdd(first, builder_.CreateZExt(own, first->getType()), "", false,
                                  axes_[axis].proven);
     }
     if (first) base_ = builder_.CreatePtrAdd(base_, offset(first, axis));
     firsts_.push_back(first);
+    extents_.push_back(emitter.scalar(ir::extent_of(op, axis)));
+    if (own && needs_test(axis) && first->getType() != own->getType()) narrow_test(axis, own);
   }
+}
+
+// With `index(i64)`, each item's test would take a GPU four instructions. Counted from the window's
+// first position that is not negative, it takes 32 bits.
+void Addresses::narrow_test(size_t axis, Value* own) {
+  Value* length = builder_.getInt64(layout_.shape()[axes_[axis].tile_axis]);
+  const auto at_most_length = [&](Value* count) {
+    Value* positive =
+        builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, count, builder_.getInt64(0));
+    return builder_.CreateTrunc(
+        builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, positive, length), own->getType());
+  };
+  // Further to the left than its length, the window is all outside, wherever it starts.
+  Value* origin = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax,
+                                                 emitter_.scalar(ir::position_of(op_, axis)),
+                                                 builder_.CreateNeg(length));
+  Value* skipped = at_most_length(builder_.CreateNeg(origin));
+  Value* start = builder_.CreateAdd(origin, builder_.CreateZExt(skipped, origin->getType()));
+  firsts_[axis] = builder_.CreateSub(own, skipped);
+  extents_[axis] = at_most_length(builder_.CreateSub(extents_[axis], start));
 }
 
 Value* Addresses::offset(Value* position, size_t axis) {
@@ -72,7 +95,7 @@ Value* Addresses::in_tensor(int64_t item, bool window_is_inside, int64_t run) {
   Value* inside = nullptr;
   for (size_t axis = 0; axis < axes_.size(); ++axis) {
     if (!needs_test(axis) || (window_is_inside && !axes_[axis].gathered)) continue;
-    Value* extent = emitter_.scalar(ir::extent_of(op_, axis));
+    Value* extent = extents_[axis];
     Value* position = axes_[axis].gathered
                           ? emitter_.item(ir::position_of(op_, axis), item)
                           : builder_.CreateAdd(firsts_[axis],

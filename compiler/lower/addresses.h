@@ -25,6 +25,7 @@ class Addresses {
 
  private:
   llvm::Value* offset(llvm::Value* position, size_t axis);
+  void narrow_test(size_t axis, llvm::Value* own);
   int64_t item_coordinate(int64_t item, size_t axis) const;
   bool needs_test(size_t axis) const { return axes_[axis].bounded && !axes_[axis].proven; }
 
@@ -34,7 +35,9 @@ class Addresses {
   const std::vector<ir::AccessAxis>& axes_;
   const Shape& shape_;
   Layout layout_;
-  Items firsts_;  // By axis: the position of this thread's item 0; null if gathered.
+  // By axis, for tests: the position of this thread's item 0 (null if gathered), and the extent.
+  Items firsts_;
+  Items extents_;
   llvm::Value* base_;
   llvm::Type* offset_type_;
 };

@@ -38,9 +38,7 @@ Value* shuffle_from_lane(Emitter& emitter, const ir::Op& op) {
 Value* match_lanes(Emitter& emitter, Value* value) {
   Builder& builder = emitter.builder();
   const unsigned width = value->getType()->getScalarSizeInBits();
-  Value* bits = builder.CreateBitCast(value, builder.getIntNTy(width));
-  return emitter.device().match_any(
-      builder.CreateZExt(bits, builder.getIntNTy(std::max(width, 32U))));
+  return emitter.device().match_any(builder.CreateBitCast(value, builder.getIntNTy(width)));
 }
 
 void lower_op(Emitter& emitter, const ir::Op& op) {

@@ -8,6 +8,7 @@
 
 #include "runtime/cpu/context.h"
 #include "runtime/cpu/race_checker.h"
+#include "runtime/cpu/seeded_schedule.h"
 
 namespace tile {
 namespace {
@@ -127,6 +128,12 @@ struct ClusterRunner::Services {
 
   static void access(CpuThread* thread, const void* address, uint32_t bytes, MemoryUse use,
                      uint32_t site) {
+    const ClusterRunner& runner = *of(thread).runner;
+    const uintptr_t offset =
+        reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(runner.shared_.data());
+    if (runner.schedule_ && use == MemoryUse::Atomic &&
+        offset >= std::span(runner.shared_).size_bytes())
+      runner.schedule_->maybe_pass_turn();
     check(of(thread),
           [&](RaceChecker& checker) { checker.access(*thread, address, bytes, use, site); });
   }
@@ -158,8 +165,12 @@ void ClusterRunner::Queue::take_to_front(Queue& other) {
 
 // An entry without fibers still gets one, for a stack of the size that it asks for.
 ClusterRunner::ClusterRunner(const Entry& entry, CpuEntry function, const uint64_t* arguments,
-                             RaceChecker* checker)
-    : entry_(entry), function_(function), arguments_(arguments), checker_(checker) {
+                             RaceChecker* checker, SeededSchedule* schedule)
+    : entry_(entry),
+      function_(function),
+      arguments_(arguments),
+      checker_(checker),
+      schedule_(schedule) {
   const int threads = entry.fibers ? entry.threads : 1;
   const size_t warps = (threads + kLanes - 1) / kLanes;
   const size_t kilobytes = (entry.shared_bytes + 1023) / 1024;

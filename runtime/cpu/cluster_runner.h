@@ -18,12 +18,13 @@
 namespace tile {
 
 class RaceChecker;
+class SeededSchedule;
 
 class ClusterRunner : private Scheduler {
  public:
   // `checker` is null unless the code was compiled with --check.
   ClusterRunner(const Entry& entry, CpuEntry function, const uint64_t* arguments,
-                RaceChecker* checker);
+                RaceChecker* checker, SeededSchedule* schedule = nullptr);
   ~ClusterRunner() override;
   ClusterRunner(const ClusterRunner&) = delete;
   ClusterRunner& operator=(const ClusterRunner&) = delete;
@@ -75,6 +76,7 @@ class ClusterRunner : private Scheduler {
   CpuEntry function_;
   const uint64_t* arguments_;
   RaceChecker* checker_;
+  SeededSchedule* schedule_;
 
   std::vector<Fiber> fibers_;
   std::vector<Warp> warps_;

@@ -58,6 +58,8 @@ CpuModule::CpuModule(Manifest manifest, Finder find, bool check)
   }
 }
 
+void CpuModule::follow(ScheduleSetting schedule) { schedule_ = schedule; }
+
 void CpuModule::zero(uint64_t address, uint64_t bytes, void* /*stream*/) const {
   std::memset(reinterpret_cast<void*>(address), 0, bytes);
 }
@@ -67,6 +69,9 @@ void CpuModule::launch_entry(const EntryLaunch& launch) const {
   const Entry& entry = kernel.entries[launch.entry];
   const CpuEntry function = functions_[launch.kernel][launch.entry];
   if (!check_) return run_on_all_workers(entry, function, launch.words.data(), launch.blocks);
+
+  if (schedule_)
+    return SeededSchedule(*schedule_).run(entry, function, launch.words.data(), launch.blocks);
 
   RaceChecker checker(kernel.sites, entry, launch.launched.parameters, launch.values);
   ClusterRunner(entry, function, launch.words.data(), &checker).run(0, launch.blocks);

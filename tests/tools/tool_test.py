@@ -67,7 +67,8 @@ class ToolTest(unittest.TestCase):
             timeout=PATIENCE,
             **options,
         )
-        self.assertEqual(result.returncode, status, result.stderr)
+        if status is not None:
+            self.assertEqual(result.returncode, status, result.stderr)
         return result
 
     def tilec(self, *arguments, **options):

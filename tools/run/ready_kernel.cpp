@@ -46,7 +46,8 @@ void ReadyKernel::check_launch() const {
 ReadyKernel::Timing ReadyKernel::time() const {
   std::vector<double> seconds = run_.time(*module_, index_);
   std::ranges::sort(seconds);
-  return {seconds[seconds.size() / 2], seconds.size(), compile_seconds_};
+  return {seconds[seconds.size() / 2], seconds.size(), compile_seconds_,
+          module_->workspace_bytes(index_, run_.arguments())};
 }
 
 }  // namespace tile

@@ -43,6 +43,7 @@ class ReadyKernel {
     double median_seconds = 0;
     size_t runs = 0;
     double compile_seconds = 0;  // From the checked kernel to loaded machine code.
+    uint64_t workspace_bytes = 0;
   };
   // After a launch.
   Timing time() const;

@@ -78,9 +78,11 @@ std::string format_timing(ReadyKernel::Timing timing, const KernelManifest& kern
     bytes += static_cast<double>(passes * host.values[i].bytes().size());
   }
   const double median = timing.median_seconds;
-  return fmt::format("{}: {:.4f} ms, {:.1f} GB/s (median of {} runs); compiled in {:.0f} ms\n",
+  const std::string workspace =
+      kernel.is_pipeline ? fmt::format("; {} bytes of workspace", timing.workspace_bytes) : "";
+  return fmt::format("{}: {:.4f} ms, {:.1f} GB/s (median of {} runs); compiled in {:.0f} ms{}\n",
                      kernel.name, median * 1e3, bytes / median / 1e9, timing.runs,
-                     timing.compile_seconds * 1e3);
+                     timing.compile_seconds * 1e3, workspace);
 }
 
 void run(ReadyKernel& ready, const RunSetting& setting, const Console& console) {

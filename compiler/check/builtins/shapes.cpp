@@ -39,6 +39,10 @@ Value dtype(Call& call) {
 }
 
 // These let the library check its arguments.
+Value type_widens(Call& call) {
+  return Number::boolean(widens(*call[0].as<ScalarType>(), *call[1].as<ScalarType>()));
+}
+
 Value is_absent(Call& call) { return Number::boolean(!call[0].is_given()); }
 Value type_argument(Call& call) {
   return expect<ScalarType>(call.out, call[0], "the first argument", "a type such as `f32`");
@@ -297,6 +301,7 @@ constexpr auto kBuiltins = std::to_array<Builtin>({
     {"bitcast", "type, x", bitcast_any},
     {"_is_absent", "x", is_absent},
     {"_type", "x", type_argument},
+    {"_widens", "from, to", type_widens},
     {"_known", "x, what", known_argument},
     {"_shift", "t, axis, by", shift},
 });

@@ -120,6 +120,18 @@ void expect_compile_time(const Emitter& out, const Operand& operand, std::string
   if (!parts.empty()) throw not_compile_time(out, parts[0], operand.span, what);
 }
 
+// A result of one number is as often declared `[1]` as `[]`.
+Value as_element(const Value& value) {
+  const auto* view = value.as<View>();
+  if (!view || view->is_window() || view->axes.size() != 1 ||
+      view->axes[0].extent.known_integer() != 1)
+    return value;
+  View element = *view;
+  element.axes.clear();
+  pick(element, view->axes[0], Scalar{view->axes[0].extent.type(), 0});
+  return element;
+}
+
 class LaunchSite {
  public:
   LaunchSite(Evaluator& evaluator, Definition definition, Arguments arguments)
@@ -215,6 +227,7 @@ class LaunchSite {
     for (size_t i = 0; i < source_.parameters.size(); ++i) {
       const auto& type = source_.parameters[i].type;
       if (!type || !operands_[i].is_given()) continue;
+      if (type->shape && type->shape->empty()) operands_[i].value = as_element(operands_[i].value);
       if (!is_same_kind(*type, operands_[i].value)) throw mismatch(i, type->span.text());
       inferred.learn(*type, operands_[i].value);
     }

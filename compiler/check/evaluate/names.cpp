@@ -83,7 +83,7 @@ Value Evaluator::constant_value(const Symbol& symbol, const ast::Name& use) {
 bool Evaluator::is_user_constant(std::string_view name) const {
   const auto found = frame_->module->visible.find(name);
   return found != frame_->module->visible.end() && found->second.overloads.empty() &&
-         !found->second.module->is_library;
+         (!found->second.module->is_library || frame_->module->is_library);
 }
 
 std::vector<std::string_view> Evaluator::visible_names() const {

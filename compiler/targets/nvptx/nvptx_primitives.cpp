@@ -144,11 +144,28 @@ class NvptxPrimitives final : public Primitives {
     return builder_.CreateIntrinsic(Intrinsic::nvvm_vote_ballot_sync, {lanes(), predicate});
   }
 
+  // The instruction takes longer for each different value. Up to a byte, a vote on each bit is
+  // faster.
   Value* match_any(Value* value) override {
-    return builder_.CreateIntrinsic(bytes_of(value->getType()) == 4
-                                        ? Intrinsic::nvvm_match_any_sync_i32
-                                        : Intrinsic::nvvm_match_any_sync_i64,
-                                    {lanes(), value});
+    const unsigned bits = value->getType()->getIntegerBitWidth();
+    value = builder_.CreateZExt(value, builder_.getIntNTy(std::max(bits, 32U)));
+    if (bits > 8) {
+      return builder_.CreateIntrinsic(
+          bits <= 32 ? Intrinsic::nvvm_match_any_sync_i32 : Intrinsic::nvvm_match_any_sync_i64,
+          {lanes(), value});
+    }
+    std::string text = "{\n\t.reg .pred set;\n\t.reg .b32 same;\n\tmov.b32 $0, $2;\n\t";
+    for (unsigned bit = 0; bit < bits; ++bit) {
+      text += fmt::format(
+          "and.b32 same, $1, {};\n\tsetp.ne.u32 set, same, 0;\n\t"
+          "vote.sync.ballot.b32 same, set, $2;\n\t@!set not.b32 same, same;\n\tand.b32 $0, $0, "
+          "same;\n\t",
+          1 << bit);
+    }
+    llvm::CallInst* peers =
+        assembly(builder_, builder_.getInt32Ty(), text + "}", "=&r,r,r", {value, lanes()}, true);
+    peers->setConvergent();
+    return peers;
   }
 
   // A cluster barrier would do, but its release waits for all of the thread's earlier accesses.
