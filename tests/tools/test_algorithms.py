@@ -55,8 +55,19 @@ pipeline main<T, V, DOWN = false>(x: tensor<T>[N], v: tensor<V>[N], y: out tenso
   });
 }
 """
-# Tiles have 2,048 to 32,768 elements.
-LENGTHS = [0, 1, 2, 33, *(2**k + d for k in range(11, 16) for d in (-1, 0, 1)), 3 * 8192 + 5]
+CHAIN = """\
+pipeline main(x: tensor<i16>[N], y: out tensor<i32>[200]) {
+  let (kept, count) = (zeroed(i16, [N]), scratch(i32, []));
+  launch device_select(x, kept, count, keep = |v| v != 0);
+  launch device_sum(kept, count);
+  launch device_sort(kept, kept);
+  launch device_histogram(kept, y, bin = |v| where(v == 0, -1, v));
+  launch device_scan(y, y);
+}
+"""
+# Tiles have 1,536 to 32,768 elements.
+TILES = [3072, 4096, 6144, 8192, 2 * 6144, 16384, 32768]
+LENGTHS = [0, 1, 2, 33, *(tile + d for tile in TILES for d in (-1, 0, 1))]
 FEW_LENGTHS = [0, 1, 4097, 8192, 20001]
 
 
@@ -194,7 +205,7 @@ class OnCpu(DeviceTest):
             self.check_sort(parts, x)
 
     def test_pairs_are_stable(self):
-        parts = self.parts([0, 1, 2049, 4097])
+        parts = self.parts([0, 1, 1537, 3073])
         cases = [
             (self.floats(np.float32), np.int32, False),
             (self.floats(np.float64), np.int64, True),
@@ -207,6 +218,12 @@ class OnCpu(DeviceTest):
             y, w = self.results(PAIRS, f"-DDOWN={str(down).lower()}", outputs="y w", x=x, v=v)
             assert_array_equal(w, order)
             assert_array_equal(bits(y), bits(x[order]))
+
+    def test_check_finds_nothing(self):
+        self.parts([17000])
+        x = self.integers(np.int16, -5, 300)
+        y = self.results(CHAIN, "--check", x=x)
+        assert_array_equal(y, np.bincount(x[(x > 0) & (x < 200)], minlength=200).cumsum())
 
     def test_example(self):
         self.parts([1000])
