@@ -37,7 +37,7 @@ class Scanner {
     for (size_t i = 0; i < op_.results.size(); ++i) {
       Items items;
       for (const auto& [item, element] : elements) {
-        items.push_back(plan_.levels.empty() ? element[i] : scanned[item].value[i]);
+        items.push_back(plan_.levels.empty() ? element[i] : pinned(scanned[item].value[i]));
       }
       emitter_.define(op_.results[i], std::move(items));
     }
@@ -49,6 +49,15 @@ class Scanner {
     Partials prefixes;
     Totals totals;
   };
+
+  // LLVM would move the last steps down to the result's use, even past a loop, and so keep every
+  // partial result in a register until then.
+  llvm::Value* pinned(llvm::Value* value) {
+    const unsigned bits = value->getType()->getScalarSizeInBits();
+    if (bits < 32 || op_.scratch.bytes == 0) return value;
+    llvm::Value* word = builder_.CreateBitCast(value, builder_.getIntNTy(bits));
+    return builder_.CreateBitCast(emitter_.device().opaque(word), value->getType());
+  }
 
   bool carries_validity() const { return plan_.types.size() > op_.operands.size(); }
   bool is_last(size_t level) const { return level + 1 == plan_.levels.size(); }

@@ -107,7 +107,20 @@ std::vector<Layout> LayoutCosts::candidates(const Op& op) const {
   const Shape& shape = op.operands[0]->type.shape;
   const int axis = op.kind == OpKind::Scan ? op.get<int>() : op.get<Reduction>().axes.back();
   const int64_t share = std::min(shape[axis], ceil_div(element_count(shape), threads_));
-  return {spread(shape, axis, share, threads_for(ceil_div(shape[axis], share), threads_), false)};
+  std::vector layouts{
+      spread(shape, axis, share, threads_for(ceil_div(shape[axis], share), threads_), false)};
+  // Or each warp has one, which it also moves in whole vectors.
+  const int64_t vector = kWidestAccess / byte_size(op.operands[0]->type.element);
+  if (op.kind == OpKind::Scan && threads_ % kWarpSize == 0 && share % vector == 0 &&
+      share * threads_ == shape[axis] && element_count(shape) == shape[axis]) {
+    const auto box = [&](int64_t size) {
+      return along(static_cast<int>(shape.size()), axis, size);
+    };
+    layouts.push_back(Layout::threads(box(threads_ / kWarpSize)) *
+                      Layout::items(box(share / vector)) * Layout::threads(box(kWarpSize)) *
+                      Layout::items(box(vector)));
+  }
+  return layouts;
 }
 
 double LayoutCosts::of(const Op& op, const Layout& layout) const {
