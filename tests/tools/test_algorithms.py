@@ -267,7 +267,7 @@ pipeline main(n: i64, total: out tensor<i64>[], kept: out tensor<i64>[], counts:
 
 class OnCuda(OnCpu):
     device = "cuda"
-    lengths = (*LENGTHS, 5_000_001)
+    lengths = [*LENGTHS, 5_000_001]
 
     def test_more_than_two_billion_items(self):
         n = 2**31 + 1000

@@ -1,0 +1,121 @@
+"""Runs a program with tilerun, compares it with NumPy, and shrinks one that disagrees."""
+
+import subprocess
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from tool_test import BIN
+
+from .program import Program, State
+
+PATIENCE = 120
+TOLERANCE = 1e-7
+NUDGE = 1e-6
+GRADIENT_TOLERANCE = 1e-5
+# What the compiler may rightly say of a program that is well typed.
+LIMITS = ("bytes of shared memory here", "threads holds at most")
+
+
+class Refused(Exception):
+    pass
+
+
+class Failed(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Trial:
+    program: Program
+    options: tuple[str, ...]  # For tilerun.
+    layouts: int = 0
+    gradient: bool = False
+    prefix: tuple[str, ...] = ()  # A command to run tilerun under.
+
+    def save(self, folder: Path, given: State, wanted) -> list[str]:
+        """Writes the files, and gives the arguments that run it in that folder."""
+        (folder / "program.tile").write_text(self.program.source(self.layouts))
+        for name, array in given.items():
+            np.save(folder / f"{name}.npy", array)
+        inputs = [f"{name}={name}.npy" for name in given]
+        return ["program.tile", *inputs, *(f"-o{n}={n}.out.npy" for n in wanted), *self.options]
+
+    def run(self, folder: Path, given: State, wanted, *more: str) -> State:
+        arguments = [*self.save(folder, given, wanted), *more]
+        (folder / "command").write_text(" ".join(["tilerun", *arguments]) + "\n")
+        command = [*self.prefix, str(BIN / "tilerun"), *arguments]
+        try:
+            done = subprocess.run(command, cwd=folder, capture_output=True, timeout=PATIENCE)
+        except subprocess.TimeoutExpired:
+            raise Failed("it hangs") from None
+        message = (done.stderr or done.stdout).decode()
+        if done.returncode == 1 and any(limit in message for limit in LIMITS):
+            raise Refused(message)
+        if done.returncode != 0:
+            raise Failed(f"status {done.returncode}: {message[:1500]}")
+        return {name: np.load(folder / f"{name}.out.npy") for name in wanted}
+
+    def check(self, folder: Path) -> None:
+        data = {each.name: each.data for each in self.program.tensors()}
+        expected = self.program.evaluate()
+        if not expected or not data:
+            return
+        if self.gradient:
+            return self.check_gradient(folder, data, expected)
+        for name, array in self.run(folder, data, expected).items():
+            slack = TOLERANCE * (1 + abs(expected[name]).max()) if array.dtype.kind == "f" else 0
+            is_close = abs(array - expected[name]) <= slack if slack else array == expected[name]
+            if not is_close.all():
+                at = tuple(np.argwhere(~is_close)[0].tolist())
+                raise Failed(f"wrong: {name}{list(at)} is {array[at]}, not {expected[name][at]}")
+
+    def check_gradient(self, folder: Path, data: State, results: State) -> None:
+        """Compares each input's gradient with the slope along a random direction."""
+        numbers = np.random.default_rng(self.program.seed)
+        seeds = {name: numbers.standard_normal(array.shape) for name, array in results.items()}
+        given = data | {f"d_{name}": seed for name, seed in seeds.items()}
+        gradients = self.run(folder, given, [f"d_{name}" for name in data], "--grad")
+
+        def loss(name, step):
+            moved = self.program.evaluate({name: data[name] + step})
+            return np.concatenate([(moved[key] * seed).ravel() for key, seed in seeds.items()])
+
+        for name in data:
+            direction = numbers.standard_normal(data[name].shape)
+            here, ahead, behind = (loss(name, side * NUDGE * direction) for side in (0, 1, -1))
+            rising, falling = (ahead - here) / NUDGE, (here - behind) / NUDGE
+            slack = GRADIENT_TOLERANCE * (abs(rising).sum() + 1) + 1e-9 * abs(here).sum()
+            if abs(rising - falling).sum() > 100 * slack:
+                continue  # There is a kink or a step here.
+            slope = (rising + falling).sum() / 2
+            found = (gradients[f"d_{name}"] * direction).sum()
+            if not abs(found - slope) <= slack + abs((rising - falling).sum()):
+                raise Failed(f"wrong: d_{name} gives the slope {found}, not {slope}")
+
+    def failure(self) -> str | None:
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                self.check(Path(folder))
+            except Failed as failed:
+                return str(failed)
+        return None
+
+    def shrunk(self) -> "Trial":
+        """The smallest that it finds with the same kind of failure."""
+        kind = (self.failure() or "").partition(":")[0]
+        trial = self
+        while smaller := next(filter(lambda t: t.fails_as(kind), trial.smaller()), None):
+            trial = smaller
+        return trial
+
+    def smaller(self):
+        return (replace(self, program=program) for program in self.program.smaller())
+
+    def fails_as(self, kind: str) -> bool:
+        try:
+            failure = self.failure()
+        except Refused:
+            return False
+        return failure is not None and failure.partition(":")[0] == kind
