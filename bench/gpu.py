@@ -59,14 +59,26 @@ def run_tile(
     output: str = "y",
 ) -> tuple[float, torch.Tensor]:
     """Gives the median time and the output."""
+    seconds, (tensor,) = run_tile_for([output], runner, source, inputs, *options)
+    return seconds, tensor
+
+
+def run_tile_for(
+    outputs: list[str],
+    runner: TileRunner,
+    source: Path,
+    inputs: dict[str, torch.Tensor],
+    *options: str,
+) -> tuple[float, list[torch.Tensor]]:
     given = runner.folder / "inputs.safetensors"
     result = runner.folder / "result.safetensors"
     try:
         save_file({name: tensor.cpu() for name, tensor in inputs.items()}, given)
         values = [f"{name}={given}:{name}" for name in inputs]
-        seconds = runner.bench(source, "cuda", *values, "-o", f"{output}={result}", *options)
-        (tensor,) = load_file(result).values()
-        return seconds, tensor.cuda()
+        values += [f"--output={name}={result}" for name in outputs]
+        seconds = runner.bench(source, "cuda", *values, *options)
+        tensors = load_file(result)
+        return seconds, [tensors[name].cuda() for name in outputs]
     finally:
         given.unlink(missing_ok=True)
         result.unlink(missing_ok=True)

@@ -27,6 +27,8 @@ MODULES = {
     "B": "exchanges",
     "C": "algorithms",
     "D": "tensor_cores",
+    "E": "gradients",
+    "E-products": "product_gradients",
     "F": "compile_times",
     "F-cpp": "cpp_launches",
     "F-python": "python_launches",
@@ -54,7 +56,7 @@ def parse_arguments() -> argparse.Namespace:
 def measure(arguments: argparse.Namespace, runner: TileRunner) -> record.Parts:
     parts: record.Parts = {}
     start = time.monotonic()
-    for name in arguments.part or ["A", "B", "D", "F", "F-cpp", "F-python"]:
+    for name in arguments.part or ["A", "B", "D", "E", "E-products", "F", "F-cpp", "F-python"]:
         module = importlib.import_module(MODULES[name])
         part = module.describe()
         rows = [

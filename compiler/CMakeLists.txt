@@ -4,6 +4,7 @@ tile_library(tile_ir FOLDERS arch ir LINK tile_diagnostics tile_layout tile_runt
 include(Front.cmake)
 
 tile_library(tile_passes FOLDERS passes LINK tile_ir)
+tile_library(tile_gradient FOLDERS gradient LINK tile_passes)
 
 tile_library(tile_backend FOLDERS lower targets LINK tile_passes)
 tile_embed(tile_backend tile_libdevice ${TILE_LIBDEVICE})

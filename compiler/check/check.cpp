@@ -19,6 +19,20 @@ const ast::Function& find_kernel(const Program& program, const std::string& name
   throw InternalError(fmt::format("there is no kernel `{}`", name));
 }
 
+std::set<std::string_view> launched_names(const Program& program) {
+  std::set<std::string_view> launched;
+  for (const ast::Function& function : program.main().tree.functions) {
+    for (const ast::Stmt& outermost : function.body.statements) {
+      ast::walk_statements(outermost, [&](const ast::Stmt& statement) {
+        const auto* launch = statement.as<ast::Launch>();
+        if (launch && launch->callee.text != function.name.text)
+          launched.insert(launch->callee.text);
+      });
+    }
+  }
+  return launched;
+}
+
 }  // namespace
 
 std::shared_ptr<Program> load_program(const std::string& path,
@@ -62,24 +76,25 @@ std::vector<std::string> pipeline_names(const Program& program) {
   return names;
 }
 
+bool serves_another(const Program& program, const std::string& kernel) {
+  const auto names_it = [&](const ast::Clause& clause) {
+    return clause.name.text == "grad" && clause.arguments[0].value->span.text() == kernel;
+  };
+  return launched_names(program).contains(kernel) ||
+         std::ranges::any_of(program.main().tree.functions, [&](const ast::Function& function) {
+           return function.kind != ast::Function::Kind::fn &&
+                  std::ranges::any_of(function.clauses, names_it);
+         });
+}
+
 std::vector<std::string> standalone_kernel_names(
     const Program& program, const std::map<std::string, std::string>& defines) {
-  std::set<std::string_view> launched;
-  for (const ast::Function& function : program.main().tree.functions) {
-    for (const ast::Stmt& outermost : function.body.statements) {
-      ast::walk_statements(outermost, [&](const ast::Stmt& statement) {
-        const auto* launch = statement.as<ast::Launch>();
-        if (launch && launch->callee.text != function.name.text)
-          launched.insert(launch->callee.text);
-      });
-    }
-  }
   const auto is_unbound = [&](const ast::Generic& generic) {
     return !generic.default_value && !defines.contains(std::string(generic.name.text));
   };
   std::vector<std::string> names = kernel_names(program);
   std::erase_if(names, [&](const std::string& name) {
-    return launched.contains(name) &&
+    return serves_another(program, name) &&
            std::ranges::any_of(find_kernel(program, name).generics, is_unbound);
   });
   return names.empty() ? kernel_names(program) : names;
@@ -130,11 +145,12 @@ std::optional<ir::Kernel> check_kernel(const Program& program, const std::string
                     .span = source.name.span,
                     .is_pipeline = source.kind == ast::Function::Kind::pipeline};
   check::Emitter out(result, diagnostics);
+  out.differentiated = bindings.differentiated;
   check::Frame frame{
       .module = &program.main(), .function = &source, .in_kernel = !result.is_pipeline};
   check::Evaluator evaluator(out, frame);
   const bool succeeded = evaluator.run_to_limit([&] {
-    if (check::declare_signature(evaluator, program, bindings))
+    if (check::declare_signature(evaluator, &program, bindings, {}))
       evaluator.run(source.body.statements);
   });
   if (!succeeded || !check::check_whole_kernel(out)) return std::nullopt;

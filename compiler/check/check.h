@@ -29,6 +29,8 @@ std::vector<std::string_view> source_texts(const Program& program);
 // Those of the main file, in order, pipelines included.
 std::vector<std::string> kernel_names(const Program& program);
 std::vector<std::string> pipeline_names(const Program& program);
+// Whether another of the main file launches it, or names it with `grad`.
+bool serves_another(const Program& program, const std::string& kernel);
 // All but those that get a compile-time parameter only from the pipelines that launch them.
 std::vector<std::string> standalone_kernel_names(const Program& program,
                                                  const std::map<std::string, std::string>& defines);
@@ -56,6 +58,7 @@ struct Bindings {
   std::map<std::string, std::string> defines;  // -D NAME=VALUE; VALUE is a Tile expression.
   std::map<std::string, ArgumentType> arguments;
   Choice choice;
+  bool differentiated = false;  // It is checked for its adjoint: see driver/adjoint.h.
 };
 
 // The names in a kernel's <...>.

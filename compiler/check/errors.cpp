@@ -75,10 +75,6 @@ constexpr auto kForeignNames = std::to_array<ForeignNames>({
 
 }  // namespace
 
-CompileError not_supported_yet(Span span, std::string_view what) {
-  return error("not-supported-yet", span, "{} is not supported yet", what);
-}
-
 std::string count_of(size_t count, std::string_view one, std::string_view many) {
   if (count == 1) return fmt::format("1 {}", one);
   return many.empty() ? fmt::format("{} {}s", count, one) : fmt::format("{} {}", count, many);

@@ -25,8 +25,6 @@ struct LimitReached {
   CompileError error;
 };
 
-CompileError not_supported_yet(Span span, std::string_view what);
-
 // "1 axis", "2 axes".
 std::string count_of(size_t count, std::string_view one, std::string_view many = {});
 

@@ -11,6 +11,7 @@
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
 #include "compiler/check/values/views.h"
+#include "compiler/check/written_adjoint.h"
 #include "compiler/syntax/parse.h"
 #include "compiler/syntax/walk.h"
 
@@ -126,20 +127,20 @@ class Signature {
     if (source_.result)
       throw error("kernel-returns-value", source_.result->span, "a kernel gives no value")
           .note("write results to a parameter such as `y: out tensor<f32>[N]`");
-    const std::vector<std::string_view> known{"blocks", "threads", "index", "hint"};
+    const std::vector<std::string_view> known{"blocks", "threads", "index", "hint", "grad"};
     for (const ast::Clause& clause : source_.clauses) {
       const std::string_view name = clause.name.text;
-      if (name == "grad") throw not_supported_yet(clause.span, fmt::format("`{}`", name));
-      if (kernel_.is_pipeline && name != "index") {
+      if (kernel_.is_pipeline && name != "index" && name != "grad") {
         throw error("bad-clause", clause.name.span, "a pipeline has no `{}` clause", name)
             .note("it runs once, on the host; the kernels that it launches have their own clauses");
       }
       if (std::ranges::count(known, name) == 0) {
         CompileError failure = error("bad-clause", clause.name.span, "unknown clause `{}`", name);
-        throw suggest(failure, name, known) ? failure
-                                            : failure.note(
-                                                  "a kernel's clauses are `blocks(...)`, "
-                                                  "`threads(...)`, `index(...)` and `hint(...)`");
+        throw suggest(failure, name, known)
+            ? failure
+            : failure.note(
+                  "a kernel's clauses are `blocks(...)`, "
+                  "`threads(...)`, `index(...)`, `hint(...)` and `grad NAME`");
       }
       if (!clauses_.emplace(name, &clause).second)
         throw error("bad-clause", clause.name.span, "the clause `{}` is given twice", name);
@@ -344,12 +345,10 @@ FixedValues fixed_values(const ast::Function& kernel, const Bindings& bindings,
   return fixed;
 }
 
-bool declare_signature(Evaluator& evaluator, const Program& program, const Bindings& bindings) {
-  return Signature(evaluator, &program, bindings, {}).declare();
-}
-
-bool declare_signature(Evaluator& evaluator, const GivenGenerics& given) {
-  return Signature(evaluator, nullptr, {}, given).declare();
+bool declare_signature(Evaluator& evaluator, const Program* program, const Bindings& bindings,
+                       const GivenGenerics& given) {
+  return Signature(evaluator, program, bindings, given).declare() &&
+         check_written_adjoint(evaluator, program, bindings);
 }
 
 }  // namespace tile::check

@@ -18,8 +18,8 @@ bool is_lane_operation(const ir::Op& op) {
 }
 
 bool is_tile_operation(const ir::Op& op) {
-  return op.kind != OpKind::Extract && op.kind != OpKind::If && !ir::is_loop(op) &&
-         ir::involves_tiles(op);
+  return op.kind != OpKind::Extract && op.kind != OpKind::If && op.kind != OpKind::Detach &&
+         !ir::is_loop(op) && ir::involves_tiles(op);
 }
 
 // Whether the two are written alike. Past a small depth they count as different.

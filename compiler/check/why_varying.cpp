@@ -28,6 +28,10 @@ void collect(const ir::Region& region, Cause control, Causes& causes) {
     for (size_t i = 0; i < op.results.size(); ++i) {
       std::vector<Cause>& list = causes[op.results[i]];
       const size_t from_end = op.results.size() - i;
+      if (op.kind == OpKind::Detach) {
+        list.push_back({op.operands[i]});
+        continue;
+      }
       for (const ir::Region& inner : op.regions)
         list.push_back({inner.yields.end()[-static_cast<int64_t>(from_end)]});
       if (ir::is_loop(op)) {

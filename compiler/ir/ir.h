@@ -135,6 +135,10 @@ enum class OpKind : uint8_t {
   Assert,  // (scalar bool); std::string
   Failed,  // -> bool: whether an Assert has failed anywhere in the launch
 
+  // Only in a kernel that is checked for its adjoint. (values, inputs...) -> the values, through
+  // which no gradient passes. With inputs, a region from the values' gradients to the inputs'.
+  Detach,
+
   // A pipeline's. It has no Grid, and only Launch values.
   Allocate,  // (extents); int, a scratch buffer, which is row-major. A loop's trips share memory.
   // (arguments, then an i64 for each of the callee's sizes, or -1); Callee. A scalar argument is
@@ -205,6 +209,7 @@ struct Access {
   // Made by passes: the window is one row, and starts at a multiple of the widest access.
   bool starts_aligned = false;
   AccessPlan plan = {};
+  bool in_order = false;  // A relaxed atomic that keeps its place in the block's order, as a store.
 };
 
 enum class Scope : uint8_t { None, Warp, Block, Cluster };
@@ -300,6 +305,7 @@ struct Kernel {
   std::vector<std::pair<Span, std::string>> remarks = {};
   bool is_pipeline = false;
   std::vector<std::shared_ptr<const Kernel>> launched = {};  // Kernels and pipelines.
+  std::shared_ptr<const Kernel> adjoint = {};  // What its `grad` clause names, if that was checked.
   Region body;
   std::unique_ptr<std::deque<Value>> values = std::make_unique<std::deque<Value>>();
 

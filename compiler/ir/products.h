@@ -57,6 +57,8 @@ struct Hints {
   int stages = 0;
   int cluster = 0;
   int occupancy = 0;
+  // Not the user's: an adjoint holds about this many times as many tiles at once as other kernels.
+  int crowding = 1;
 };
 
 }  // namespace tile::ir

@@ -10,15 +10,14 @@ namespace {
 
 // In the order of OpKind.
 constexpr auto kNames = std::to_array<std::string_view>(
-    {"constant",  "argument",     "size",      "stride",        "address",     "processors",
-     "tid",       "thread_index", "extents",   "grid",          "require",     "compute",
-     "map",       "if",           "for",       "loop",          "splat",       "iota",
-     "broadcast", "permute",      "reshape",   "exchange",      "slice",       "flip",
-     "extract",   "gather",       "scatter",   "local",         "assemble",    "reduce",
-     "scan",      "matmul",       "load",      "store",         "atomic",      "clear",
-     "shuffle",   "ballot",       "match_any", "print",         "assert",      "failed",
-     "allocate",  "launch",       "barrier",   "await",         "stage",       "fetch",
-     "open",      "release",      "send",      "commit_copies", "await_copies"});
+    {"constant",     "argument", "size",   "stride",        "address",     "processors", "tid",
+     "thread_index", "extents",  "grid",   "require",       "compute",     "map",        "if",
+     "for",          "loop",     "splat",  "iota",          "broadcast",   "permute",    "reshape",
+     "exchange",     "slice",    "flip",   "extract",       "gather",      "scatter",    "local",
+     "assemble",     "reduce",   "scan",   "matmul",        "load",        "store",      "atomic",
+     "clear",        "shuffle",  "ballot", "match_any",     "print",       "assert",     "failed",
+     "detach",       "allocate", "launch", "barrier",       "await",       "stage",      "fetch",
+     "open",         "release",  "send",   "commit_copies", "await_copies"});
 static_assert(kNames.size() == static_cast<size_t>(OpKind::AwaitCopies) + 1);
 
 Value* copy_value(Kernel& kernel, const Value* value, Op* definition, ValueMap& map) {
@@ -272,7 +271,8 @@ Kernel clone(const Kernel& kernel) {
               .resident = kernel.resident,
               .remarks = kernel.remarks,
               .is_pipeline = kernel.is_pipeline,
-              .launched = kernel.launched};
+              .launched = kernel.launched,
+              .adjoint = kernel.adjoint};
   ValueMap map;
   copy_region(copy, kernel.body, copy.body, map);
   return copy;

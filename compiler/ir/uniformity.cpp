@@ -44,13 +44,29 @@ class Analysis {
         visit_loop(op, varying);
         continue;
       }
-      op.per_thread = varying || highest(op.operands) == Level::Thread;
+      if (op.kind == OpKind::Detach) {
+        visit_detach(op, varying);
+        continue;
+      }
+      // An access stays as the source had it, though its operands may have been simplified since.
+      op.per_thread =
+          (op.per_thread && is_access(op)) || varying || highest(op.operands) == Level::Thread;
       for (Region& inner : op.regions) {
         for (Value* element : inner.arguments) raise(element, Level::Thread);
         visit(inner, op.per_thread || op.kind != OpKind::If);
       }
       for (size_t i = 0; i < op.results.size(); ++i) raise(op.results[i], level_of(op, i));
     }
+  }
+
+  void visit_detach(Op& op, bool varying) {
+    op.per_thread = varying;
+    for (size_t i = 0; i < op.results.size(); ++i) {
+      raise(op.results[i], op.operands[i]->level);
+      for (Region& rule : op.regions)
+        raise(rule.arguments[i], std::max(Level::Block, op.operands[i]->level));
+    }
+    for (Region& rule : op.regions) visit(rule, varying);
   }
 
   void visit_loop(Op& op, bool varying) {

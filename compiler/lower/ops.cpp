@@ -138,6 +138,7 @@ void lower_op(Emitter& emitter, const ir::Op& op) {
     case OpKind::Extents:
     case OpKind::Grid:
     case OpKind::Require:
+    case OpKind::Detach:
     case OpKind::Allocate:
     case OpKind::Launch:
       break;

@@ -66,6 +66,7 @@ int pick(const Kernel& kernel, const PassContext& context, int64_t elements) {
     // What a loop carries is the thread's main state, and can have twice the room.
     registers = std::max(registers, is_loop(op) ? results / 2 : results);
   });
+  if (reduces) registers *= kernel.hints.crowding;
   if (reduces && only_rows && !context.for_cpu()) return threads_for_row(registers);
   const double each = context.for_cpu() ? kRegistersOnCpu
                       : reduces         ? kRegistersWhenReducing

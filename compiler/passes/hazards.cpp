@@ -14,7 +14,8 @@ constexpr int kMaxAffineOps = 64;
 constexpr int64_t kMaxCoefficient = 1 << 20;
 
 bool is_relaxed_atomic(const Op& op) {
-  return op.kind == OpKind::Atomic && op.get<Access>().order == MemoryOrder::Relaxed;
+  return op.kind == OpKind::Atomic && op.get<Access>().order == MemoryOrder::Relaxed &&
+         !op.get<Access>().in_order;
 }
 
 int64_t length_along(const Op& op, size_t axis) {

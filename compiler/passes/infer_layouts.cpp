@@ -19,15 +19,10 @@ using Position = std::list<Op>::iterator;
 
 constexpr int kMaxRefinements = 3;
 
-// Whether the access can run in a layout of its own, with an exchange beside it.
-bool may_detach(const Op& op) {
-  if (op.kind != OpKind::Store && (op.kind != OpKind::Load || op.result()->layout)) return false;
-  return std::ranges::none_of(op.get<Access>().axes, &AccessAxis::gathered);
-}
-
 class Solver {
  public:
-  explicit Solver(Kernel& kernel) : graph_(kernel), costs_(kernel.threads) {}
+  explicit Solver(Kernel& kernel)
+      : graph_(kernel), costs_(kernel.threads), uses_(count_uses(kernel)) {}
 
   // Sets every tile's layout, and gives those of the accesses that do better in another.
   std::unordered_map<const Op*, Layout> solve() {
@@ -153,6 +148,15 @@ class Solver {
                : costs_.exchange(*natural, *derived, link.derived->type);
   }
 
+  // Whether the access can run in a layout of its own, with an exchange beside it.
+  bool may_detach(const Op& op) const {
+    const bool only_adds = op.kind == OpKind::Atomic && op.get<Access>().atomic == AtomicOp::Add &&
+                           !uses_.contains(op.result());
+    if (op.kind != OpKind::Store && !only_adds && (op.kind != OpKind::Load || op.result()->layout))
+      return false;
+    return std::ranges::none_of(op.get<Access>().axes, &AccessAxis::gathered);
+  }
+
   double detached_cost(const Op& op, const Layout& layout) {
     if (!may_detach(op)) return std::numeric_limits<double>::infinity();
     const Layout& own = own_layout(op);
@@ -171,6 +175,7 @@ class Solver {
 
   LayoutGraph graph_;
   LayoutCosts costs_;
+  std::unordered_map<const Value*, int> uses_;
   std::unordered_map<const Op*, Layout> own_layouts_;
 };
 
@@ -196,6 +201,7 @@ class ExchangeInserter {
     }
     if (const auto own = detached_.find(&*op); own != detached_.end()) {
       if (op->kind == OpKind::Load) return exchange_result(region, op, op->results[0], own->second);
+      if (op->kind == OpKind::Atomic) op->result()->layout = own->second;
       return exchange_use(Builder(kernel_, region, op), op->operands.back(), own->second);
     }
     if (op->kind == OpKind::Broadcast) {

@@ -4,6 +4,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
 
+#include <algorithm>
 #include <map>
 
 #include "compiler/diagnostics/diagnostic.h"
@@ -73,7 +74,8 @@ class Generator {
   }
 
   // The prefix keeps a kernel's name apart from PTX's words, the C library and its own variants.
-  std::string new_symbol(const std::string& name) {
+  std::string new_symbol(std::string name) {
+    std::ranges::replace(name, '.', '$');  // An adjoint's name has a dot, which PTX's cannot.
     const int earlier = uses_of_name_[name]++;
     return fmt::format("tile{}_{}", earlier == 0 ? "" : std::to_string(earlier), name);
   }

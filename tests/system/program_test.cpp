@@ -119,8 +119,11 @@ class ProgramTest : public testing::Test {
     if (device_.name == "cuda" && cuda_device_count() == 0) GTEST_SKIP() << "skipped: no GPU";
     const std::string source = read_file(path_);
     for (const ExpectedRun& run : expected_runs(source)) {
-      ASSERT_TRUE(run.out || !run.failures.empty() || source.find("assert(") != std::string::npos)
-          << "a run needs `// out:`, `// fails:` or an assert";
+      const bool checks_gradients = std::ranges::count(run.arguments, "--grad") > 0 &&
+                                    std::ranges::count(run.arguments, "--check") > 0;
+      ASSERT_TRUE(run.out || !run.failures.empty() || checks_gradients ||
+                  source.find("assert(") != std::string::npos)
+          << "a run needs `// out:`, `// fails:`, `--grad --check` or an assert";
       if (applies(run)) check_run(path_, run, device_);
     }
   }

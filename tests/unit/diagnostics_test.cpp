@@ -115,8 +115,10 @@ Diagnostics diagnose(const Case& test) {
     check_entry(nullptr, {.path = test.path, .text = test.text, .threads = 32}, kernel,
                 diagnostics);
   } else if (const auto program = load_program_text(test.path, test.text, {}, diagnostics)) {
+    Bindings bindings = test.bindings;
+    bindings.differentiated = lines.find("\n//- differentiated") != std::string::npos;
     for (const std::string& kernel : kernel_names(*program))
-      check_kernel(*program, kernel, test.bindings, diagnostics);
+      check_kernel(*program, kernel, bindings, diagnostics);
   }
   return diagnostics;
 }

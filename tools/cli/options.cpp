@@ -78,12 +78,13 @@ class CommandLine {
  public:
   // `visible` holds the tool's own options.
   CommandLine(const Texts& arguments, po::options_description visible, const Help& help) {
-    visible.add_options()                                                               //
-        ("kernel,k", text("NAME"), "the kernel, where the file has several")            //
-        ("define,D", texts("NAME=VALUE"), "set a compile-time parameter")               //
-        ("include,I", texts("DIR"), "also look for imports here")                       //
-        ("check", "report out-of-range elements and, on the CPU, races and deadlocks")  //
-        ("help,h", "show this")                                                         //
+    visible.add_options()                                                                   //
+        ("kernel,k", text("NAME"), "the kernel, where the file has several")                //
+        ("define,D", texts("NAME=VALUE"), "set a compile-time parameter")                   //
+        ("include,I", texts("DIR"), "also look for imports here")                           //
+        ("check", "report out-of-range elements and, on the CPU, races and deadlocks")      //
+        ("wrt", texts("NAME"), "with --grad: only this input's gradient; may be repeated")  //
+        ("help,h", "show this")                                                             //
         ("version", "show the version");
     parse(arguments, visible);
     if (has("version")) reply_ = fmt::format("{} {}\n", help.tool, TILE_VERSION);
@@ -106,12 +107,16 @@ class CommandLine {
 
   CommonOptions common() const {
     if (reply_) return {.reply = reply_};
+    if (!has("grad") && (has("wrt") || has("set-grad")))
+      throw UsageError(fmt::format("--{} needs --grad", has("wrt") ? "wrt" : "set-grad"));
     return {.file = words_.empty() ? std::nullopt : std::optional(words_.front()),
             .kernel = one("kernel"),
             .defines = split_assignments(all("define"), "-D NAME=VALUE"),
             .include_folders = all("include"),
             .arch = has("arch") ? &parse_arch(*one("arch")) : nullptr,
-            .check = has("check")};
+            .check = has("check"),
+            .grad = has("grad"),
+            .wrt = all("wrt")};
   }
 
  private:
@@ -150,11 +155,12 @@ void check_combination(const RunOptions& options) {
   if (options.file && (options.statements || options.threads)) {
     throw UsageError("-e and --threads take the place of a FILE and its kernel");
   }
-  if (!options.file && (options.kernel || options.bench || options.tune ||
+  if (!options.file && (options.kernel || options.bench || options.tune || options.grad ||
                         !options.outputs.empty() || !options.defines.empty())) {
-    throw UsageError("-k, -D, -o, --tune and --bench need a FILE");
+    throw UsageError("-k, -D, -o, --grad, --tune and --bench need a FILE");
   }
   if (options.bench && options.check) throw UsageError("--bench would time the work of --check");
+  if (options.tune && options.grad) throw UsageError("--tune times a kernel, not its adjoint");
   if (options.tune && options.check) throw UsageError("--tune would time the work of --check");
 }
 
@@ -185,11 +191,13 @@ int parse_thread_count(const std::string& text) {
 CompileOptions parse_compile_options(const Texts& arguments) {
   po::options_description own("Options", kHelpWidth);
   const std::string arch_help = fmt::format("{} (default {})", arch_names(), default_arch().name);
-  own.add_options()                                                                  //
-      ("output,o", text("OUT"), "where to write; - is standard output")              //
-      ("emit", text("KIND"), "ptx (default), ast, ir, llvm, cubin, object or none")  //
-      ("depfile", text("FILE"), "list the sources there, for make or ninja")         //
-      ("arch", text("ARCH"), arch_help.c_str())                                      //
+  own.add_options()                                                                   //
+      ("output,o", text("OUT"), "where to write; - is standard output")               //
+      ("emit", text("KIND"), "ptx (default), ast, ir, llvm, cubin, object or none")   //
+      ("depfile", text("FILE"), "list the sources there, for make or ninja")          //
+      ("arch", text("ARCH"), arch_help.c_str())                                       //
+      ("grad", "also compile each kernel's adjoint")                                  //
+      ("set-grad", "with --grad: set the inputs' gradients, and do not add to them")  //
       ("explain", "tell what each source line became, and why");
   const CommandLine line(arguments, own, kCompileHelp);
   CompileOptions options{line.common()};
@@ -198,6 +206,7 @@ CompileOptions parse_compile_options(const Texts& arguments) {
   options.emit = parse_emit(line.one("emit").value_or("ptx"));
   options.output = line.one("output");
   options.depfile = line.one("depfile");
+  options.set_grad = line.has("set-grad");
   options.explain = line.has("explain");
   if (options.output && options.emit == Emit::None) throw UsageError("--emit none has no output");
   return options;
@@ -210,6 +219,7 @@ RunOptions parse_run_options(const Texts& arguments) {
       ("device", text("DEVICE"), "auto (default), cpu, cuda or cuda:N")                     //
       ("arch", text("ARCH"), "use this GPU's lowering, on the CPU too")                     //
       ("seed", text("N"), "for rand and randn (default 0)")                                 //
+      ("grad", "run the adjoint; with --check, compare it with finite differences")         //
       ("bench", "print the median time and GB/s instead of the results")                    //
       ("tune", "time the tune(...) candidates, and remember the fastest")                   //
       ("eval,e", text("STATEMENTS"), "run them as one block, and print a last expression")  //

@@ -21,6 +21,8 @@ struct CommonOptions {
   std::vector<std::string> include_folders;
   const Arch* arch = nullptr;
   bool check = false;
+  bool grad = false;
+  std::vector<std::string> wrt;  // The inputs whose gradients are wanted; empty for all.
 };
 
 enum class Emit : uint8_t { Ptx, Ast, Ir, Llvm, Cubin, Object, None };
@@ -30,6 +32,7 @@ struct CompileOptions : CommonOptions {
   std::optional<std::string> output;
   std::optional<std::string> depfile;
   bool explain = false;
+  bool set_grad = false;
 };
 
 struct DeviceChoice {

@@ -7,6 +7,7 @@
 #include "compiler/driver/object_file.h"
 #include "compiler/driver/ptxas.h"
 #include "tools/cli/selection.h"
+#include "tools/compile/adjoints.h"
 #include "tools/compile/outputs.h"
 
 namespace tile {
@@ -51,6 +52,7 @@ Compiled compile_kernels(Compilation& compilation, const CompileOptions& options
   for (const std::string& name : names) {
     kernels.push_back(compilation.check(name, {options.defines, {}}));
   }
+  if (options.grad) add_adjoints(compilation, options, kernels);
   std::vector<KernelRequest> requests;
   for (const ir::Kernel& kernel : kernels) {
     requests.push_back({&kernel, ahead_of_time_variants(kernel)});

@@ -9,9 +9,24 @@
 
 namespace tile {
 
+Bindings bindings_of(const RunSetting& setting) {
+  Bindings bindings{setting.options.defines};
+  for (const auto& [parameter, value] : setting.given) {
+    const TensorSource& source = value.source;
+    bindings.arguments[parameter] = {source.type, source.file.empty(), source.shape};
+  }
+  return bindings;
+}
+
 Runnable check_runnable(Compilation& compilation, const std::string& kernel,
                         const Bindings& bindings, const RunSetting& setting) {
-  const auto checked = std::make_shared<const ir::Kernel>(compilation.check(kernel, bindings));
+  return runnable_of(compilation, kernel, bindings,
+                     std::make_shared<const ir::Kernel>(compilation.check(kernel, bindings)),
+                     setting);
+}
+
+Runnable runnable_of(Compilation& compilation, const std::string& kernel, const Bindings& bindings,
+                     const std::shared_ptr<const ir::Kernel>& checked, const RunSetting& setting) {
   const KernelManifest interface = compilation.describe(*checked);
   const Target target = setting.device.target(setting.options.check);
   const int processors = setting.device.processors();

@@ -19,9 +19,14 @@ struct Runnable {
   std::function<Generated(const LaunchArguments&)> code_for;
 };
 
+Bindings bindings_of(const RunSetting& setting);
+
 // The compilation must outlive the result.
 Runnable check_runnable(Compilation& compilation, const std::string& kernel,
                         const Bindings& bindings, const RunSetting& setting);
+// The same for what was checked or derived from that kernel with those bindings.
+Runnable runnable_of(Compilation& compilation, const std::string& kernel, const Bindings& bindings,
+                     const std::shared_ptr<const ir::Kernel>& checked, const RunSetting& setting);
 
 // A kernel's code and its arguments, both on the device.
 class ReadyKernel {

@@ -6,9 +6,12 @@
 #include <filesystem>
 #include <ostream>
 
+#include "compiler/gradient/gradient.h"
 #include "runtime/abi/manifest_text.h"
 #include "runtime/support/files.h"
 #include "tools/cli/selection.h"
+#include "tools/run/adjoint_run.h"
+#include "tools/run/finite_differences.h"
 #include "tools/run/tuned_kernel.h"
 #include "tools/tensor/tensor_files.h"
 
@@ -104,16 +107,26 @@ void run(ReadyKernel& ready, const RunSetting& setting, const Console& console) 
   }
 }
 
+void run_adjoint(const AdjointRun& adjoint, const RunSetting& setting, const Console& console) {
+  const RunSetting own{setting.options, adjoint.values, setting.device};
+  check_outputs(adjoint.runnable.interface, own);
+  ReadyKernel ready(adjoint.runnable, own, console);
+  run(ready, own, console);
+}
+
 void run_ptx(const RunOptions& options, const Console& console) {
   if (!options.defines.empty() || options.arch || options.check) {
     throw UsageError("a .ptx file is compiled already: give -D, --arch and --check to tilec");
   }
+  if (!options.wrt.empty())
+    throw UsageError("a .ptx file is compiled already: give --wrt to tilec");
   if (options.tune) throw UsageError("a .ptx file is compiled already: --tune needs the source");
   Generated code{.ptx = read_file(*options.file)};
   code.manifest = manifest_of_ptx(code.ptx, *options.file);
   std::vector<std::string> names;
   std::vector<std::string> pipelines;
   for (const KernelManifest& kernel : code.manifest.kernels) {
+    if (kernel.name.ends_with(adjoint_name(""))) break;  // They come last.
     names.push_back(kernel.name);
     if (kernel.is_pipeline) pipelines.push_back(kernel.name);
   }
@@ -123,6 +136,8 @@ void run_ptx(const RunOptions& options, const Console& console) {
   const GivenValues given = open_values(options.values, options.seed);
   const Device device = open_device(options.device, options.arch);
   const RunSetting setting{options, given, device};
+  if (options.grad)
+    return run_adjoint(compiled_adjoint(code, runnable, setting, console), setting, console);
   check_outputs(runnable.interface, setting);
   ReadyKernel ready(runnable, setting, console);
   run(ready, setting, console);
@@ -146,6 +161,13 @@ void run_source(RunOptions options, const Console& console) {
   const GivenValues given = open_values(options.values, options.seed);
   const Device device = open_device(options.device, options.arch);
   const RunSetting setting{options, given, device};
+  if (options.grad) {
+    const AdjointRun adjoint = derived_adjoint(compilation, name, setting, console);
+    run_adjoint(adjoint, setting, console);
+    if (options.check)
+      compare_with_finite_differences(compilation, name, adjoint, setting, console);
+    return;
+  }
   const auto check_interface = [&](const KernelManifest& kernel) {
     check_outputs(kernel, setting);
   };

@@ -10,15 +10,6 @@
 namespace tile {
 namespace {
 
-Bindings bindings_of(const RunSetting& setting) {
-  Bindings bindings{setting.options.defines};
-  for (const auto& [parameter, value] : setting.given) {
-    const TensorSource& source = value.source;
-    bindings.arguments[parameter] = {source.type, source.file.empty(), source.shape};
-  }
-  return bindings;
-}
-
 std::string text_of(const Remark& remark) {
   return remark.location.empty() ? remark.message : remark.location + ": " + remark.message;
 }

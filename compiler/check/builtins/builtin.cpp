@@ -49,8 +49,8 @@ Table make_table() {
     table.emplace(name_of(static_cast<ScalarType>(i)), static_cast<ScalarType>(i));
   }
   for (const Builtins group :
-       {scalar_builtins(), collective_builtins(), kernel_builtins(), layout_builtins(),
-        matrix_builtins(), memory_builtins(), shape_builtins()}) {
+       {scalar_builtins(), collective_builtins(), gradient_builtins(), kernel_builtins(),
+        layout_builtins(), matrix_builtins(), memory_builtins(), shape_builtins()}) {
     for (const Builtin& builtin : group)
       table.emplace(builtin.name, Function{builtin.name, &builtin});
   }
@@ -73,11 +73,6 @@ std::vector<std::string_view> builtin_names() {
   std::vector<std::string_view> names;
   for (const auto& [name, value] : table()) names.push_back(name);
   return names;
-}
-
-bool is_planned(std::string_view name) {
-  constexpr auto kPlanned = std::to_array<std::string_view>({"detach"});
-  return std::ranges::count(kPlanned, name) > 0;
 }
 
 }  // namespace tile::check

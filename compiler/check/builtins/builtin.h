@@ -33,6 +33,7 @@ struct Builtin {
 using Builtins = std::span<const Builtin>;
 
 Builtins collective_builtins();
+Builtins gradient_builtins();
 Builtins kernel_builtins();
 Builtins layout_builtins();
 Builtins matrix_builtins();
@@ -42,8 +43,6 @@ Builtins shape_builtins();
 // A builtin function, type or constant.
 const Value* find_builtin(std::string_view name);
 std::vector<std::string_view> builtin_names();
-// Whether a later version of Tile will give the name a meaning.
-bool is_planned(std::string_view name);
 
 // Writes the operands, as `print` does.
 void emit_print(Emitter& out, const Operands& operands);

@@ -23,7 +23,9 @@ void note_definition(CompileError& failure, Definition definition, const std::st
 
 void check_clauses(const ast::Function& function) {
   for (const ast::Clause& clause : function.clauses) {
-    if (clause.name.text == "grad") throw not_supported_yet(clause.span, "`grad`");
+    if (clause.name.text == "grad" && &clause == function.clauses.data()) continue;
+    if (clause.name.text == "grad")
+      throw error("bad-clause", clause.name.span, "the clause `grad` is given twice");
     throw error("bad-clause", clause.span, "a `fn` has no `{}` clause", clause.name.text)
         .note("what is launched is declared with `kernel`");
   }
@@ -176,8 +178,9 @@ Value Evaluator::inline_call(const Function& function, Definition definition,
     throw;
   }
   try {
+    const std::optional<Rule> rule = find_rule();
     run(callee.body.statements);
-    return result_of_call();
+    return rule ? attach(*rule, result_of_call()) : result_of_call();
   } catch (CompileError& failure) {
     if (enters_library) failure.note(fmt::format("it is called as `{}`", signature_of(callee)));
     throw;

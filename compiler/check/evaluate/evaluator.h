@@ -50,6 +50,7 @@ class Evaluator {
   // A constant that the user's files define.
   bool is_user_constant(std::string_view name) const;
   std::vector<std::string_view> visible_names() const;
+  Definition find_kernel(const ast::Name& name) const;
 
   Emitter& out;
 
@@ -86,6 +87,15 @@ class Evaluator {
   Value result_of_call();
   std::string subject(std::string_view name) const;
   void check_call_depth(const ast::Function& function) const;
+
+  // gradient_rules.cpp
+  struct Rule {
+    Operand function;
+    Arguments arguments = {};
+    Arguments generics = {};
+  };
+  std::optional<Rule> find_rule();  // Of the current frame, whose parameters are bound.
+  Value attach(const Rule& rule, const Value& returned);
 
   // statements.cpp
   void run_block(const ast::Block& block);

@@ -17,29 +17,6 @@
 namespace tile::check {
 namespace {
 
-Definition find_kernel(const Evaluator& evaluator, const ast::Name& name) {
-  const Module& module = *evaluator.frame().module;
-  const auto found = module.visible_kernels.find(name.text);
-  if (found == module.visible_kernels.end()) {
-    CompileError failure = error("unknown-kernel", evaluator.at(name.span),
-                                 "there is no kernel or pipeline `{}`", name.text);
-    std::vector<std::string_view> names;
-    for (const auto& [other, symbol] : module.visible_kernels) names.push_back(other);
-    if (module.visible.contains(name.text)) throw failure.note("a `fn` is called without `launch`");
-    if (!suggest(failure, name.text, names) && name.text.starts_with("device_"))
-      failure.note("the device-wide algorithms need `import algorithms;`");
-    throw CompileError(failure);
-  }
-  const Symbol& symbol = found->second;
-  if (symbol.rival) {
-    throw error("ambiguous-import", evaluator.at(name.span), "two imported files define `{}`",
-                name.text)
-        .note(symbol.span, "one is here")
-        .note(symbol.rival, "the other is here");
-  }
-  return symbol.overloads.front();
-}
-
 size_t count_launched(const ir::Kernel& kernel) {
   size_t count = kernel.launched.size();
   for (const auto& callee : kernel.launched) count += count_launched(*callee);
@@ -155,6 +132,7 @@ class LaunchSite {
     Emitter out(*callee, out_.diagnostics);
     out.span = out_.span;
     out.steps = out_.steps;
+    out.differentiated = out_.differentiated;
     Captures captures(out, source_.parameters.size());
     GivenGenerics given;
     for (const auto& [name, value] : generics_) given.emplace(name, captures.import(value));
@@ -162,7 +140,7 @@ class LaunchSite {
 
     Frame frame{definition_.module, &source_, !callee->is_pipeline, &evaluator_.frame(), out_.span};
     Evaluator evaluator(out, frame);
-    const bool is_declared = declare_signature(evaluator, given);
+    const bool is_declared = declare_signature(evaluator, nullptr, {}, given);
     if (is_declared) {
       std::ranges::copy(captures.parameters, std::back_inserter(callee->parameters));
       check_arguments(*callee);
@@ -282,6 +260,28 @@ class LaunchSite {
 
 }  // namespace
 
+Definition Evaluator::find_kernel(const ast::Name& name) const {
+  const Module& module = *frame_->module;
+  const auto found = module.visible_kernels.find(name.text);
+  if (found == module.visible_kernels.end()) {
+    CompileError failure =
+        error("unknown-kernel", at(name.span), "there is no kernel or pipeline `{}`", name.text);
+    std::vector<std::string_view> names;
+    for (const auto& [other, symbol] : module.visible_kernels) names.push_back(other);
+    if (module.visible.contains(name.text)) throw failure.note("a `fn` is called without `launch`");
+    if (!suggest(failure, name.text, names) && name.text.starts_with("device_"))
+      failure.note("the device-wide algorithms need `import algorithms;`");
+    throw CompileError(failure);
+  }
+  const Symbol& symbol = found->second;
+  if (symbol.rival) {
+    throw error("ambiguous-import", at(name.span), "two imported files define `{}`", name.text)
+        .note(symbol.span, "one is here")
+        .note(symbol.rival, "the other is here");
+  }
+  return symbol.overloads.front();
+}
+
 void Evaluator::execute(const ast::Launch& node) {
   if (!out.kernel.is_pipeline || out.body == Emitter::Body::Signature) {
     throw error("launch-outside-pipeline", out.span, "only a pipeline can launch")
@@ -289,7 +289,7 @@ void Evaluator::execute(const ast::Launch& node) {
   }
   out.need_run_time();
   check_launch_depth(*this);
-  const Definition definition = find_kernel(*this, node.callee);
+  const Definition definition = find_kernel(node.callee);
   Arguments arguments;
   for (const ast::Argument& argument : node.arguments)
     arguments.push_back({{argument.name.text, at(argument.name.span)}, place(*argument.value)});

@@ -38,7 +38,6 @@ Value Evaluator::look_up(const ast::Name& name, bool to_call) {
     if (const Value* builtin = find_builtin(name.text); builtin && accepts(*builtin))
       return *builtin;
   }
-  if (is_planned(name.text)) throw not_supported_yet(at(name.span), fmt::format("`{}`", name.text));
   if (first) return *first;
   throw unknown_name(name);
 }

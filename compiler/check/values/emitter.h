@@ -46,6 +46,7 @@ class Emitter {
   Body body = Body::Kernel;
   Span body_span;  // The `map`, `reduce` or `scan`.
   int stated_threads = 0;
+  bool differentiated = false;  // Whether `detach` and `grad` clauses count.
 
   int64_t steps = 0;
   int64_t effects = 0;                    // Counts what makes a call worth making for itself.

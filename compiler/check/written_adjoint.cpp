@@ -1,0 +1,107 @@
+#include "compiler/check/written_adjoint.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "compiler/check/values/structure.h"
+#include "compiler/check/whole_kernel.h"
+#include "runtime/launch/arguments.h"
+
+namespace tile::check {
+namespace {
+
+// It gets the values of the compile-time parameters that the two have in common.
+GivenGenerics common_generics(Evaluator& evaluator, Span name) {
+  GivenGenerics given;
+  for (const ast::Generic& generic : evaluator.frame().function->generics) {
+    const Value value = evaluator.scope().value_of(*evaluator.scope().find(generic.name.text));
+    if (!run_time_parts(value).empty()) {
+      throw error(
+          "bad-adjoint", name,
+          "a kernel with a `grad` clause cannot take a lambda that captures run-time values")
+          .note("make them parameters of the kernel");
+    }
+    given.emplace(generic.name.text, value);
+  }
+  return given;
+}
+
+std::vector<Parameter> parameters_wanted(const ir::Kernel& kernel) {
+  std::vector<Parameter> wanted = kernel.parameters;
+  for (Parameter& parameter : wanted) parameter.permission = Permission::Read;
+  for (const Parameter& parameter : kernel.parameters) {
+    if (!is_float(parameter.type)) continue;
+    const bool is_seed = parameter.permission == Permission::Out;
+    wanted.push_back({"d_" + parameter.name, parameter.type, true,
+                      is_seed ? Permission::Read : Permission::Mut, parameter.shape});
+  }
+  return wanted;
+}
+
+std::string declaration_of(const Parameter& parameter) {
+  return fmt::format("{}: {}", parameter.name, declared_type(parameter));
+}
+
+// Names count too, since two tensors of one type are easily swapped.
+void check_parameters(const ir::Kernel& kernel, const ir::Kernel& adjoint,
+                      const ast::Function& source, Span clause) {
+  const std::vector<Parameter> wanted = parameters_wanted(kernel);
+  const auto fits = [&](const Parameter& want, const Parameter& have) {
+    const auto primal = std::ranges::find(kernel.parameters,
+                                          want.name.substr(std::min<size_t>(2, want.name.size())),
+                                          &Parameter::name);
+    const bool may_set =
+        want.permission == Permission::Mut && primal->permission == Permission::Read;
+    return want.name == have.name && want.type == have.type && want.is_tensor == have.is_tensor &&
+           want.shape.size() == have.shape.size() &&
+           (want.permission == have.permission || (may_set && have.permission == Permission::Out));
+  };
+  const auto [want, have] = std::ranges::mismatch(wanted, adjoint.parameters, fits);
+  if (want == wanted.end() && have == adjoint.parameters.end()) return;
+  const Span place = have == adjoint.parameters.end()
+                         ? source.name.span
+                         : source.parameters[have - adjoint.parameters.begin()].span;
+  std::vector<std::string> all;
+  std::ranges::transform(wanted, std::back_inserter(all), declaration_of);
+  throw error("bad-adjoint", place, "as the adjoint of `{}`, `{}` must take {} {}", kernel.name,
+              adjoint.name,
+              want == wanted.end() ? "nothing more" : fmt::format("`{}`", declaration_of(*want)),
+              have == adjoint.parameters.end() ? "too" : "here")
+      .note(clause, "it is named here")
+      .note(fmt::format("its parameters are ({}); an input's gradient is `mut` to add to it, or "
+                        "`out` to set all of it",
+                        fmt::join(all, ", ")));
+}
+
+}  // namespace
+
+bool check_written_adjoint(Evaluator& evaluator, const Program* program, const Bindings& bindings) {
+  const std::vector<ast::Clause>& clauses = evaluator.frame().function->clauses;
+  const auto clause = std::ranges::find_if(
+      clauses, [](const ast::Clause& each) { return each.name.text == "grad"; });
+  if (clause == clauses.end()) return true;
+  return evaluator.attempt([&] {
+    const auto& name = *clause->arguments[0].value->as<ast::Name>();
+    const Definition definition = evaluator.find_kernel(name);
+    if (!evaluator.out.differentiated) return;
+    const ast::Function& source = *definition.function;
+    const Span span = evaluator.at(name.span);
+    auto adjoint = std::make_shared<ir::Kernel>(
+        ir::Kernel{.name = std::string(name.text),
+                   .span = definition.module->is_library ? span : source.name.span,
+                   .is_pipeline = source.kind == ast::Function::Kind::pipeline});
+    Emitter out(*adjoint, evaluator.out.diagnostics);
+    out.span = span;
+    Frame frame{definition.module, &source, !adjoint->is_pipeline, &evaluator.frame(), span};
+    Evaluator inner(out, frame);
+    if (!declare_signature(inner, program, bindings, common_generics(evaluator, span)))
+      throw AlreadyReported{};
+    check_parameters(evaluator.out.kernel, *adjoint, source, span);
+    inner.run(source.body.statements);
+    if (frame.failed || !check_whole_kernel(out)) throw AlreadyReported{};
+    evaluator.out.kernel.adjoint = adjoint;
+  });
+}
+
+}  // namespace tile::check

@@ -1,0 +1,78 @@
+// An adjoint written by hand takes every gradient, and either sets each or adds to it. A pipeline
+// around it makes up the difference to what the caller asks for.
+#include <algorithm>
+
+#include "compiler/gradient/derive.h"
+
+namespace tile::gradient {
+namespace {
+
+class Adapter {
+ public:
+  Adapter(const Kernel& primal, const Wanted& wanted)
+      : primal_(primal), wanted_(wanted), pipeline_(empty_pipeline(primal)) {}
+
+  Kernel adapt() && {
+    given_ = declare_adjoint(pipeline_, wanted_);
+    std::vector<View> arguments;
+    for (int i = 0; i < std::ssize(wanted_); ++i) arguments.push_back(host_.parameter(i));
+    const std::vector<View> originals = arguments;
+    Wanted overwritten(wanted_.size(), Gradient::None);
+    for (int i = 0; i < std::ssize(wanted_); ++i) {
+      if (!is_float(primal_.parameters[i].type)) continue;
+      const Permission taken = primal_.adjoint->parameters[arguments.size()].permission;
+      arguments.push_back(argument_for(i, originals[i], taken));
+      if (taken == Permission::Read && primal_.parameters[i].permission == Permission::Mut)
+        overwritten[i] = wanted_[i];
+    }
+    host_.launch(primal_.adjoint, arguments, host_.sizes_for(*primal_.adjoint));
+    for (const auto& [part, sum] : parts_) host_.add_to(part, sum);
+    clear_where_written(overwritten, originals);
+    host_.prune();
+    return std::move(pipeline_);
+  }
+
+ private:
+  View given(int parameter) const {
+    return host_.parameter(pipeline_.buffers[given_.at(parameter)].parameter);
+  }
+
+  View argument_for(int index, const View& like, Permission taken) {
+    const Parameter& parameter = primal_.parameters[index];
+    if (!given_.contains(index))
+      return host_.scratch(parameter.type, like.extents, taken != Permission::Out);
+    if (parameter.permission != Permission::Read) return given(index);
+    if (taken == Permission::Out && wanted_[index] == Gradient::Add)
+      return parts_.emplace_back(host_.scratch(parameter.type, like.extents), given(index)).first;
+    if (taken == Permission::Mut && wanted_[index] == Gradient::Set) host_.clear(given(index));
+    return given(index);
+  }
+
+  // A pipeline asks this of an `out` tensor whose earlier contents count. Only the kernel itself
+  // tells which elements it writes.
+  void clear_where_written(const Wanted& overwritten, std::vector<View> arguments) {
+    if (std::ranges::count(overwritten, Gradient::None) == std::ssize(overwritten)) return;
+    Kernel forward = clone(primal_);
+    forward.adjoint.reset();
+    for (int i = 0; i < std::ssize(overwritten); ++i) {
+      if (overwritten[i] != Gradient::None) arguments.push_back(given(i));
+    }
+    host_.launch(std::make_shared<const Kernel>(derive(forward, overwritten)), arguments,
+                 host_.sizes_for(forward));
+  }
+
+  const Kernel& primal_;
+  const Wanted& wanted_;
+  Kernel pipeline_;
+  Host host_{pipeline_};
+  std::map<int, int> given_;
+  std::vector<std::pair<View, View>> parts_;  // What the adjoint sets, and what that is added to.
+};
+
+}  // namespace
+
+Kernel adapt_written(const Kernel& primal, const Wanted& wanted) {
+  return Adapter(primal, wanted).adapt();
+}
+
+}  // namespace tile::gradient

@@ -1,0 +1,19 @@
+// The derivatives of scalar ops.
+#pragma once
+
+#include "compiler/gradient/writer.h"
+
+namespace tile::gradient {
+
+// What one operand gets of the gradient `g` of an op on floats. The operands have been widened.
+// Null if the op is constant in it, steps aside.
+//
+// With `masked`, a zero in g gives zero even where the derivative is infinite or NaN: the element
+// may be one that a `where` did not choose, or that lies outside its tensor.
+Value* pull_back(Writer& out, ScalarOp op, const Values& operands, size_t operand, Value* g,
+                 bool masked);
+
+// The function of a reduction or a scan, if it is one op.
+std::optional<ScalarOp> combining_op(const Op& combiner);
+
+}  // namespace tile::gradient

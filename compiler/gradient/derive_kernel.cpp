@@ -1,0 +1,210 @@
+// A kernel's adjoint is one kernel, in a pipeline if it needs scratch tensors or zeros.
+#include <algorithm>
+
+#include "compiler/gradient/cancelling.h"
+#include "compiler/gradient/derive.h"
+#include "compiler/gradient/forward.h"
+#include "compiler/gradient/plain_accesses.h"
+#include "compiler/gradient/regrid.h"
+#include "compiler/gradient/sums.h"
+#include "compiler/gradient/sweep.h"
+#include "compiler/ir/uniformity.h"
+#include "compiler/passes/aliasing.h"
+#include "compiler/passes/passes.h"
+
+namespace tile::gradient {
+namespace {
+
+class KernelDerivation {
+ public:
+  KernelDerivation(const Kernel& primal, const Wanted& wanted)
+      : primal_(primal),
+        wanted_(wanted),
+        kernel_(clone(primal)),
+        pipeline_(empty_pipeline(primal)) {}
+
+  Kernel derive() && {
+    given_ = declare_adjoint(pipeline_, wanted_);
+    sweep();
+    for (int i = 0; i < std::ssize(pipeline_.parameters); ++i)
+      arguments_.push_back(host_.parameter(i));
+    arguments_.resize(kernel_.parameters.size());
+    const auto is_input = [&](const auto& entry) {
+      return primal_.parameters[entry.first].permission == Permission::Read;
+    };
+    for (const auto& entry : gradients_) {
+      if (!is_input(entry)) place_gradient(entry.first, entry.second);
+    }
+    std::erase_if(gradients_, [&](const auto& entry) {
+      return !is_input(entry) || launch_apart(entry.first, entry.second);
+    });
+    for (const auto& [parameter, buffer] : gradients_) place_gradient(parameter, buffer);
+    for (const auto& [buffer, copy] : twins_.copies)
+      place_copy(kernel_.buffers[buffer].parameter, copy);
+
+    clean();
+    load_early(kernel_, seeds_);
+    share_grid(kernel_);
+    clean();
+    analyze_uniformity(kernel_);
+    if (!needs_pipeline_ && kernel_.parameters.size() == pipeline_.parameters.size())
+      return std::move(kernel_);
+    launch(std::move(kernel_));
+    for (const auto& finish : afterwards_) finish();
+    host_.prune();
+    return std::move(pipeline_);
+  }
+
+ private:
+  void clean() {
+    tidy(kernel_);
+    remove_dead_code(kernel_, {});
+  }
+
+  void launch(Kernel kernel) {
+    bool writes = false;
+    walk(kernel.body, [&](const Op& op) { writes |= writes_memory(op); });
+    if (!writes) return;
+    const Values sizes = host_.sizes_for(kernel);
+    host_.launch(std::make_shared<const Kernel>(std::move(kernel)), arguments_, sizes);
+  }
+
+  // Gives an input's gradient a kernel of its own, if that spares it atomics.
+  bool launch_apart(int parameter, int buffer) {
+    if (kernel_.parameters.size() != pipeline_.parameters.size()) return false;
+    std::optional<Kernel> part = with_loop_over_blocks(kernel_, buffer);
+    if (!part || !place_plainly(*part, parameter, buffer)) return false;
+    analyze_uniformity(*part);
+    launch(std::move(*part));
+    keep_only(kernel_, [&](const Op& op) {
+      return op.regions.empty() && has_effects(op) && (!is_access(op) || buffer_of(op) != buffer);
+    });
+    return needs_pipeline_ = true;
+  }
+
+  bool is_set(int parameter) const {
+    return primal_.parameters[parameter].permission == Permission::Read &&
+           wanted_[parameter] == Gradient::Set;
+  }
+
+  bool place_plainly(Kernel& kernel, int parameter, int buffer) {
+    const Parameter& own = primal_.parameters[parameter];
+    const bool is_seed = own.permission == Permission::Out;
+    if (!make_plain(kernel, {buffer, own.type, is_set(parameter), is_seed})) return false;
+    if (is_seed) seeds_.insert(buffer);
+    if (is_set(parameter)) {
+      clear_unless(Footprints(kernel).touch_all(accesses_to(kernel, buffer), host_),
+                   arguments_[kernel.buffers[buffer].parameter]);
+    }
+    return true;
+  }
+
+  void sweep() {
+    tidy(kernel_);
+    count_from_zero(kernel_);
+    tidy(kernel_);
+    detach_cancelling(kernel_);
+    const TripCounts trips = count_trips(kernel_);
+    analyze_uniformity(kernel_);
+    const Flow flow(kernel_);
+    const Flow::Nodes needed = needed_in(kernel_, flow, wanted_);
+    const MemoryPlan memory(kernel_);
+
+    gradients_ = declare_adjoint(kernel_, wanted_);
+    for (int i = 0; i < std::ssize(wanted_); ++i) {
+      const Parameter& parameter = primal_.parameters[i];
+      const int buffer = buffer_of_parameter(kernel_, i);
+      // A gradient may pass through a `mut` tensor whose own is not wanted.
+      if (is_float(parameter.type) && !gradients_.contains(i) && needed.contains(buffer))
+        gradients_[i] = declare_like(kernel_, i, gradient_name(parameter.name), parameter.type,
+                                     Permission::Mut);
+      if (memory.changing_buffers().contains(buffer))
+        twins_.copies[buffer] =
+            declare_like(kernel_, i, parameter.name + ".copy", parameter.type, Permission::Mut);
+      if (!gradients_.contains(i)) continue;
+      (buffer < 0 ? twins_.scalar_gradients[i] : twins_.gradients[buffer]) = gradients_[i];
+      if (parameter.permission == Permission::Out) twins_.seeds.insert(gradients_[i]);
+    }
+    Sweep(kernel_, flow, needed, trips, memory, twins_).derive();
+    strip_rules(kernel_.body);
+    kernel_.hints.crowding = 2;
+    kernel_.hints.occupancy = 0;
+    clean();
+    gather_sums(kernel_);
+    clean();
+  }
+
+  // Gives the kernel a scratch tensor for the buffer.
+  View use_scratch(int buffer, const View& like, ScalarType type, bool zeroed) {
+    const int slot = kernel_.buffers[buffer].parameter;
+    kernel_.buffers[buffer].element = kernel_.parameters[slot].type = type;
+    kernel_.parameters[slot].permission = Permission::Mut;
+    needs_pipeline_ = true;
+    return arguments_[slot] = host_.scratch(type, like.extents, zeroed);
+  }
+
+  void place_copy(int parameter, int buffer) {
+    const int slot = kernel_.buffers[buffer].parameter;
+    if (accesses_to(kernel_, buffer).empty()) {
+      kernel_.parameters[slot].permission = Permission::Read;
+      arguments_[slot] = arguments_[parameter];
+    } else {
+      host_.copy(arguments_[parameter], use_scratch(buffer, arguments_[parameter],
+                                                    primal_.parameters[parameter].type, false));
+    }
+  }
+
+  void place_gradient(int parameter, int buffer) {
+    const Parameter& own = primal_.parameters[parameter];
+    const bool is_given = given_.contains(parameter);
+    const bool is_input = own.permission == Permission::Read;
+    const bool is_seed = own.permission == Permission::Out;
+    if (!is_given) {
+      use_scratch(buffer, arguments_[parameter], wide(own.type), true);
+      return;
+    }
+    const View given = arguments_[kernel_.buffers[buffer].parameter];
+    if (place_plainly(kernel_, parameter, buffer)) return;
+    if (own.type == wide(own.type) && !is_seed) {
+      if (is_set(parameter)) clear_unless(host_.builder().boolean(false), given);
+    } else {
+      const View sums = use_scratch(buffer, given, wide(own.type), is_input);
+      if (!is_input) host_.copy(given, sums);
+      if (is_seed) return;
+      afterwards_.emplace_back([=, this] {
+        is_input && !is_set(parameter) ? host_.add_to(sums, given) : host_.copy(sums, given);
+      });
+    }
+  }
+
+  void clear_unless(Value* covered, const View& tensor) {
+    if (constant_int(covered) == 1) return;
+    needs_pipeline_ = true;
+    const auto clear = [&](const Values&) {
+      host_.clear(tensor);
+      return Values();
+    };
+    host_.branch(covered, [](const Values&) { return Values(); }, clear);
+  }
+
+  const Kernel& primal_;
+  const Wanted& wanted_;
+  Kernel kernel_;
+  Kernel pipeline_;
+  Host host_{pipeline_};
+  std::map<int, int> given_;      // The pipeline's gradient buffers, by parameter.
+  std::map<int, int> gradients_;  // The kernel's.
+  Twins twins_;
+  std::set<int> seeds_;  // Buffers that are read as the caller gave them.
+  std::vector<View> arguments_;
+  std::vector<std::function<void()>> afterwards_;
+  bool needs_pipeline_ = false;
+};
+
+}  // namespace
+
+Kernel derive_kernel(const Kernel& primal, const Wanted& wanted) {
+  return KernelDerivation(primal, wanted).derive();
+}
+
+}  // namespace tile::gradient

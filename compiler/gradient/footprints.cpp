@@ -1,0 +1,263 @@
+#include "compiler/gradient/footprints.h"
+
+#include <algorithm>
+
+namespace tile::gradient {
+namespace {
+
+using enum ScalarOp;
+
+// These keep the arithmetic far from overflow, and the work small.
+constexpr int64_t kMaxFactor = 1 << 24;
+constexpr int kMaxDepth = 12;
+constexpr size_t kMaxAccesses = 256;
+
+bool is_compute(const Value* value, ScalarOp op) {
+  return is_defined_by(value, OpKind::Compute) && value->definition->get<ScalarOp>() == op;
+}
+
+std::optional<int64_t> small_constant(const Value* value) {
+  const auto constant = constant_int(value);
+  return constant && *constant > -kMaxFactor && *constant < kMaxFactor ? constant : std::nullopt;
+}
+
+int64_t length_along(const Op& access, const AccessAxis& axis) {
+  return axis.tile_axis < 0 ? 1 : accessed_value(access)->type.shape[axis.tile_axis];
+}
+
+// Whether the view's axes are the tensor's own, or `new`.
+bool has_own_axes(const Op& access) {
+  for (size_t i = 0; i < access.get<Access>().axes.size(); ++i) {
+    const Value* stride = stride_of(access, i);
+    if (!is_defined_by(stride, OpKind::Stride) && constant_int(stride) != 0) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+bool same_elements(const Op& a, const Op& b) {
+  const auto form = [](const AccessAxis& axis) { return std::pair(axis.tile_axis, axis.bounded); };
+  return a.get<Access>().buffer == b.get<Access>().buffer && a.per_thread == b.per_thread &&
+         accessed_value(a)->type == accessed_value(b)->type && address_of(a) == address_of(b) &&
+         std::ranges::equal(a.get<Access>().axes, b.get<Access>().axes, {}, form, form);
+}
+
+void Footprints::Sum::add(const Value* value, int64_t factor, int depth) {
+  const bool opens = depth < kMaxDepth && is_defined_by(value, OpKind::Compute);
+  const Value* left = opens ? value->definition->operands.front() : nullptr;
+  const Value* right = opens ? value->definition->operands.back() : nullptr;
+  if (const auto known = small_constant(value)) {
+    constant += factor * *known;
+  } else if (opens && (is_compute(value, Add) || is_compute(value, Sub))) {
+    add(left, factor, depth + 1);
+    add(right, is_compute(value, Add) ? factor : -factor, depth + 1);
+  } else if (opens && is_compute(value, Mul) && small_constant(right) &&
+             std::abs(factor * *small_constant(right)) < kMaxFactor) {
+    add(left, factor * *small_constant(right), depth + 1);
+  } else if (opens && is_compute(value, Convert) && left->type.element == ScalarType::I32 &&
+             value->type.element == ScalarType::I64) {
+    add(left, factor, depth + 1);
+  } else if ((terms[value] += factor) == 0) {
+    terms.erase(value);
+  }
+}
+
+Footprints::Footprints(const Kernel& kernel) : kernel_(kernel), nesting_(kernel.body) {
+  for (const Op& op : kernel.body.ops) {
+    if (op.kind == OpKind::Tid) tids_[op.get<int>()] = op.result();
+    if (op.kind == OpKind::ThreadIndex) thread_ = op.result();
+  }
+}
+
+std::vector<std::pair<const Value*, bool>> Footprints::conditions_of(const Op& access) const {
+  std::vector<std::pair<const Value*, bool>> conditions;
+  for (auto place = nesting_.of(access); place.owner != nullptr;
+       place = nesting_.of(*place.owner)) {
+    if (place.owner->kind == OpKind::If)
+      conditions.emplace_back(place.owner->operands[0],
+                              place.region == place.owner->regions.data());
+  }
+  return conditions;
+}
+
+bool Footprints::exclude_each_other(const Op& a, const Op& b) const {
+  const auto others = conditions_of(b);
+  return std::ranges::any_of(conditions_of(a), [&](const auto& condition) {
+    return std::ranges::count(others, std::pair(condition.first, !condition.second)) > 0;
+  });
+}
+
+// A variable that the kernel never reads stands as null, which no position has.
+std::optional<Footprints::Variables> Footprints::variables_of(const Op& access, bool alone) const {
+  Variables variables;
+  const Values& grid = grid_of(kernel_).operands;
+  for (int axis = 0; axis < std::ssize(grid); ++axis) {
+    if (constant_int(grid[axis]) != 1)
+      variables[tids_.contains(axis) ? tids_.at(axis) : nullptr].add(grid[axis], 1);
+  }
+  if (access.per_thread && kernel_.threads != 1) variables[thread_].constant = kernel_.threads;
+  for (const Op* owner = nesting_.of(access).owner; owner; owner = nesting_.of(*owner).owner) {
+    if (owner->kind == OpKind::If) continue;
+    if (owner->kind != OpKind::For) return std::nullopt;
+    variables[owner->regions[0].arguments[0]].add(owner->operands[1], 1);
+  }
+  // Under `if thread == 0`, the thread is no variable.
+  for (const auto& [condition, holds] : conditions_of(access)) {
+    if (alone && holds && is_compute(condition, Eq) && is_fixed(condition->definition->operands[1]))
+      variables.erase(condition->definition->operands[0]);
+  }
+  return variables;
+}
+
+std::optional<Footprints::Reaches> Footprints::reaches_of(const Op& access, bool alone) {
+  const bool own_axes = has_own_axes(access);
+  if (!own_axes && !alone) return std::nullopt;
+  Reaches reaches;
+  const auto& axes = access.get<Access>().axes;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int64_t length = length_along(access, axes[i]);
+    if (axes[i].gathered && length > 1) return std::nullopt;
+    if (!own_axes && !axes[i].bounded && !is_fixed(position_of(access, i))) return std::nullopt;
+    if (constant_int(stride_of(access, i)) == 0) continue;
+    Reach& reach = reaches[stride_of(access, i)];
+    if (reach.length > 1 && length > 1) return std::nullopt;
+    reach.origin.add(position_of(access, i), 1);
+    reach.length *= length;
+  }
+  return reaches;
+}
+
+// Nothing unless their origins differ by constants.
+std::optional<Footprints::Reach> Footprints::hull(const std::vector<Reaches>& all,
+                                                  const Value* stride) {
+  Reach whole = all[0].at(stride);
+  for (const Reaches& reaches : all) {
+    const auto found = reaches.find(stride);
+    if (found == reaches.end() || found->second.origin.terms != whole.origin.terms)
+      return std::nullopt;
+    const Reach& reach = found->second;
+    const int64_t end =
+        std::max(whole.origin.constant + whole.length, reach.origin.constant + reach.length);
+    whole.origin.constant = std::min(whole.origin.constant, reach.origin.constant);
+    whole.length = end - whole.origin.constant;
+  }
+  return whole;
+}
+
+bool Footprints::are_digits(const Reach& reach, const Variables& variables, bool without_gaps) {
+  std::multimap<int64_t, const Sum*> digits;
+  for (const auto& [value, factor] : reach.origin.terms) {
+    if (variables.contains(value)) {
+      digits.emplace(std::abs(factor), &variables.at(value));
+    } else if (!is_fixed(value)) {
+      return false;
+    }
+  }
+  std::optional<int64_t> span = reach.length;
+  for (const auto& [factor, count] : digits) {
+    if (!span || factor < *span || (without_gaps && factor > *span)) return false;
+    const bool known = count->terms.empty() && count->constant > 0;
+    span = known ? std::optional(*span + factor * (count->constant - 1)) : std::nullopt;
+  }
+  return true;
+}
+
+bool Footprints::are_apart(const Reaches& a, const Reaches& b) {
+  return std::ranges::any_of(a, [&](const auto& entry) {
+    const auto other = b.find(entry.first);
+    if (other == b.end() || other->second.origin.terms != entry.second.origin.terms) return false;
+    const int64_t distance = other->second.origin.constant - entry.second.origin.constant;
+    return distance >= entry.second.length || -distance >= other->second.length;
+  });
+}
+
+bool Footprints::touch_once(const Accesses& accesses) const {
+  if (accesses.empty() || accesses.size() > kMaxAccesses) return accesses.empty();
+  const bool alone = accesses.size() == 1;
+  const auto variables = variables_of(*accesses[0], alone);
+  std::vector<Reaches> all;
+  for (const Op* access : accesses) {
+    const auto reaches = reaches_of(*access, alone);
+    if (!reaches || !variables_of(*access, alone) ||
+        access->per_thread != accesses[0]->per_thread ||
+        nesting_.enclosing_loop(*access) != nesting_.enclosing_loop(*accesses[0]))
+      return false;
+    for (size_t i = 0; i < all.size(); ++i) {
+      if (!are_apart(all[i], *reaches) && !exclude_each_other(*accesses[i], *access)) return false;
+    }
+    all.push_back(*reaches);
+  }
+  Variables untold = *variables;
+  for (const auto& [stride, reach] : all[0]) {
+    const auto whole = hull(all, stride);
+    if (!whole || !are_digits(*whole, *variables, false)) continue;
+    for (const auto& [value, factor] : whole->origin.terms) untold.erase(value);
+  }
+  return untold.empty();
+}
+
+bool Footprints::sees_whole_tensor(const Op& access) const {
+  const auto extents = std::ranges::find_if(kernel_.body.ops, [&](const Op& op) {
+    return op.kind == OpKind::Extents && op.get<int>() == access.get<Access>().buffer;
+  });
+  const auto& axes = access.get<Access>().axes;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Value* stride = stride_of(access, i);
+    if (!axes[i].bounded || axes[i].gathered || !is_defined_by(stride, OpKind::Stride) ||
+        extent_of(access, i) != extents->operands[stride->definition->get<Axes>()[1]])
+      return false;
+  }
+  return axes.size() == extents->operands.size() && conditions_of(access).empty();
+}
+
+Value* Footprints::is_not_negative(const Sum& sum, Writer& out) {
+  Value* total = out.builder().integer(ScalarType::I64, sum.constant);
+  for (const auto& [value, factor] : sum.terms) {
+    if (!is_fixed(value)) return out.builder().boolean(false);
+    ValueMap copies;
+    Value* term = out.convert(copy_fixed(out, value, copies), ScalarType::I64);
+    total = out(Add, {total, out(Mul, {term, out.builder().integer(ScalarType::I64, factor)})});
+  }
+  return out(Ge, {total, out.number_like(total, 0)});
+}
+
+Value* Footprints::touch_all(const Accesses& accesses, Writer& out) const {
+  Value* const no = out.builder().boolean(false);
+  std::vector<Reaches> all;
+  int64_t elements = 0;
+  for (const Op* access : accesses) {
+    if (!sees_whole_tensor(*access)) return no;
+    all.push_back(*reaches_of(*access, true));
+    elements += element_count(accessed_value(*access)->type.shape);
+  }
+  if (all.empty()) return no;
+  Variables unused = *variables_of(*accesses[0], true);
+  Value* covered = out.builder().boolean(true);
+  int64_t volume = 1;
+  for (size_t i = 0; i < accesses[0]->get<Access>().axes.size(); ++i) {
+    const auto whole = hull(all, stride_of(*accesses[0], i));
+    if (!whole || !are_digits(*whole, unused, true)) return no;
+    volume *= whole->length;
+    // How far they reach before the first position, and past the last.
+    Sum before{{}, -whole->origin.constant};
+    Sum past{{}, whole->origin.constant + whole->length};
+    past.add(extent_of(*accesses[0], i), -1);
+    for (const auto& [value, factor] : whole->origin.terms) {
+      if (const auto variable = unused.extract(value)) {
+        Sum& side = factor > 0 ? past : before;
+        for (const auto& [term, times] : variable.mapped().terms)
+          side.add(term, times * std::abs(factor));
+        side.constant += (variable.mapped().constant - 1) * std::abs(factor);
+      } else {
+        before.add(value, -factor);
+        past.add(value, factor);
+      }
+    }
+    covered =
+        out(And, {covered, out(And, {is_not_negative(before, out), is_not_negative(past, out)})});
+  }
+  return volume == elements ? covered : no;
+}
+
+}  // namespace tile::gradient

@@ -1,0 +1,132 @@
+#include "compiler/gradient/forward.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "compiler/diagnostics/diagnostic.h"
+#include "compiler/gradient/host.h"
+#include "compiler/ir/uniformity.h"
+#include "compiler/passes/aliasing.h"
+
+namespace tile::gradient {
+namespace {
+
+using enum ScalarOp;
+using enum ScalarType;
+
+void drop_reports(Region& region) {
+  region.ops.remove_if(
+      [](const Op& op) { return op.kind == OpKind::Print || op.kind == OpKind::Assert; });
+  for (Op& op : region.ops) std::ranges::for_each(op.regions, drop_reports);
+}
+
+ScalarOp accurate(ScalarOp op) {
+  const std::string_view name = info(op).name;
+  return name.starts_with("fast_") ? *scalar_op_named(name.substr(5)) : op;
+}
+
+ScalarType in_f64(ScalarType type) { return is_float(type) ? F64 : type; }
+
+void expect_own_type(const Kernel& kernel, const Op& op, int buffer, ScalarType used) {
+  const ScalarType stored = kernel.buffers[buffer].element;
+  if (used == stored || (!is_float(used) && !is_float(stored))) return;
+  throw CompileError(
+      "no-finite-differences", op.span,
+      "finite differences are taken in f64, where this `bitcast` view has no meaning")
+      .note("check a version that reads the tensor in its own type");
+}
+
+// These ops depend on a float's width.
+void keep_meaning(Kernel& kernel, Region& region, Builder::Position op,
+                  std::unordered_map<Value*, ScalarType>& narrow) {
+  Builder before(kernel, region, op);
+  if (op->kind == OpKind::Launch) {
+    const auto& callee = op->get<Callee>();
+    for (size_t i = 0; i < callee.buffers.size(); ++i) {
+      if (callee.buffers[i] >= 0)
+        expect_own_type(kernel, *op, callee.buffers[i],
+                        kernel.launched[callee.kernel]->parameters[i].type);
+    }
+  } else if (is_access(*op)) {
+    const Buffer& buffer = kernel.buffers[buffer_of(*op)];
+    expect_own_type(kernel, *op, buffer_of(*op), accessed_value(*op)->type.element);
+    Value* growth =
+        before.integer(I64, byte_size(in_f64(buffer.element)) / byte_size(buffer.element));
+    for (size_t axis = 0; buffer.is_shared() && axis < op->get<Access>().axes.size(); ++axis)
+      op->operands[3 * axis + 2] = before.compute(Mul, {stride_of(*op, axis), growth});
+  } else if (op->kind == OpKind::Compute && op->get<ScalarOp>() == Bitcast) {
+    Value* source = before.value(OpKind::Compute, op->operands, op->operands[0]->type, Convert);
+    Value* bits = before.value(OpKind::Compute, {source}, op->result()->type, Bitcast);
+    for (Value* value : {source, bits}) narrow[value] = value->type.element;
+    op->operands = {bits};
+    op->attribute = Convert;
+  }
+}
+
+void visit(Region& region, const std::function<void(Region&, Builder::Position)>& each) {
+  for (auto op = region.ops.begin(); op != region.ops.end(); ++op) {
+    for (Region& inner : op->regions) visit(inner, each);
+    each(region, op);
+  }
+}
+
+// A conversion to the type that the value has already.
+void drop_idle_conversions(Region& body) {
+  ValueMap same;
+  walk(body, [&](const Op& op) {
+    if (op.kind == OpKind::Compute && op.get<ScalarOp>() == Convert &&
+        op.operands[0]->type == op.result()->type && op.operands[0]->layout == op.result()->layout)
+      same[op.result()] = lookup(same, op.operands[0]);
+  });
+  replace_uses(body, same);
+}
+
+Kernel widened(const Kernel& original) {
+  Kernel kernel = clone(original);
+  std::unordered_map<Value*, ScalarType> narrow;
+  visit(kernel.body,
+        [&](Region& region, Builder::Position op) { keep_meaning(kernel, region, op, narrow); });
+  for (Value& value : *kernel.values) {
+    if (!narrow.contains(&value)) value.type.element = in_f64(value.type.element);
+  }
+  walk(kernel.body, [](Op& op) {
+    if (op.kind == OpKind::Compute) op.attribute = accurate(op.get<ScalarOp>());
+    if (op.kind == OpKind::Matmul) op.attribute = Product{};
+    if (op.kind == OpKind::Constant)
+      op.attribute = convert(op.get<Scalar>(), op.result()->type.element);
+  });
+  drop_idle_conversions(kernel.body);
+  for (Parameter& parameter : kernel.parameters) parameter.type = in_f64(parameter.type);
+  for (Buffer& buffer : kernel.buffers) buffer.element = in_f64(buffer.element);
+  for (auto& callee : kernel.launched) callee = std::make_shared<const Kernel>(widened(*callee));
+  analyze_uniformity(kernel);
+  return kernel;
+}
+
+}  // namespace
+
+void strip_rules(Region& region) {
+  for (auto op = region.ops.begin(); op != region.ops.end();) {
+    if (op->kind == OpKind::Detach) {
+      op = replace_op(region, op,
+                      Values(op->operands.begin(), op->operands.begin() + std::ssize(op->results)));
+    } else {
+      std::ranges::for_each(op->regions, strip_rules);
+      ++op;
+    }
+  }
+}
+
+Kernel silent_forward(const Kernel& kernel) {
+  Kernel forward = clone(kernel);
+  strip_rules(forward.body);
+  drop_reports(forward.body);
+  forward.adjoint.reset();
+  for (auto& callee : forward.launched)
+    callee = std::make_shared<const Kernel>(silent_forward(*callee));
+  return forward;
+}
+
+Kernel forward_in_f64(const Kernel& kernel) { return widened(silent_forward(kernel)); }
+
+}  // namespace tile::gradient

@@ -1,0 +1,18 @@
+// Kernels that were checked for their adjoints, made fit to run forwards.
+#pragma once
+
+#include "compiler/ir/ir.h"
+
+namespace tile::gradient {
+
+// Removes `detach`, and the rules of `grad` clauses.
+void strip_rules(ir::Region& region);
+
+// With all that it launches. It prints and asserts nothing.
+ir::Kernel silent_forward(const ir::Kernel& kernel);
+
+// The same, with every float an f64 and no `fast_` function: what finite differences are taken of.
+// Throws CompileError.
+ir::Kernel forward_in_f64(const ir::Kernel& kernel);
+
+}  // namespace tile::gradient

@@ -1,0 +1,109 @@
+#include "compiler/gradient/gradient.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "compiler/diagnostics/diagnostic.h"
+#include "compiler/gradient/derive.h"
+#include "compiler/gradient/forward.h"
+#include "compiler/ir/verifier.h"
+#include "compiler/passes/passes.h"
+
+namespace tile {
+namespace gradient {
+
+Kernel derive(const Kernel& primal, const Wanted& wanted) {
+  Kernel adjoint = primal.adjoint       ? adapt_written(primal, wanted)
+                   : primal.is_pipeline ? derive_pipeline(primal, wanted)
+                                        : derive_kernel(primal, wanted);
+  verify(adjoint, "the derivation");
+  return adjoint;
+}
+
+bool has_gradient(const Kernel& primal, const Wanted& wanted, int parameter) {
+  return is_float(primal.parameters[parameter].type) && wanted[parameter] != Gradient::None;
+}
+
+Flow::Nodes needed_in(const Kernel& primal, const Flow& flow, const Wanted& wanted) {
+  Flow::Nodes sources;
+  Flow::Nodes sinks;
+  for (int i = 0; i < std::ssize(wanted); ++i) {
+    const Permission permission = primal.parameters[i].permission;
+    if (wanted[i] != Gradient::None && permission != Permission::Out)
+      sources.merge(nodes_of(primal, i));
+    if (has_gradient(primal, wanted, i) && permission != Permission::Read)
+      sinks.merge(nodes_of(primal, i));
+  }
+  return flow.between(sources, sinks);
+}
+
+int declare_like(Kernel& kernel, int parameter, const std::string& name, ScalarType type,
+                 Permission permission) {
+  const int model = buffer_of_parameter(kernel, parameter);
+  const int buffer = static_cast<int>(kernel.buffers.size());
+  const Span span = model < 0 ? kernel.span : kernel.buffers[model].span;
+  kernel.buffers.push_back({name, type, static_cast<int>(kernel.parameters.size()), {}, span});
+  kernel.parameters.push_back({name, type, true, permission, kernel.parameters[parameter].shape});
+  Builder(kernel, kernel.body, span)
+      .add(OpKind::Extents, model < 0 ? Values() : extents_of(kernel, model), {}, buffer);
+  return buffer;
+}
+
+std::map<int, int> declare_adjoint(Kernel& kernel, const Wanted& wanted) {
+  std::map<int, int> buffers;
+  for (int i = 0; i < std::ssize(wanted); ++i) {
+    const Parameter parameter = kernel.parameters[i];
+    kernel.parameters[i].permission = Permission::Read;
+    if (!has_gradient(kernel, wanted, i)) continue;
+    const bool is_set = parameter.permission == Permission::Read && wanted[i] == Gradient::Set;
+    const Permission permission = parameter.permission == Permission::Out ? Permission::Read
+                                  : is_set                                ? Permission::Out
+                                                                          : Permission::Mut;
+    buffers[i] = declare_like(kernel, i, gradient_name(parameter.name), parameter.type, permission);
+  }
+  kernel.name = adjoint_name(kernel.name);
+  return buffers;
+}
+
+Kernel empty_pipeline(const Kernel& primal) {
+  Kernel pipeline = clone(primal);
+  strip_rules(pipeline.body);
+  keep_only(pipeline, [](const Op& op) { return op.kind == OpKind::Extents; });
+  pipeline.is_pipeline = true;
+  pipeline.has_blocks = false;
+  pipeline.threads = 0;
+  pipeline.launched.clear();
+  pipeline.adjoint.reset();
+  return pipeline;
+}
+
+}  // namespace gradient
+
+Gradient GradientRequest::of(const Parameter& parameter) const {
+  if (!is_float(parameter.type)) return Gradient::None;
+  const auto found = named.find(parameter.name);
+  return found == named.end() ? others : found->second;
+}
+
+Adjoint derive_adjoint(const ir::Kernel& kernel, const GradientRequest& request) {
+  gradient::Wanted wanted;
+  for (const Parameter& parameter : kernel.parameters) {
+    const std::string name = gradient_name(parameter.name);
+    const bool is_taken = std::ranges::count(kernel.parameters, name, &Parameter::name) > 0 ||
+                          std::ranges::count(kernel.sizes, name) > 0;
+    if (wanted.emplace_back(request.of(parameter)) == Gradient::None || !is_taken) continue;
+    throw CompileError("gradient-name-taken", kernel.span,
+                       fmt::format("the gradient of `{}` is called `{}`, which `{}` has already",
+                                   parameter.name, name, kernel.name))
+        .note(fmt::format("give its `{}` another name", name));
+  }
+  Adjoint adjoint{gradient::derive(kernel, wanted)};
+  for (int i = 0; i < std::ssize(wanted); ++i) {
+    adjoint.reads_outputs |= kernel.parameters[i].permission == Permission::Out &&
+                             gradient::reads_parameter(adjoint.kernel, i);
+  }
+  return adjoint;
+}
+
+}  // namespace tile

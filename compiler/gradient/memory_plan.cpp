@@ -1,0 +1,120 @@
+#include "compiler/gradient/memory_plan.h"
+
+#include <algorithm>
+
+#include "compiler/passes/aliasing.h"
+
+namespace tile::gradient {
+
+MemoryPlan::MemoryPlan(Kernel& kernel)
+    : kernel_(kernel), nesting_(kernel.body), footprints_(kernel) {
+  walk(kernel.body, [&](const Op& op) {
+    if (writes_memory(op)) writes_[buffer_of(op)].push_back(&op);
+  });
+  walk(kernel.body, [&](const Op& load) {
+    if (load.kind != OpKind::Load ||
+        std::ranges::none_of(writes_[buffer_of(load)],
+                             [&](const Op* write) { return may_see(load, *write); }))
+      return;
+    changing_buffers_.insert(buffer_of(load));
+    // A rule of the user's is no part of the forward run.
+    for (const Op* op = &load; op != nullptr && op->kind != OpKind::Detach;
+         op = nesting_.of(*op).owner)
+      changing_.insert(op);
+  });
+  plan(kernel.body, {});
+}
+
+bool MemoryPlan::may_see(const Op& load, const Op& write) const {
+  if (kernel_.buffers[buffer_of(load)].is_shared()) return true;
+  if (nesting_.of(load).first < nesting_.of(write).first) {
+    const Op* loop = nesting_.enclosing_loop(load);
+    while (loop != nullptr && !nesting_.encloses(*loop, &write))
+      loop = nesting_.enclosing_loop(*loop);
+    if (loop == nullptr || (same_elements(load, write) && footprints_.touch_once({&write})))
+      return false;
+  }
+  return !footprints_.touch_once({&load, &write});
+}
+
+// Before the reversal gets to the loop: that is, up to the end of the trip that it is part of.
+bool MemoryPlan::is_written_again(const Op& loop, int buffer) const {
+  const Op* outer = nesting_.enclosing_loop(loop);
+  return std::ranges::any_of(writes_.at(buffer), [&](const Op* write) {
+    return nesting_.of(*write).first > nesting_.of(loop).first &&
+           (outer == nullptr || nesting_.encloses(*outer, write));
+  });
+}
+
+void MemoryPlan::plan(Region& region, const std::set<int>& lost) {
+  for (auto op = region.ops.begin(); op != region.ops.end(); ++op) {
+    if (is_loop(*op)) {
+      Region keepers;
+      Writer before(kernel_, keepers, op->span);
+      Replay& replay = replays_[&*op] = plan_loop(*op, before);
+      replay.lost.insert(lost.begin(), lost.end());
+      std::erase_if(replay.rewritten, [&](int buffer) { return replay.lost.contains(buffer); });
+      region.ops.splice(op, keepers.ops);
+    }
+    for (Region& inner : op->regions) plan(inner, is_loop(*op) ? replays_.at(&*op).lost : lost);
+  }
+}
+
+MemoryPlan::Replay MemoryPlan::plan_loop(const Op& loop, Writer& before) {
+  std::map<int, Accesses> reads;
+  std::set<int> own;
+  walk(loop.regions[0], [&](const Op& op) {
+    if (op.kind == OpKind::Clear) own.insert(buffer_of(op));
+    if (op.kind == OpKind::Load && is_changing(op)) reads[buffer_of(op)].push_back(&op);
+  });
+  Replay replay;
+  for (const auto& [buffer, loads] : reads) {
+    if (!is_written_again(loop, buffer)) continue;
+    replay.rewritten.insert(buffer);
+    if (own.contains(buffer)) continue;
+    if (std::ranges::all_of(loads,
+                            [&](const Op* load) { return nesting_.stays_put(*load, loop); })) {
+      for (const Op* load : loads) {
+        const Type& type = load->result()->type;
+        Op& keeper =
+            before.add(OpKind::Load, joined(address_of(*load), {before.zero({type.element})}),
+                       {type}, load->attribute);
+        keeper.per_thread = load->per_thread;
+        replay.keepers.push_back(&keeper);
+      }
+    } else if (kernel_.buffers[buffer].is_shared() && !loop.per_thread) {
+      replay.keepers.push_back(load_shared(before, buffer)->definition);
+    } else {
+      replay.lost.insert(buffer);
+    }
+  }
+  changing_.insert(replay.keepers.begin(), replay.keepers.end());
+  return replay;
+}
+
+Address shared_address(Writer& out, int buffer, const Values& element) {
+  const Shape shape = out.kernel.buffers[buffer].shape;
+  const ScalarType index = out.kernel.index_type;
+  Builder builder = out.builder();
+  Address address{{}, {.buffer = buffer}};
+  int64_t stride = element_count(shape) * byte_size(out.kernel.buffers[buffer].element);
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    stride /= shape[axis];
+    address.access.axes.push_back({.tile_axis = element.empty() ? axis : -1});
+    address.operands.insert(
+        address.operands.end(),
+        {element.empty() ? builder.integer(index, 0) : out.convert(element[axis], index),
+         builder.integer(index, shape[axis]),
+         builder.integer(ScalarType::I64, stride_for_launch(shape[axis], stride))});
+  }
+  return address;
+}
+
+Value* load_shared(Writer& out, int buffer) {
+  const Type type{out.kernel.buffers[buffer].element, out.kernel.buffers[buffer].shape};
+  const Address all = shared_address(out, buffer);
+  return out.value(OpKind::Load, joined(all.operands, {out.zero({type.element})}), type,
+                   all.access);
+}
+
+}  // namespace tile::gradient

@@ -1,0 +1,56 @@
+// How an adjoint sees memory as the forward run saw it.
+//
+// A load that no write can come before reads the argument itself. Any other is "changing": the
+// adjoint repeats the writes, to a copy or to the `shared` tensor, and holds on to what it loaded.
+// Only a loop must load again, as it replays a trip, so the memory that it reads is part of its
+// state.
+#pragma once
+
+#include <set>
+#include <unordered_set>
+
+#include "compiler/gradient/footprints.h"
+
+namespace tile::gradient {
+
+class MemoryPlan {
+ public:
+  struct Replay {
+    std::set<int> rewritten;  // The buffers whose writes are repeated.
+    Accesses keepers;         // Loads just before the loop, of all that must be put back.
+    std::set<int> lost;       // Buffers that cannot be put back.
+  };
+
+  // Adds the keepers to the kernel.
+  explicit MemoryPlan(Kernel& kernel);
+
+  // Whether it is a changing load, or has one inside.
+  bool is_changing(const Op& op) const { return changing_.contains(&op); }
+  const std::set<int>& changing_buffers() const { return changing_buffers_; }
+  bool is_only_write(const Op& op) const { return writes_.at(op.get<Access>().buffer).size() == 1; }
+  const Replay& replay_of(const Op& loop) const { return replays_.at(&loop); }
+
+ private:
+  bool may_see(const Op& load, const Op& write) const;
+  bool is_written_again(const Op& loop, int buffer) const;
+  void plan(Region& region, const std::set<int>& lost);
+  Replay plan_loop(const Op& loop, Writer& before);
+
+  Kernel& kernel_;
+  Nesting nesting_;
+  Footprints footprints_;
+  std::map<int, Accesses> writes_;
+  std::unordered_set<const Op*> changing_;
+  std::set<int> changing_buffers_;
+  std::unordered_map<const Op*, Replay> replays_;
+};
+
+// The operands and axes of an access to a shared buffer: of all of it, or of one element.
+struct Address {
+  Values operands;
+  Access access;
+};
+Address shared_address(Writer& out, int buffer, const Values& element = {});
+Value* load_shared(Writer& out, int buffer);
+
+}  // namespace tile::gradient

@@ -1,0 +1,58 @@
+#include "compiler/gradient/nesting.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace tile::gradient {
+
+void Nesting::note(const Region& region, const Op* owner) {
+  for (const Value* argument : region.arguments) values_[argument] = {owner, &region};
+  for (const Op& op : region.ops) {
+    const int number = static_cast<int>(ops_.size());
+    Place& place = ops_[&op] = {owner, &region, number};
+    for (const Region& inner : op.regions) note(inner, &op);
+    place.last = static_cast<int>(ops_.size()) - 1;
+    for (const Value* result : op.results) values_[result] = place;
+  }
+}
+
+bool Nesting::encloses(const Op& outer, const Op* inner) const {
+  return inner != nullptr && of(outer).first <= of(*inner).first &&
+         of(*inner).first <= of(outer).last;
+}
+
+const Op* Nesting::enclosing_loop(const Op& op) const {
+  const Op* owner = of(op).owner;
+  return owner == nullptr || is_loop(*owner) ? owner : enclosing_loop(*owner);
+}
+
+bool Nesting::stays_put(const Op& access, const Op& op) const {
+  return std::ranges::none_of(address_of(access),
+                              [&](const Value* value) { return is_defined_in(value, op); });
+}
+
+Values address_of(const Op& access) {
+  return {access.operands.begin(), access.operands.end() - std::ssize(data_of(access))};
+}
+
+bool is_fixed(const Value* value) {
+  std::unordered_set<const Value*> seen{value};
+  for (std::vector pending{value}; !pending.empty();) {
+    const Op* op = pending.back()->definition;
+    pending.pop_back();
+    if (op == nullptr || (op->kind > OpKind::Processors && op->kind != OpKind::Compute))
+      return false;
+    for (const Value* operand : op->operands) {
+      if (seen.insert(operand).second) pending.push_back(operand);
+    }
+  }
+  return true;
+}
+
+Value* copy_fixed(Writer& out, const Value* value, ValueMap& copies) {
+  if (copies.contains(value)) return copies.at(value);
+  for (const Value* operand : value->definition->operands) copy_fixed(out, operand, copies);
+  return clone(out.kernel, *value->definition, *out.region, out.region->ops.end(), copies).result();
+}
+
+}  // namespace tile::gradient

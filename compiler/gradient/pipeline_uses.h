@@ -1,0 +1,48 @@
+// What a pipeline's launches do with its tensors.
+#pragma once
+
+#include "compiler/gradient/host.h"
+#include "compiler/gradient/nesting.h"
+
+namespace tile::gradient {
+
+class PipelineUses {
+ public:
+  // The pipeline is tidy.
+  explicit PipelineUses(const Kernel& pipeline);
+
+  bool is_written(int buffer) const;
+  // By the op or after it, up to the end of the trip that it is part of.
+  bool is_written_from(const Op& op, int buffer, bool counting_itself) const;
+  // Whether what the tensor holds before the launch can count in a result.
+  bool has_past(const Op& launch, int buffer) const;
+  // Whether its gradient is a sum over several launches.
+  bool is_read_often(int buffer) const;
+  // Whether one launch, which always runs, reads all of it, and nothing else reads it or writes
+  // later.
+  bool is_read_once_whole(int buffer) const;
+  bool is_read(int buffer) const;
+  // The tensors through which a loop's trips may affect the ones after them.
+  std::vector<int> state_of(const Op& loop) const;
+
+ private:
+  struct Use {
+    const Op* launch;
+    View view;
+    Permission permission;
+    ScalarType type;
+  };
+
+  std::vector<Use> uses(int buffer, bool writing) const;
+  bool repeats(const Op& launch, int buffer) const;
+
+  const Kernel& pipeline_;
+  Nesting nesting_;
+  std::multimap<int, Use> uses_;
+  std::map<int, const Op*> declarations_;
+};
+
+// Whether the kernel gives the same results when those two parameters are one tensor.
+bool works_in_place(const Kernel& kernel, int input, int output);
+
+}  // namespace tile::gradient

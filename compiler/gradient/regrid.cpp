@@ -1,0 +1,156 @@
+#include "compiler/gradient/regrid.h"
+
+#include <algorithm>
+
+#include "compiler/gradient/sums.h"
+#include "compiler/gradient/tidy.h"
+#include "compiler/ir/liveness.h"
+#include "compiler/passes/aliasing.h"
+#include "compiler/passes/passes.h"
+
+namespace tile::gradient {
+namespace {
+
+using enum ScalarOp;
+
+constexpr int kBlocksForEachProcessor = 4;
+constexpr int kPointsForEachProcessor = 1024;
+
+bool is_declaration(const Op& op) {
+  return op.kind == OpKind::Extents || op.kind == OpKind::Grid || op.kind == OpKind::Require;
+}
+
+void drop_declarations(Region& region) {
+  region.ops.remove_if(is_declaration);
+  for (Op& op : region.ops) std::ranges::for_each(op.regions, drop_declarations);
+}
+
+// Takes a kernel's work out of it, to put it back inside a loop.
+class Regridder {
+ public:
+  explicit Regridder(Kernel& kernel) : out(kernel, kernel.body, grid_of(kernel).span) {
+    ValueMap copies;
+    for (const Op& op : kernel.body.ops) clone(kernel, op, work, work.ops.end(), copies);
+    drop_declarations(work);
+    keep_only(kernel, is_declaration);
+    const auto grid = std::ranges::find(kernel.body.ops, OpKind::Grid, &Op::kind);
+    extents = grid->operands;
+    kernel.body.ops.erase(grid);
+  }
+
+  Value* number(int value) const { return out.number(out.kernel.index_type, value); }
+  Value* tid(int axis) const { return out.value(OpKind::Tid, {}, {out.kernel.index_type}, axis); }
+
+  // `tids` gives, for the loop's index, what the work sees as its place in the old grid.
+  void finish(const Values& bounds, const std::function<Values(Value*)>& tids) {
+    Op& loop = out.add(OpKind::For, bounds, {});
+    out.fill(loop.regions.emplace_back(), {bounds[0]->type}, [&](const Values& index) {
+      const Values place = tids(index[0]);
+      for (auto op = work.ops.begin(); op != work.ops.end();)
+        op =
+            op->kind == OpKind::Tid ? replace_op(work, op, {place[op->get<int>()]}) : std::next(op);
+      out.builder().splice(work.ops);
+      return Values{out.builder().boolean(true)};
+    });
+    tidy(out.kernel);
+    gather_sums(out.kernel);
+    remove_dead_code(out.kernel, {});
+  }
+
+  Writer out;
+  Region work;
+  Values extents;
+};
+
+bool all_add_to_the_same(const Kernel& kernel) {
+  const Op* largest = largest_tile(kernel);
+  if (largest != nullptr && largest_size(*largest) > kMaxHeld) return false;
+  if (std::ranges::all_of(grid_of(kernel).operands,
+                          [](const Value* n) { return constant_int(n) == 1; }))
+    return false;
+  return std::ranges::any_of(sums_of(kernel), [&](int buffer) {
+    return std::ranges::any_of(accesses_to(kernel, buffer), [](const Op* add) {
+      return std::ranges::all_of(address_of(*add), is_fixed);
+    });
+  });
+}
+
+// Whether the add is in the only loop, and all else is cheap to do again in every trip of it.
+bool is_lone_product(const Kernel& whole, const Kernel& part, const Op& add) {
+  const Op* loop = Nesting(part.body).of(add).owner;
+  if (loop == nullptr || loop->kind != OpKind::For || !loop->results.empty() ||
+      loop->operands[1]->type.element != part.index_type || !is_fixed(loop->operands[1]) ||
+      !contains(loop->regions[0], OpKind::Matmul) ||
+      std::ranges::none_of(part.body.ops, [&](const Op& op) { return &op == loop; }))
+    return false;
+  const Aliasing aliasing(whole, {.disjoint = true});
+  bool simple = true;
+  walk(part.body, [&](const Op& op) {
+    simple &= (!is_loop(op) || &op == loop) &&
+              (!is_access(op) || &op == &add || !aliasing.may_change(buffer_of(op)));
+  });
+  return simple;
+}
+
+// An axis of the grid along which the blocks add to the same elements; -1 if there is none.
+int summed_axis(const Kernel& kernel, const Op& add) {
+  Liveness address(kernel.body);
+  for (const Value* value : address_of(add)) address.keep(value);
+  for (const Op& op : kernel.body.ops) {
+    if (op.kind == OpKind::Tid && !address.is_live(op)) return op.get<int>();
+  }
+  return -1;
+}
+
+}  // namespace
+
+void share_grid(Kernel& kernel) {
+  if (!all_add_to_the_same(kernel)) return;
+  Regridder grid(kernel);
+  Writer& out = grid.out;
+  Value* total = grid.number(1);
+  for (Value* extent : grid.extents) total = out(Mul, {total, out(Max, {extent, grid.number(0)})});
+  Value* processors =
+      out.convert(out.value(OpKind::Processors, {}, {ScalarType::I32}), kernel.index_type);
+  Value* each = grid.number(kernel.has_blocks ? kBlocksForEachProcessor : kPointsForEachProcessor);
+  Value* workers = out(Min, {total, out(Mul, {processors, each})});
+  out.add(OpKind::Grid, {workers}, {});
+  grid.finish({grid.tid(0), total, workers}, [&](Value* point) {
+    Values tids(grid.extents.size(), point);
+    for (size_t axis = tids.size() - 1; axis > 0; --axis) {
+      tids[axis - 1] = out(Div, {tids[axis], grid.extents[axis]});
+      tids[axis] = out(Rem, {tids[axis], grid.extents[axis]});
+    }
+    return tids;
+  });
+}
+
+std::optional<Kernel> with_loop_over_blocks(const Kernel& kernel, int gradient) {
+  if (accesses_to(kernel, gradient).size() != 1 || !contains(kernel.body, OpKind::Matmul))
+    return std::nullopt;
+  Kernel part = clone(kernel);
+  keep_only(part, [&](const Op& op) {
+    return is_declaration(op) || (is_access(op) && buffer_of(op) == gradient);
+  });
+  const Op& add = *accesses_to(part, gradient)[0];
+  const int axis = summed_axis(part, add);
+  if (axis < 0 || !is_lone_product(kernel, part, add)) return std::nullopt;
+
+  Regridder grid(part);
+  Op& loop = *std::ranges::find(grid.work.ops, OpKind::For, &Op::kind);
+  Values extents = grid.extents;
+  ValueMap copies;
+  extents[axis] = copy_fixed(grid.out, loop.operands[1], copies);
+  grid.out.add(OpKind::Grid, extents, {});
+  replace_uses(loop.regions[0], {{loop.regions[0].arguments[0], grid.tid(axis)}});
+  loop.operands[1] = grid.number(1);
+  grid.finish({grid.number(0), grid.extents[axis], grid.number(1)}, [&](Value* index) {
+    Values tids;
+    for (int other = 0; other < std::ssize(extents); ++other)
+      tids.push_back(other == axis ? index : grid.tid(other));
+    return tids;
+  });
+  return part;
+}
+
+}  // namespace tile::gradient

@@ -1,0 +1,19 @@
+// Gives an adjoint another grid, so that a sum which many blocks would add to is one block's loop.
+#pragma once
+
+#include "compiler/gradient/writer.h"
+
+namespace tile::gradient {
+
+// Where all blocks add to the same elements, as to a weight's gradient, starts only enough blocks
+// to fill the device. Each takes many of the user's in turn, and adds once.
+void share_grid(Kernel& kernel);
+
+// A kernel for just the gradient of a product's operand, if that is as simple as
+//
+//   block (i, j): for k: d_a[i, k] += d_c[i, j] b[k, j]'
+//
+// It has the loop and that axis of the grid exchanged:  block (i, k): for j: ...
+std::optional<Kernel> with_loop_over_blocks(const Kernel& kernel, int gradient);
+
+}  // namespace tile::gradient

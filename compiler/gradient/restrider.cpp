@@ -1,0 +1,57 @@
+#include "compiler/gradient/restrider.h"
+
+#include <fmt/format.h>
+
+#include "compiler/gradient/refusal.h"
+
+namespace tile::gradient {
+
+Restrider::Restrider(const Kernel& primal, const Flow& flow) {
+  walk(primal.body, [&](const Op& op) {
+    if (op.kind == OpKind::Stride) from_strides_.emplace(op.result());
+  });
+  from_strides_ = flow.reached_from(from_strides_);
+}
+
+Value* Restrider::translate(Writer& out, const ValueMap& now, const Value* value, Twin twin) const {
+  ValueMap done;
+  const std::function<Value*(const Value*)> visit = [&](const Value* primal) {
+    if (done.contains(primal)) return done.at(primal);
+    const Op* op = primal->definition;
+    Value* result = now.at(primal);
+    if (is_defined_by(primal, OpKind::Stride)) {
+      if (op->get<Axes>()[0] == twin.first)
+        result = out.value(OpKind::Stride, {}, primal->type, Axes{twin.second, op->get<Axes>()[1]});
+    } else if (is_defined_by(primal, OpKind::Compute)) {
+      Values operands;
+      bool differs = false;
+      for (const Value* operand : op->operands)
+        differs |= operands.emplace_back(visit(operand)) != now.at(operand);
+      if (differs) result = out.value(op->kind, operands, primal->type, op->attribute);
+    } else if (from_strides_.contains(primal)) {
+      throw refusal(out.span, "this view's axes are chosen at run time",
+                    "put the accesses themselves in the branches");
+    }
+    return done[primal] = result;
+  };
+  return visit(value);
+}
+
+Value* Restrider::stride(Writer& out, const ValueMap& now, const Value* stride, Twin twin) const {
+  if (!from_strides_.contains(stride) && constant_int(stride) != 0) {
+    throw refusal(out.span, "this view is a `bitcast` to another width",
+                  "use the tensor in its own type");
+  }
+  return translate(out, now, stride, twin);
+}
+
+void Restrider::require(Writer& out, const ValueMap& now, const Op& requirement, Twin twin) const {
+  const Value* condition = requirement.operands[0];
+  Value* own = translate(out, now, condition, twin);
+  if (own == now.at(condition)) return;
+  out.add(OpKind::Require, {own}, {},
+          fmt::format("for `{}`, {}", out.kernel.buffers[twin.second].name,
+                      requirement.get<std::string>()));
+}
+
+}  // namespace tile::gradient

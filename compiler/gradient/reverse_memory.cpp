@@ -1,0 +1,138 @@
+// Loads, stores and atomics.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "compiler/gradient/sweep.h"
+#include "compiler/passes/aliasing.h"
+
+namespace tile::gradient {
+namespace {
+
+using enum ScalarOp;
+
+bool is_surely_inside(const Kernel& kernel, const Op& access) {
+  const auto& axes = access.get<Access>().axes;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Value* position = position_of(access, i);
+    const int64_t length =
+        axes[i].tile_axis < 0 ? 1 : accessed_value(access)->type.shape[axes[i].tile_axis];
+    const bool is_own_row =
+        is_defined_by(position, OpKind::Tid) && length == 1 &&
+        grid_of(kernel).operands[position->definition->get<int>()] == extent_of(access, i);
+    if (!is_own_row && (constant_int(position) != 0 || constant_int(extent_of(access, i)) < length))
+      return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+int Sweep::new_shared(const Type& type) {
+  const int buffer = static_cast<int>(kernel_.buffers.size());
+  kernel_.buffers.push_back(
+      {fmt::format("gradient{}", buffer), type.element, -1, type.shape, out_.span});
+  return buffer;
+}
+
+// It is cleared before the reversal of the op that the tile's own region has reached.
+int Sweep::shadow_of(const Value* tile) {
+  if (shadows_.contains(tile)) return shadows_.at(tile);
+  const int buffer = shadows_[tile] = new_shared(wide(tile->type));
+  Builder(kernel_, *reversals_.at(nesting_.of(tile).region), out_.span)
+      .add(OpKind::Clear, {}, {}, buffer);
+  return buffer;
+}
+
+// A shared one is cleared as a shadow is, and lasts until its own `Clear` is reversed.
+int Sweep::gradient_buffer(int buffer) {
+  if (twins_.gradients.contains(buffer)) return twins_.gradients.at(buffer);
+  const Buffer primal = kernel_.buffers[buffer];
+  const int twin = twins_.gradients[buffer] = new_shared({wide(primal.element), primal.shape});
+  kernel_.buffers[twin].name = "d_" + primal.name;
+  walk(kernel_.body, [&](const Op& op) {
+    if (op.kind != OpKind::Clear || buffer_of(op) != buffer) return;
+    Builder(kernel_, *reversals_.at(nesting_.of(op).region), op.span)
+        .add(OpKind::Clear, {}, {}, twin);
+  });
+  return twin;
+}
+
+Address Sweep::address_in(int twin, const Op& access) {
+  Address address{now(address_of(access)), access.get<Access>()};
+  const int buffer = std::exchange(address.access.buffer, twin);
+  if (twin == buffer) return address;
+  for (size_t axis = 0; axis < address.access.axes.size(); ++axis) {
+    const Value* primal = stride_of(access, axis);
+    Value*& stride = address.operands[3 * axis + 2];
+    if (kernel_.buffers[buffer].is_shared()) {
+      const int growth =
+          byte_size(kernel_.buffers[twin].element) / byte_size(kernel_.buffers[buffer].element);
+      stride = out_(Mul, {stride, out_.number_like(stride, growth)});
+    } else {
+      stride = restrider_.stride(out_, now_, primal, {buffer, twin});
+    }
+  }
+  return address;
+}
+
+Value* Sweep::atomic(AtomicOp op, Address address, Value* data, bool per_thread) {
+  address.access.atomic = op;
+  address.access.in_order = op == AtomicOp::Exchange;
+  Op& access =
+      out_.add(OpKind::Atomic, joined(address.operands, {data}), {data->type}, address.access);
+  access.per_thread = per_thread;
+  return access.result();
+}
+
+Value* Sweep::is_inside(const Op& access) {
+  const auto& axes = access.get<Access>().axes;
+  Value* inside = out_.builder().boolean(true);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (!axes[i].bounded) continue;
+    Value* position = now(position_of(access, i));
+    if (axes[i].tile_axis >= 0 && !axes[i].gathered) {
+      position = out_(Add, {position, out_.iota(access.result()->type.shape, axes[i].tile_axis,
+                                                kernel_.index_type)});
+    }
+    inside = out_(And, {inside, out_(And, {out_(Ge, {position, out_.number_like(position, 0)}),
+                                           out_(Lt, {position, now(extent_of(access, i))})})});
+  }
+  return inside;
+}
+
+void Sweep::reverse_load(const Op& op, Value* g) {
+  if (needed_.contains(buffer_of(op)))
+    atomic(AtomicOp::Add, address_in(gradient_buffer(buffer_of(op)), op), g, op.per_thread);
+  if (needs(op.operands.back()))
+    give(op.operands.back(), out_.where(out_(Not, {is_inside(op)}), g), op.per_thread);
+}
+
+void Sweep::reverse_write(const Op& op) {
+  const int buffer = buffer_of(op);
+  if (!writes_memory(op) || !needed_.contains(buffer) || !is_float(kernel_.buffers[buffer].element))
+    return;
+  if (op.kind == OpKind::Clear) return;
+  const Value* data = op.operands.back();
+  const Type type = wide(data->type);
+  const AtomicOp kind = op.kind == OpKind::Store ? AtomicOp::Store : op.get<Access>().atomic;
+  const Address address = address_in(gradient_buffer(buffer), op);
+  if (kind == AtomicOp::Add) {
+    Op& load = out_.add(OpKind::Load, joined(address.operands, {out_.zero({type.element})}), {type},
+                        address.access);
+    load.per_thread = op.per_thread;
+    return give(data, load.result(), op.per_thread);
+  }
+  if (kind != AtomicOp::Store && kind != AtomicOp::Exchange) {
+    throw refusal(op.span, "nothing records which value this atomic kept",
+                  "reduce with `min` or `max`, in two kernels of a pipeline if need be");
+  }
+  // Whatever was there before has no part in the result, and of two threads that store, one wins.
+  give(data, atomic(AtomicOp::Exchange, address, out_.zero(type), op.per_thread), op.per_thread);
+  if (nesting_.of(op).owner == nullptr && memory_.is_only_write(op) &&
+      twins_.seeds.contains(address.access.buffer) && is_surely_inside(kernel_, op))
+    unmasked_.insert(data);
+}
+
+}  // namespace tile::gradient

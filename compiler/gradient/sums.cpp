@@ -1,0 +1,151 @@
+#include "compiler/gradient/sums.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "compiler/passes/aliasing.h"
+
+namespace tile::gradient {
+namespace {
+
+using enum ScalarOp;
+using Position = Builder::Position;
+
+class Gatherer {
+ public:
+  explicit Gatherer(Kernel& kernel) : kernel_(kernel), sums_(sums_of(kernel)) {}
+
+  void visit(Region& region) {
+    for (auto op = region.ops.begin(); op != region.ops.end(); ++op) {
+      for (Region& inner : op->regions) visit(inner);
+      if (op->kind == OpKind::For) sink(region, op);
+    }
+    merge(region);
+  }
+
+ private:
+  using Chosen = std::set<const Op*>;
+
+  bool is_sum(const Op& op) const { return is_access(op) && sums_.contains(buffer_of(op)); }
+
+  void merge(Region& region) {
+    std::vector<Position> earlier;
+    for (auto op = region.ops.begin(); op != region.ops.end(); ++op) {
+      if (!is_sum(*op)) continue;
+      const auto same =
+          std::ranges::find_if(earlier, [&](Position other) { return same_elements(*other, *op); });
+      if (same == earlier.end()) {
+        earlier.push_back(op);
+        continue;
+      }
+      op->operands.back() = Builder(kernel_, region, op)
+                                .compute(Add, {(*same)->operands.back(), op->operands.back()});
+      region.ops.erase(std::exchange(*same, op));
+    }
+  }
+
+  // Brings the chosen adds out of the region's branches and maps. Says whether any was in a branch.
+  bool lift(Region& region, const Chosen& chosen) {
+    bool was_guarded = false;
+    for (auto op = region.ops.begin(); op != region.ops.end(); ++op) {
+      if (op->kind != OpKind::If && op->kind != OpKind::Map) continue;
+      for (size_t side = 0; side < op->regions.size(); ++side) {
+        Region& inner = op->regions[side];
+        was_guarded |= lift(inner, chosen);
+        for (auto next = inner.ops.begin(); next != inner.ops.end();) {
+          const Position add = next++;
+          if (!chosen.contains(&*add)) continue;
+          region.ops.splice(std::next(op), inner.ops, add);
+          lift_out(region, *op, side, add);
+          was_guarded |= op->kind == OpKind::If;
+        }
+      }
+    }
+    return was_guarded;
+  }
+
+  void lift_out(Region& region, Op& owner, size_t side, Position add) {
+    Value*& data = add->operands.back();
+    owner.regions[side].yields.push_back(data);
+    if (owner.kind == OpKind::If) {
+      Region& other = owner.regions[1 - side];
+      other.yields.push_back(Writer(kernel_, other, add->span).zero(data->type));
+      data = add_result(kernel_, owner, data->type);
+      return;
+    }
+    Value* each = add_result(kernel_, owner, {data->type.element, owner.operands[0]->type.shape});
+    write_at(kernel_, region, add, add->span, [&](Writer& out) { data = out.fit(each, {}); });
+    add->per_thread = false;
+  }
+
+  void sink(Region& region, Position loop) {
+    Region& body = loop->regions[0];
+    const Nesting nesting(kernel_.body);
+    Chosen chosen;
+    int64_t held = 0;
+    walk(body, [&](const Op& op) {
+      if (!is_sum(op) || nesting.enclosing_loop(op) != &*loop || !nesting.stays_put(op, *loop) ||
+          held + size_of(op) > kMaxHeld)
+        return;
+      held += size_of(op);
+      chosen.insert(&op);
+    });
+    const bool was_guarded = lift(body, chosen);
+    for (auto next = body.ops.begin(); next != body.ops.end();) {
+      const Position add = next++;
+      if (!chosen.contains(&*add)) continue;
+      Value*& data = add->operands.back();
+      write_at(kernel_, region, loop, add->span, [&](Writer& out) {
+        Value* total = add_carried(kernel_, *loop, out.zero(data->type));
+        body.yields.push_back(Builder(kernel_, body, add).compute(Add, {total, data}));
+      });
+      data = loop->results.back();
+      region.ops.splice(std::next(loop), body.ops, add);
+      if (was_guarded && !data->type.is_tile()) skip_if_zero(region, add);
+    }
+  }
+
+  // The branch may have kept it from an element that is out of range, which --check would report.
+  void skip_if_zero(Region& region, Position add) {
+    write_at(kernel_, region, std::next(add), add->span, [&](Writer& out) {
+      Value* data = add->operands.back();
+      Op& branch = out.add(OpKind::If, {out(Ne, {data, out.number_like(data, 0)})}, {});
+      branch.regions.resize(2);
+      branch.regions[0].ops.splice(branch.regions[0].ops.end(), region.ops, add);
+    });
+  }
+
+  Kernel& kernel_;
+  std::set<int> sums_;
+};
+
+}  // namespace
+
+bool is_atomic(const Op& op, AtomicOp kind) {
+  return op.kind == OpKind::Atomic && op.get<Access>().atomic == kind;
+}
+
+int64_t size_of(const Op& access) { return element_count(accessed_value(access)->type.shape); }
+
+std::set<int> sums_of(const Kernel& kernel) {
+  std::set<int> sums;
+  for (int buffer = 0; buffer < std::ssize(kernel.buffers); ++buffer) {
+    if (!kernel.buffers[buffer].is_shared() &&
+        std::ranges::all_of(accesses_to(kernel, buffer),
+                            [](const Op* op) { return is_atomic(*op, AtomicOp::Add); }))
+      sums.insert(buffer);
+  }
+  return sums;
+}
+
+Accesses accesses_to(const Kernel& kernel, int buffer) {
+  Accesses accesses;
+  walk(kernel.body, [&](const Op& op) {
+    if (is_access(op) && buffer_of(op) == buffer) accesses.push_back(&op);
+  });
+  return accesses;
+}
+
+void gather_sums(Kernel& kernel) { Gatherer(kernel).visit(kernel.body); }
+
+}  // namespace tile::gradient

@@ -1,0 +1,32 @@
+// Makes the sweep's atomic adds fewer.
+#pragma once
+
+#include <set>
+
+#include "compiler/gradient/footprints.h"
+
+namespace tile::gradient {
+
+// What a loop may hold of sums, in elements.
+constexpr int64_t kMaxHeld = 16 * 1024;
+
+Accesses accesses_to(const Kernel& kernel, int buffer);
+bool is_atomic(const Op& op, AtomicOp kind);
+int64_t size_of(const Op& access);
+// The gradients that are only added to, so that the order does not matter.
+std::set<int> sums_of(const Kernel& kernel);
+
+// Adds up in registers what a loop, or one statement after another, adds to the same elements.
+void gather_sums(Kernel& kernel);
+
+// Runs `write`, and puts its ops before the position.
+template <class Write>
+void write_at(Kernel& kernel, Region& region, Builder::Position position, Span span,
+              const Write& write) {
+  Region ops;
+  Writer out(kernel, ops, span);
+  write(out);
+  region.ops.splice(position, ops.ops);
+}
+
+}  // namespace tile::gradient

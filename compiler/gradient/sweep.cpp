@@ -1,0 +1,280 @@
+#include "compiler/gradient/sweep.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "compiler/gradient/derivatives.h"
+#include "compiler/ir/liveness.h"
+#include "compiler/passes/aliasing.h"
+#include "compiler/passes/passes.h"
+
+namespace tile::gradient {
+namespace {
+
+using enum ScalarOp;
+
+// Whether an infinity or a NaN in the operand shows in the result.
+bool passes_on(ScalarOp op, size_t operand) {
+  return op == Add || op == Sub || op == Neg || op == Mul || op == Fma || op == Convert ||
+         op == Sqrt || op == Rsqrt || (op == Div && operand == 0);
+}
+
+}  // namespace
+
+Sweep::Sweep(Kernel& kernel, const Flow& flow, Flow::Nodes needed, const TripCounts& trips,
+             const MemoryPlan& memory, Twins twins)
+    : kernel_(kernel),
+      nesting_(kernel.body),
+      needed_(std::move(needed)),
+      restrider_(kernel, flow),
+      trips_(trips),
+      memory_(memory),
+      twins_(std::move(twins)),
+      out_(kernel, body_, kernel.span),
+      replay_{.rewritten = memory.changing_buffers()} {}
+
+void Sweep::derive() && {
+  check_flows();
+  run(kernel_.body, Run::First);
+  reversing_ = true;
+  reverse(kernel_.body, {}, {});
+  std::swap(kernel_.body, body_);
+  finish();
+}
+
+bool Sweep::needs(const Value* value) const {
+  return is_float(value->type.element) && needed_.contains(value);
+}
+
+// Whether each thread has a gradient of its own for it.
+bool Sweep::varies(const Value* value) const {
+  if (value->type.is_tile()) return false;
+  if (value->level == Level::Thread) return true;
+  if (value->definition != nullptr) return value->definition->per_thread;
+  return nesting_.of(value).owner->per_thread;
+}
+
+void Sweep::check_flows() const {
+  walk(kernel_.body, [&](const Op& op) {
+    if (op.kind == OpKind::Compute && needs(op.result()) &&
+        (op.get<ScalarOp>() == Bitcast ||
+         (op.get<ScalarOp>() == Convert && !is_float(op.operands[0]->type.element))))
+      throw through_bits(op.span);
+    if (!is_access(op)) return;
+    if (op.get<Access>().order != MemoryOrder::Relaxed) {
+      throw refusal(op.span, "this atomic orders one block's work after another's",
+                    "use one kernel for each step of a pipeline, or name an adjoint with `grad`");
+    }
+    const ScalarType stored = kernel_.buffers[buffer_of(op)].element;
+    if (!needed_.contains(buffer_of(op))) return;
+    const bool gives_gradient = !op.results.empty() && needs(op.result());
+    if (accessed_value(op)->type.element != stored &&
+        (gives_gradient || (writes_memory(op) && is_float(stored))))
+      throw through_bits(op.span);
+    if (op.kind == OpKind::Atomic && gives_gradient) {
+      throw refusal(op.span, "what this atomic gives depends on the order in which threads come",
+                    "`detach` it, or read the tensor in a later kernel of a pipeline");
+    }
+  });
+}
+
+void Sweep::give(const Value* primal, Value* g, bool partial) {
+  if (g == nullptr || !needs(primal)) return;
+  g = out_.convert(out_.fit(g, primal->type.shape), wide(primal->type.element));
+  partial &= !primal->type.is_tile();
+  for (Term& term : std::views::reverse(terms_)) {
+    if (term.value != primal || term.partial != partial) continue;
+    term.sum = out_.plus(term.sum, g);
+    return;
+  }
+  terms_.push_back({primal, partial, g});
+}
+
+// Once all its uses are reversed. Null if none of them gave it anything.
+Value* Sweep::take(const Value* primal) {
+  if (!needs(primal)) return nullptr;
+  Value* whole = nullptr;
+  Value* partial = nullptr;
+  std::erase_if(terms_, [&](const Term& term) {
+    if (term.value == primal) (term.partial ? partial : whole) = term.sum;
+    return term.value == primal;
+  });
+  if (const auto shadow = shadows_.extract(primal))
+    whole = out_.plus(whole, load_shared(out_, shadow.mapped()));
+  if (!varies(primal)) {
+    if (partial != nullptr) partial = out_.sum_over_threads(partial);
+  } else if (whole != nullptr) {
+    whole = out_.where(out_(Eq, {out_.thread_index(), out_.number(ScalarType::I32, 0)}), whole);
+  }
+  return out_.plus(whole, partial);
+}
+
+Value* Sweep::take_or_zero(const Value* primal) {
+  Value* g = take(primal);
+  return g != nullptr ? g : out_.zero(wide(primal->type));
+}
+
+Values Sweep::needed_among(std::span<Value* const> primals) const {
+  Values needed;
+  std::ranges::copy_if(primals, std::back_inserter(needed),
+                       [&](const Value* v) { return needs(v); });
+  return needed;
+}
+
+// Gives the terms that the work leaves: in a region, those for values from outside it.
+Sweep::Terms Sweep::apart(const std::function<void()>& work) {
+  Terms outer = std::exchange(terms_, {});
+  work();
+  return std::exchange(terms_, std::move(outer));
+}
+
+// The region's yields go to `targets`, which line up with them at the end. Each one that needs a
+// gradient has a seed.
+void Sweep::reverse(const Region& region, std::span<Value* const> targets,
+                    std::span<Value* const> seeds) {
+  reversals_[&region] = out_.region;
+  const auto yields = std::span(region.yields).last(targets.size());
+  auto seed = seeds.begin();
+  for (size_t i = 0; i < targets.size(); ++i) {
+    if (needs(targets[i])) give(yields[i], *seed++, varies(targets[i]));
+  }
+  for (const Op& op : std::views::reverse(region.ops)) reverse(op);
+}
+
+void Sweep::reverse(const Op& op) {
+  out_.span = op.span;
+  switch (op.kind) {
+    case OpKind::If:
+      return reverse_if(op);
+    case OpKind::Map:
+      return reverse_map(op);
+    case OpKind::For:
+    case OpKind::Loop:
+      return reverse_loop(op);
+    case OpKind::Reduce:
+    case OpKind::Scan:
+      return reverse_combiner(op);
+    case OpKind::Detach:
+      return reverse_rule(op);
+    case OpKind::Local:
+      return reverse_local(op);
+    case OpKind::Store:
+    case OpKind::Atomic:
+    case OpKind::Clear:
+      return reverse_write(op);
+    default:
+      for (const Value* result : op.results) {
+        if (Value* g = take(result)) reverse_single(op, g);
+      }
+  }
+}
+
+void Sweep::reverse_single(const Op& op, Value* g) {
+  switch (op.kind) {
+    case OpKind::Argument:
+      atomic(AtomicOp::Add, {{}, {.buffer = twins_.scalar_gradients.at(op.get<int>())}}, g, false);
+      return;
+    case OpKind::Compute:
+      return reverse_compute(op, g);
+    case OpKind::Load:
+      return reverse_load(op, g);
+    case OpKind::Splat:
+    case OpKind::Broadcast:
+    case OpKind::Exchange:
+    case OpKind::Reshape:
+    case OpKind::Permute:
+    case OpKind::Flip:
+      return reverse_shape(op, g);
+    case OpKind::Slice:
+      return reverse_slice(op, g);
+    case OpKind::Extract:
+      return reverse_extract(op, g);
+    case OpKind::Gather:
+      return reverse_gather(op, g);
+    case OpKind::Scatter:
+      return reverse_scatter(op, g);
+    case OpKind::Assemble:
+      return reverse_assemble(op, g);
+    case OpKind::Shuffle:
+      return reverse_shuffle(op, g);
+    case OpKind::Matmul:
+      return reverse_matmul(op, g);
+    default:
+      throw refusal(op.span, fmt::format("`{}` has no rule", name_of(op.kind)),
+                    "give the function that uses it a `grad` clause");
+  }
+}
+
+void Sweep::reverse_compute(const Op& op, Value* g) {
+  const ScalarOp kind = op.get<ScalarOp>();
+  const bool counts = unmasked_.contains(op.result());
+  Values operands = now(op.operands);
+  for (Value*& operand : operands) {
+    if (is_float(operand->type.element)) operand = out_.widen(operand);
+  }
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (!needs(op.operands[i])) continue;
+    // These have factors that are finite wherever the result is.
+    const bool is_safe = kind == Mul || kind == Fma || kind == Div || kind == Exp;
+    give(op.operands[i], pull_back(out_, kind, operands, i, g, !counts || !is_safe),
+         varies(op.result()));
+    if (counts && passes_on(kind, i)) unmasked_.insert(op.operands[i]);
+  }
+}
+
+void Sweep::reverse_rule(const Op& op) {
+  if (needed_among(op.results).empty()) return;
+  const Region& rule = op.regions.at(0);
+  bool seeds_vary = false;
+  for (size_t i = 0; i < op.results.size(); ++i) {
+    const Value* result = op.results[i];
+    now_[rule.arguments[i]] = out_.convert(take_or_zero(result), result->type.element);
+    seeds_vary |= varies(result);
+  }
+  for (const Op& inner : rule.ops)
+    clone(kernel_, inner, *out_.region, out_.region->ops.end(), now_);
+  for (size_t i = 0; i < rule.yields.size(); ++i) {
+    const Value* input = op.operands[op.results.size() + i];
+    give(input, out_.widen(now(rule.yields[i])),
+         seeds_vary || varies(input) || rule.yields[i]->level == Level::Thread);
+  }
+}
+
+// Removes what no gradient depends on. A write to memory of the adjoint's own counts once something
+// that counts reads there.
+void Sweep::finish() {
+  std::set<int> read;
+  for (const auto* twins : {&twins_.gradients, &twins_.scalar_gradients}) {
+    for (const auto& [primal, twin] : *twins) {
+      if (!kernel_.buffers[twin].is_shared()) read.insert(twin);
+    }
+  }
+  const auto is_root = [&](const Op& op) {
+    return writes_memory(op) ? read.contains(buffer_of(op)) : op.regions.empty() && has_effects(op);
+  };
+  Liveness live(kernel_.body);
+  for (bool again = true; again;) {
+    again = false;
+    walk(kernel_.body, [&](const Op& op) {
+      if (is_root(op)) live.keep(op);
+    });
+    walk(kernel_.body, [&](const Op& op) {
+      if (is_access(op) && !op.results.empty() && live.is_live(op.result()))
+        again |= read.insert(buffer_of(op)).second;
+    });
+  }
+  for (const auto& [stand_in, why] : unavailable_) {
+    if (live.is_live(stand_in)) throw CompileError(why);
+  }
+  for (auto& [choice, replays] : checkpoints_) {
+    choice->kind = OpKind::Constant;
+    choice->attribute = Scalar::from_bool(
+        std::ranges::any_of(replays, [&](const Op* replay) { return live.is_live(*replay); }));
+  }
+  keep_only(kernel_, is_root);
+}
+
+}  // namespace tile::gradient

@@ -1,0 +1,159 @@
+#include "compiler/gradient/tidy.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "compiler/gradient/nesting.h"
+#include "compiler/passes/passes.h"
+
+namespace tile::gradient {
+namespace {
+
+using enum ScalarOp;
+using Position = Builder::Position;
+
+bool can_move(const Kernel& kernel, const Op& op) {
+  if (op.kind == OpKind::Stride) return !kernel.buffers[op.get<Axes>()[0]].is_scratch;
+  if (op.kind == OpKind::Address) return !kernel.buffers[op.get<int>()].is_scratch;
+  if (op.kind <= OpKind::ThreadIndex) return true;
+  return op.kind == OpKind::Compute && !involves_tiles(op) && !is_float(op.result()->type.element);
+}
+
+void hoist_from(const Kernel& kernel, Region& inner, Region& outer, Position before) {
+  std::unordered_set<const Value*> own(inner.arguments.begin(), inner.arguments.end());
+  for (auto next = inner.ops.begin(); next != inner.ops.end();) {
+    const Position op = next++;
+    if (can_move(kernel, *op) &&
+        std::ranges::none_of(op->operands, [&](const Value* v) { return own.contains(v); })) {
+      outer.ops.splice(before, inner.ops, op);
+    } else {
+      own.insert(op->results.begin(), op->results.end());
+    }
+  }
+}
+
+// Visits the ops inside one before the op itself. The visit may remove its op.
+void rewrite(Region& region, const std::function<void(Region&, Position)>& visit) {
+  for (auto next = region.ops.begin(); next != region.ops.end();) {
+    const Position op = next++;
+    for (Region& inner : op->regions) rewrite(inner, visit);
+    visit(region, op);
+  }
+}
+
+bool inline_single_trip(Region& region, Position loop) {
+  if (loop->kind != OpKind::For || constant_int(loop->operands[0]) != 0 ||
+      constant_int(loop->operands[1]) != 1 || constant_int(loop->operands[2]) != 1 ||
+      std::ranges::any_of(loop->results, [](const Value* v) { return v->layout.has_value(); }))
+    return false;
+  Region& body = loop->regions[0];
+  ValueMap given{{body.arguments[0], loop->operands[0]}};
+  for (size_t i = 0; i < loop->results.size(); ++i)
+    given[carried_arguments(*loop)[i]] = initial_values(*loop)[i];
+  replace_uses(body, given);
+  region.ops.splice(loop, body.ops);
+  replace_op(region, loop, Values(body.yields.begin() + 1, body.yields.end()));
+  return true;
+}
+
+// In the type of the count.
+Value* trips_of(Writer& out, const Values& bounds) {
+  const ScalarType type = bounds[0]->type.element;
+  const bool is_long = byte_size(type) == 8 || type == ScalarType::U32;
+  const ScalarType count = is_long ? ScalarType::I64 : ScalarType::I32;
+  Value* zero = out.number(type, 0);
+  if (constant_int(bounds[0]) == 0 && constant_int(bounds[2]) == 1)
+    return out.convert(bounds[1], count);
+  const auto upwards = [&](Value* low, Value* high, Value* step) {
+    const auto size = [&](Value* v) { return out.convert(v, unsigned_type(byte_size(type))); };
+    Value* distance = size(out(Sub, {out(Sub, {high, low}), out.number(type, 1)}));
+    Value* more = out.convert(out(Div, {distance, size(step)}), count);
+    return out.where(out(Lt, {low, high}), out(Add, {more, out.number(count, 1)}));
+  };
+  Value* down = upwards(bounds[1], bounds[0], out(Sub, {zero, bounds[2]}));
+  return out(Select, {out(Gt, {bounds[2], zero}), upwards(bounds[0], bounds[1], bounds[2]),
+                      out.where(out(Lt, {bounds[2], zero}), down)});
+}
+
+// What is added to a carried integer in every trip, if that is all that happens to it.
+Value* step_of(const Nesting& nesting, Op& loop, size_t carried) {
+  const Value* argument = carried_arguments(loop)[carried];
+  const Value* next = next_values(loop)[carried];
+  if (next->type.is_tile() || !is_integer(next->type.element) ||
+      !is_defined_by(next, OpKind::Compute) || next->definition->get<ScalarOp>() != Add)
+    return nullptr;
+  const Values& terms = next->definition->operands;
+  if (std::ranges::count(terms, argument) != 1) return nullptr;
+  Value* step = terms[terms[0] == argument ? 1 : 0];
+  return nesting.is_defined_in(step, loop) ? nullptr : step;
+}
+
+void restate(Kernel& kernel, Region& region, Position loop, const Values& steps) {
+  Region before;
+  Writer out(kernel, before, loop->span);
+  Value* trips = trips_of(out, loop->operands);
+  const Values bounds{out.number_like(trips, 0), trips, out.number_like(trips, 1)};
+  region.ops.splice(loop, before.ops);
+
+  Region& body = loop->regions[0];
+  Value* trip = kernel.new_value(trips->type);
+  ValueMap direct;
+  const auto step_from = [&](const Value* old, Value* start, Value* step) {
+    direct[old] = out(Add, {start, out(Mul, {out.convert(trip, old->type.element), step})});
+  };
+  step_from(body.arguments[0], loop->operands[0], loop->operands[2]);
+  for (size_t i = 0; i < steps.size(); ++i) {
+    if (steps[i] != nullptr)
+      step_from(carried_arguments(*loop)[i], initial_values(*loop)[i], steps[i]);
+  }
+  replace_uses(body, direct);
+  body.ops.splice(body.ops.begin(), before.ops);
+  body.arguments[0] = trip;
+  std::ranges::copy(bounds, loop->operands.begin());
+}
+
+}  // namespace
+
+void tidy(Kernel& kernel) {
+  for (bool again = true; again;) {
+    again = false;
+    rewrite(kernel.body, [&](Region& region, Position op) {
+      for (Region& inner : op->regions) hoist_from(kernel, inner, region, op);
+    });
+    simplify(kernel, {});
+    rewrite(kernel.body,
+            [&](Region& region, Position op) { again |= inline_single_trip(region, op); });
+  }
+}
+
+void count_from_zero(Kernel& kernel) {
+  const Nesting nesting(kernel.body);
+  // Inner loops come first, so each step is still a value that `nesting` knows.
+  rewrite(kernel.body, [&](Region& region, Position op) {
+    if (op->kind != OpKind::For) return;
+    Values steps;
+    for (size_t i = 0; i < op->results.size(); ++i) steps.push_back(step_of(nesting, *op, i));
+    restate(kernel, region, op, steps);
+  });
+}
+
+TripCounts count_trips(Kernel& kernel) {
+  TripCounts counts;
+  rewrite(kernel.body, [&](Region& region, Position op) {
+    if (!is_loop(*op)) return;
+    Region& body = op->regions[0];
+    if (op->kind == OpKind::For && constant_int(body.yields[0]) == 1) {
+      counts[&*op] = op->operands[1];
+      return;
+    }
+    const ScalarType type =
+        op->kind == OpKind::For ? op->operands[1]->type.element : kernel.index_type;
+    Value* count = add_carried(kernel, *op, Builder(kernel, region, op).integer(type, 0));
+    Writer out(kernel, body, op->span);
+    body.yields.push_back(out(Add, {count, out.number(type, 1)}));
+    counts[&*op] = op->results.back();
+  });
+  return counts;
+}
+
+}  // namespace tile::gradient

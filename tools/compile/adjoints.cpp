@@ -1,0 +1,30 @@
+#include "tools/compile/adjoints.h"
+
+#include <algorithm>
+
+#include "compiler/driver/adjoint.h"
+#include "tools/cli/gradient_options.h"
+
+namespace tile {
+
+void add_adjoints(Compilation& compilation, const CompileOptions& options,
+                  std::vector<ir::Kernel>& kernels) {
+  std::vector<const ir::Kernel*> chosen;
+  for (const ir::Kernel& kernel : kernels) {
+    if (options.kernel || !serves_another(compilation.program(), kernel.name))
+      chosen.push_back(&kernel);
+  }
+  check_wrt(chosen, options);
+  const auto how = [&](const Parameter&) {
+    return options.set_grad ? Gradient::Set : Gradient::Add;
+  };
+  std::vector<ir::Kernel> adjoints;
+  for (const ir::Kernel* kernel : chosen) {
+    adjoints.push_back(check_adjoint(compilation, kernel->name, {options.defines},
+                                     request_for(*kernel, options, how))
+                           .kernel);
+  }
+  std::ranges::move(adjoints, std::back_inserter(kernels));
+}
+
+}  // namespace tile
