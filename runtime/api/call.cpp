@@ -33,7 +33,7 @@ std::string describe(DLDevice device) {
   return fmt::format("a device of DLPack's type {}", static_cast<int>(device.device_type));
 }
 
-[[noreturn]] void refuse(const Parameter& parameter, std::string_view reason) {
+[[noreturn, gnu::cold]] void refuse(const Parameter& parameter, std::string_view reason) {
   throw UserError(fmt::format("parameter `{}` wants {}, but {}", parameter.name,
                               declared_type(parameter), reason));
 }
@@ -60,6 +60,14 @@ std::optional<Scalar> fit(Scalar number, ScalarType type) {
   return narrow;
 }
 
+Scalar scalar_for(const Parameter& parameter, const tilert_argument& given) {
+  const std::optional<Scalar> number = number_in(given);
+  if (!number) refuse(parameter, "got an argument of no known kind");
+  const std::optional<Scalar> fitted = parameter.is_tensor ? number : fit(*number, parameter.type);
+  if (!fitted) refuse_argument(parameter, *number, "it does not fit");
+  return *fitted;
+}
+
 }  // namespace
 
 Call::Call(const KernelManifest& kernel, std::span<const tilert_argument> given,
@@ -70,7 +78,11 @@ Call::Call(const KernelManifest& kernel, std::span<const tilert_argument> given,
   // The binder names what is missing.
   values_.reserve(parameters);
   for (size_t i = 0; i < std::min(parameters, given.size()); ++i) {
-    values_.push_back(convert(kernel.parameters[i], given[i]));
+    if (given[i].kind == TILERT_TENSOR) {
+      add_tensor(kernel.parameters[i], given[i].value.tensor);
+    } else {
+      values_.emplace_back(scalar_for(kernel.parameters[i], given[i]));
+    }
   }
   if (given.size() > parameters) bind_sizes(kernel, given.subspan(parameters));
 }
@@ -93,19 +105,9 @@ void Call::bind_sizes(const KernelManifest& kernel, std::span<const tilert_argum
   }
 }
 
-LaunchArgument Call::convert(const Parameter& parameter, const tilert_argument& given) {
-  if (given.kind == TILERT_TENSOR) {
-    if (!given.value.tensor) refuse(parameter, "got a null tensor");
-    return convert(parameter, *given.value.tensor);
-  }
-  const std::optional<Scalar> number = number_in(given);
-  if (!number) refuse(parameter, "got an argument of no known kind");
-  const std::optional<Scalar> fitted = parameter.is_tensor ? number : fit(*number, parameter.type);
-  if (!fitted) refuse_argument(parameter, *number, "it does not fit");
-  return *fitted;
-}
-
-TensorArgument Call::convert(const Parameter& parameter, const DLTensor& tensor) {
+void Call::add_tensor(const Parameter& parameter, const DLTensor* given) {
+  if (!given) refuse(parameter, "got a null tensor");
+  const DLTensor& tensor = *given;
   const std::optional<ScalarType> type = element_type(tensor.dtype);
   if (!type) {
     refuse(parameter, fmt::format("got elements of DLPack's code {} with {} bits and {} lanes",
@@ -128,7 +130,9 @@ TensorArgument Call::convert(const Parameter& parameter, const DLTensor& tensor)
     strides[axis] = static_cast<int64_t>((tensor.strides ? tensor.strides[axis] : dense) * bytes);
     dense *= shape[axis];
   }
-  return {*type, reinterpret_cast<uint64_t>(tensor.data) + tensor.byte_offset, shape, strides};
+  values_.emplace_back(std::in_place_type<TensorArgument>, *type,
+                       reinterpret_cast<uint64_t>(tensor.data) + tensor.byte_offset, shape,
+                       strides);
 }
 
 }  // namespace tile::api

@@ -19,8 +19,7 @@ class Call {
   LaunchArguments arguments() const { return {values_, sizes_}; }
 
  private:
-  LaunchArgument convert(const Parameter& parameter, const tilert_argument& given);
-  TensorArgument convert(const Parameter& parameter, const DLTensor& tensor);
+  void add_tensor(const Parameter& parameter, const DLTensor* given);
   void bind_sizes(const KernelManifest& kernel, std::span<const tilert_argument> given);
 
   DLDevice device_;

@@ -59,6 +59,7 @@ bool current_context_is_on(int ordinal) {
 
 struct Module::InContext {
   bool exists() const { return id_of(gpu.context) == id; }
+  Place place(bool is_current) const { return {*code, &gpu, is_current}; }
 
   int ordinal;
   CudaDevice gpu;
@@ -116,8 +117,7 @@ Place Module::place_on(DLDevice device) {
     throw UserError(fmt::format("kernels run on kDLCPU or kDLCUDA, and not on device {} of type {}",
                                 device.device_id, static_cast<int>(device.device_type)));
   }
-  const InContext& loaded = on_gpu(device.device_id);
-  return {*loaded.code, &loaded.gpu};
+  return on_gpu(device.device_id);
 }
 
 const LoadedModule& Module::on_cpu() {
@@ -136,16 +136,16 @@ Module::InContext* Module::find_context(const Test& test) const {
   return loaded;
 }
 
-const Module::InContext& Module::on_gpu(int ordinal) {
+Place Module::on_gpu(int ordinal) {
   const InContext* found = find_context([ordinal, id = id_of(nullptr)](const InContext& loaded) {
     return loaded.id == id && loaded.ordinal == ordinal;
   });
-  if (found) return *found;
-  if (current_context_is_on(ordinal)) return load_on_gpu(ordinal, true);
+  if (found) return found->place(true);
+  if (current_context_is_on(ordinal)) return load_on_gpu(ordinal, true).place(true);
   found = find_context([&](const InContext& loaded) {
     return loaded.is_primary && loaded.ordinal == ordinal && loaded.exists();
   });
-  return found ? *found : load_on_gpu(ordinal, false);
+  return (found ? *found : load_on_gpu(ordinal, false)).place(false);
 }
 
 const Module::InContext& Module::load_on_gpu(int ordinal, bool in_current_context) try {

@@ -16,6 +16,7 @@ namespace tile::api {
 struct Place {
   const LoadedModule& code;
   const CudaDevice* gpu;  // Null for the CPU.
+  bool in_context = false;
 };
 
 class Module {
@@ -38,7 +39,7 @@ class Module {
   struct InContext;
 
   const LoadedModule& on_cpu();
-  const InContext& on_gpu(int ordinal);
+  Place on_gpu(int ordinal);
   const InContext& load_on_gpu(int ordinal, bool in_current_context);
   template <class Test>
   InContext* find_context(const Test& test) const;

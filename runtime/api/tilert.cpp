@@ -64,14 +64,15 @@ void launch(Module& module, const char* name, std::span<const tilert_argument> a
             const tilert_options& options) {
   const int index = module.kernel_named(name);
   const Call call(module.kernel(index), arguments, options);
-  const auto [code, gpu] = module.place_on(call.device());
+  const auto [code, gpu, in_context] = module.place_on(call.device());
   if (options.workspace_query) {
     *options.workspace_query = code.workspace_bytes(index, call.arguments());
     return;
   }
   LaunchOptions settings{.stream = options.stream,
                          .workspace = reinterpret_cast<uint64_t>(options.workspace),
-                         .workspace_bytes = options.workspace_bytes};
+                         .workspace_bytes = options.workspace_bytes,
+                         .in_context = in_context};
   const KernelManifest& kernel = code.manifest().kernels[index];
   if (!options.report && !has_reports(kernel))
     return code.launch(index, call.arguments(), settings);
@@ -88,7 +89,7 @@ void read_report(Module& module, const char* name, const tilert_options& options
   if (!options.report || options.device.device_type == 0) {
     throw UserError("reading a report needs the options `report` and `device`");
   }
-  const auto [code, gpu] = module.place_on(options.device);
+  const auto [code, gpu, in_context] = module.place_on(options.device);
   deliver(report_buffer(gpu, options).read(code.manifest().kernels[index]), options);
 }
 

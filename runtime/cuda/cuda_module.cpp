@@ -4,7 +4,6 @@
 
 #include <array>
 #include <limits>
-#include <memory_resource>
 
 #include "runtime/abi/tensor_map.h"
 #include "runtime/cuda/driver.h"
@@ -18,6 +17,8 @@ using cuda::driver;
 
 constexpr int kSharedBytesWithoutAsking = 48 << 10;
 constexpr int kPortableCluster = 8;
+constexpr size_t kMostWords = 4096;
+constexpr int kMostTensorMaps = 64;
 
 // The driver keeps the machine code in its own cache. Its linker could hand us that code, but
 // compiles for separate linking, which takes more registers: a third of the speed, on long rows.
@@ -103,21 +104,24 @@ void CudaModule::launch_entry(const EntryLaunch& launch) const {
     throw UserError(
         fmt::format("a GPU runs fewer than 2^31 blocks at a launch, not {}", launch.blocks));
   }
+  std::optional<CurrentContext> current;
+  if (!launch.options.in_context) current.emplace(context_);
   // The driver reads each parameter's own width, and the low bytes of a word come first.
-  std::array<void*, 640> storage;
-  std::pmr::monotonic_buffer_resource memory(static_cast<void*>(storage.data()), sizeof storage);
-  std::pmr::vector<void*> parameters(launch.words.size(), &memory);
-  for (size_t i = 0; i < parameters.size(); ++i) parameters[i] = &launch.words[i];
-
-  const CurrentContext current(context_);
-  for (size_t i = parameters.size() - entry.tensor_maps; i < parameters.size(); ++i) {
-    parameters[i] = memory.allocate(sizeof(CUtensorMap), alignof(CUtensorMap));
-    encode(*reinterpret_cast<const TensorMap*>(launch.words[i]),
-           static_cast<CUtensorMap*>(parameters[i]));
+  const size_t count = launch.words.size();
+  std::array<void*, kMostWords> parameters;
+  std::array<CUtensorMap, kMostTensorMaps> maps;
+  if (count > kMostWords || entry.tensor_maps > kMostTensorMaps) {
+    throw UserError(fmt::format("{} has more parameters than a launch can pass", entry.symbol));
+  }
+  for (size_t i = 0; i < count; ++i) parameters[i] = &launch.words[i];
+  for (int i = 0; i < entry.tensor_maps; ++i) {
+    const size_t word = count - entry.tensor_maps + i;
+    encode(*reinterpret_cast<const TensorMap*>(launch.words[word]), &maps[i]);
+    parameters[word] = &maps[i];
   }
   driver().launch(functions_[launch.kernel][launch.entry], static_cast<unsigned>(launch.blocks), 1,
-                  1, entry.threads, 1, 1, entry.shared_bytes, static_cast<CUstream>(launch.stream),
-                  parameters.data(), nullptr);
+                  1, entry.threads, 1, 1, entry.shared_bytes,
+                  static_cast<CUstream>(launch.options.stream), parameters.data(), nullptr);
 }
 
 }  // namespace tile

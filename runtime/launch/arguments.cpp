@@ -175,8 +175,9 @@ bool written_tensors_are_disjoint(const KernelManifest& kernel,
     if (kernel.parameters[written].permission == Permission::Read) continue;
     const ByteRange a = range_of(written);
     for (size_t other = 0; other < values.size(); ++other) {
+      if (other == written) continue;
       const ByteRange b = range_of(other);
-      if (other != written && a.begin < b.end && b.begin < a.end) return false;
+      if (a.begin < b.end && b.begin < a.end) return false;
     }
   }
   return true;

@@ -59,36 +59,45 @@ std::vector<bool> scalars_handed_on(const KernelManifest& kernel) {
   return handed_on;
 }
 
-void LaunchKey::set(uint64_t owner, const KernelManifest& kernel,
+bool LaunchKey::set(uint64_t owner, const KernelManifest& kernel,
                     const std::vector<bool>& handed_on, const LaunchArguments& arguments) {
-  words_.clear();
-  inputs_.clear();
-  const auto add_all = [&](std::span<const int64_t> numbers) {
-    for (const int64_t number : numbers) words_.push_back(number);
+  const std::span values = arguments.values;
+  if (values.size() != kernel.parameters.size()) return false;
+  size_t length = 1 + 2 * values.size() + arguments.sizes.size();
+  for (const LaunchArgument& value : values) {
+    const auto* tensor = std::get_if<TensorArgument>(&value);
+    if (tensor ? tensor->strides.size() != tensor->shape.size() : value.index() == 0) return false;
+    if (tensor) length += 2 * tensor->shape.size();
+  }
+  words_.resize(length);
+  inputs_.resize(values.size());
+  is_disjoint_ = written_tensors_are_disjoint(kernel, values);
+
+  uint64_t hash = 0;
+  auto add = [&hash, next = words_.data()](uint64_t word) mutable {
+    *next++ = word;
+    hash = std::rotl(hash, 23) + word * 0x9E3779B97F4A7C15;
   };
-  is_disjoint_ = written_tensors_are_disjoint(kernel, arguments.values);
-  words_.push_back(2 * owner + (is_disjoint_ ? 1 : 0));
-  for (size_t i = 0; i < arguments.values.size(); ++i) {
-    if (const auto* tensor = std::get_if<TensorArgument>(&arguments.values[i])) {
-      words_.push_back((tensor->shape.size() + 1) << 8 | static_cast<uint64_t>(tensor->type));
-      words_.push_back(is_disjoint_ ? tensor->address % kAlignmentSeen : tensor->address);
-      add_all(tensor->shape);
-      add_all(tensor->strides);
-      inputs_.push_back(tensor->address);
+  add(2 * owner + (is_disjoint_ ? 1 : 0));
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (const auto* tensor = std::get_if<TensorArgument>(&values[i])) {
+      add((tensor->shape.size() + 1) << 8 | static_cast<uint64_t>(tensor->type));
+      add(is_disjoint_ ? tensor->address % kAlignmentSeen : tensor->address);
+      for (size_t axis = 0; axis < tensor->shape.size(); ++axis) {
+        add(tensor->shape[axis]);
+        add(tensor->strides[axis]);
+      }
+      inputs_[i] = tensor->address;
     } else {
-      const auto scalar = std::get<Scalar>(arguments.values[i]);
-      words_.push_back(static_cast<uint64_t>(scalar.type));
-      words_.push_back(handed_on[i] ? 0 : scalar.bits);
-      inputs_.push_back(scalar.bits);
+      const auto scalar = std::get<Scalar>(values[i]);
+      add(static_cast<uint64_t>(scalar.type));
+      add(handed_on[i] ? 0 : scalar.bits);
+      inputs_[i] = scalar.bits;
     }
   }
-  add_all(arguments.sizes);
-}
-
-uint64_t LaunchKey::hash() const {
-  uint64_t hash = 0;
-  for (const uint64_t word : words_) hash = std::rotl(hash, 23) + word * 0x9E3779B97F4A7C15;
-  return hash;
+  for (const int64_t size : arguments.sizes) add(size);
+  hash_ = hash;
+  return true;
 }
 
 struct LaunchPlan::Tape final : Launcher {
@@ -161,19 +170,23 @@ void LaunchPlan::replay(const LaunchKey& key, Launcher& launcher, uint64_t repor
                         uint64_t workspace) {
   for (const Patch& patch : patches_)
     words_[patch.word] = value_of(key, patch.input, report, workspace) + patch.offset;
-  const uint64_t* words = words_.data();
+  uint64_t* words = words_.data();
   TensorMap* map = maps_.data();
   for (const Action& action : actions_) {
-    arguments_.assign(words, words + action.words);
+    std::span arguments(words, action.words);
     words += action.words;
-    for (uint64_t& argument : std::span(arguments_).last(action.maps)) {
+    if (action.maps > 0) {
+      arguments_.assign(arguments.begin(), arguments.end());
+      arguments = arguments_;
+    }
+    for (uint64_t& argument : arguments.last(action.maps)) {
       map->address = argument;
       argument = reinterpret_cast<uint64_t>(map++);
     }
     if (action.entry == Action::kZero) {
-      launcher.zero(arguments_[0], arguments_[1]);
+      launcher.zero(arguments[0], arguments[1]);
     } else {
-      launcher.launch(action.entry, action.blocks, arguments_);
+      launcher.launch(action.entry, action.blocks, arguments);
     }
   }
 }

@@ -18,17 +18,18 @@ std::vector<bool> scalars_handed_on(const KernelManifest& kernel);
 // One launch, split in two. Its vectors keep their room for the next.
 class LaunchKey {
  public:
-  // `owner` tells one loaded kernel from every other.
-  void set(uint64_t owner, const KernelManifest& kernel, const std::vector<bool>& handed_on,
+  // `owner` tells one loaded kernel from every other. False if an argument is missing.
+  bool set(uint64_t owner, const KernelManifest& kernel, const std::vector<bool>& handed_on,
            const LaunchArguments& arguments);
-  uint64_t hash() const;
+  uint64_t hash() const { return hash_; }
 
  private:
   friend class LaunchPlan;
 
   std::vector<uint64_t> words_;
   std::vector<uint64_t> inputs_;  // By parameter.
-  bool is_disjoint_ = false;      // If not, whole addresses are in the key.
+  uint64_t hash_ = 0;
+  bool is_disjoint_ = false;  // If not, whole addresses are in the key.
 };
 
 class LaunchPlan {

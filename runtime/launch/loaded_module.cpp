@@ -12,10 +12,10 @@ namespace tile {
 // Neighbouring `zeroed` tensors are zeroed together, just before the next launch.
 class LoadedModule::DeviceLauncher final : public Launcher {
  public:
-  DeviceLauncher(const LoadedModule& module, int kernel, void* stream)
+  DeviceLauncher(const LoadedModule& module, int kernel, const LaunchOptions& options)
       : module_(module),
         kernel_(kernel),
-        stream_(stream),
+        options_(options),
         launched_(&module.manifest_.kernels[kernel]) {}
 
   void enter(const KernelManifest& kernel, const LaunchArguments& arguments) override {
@@ -25,7 +25,7 @@ class LoadedModule::DeviceLauncher final : public Launcher {
 
   void launch(int entry, int64_t blocks, std::span<uint64_t> words) override {
     finish_zeroing();
-    module_.launch_entry({kernel_, entry, blocks, words, *launched_, values_, stream_});
+    module_.launch_entry({kernel_, entry, blocks, words, *launched_, values_, options_});
   }
 
   // Only padding lies in a gap so small, since each tensor starts at a multiple of the alignment.
@@ -39,13 +39,14 @@ class LoadedModule::DeviceLauncher final : public Launcher {
 
  private:
   void finish_zeroing() {
-    if (to_zero_.end > 0) module_.zero(to_zero_.begin, to_zero_.end - to_zero_.begin, stream_);
+    if (to_zero_.end > 0)
+      module_.zero(to_zero_.begin, to_zero_.end - to_zero_.begin, options_.stream);
     to_zero_ = {};
   }
 
   const LoadedModule& module_;
   int kernel_;
-  void* stream_;
+  const LaunchOptions& options_;
   const KernelManifest* launched_;
   std::span<const LaunchArgument> values_;
   ByteRange to_zero_;
@@ -73,7 +74,7 @@ void LoadedModule::launch(int kernel, const LaunchArguments& arguments,
                     plan ? plan->workspace_bytes()
                          : HostProgram(description, arguments, processors_).dry_run());
   }
-  DeviceLauncher launcher(*this, kernel, options.stream);
+  DeviceLauncher launcher(*this, kernel, options);
   if (plan) return plan->replay(*key, launcher, options.report, options.workspace);
   HostProgram(description, arguments, processors_).run(launcher, options.report, options.workspace);
 }

@@ -16,6 +16,7 @@ struct LaunchOptions {
   // anything, and is in use until the launch has finished.
   uint64_t workspace = 0;
   uint64_t workspace_bytes = 0;
+  bool in_context = false;  // The module's CUDA context is known to be current.
 };
 
 // Compiled kernels, ready to run on one device. Any number of threads may launch at once.
@@ -40,7 +41,7 @@ class LoadedModule {
     std::span<uint64_t> words;               // The entry's arguments.
     const KernelManifest& launched;          // `kernel`, or one that it launches.
     std::span<const LaunchArgument> values;  // That one's arguments.
-    void* stream;
+    const LaunchOptions& options;
   };
 
   // Only a launch that is interpreted has an EntryLaunch's `launched` and `values`.

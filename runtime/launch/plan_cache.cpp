@@ -1,6 +1,5 @@
 #include "runtime/launch/plan_cache.h"
 
-#include <algorithm>
 #include <atomic>
 #include <memory>
 #include <unordered_map>
@@ -26,12 +25,6 @@ thread_local struct ThreadPlans {
 
 std::atomic<uint64_t> next_owner = 0;
 
-bool is_complete(const LaunchArgument& argument) {
-  const auto* tensor = std::get_if<TensorArgument>(&argument);
-  return tensor ? tensor->strides.size() == tensor->shape.size()
-                : std::holds_alternative<Scalar>(argument);
-}
-
 }  // namespace
 
 PlanCache::PlanCache(const Manifest& manifest, int processors)
@@ -42,26 +35,22 @@ PlanCache::PlanCache(const Manifest& manifest, int processors)
     handed_on_.push_back(scalars_handed_on(kernel));
 }
 
-bool PlanCache::set_key(int kernel, const LaunchArguments& arguments) const {
-  const KernelManifest& description = manifest_.kernels[kernel];
-  if (thread_is_ending || arguments.values.size() != description.parameters.size() ||
-      !std::ranges::all_of(arguments.values, is_complete)) {
-    return false;
-  }
-  thread_plans.key.set(first_owner_ + kernel, description, handed_on_[kernel], arguments);
-  return true;
+bool PlanCache::set_key(LaunchKey& key, int kernel, const LaunchArguments& arguments) const {
+  return key.set(first_owner_ + kernel, manifest_.kernels[kernel], handed_on_[kernel], arguments);
 }
 
 PlanCache::Found PlanCache::find(int kernel, const LaunchArguments& arguments) const {
-  if (!set_key(kernel, arguments)) return {};
-  const ThreadPlans& plans = thread_plans;
+  if (thread_is_ending) return {};
+  ThreadPlans& plans = thread_plans;
+  if (!set_key(plans.key, kernel, arguments)) return {};
   const auto found = plans.by_hash.find(plans.key.hash());
   return found == plans.by_hash.end() ? Found() : plans.use(found->second);
 }
 
 PlanCache::Found PlanCache::find_or_make(int kernel, const LaunchArguments& arguments) const {
-  if (!set_key(kernel, arguments)) return {};
+  if (thread_is_ending) return {};
   ThreadPlans& plans = thread_plans;
+  if (!set_key(plans.key, kernel, arguments)) return {};
   if (plans.by_hash.size() > kMostPlans) plans.by_hash.clear();
   const auto [found, is_new] = plans.by_hash.try_emplace(plans.key.hash());
   if (!is_new && !found->second) {

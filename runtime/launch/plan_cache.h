@@ -21,7 +21,7 @@ class PlanCache {
   Found find_or_make(int kernel, const LaunchArguments& arguments) const;
 
  private:
-  bool set_key(int kernel, const LaunchArguments& arguments) const;
+  bool set_key(LaunchKey& key, int kernel, const LaunchArguments& arguments) const;
 
   const Manifest& manifest_;
   int processors_;

@@ -55,7 +55,7 @@ class ApiTest(HostTest):
         super().setUp()
         self.tilec(self.write("k.tile", KERNELS), "--emit", "object")
         self.module = self.load_object()
-        self.printed = []
+        self.printed: list[str] = []
         self.printer = api.Printer(lambda text, size, _: self.printed.append(text[:size].decode()))
 
     def load_object(self):
@@ -319,7 +319,7 @@ class OnCuda(OnCpu):
             api.use_primary_context()
 
     def test_a_graph_keeps_a_products_tensor_maps(self):
-        arch = re.search(r"sm_\w+", self.tilerun("-e", "1", device="auto").stderr)[0]
+        arch = re.findall(r"sm_\w+", self.tilerun("-e", "1", device="auto").stderr)[0]
         source = ROOT / "examples/matmul.tile"
         self.tilec(source, "-DT=f16", "--arch", arch, "--emit", "object", "-o", "k.o")
         self.module = self.load_object()

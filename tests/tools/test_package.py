@@ -35,11 +35,11 @@ tile_add_kernels(user FILES ../k.tile NAME plus DEFINES N=100 INCLUDE_DIRECTORIE
 
 
 def setting(name):
-    return re.search(rf"^{name}:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)[1]
+    return re.findall(rf"^{name}:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[0]
 
 
 class ProjectTest(HostTest):
-    environment = None
+    environment: dict[str, str]
 
     def cmake(self, *arguments, **options):
         return self.command(setting("CMAKE_COMMAND"), *arguments, env=self.environment, **options)
@@ -63,6 +63,9 @@ class ProjectTest(HostTest):
 
 
 class Archive(ProjectTest):
+    tile: Path
+    ninja = ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}"]
+
     @classmethod
     def setUpClass(cls):
         folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
@@ -74,7 +77,6 @@ class Archive(ProjectTest):
         # The system's compiler where there is one, as a user would have.
         tools = {"CC": shutil.which("cc") or CC, "CXX": shutil.which("c++") or CXX}
         cls.environment = {"PATH": "/usr/bin:/bin", "CMAKE_PREFIX_PATH": str(cls.tile), **tools}
-        cls.ninja = ["-GNinja", f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}"]
 
     def test_nothing_names_the_build_environment(self):
         toolchain = Path(setting("LLVM_DIR")).parents[2]
