@@ -59,6 +59,10 @@ function(_tile_add_module target file stem options)
   add_custom_target(${step} DEPENDS "${stem}.o")
   add_dependencies(${target} ${step})
   target_sources(${target} PRIVATE "${stem}.o")
+  # The language is for a library that has no other source to tell it by.
+  get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
+  list(FILTER languages INCLUDE REGEX "^(C|CXX|CUDA)$")
+  list(POP_FRONT languages language)
   set_source_files_properties("${stem}.o" TARGET_DIRECTORY ${target}
-    PROPERTIES GENERATED ON EXTERNAL_OBJECT ON)
+    PROPERTIES GENERATED ON EXTERNAL_OBJECT ON LANGUAGE "${language}")
 endfunction()

@@ -54,6 +54,12 @@ class OnCpu(DeviceTest):
         self.write("factor.tile", "const FACTOR = 5;")
         self.assert_misses("y: f32[2] = [5 10]\n", *RUN)
 
+    def test_an_adjoint_has_its_own_entry(self):
+        self.assert_misses(RESULT, *RUN)
+        for _ in range(2):
+            self.assertIn("d_x: f32[2] = [2 2]", self.output(*RUN, "--grad"))
+            self.assertEqual(self.output(*RUN), RESULT)
+
     def test_messages_name_the_file_and_line_of_this_run(self):
         for path, blank_lines in [("k.tile", 0), ("k.tile", 2), ("copy.tile", 2)]:
             self.write(path, "\n" * blank_lines + SCALE)

@@ -97,6 +97,24 @@ class ObjectTest(HostTest):
         with self.assertRaisesRegex(AssertionError, "undefined .*tilert_image_saxpy"):
             self.run_c(CALL_SAXPY, "new/saxpy.o")
 
+    def test_an_adjoint_is_a_function_too(self):
+        self.emit(self.write("saxpy.tile", SAXPY), "--grad")
+        call = """\
+  float d_as[] = {0}, d_xs[] = {0, 0};
+  DLTensor d_a = x, d_x = x;
+  static uint64_t workspace[4096] __attribute__((aligned(16)));
+  const tilert_options options = {.workspace = workspace, .workspace_bytes = sizeof workspace};
+  d_a.data = d_as, d_a.ndim = 0, d_x.data = d_xs;
+  const tilert_status status = tile_saxpy__saxpy__grad(3, &x, &x, &d_a, &d_x, &y, &options);
+  printf("%g %g %g ", d_as[0], d_xs[0], d_xs[1]);
+"""
+        source = re.sub(".*tile_saxpy__saxpy.*\n", lambda _: call, CALL_SAXPY)
+        self.assertEqual(self.run_c(source, "saxpy.o"), "50 30 60 0 10 20\n")
+
+    def test_a_kernel_named_like_an_adjoint_is_refused(self):
+        self.write("k.tile", SAXPY + says("saxpy__grad", ""))
+        self.assertIn("rename one", self.emit("k.tile", "--grad", status=1).stderr)
+
     def test_math_needs_no_other_library_and_agrees_with_tilerun(self):
         lines = [f"print({name}(x));" for name in FUNCTIONS]
         lines += ["print(pow(x, x), pow(T(10), x), atan2(x, x), fma(x, x, x), x % T(0.25));"]

@@ -23,7 +23,7 @@ PROJECT = """\
 cmake_minimum_required(VERSION 3.25)
 project(user C)
 {get_tile}
-add_library(kernels STATIC unused.c)
+add_library(kernels STATIC)
 tile_add_kernels(kernels FILES k.tile INCLUDE_DIRECTORIES "my lib" ARCH sm_90a)
 add_executable(user main.c)
 target_link_libraries(user kernels)
@@ -47,7 +47,6 @@ class ProjectTest(HostTest):
     def write_project(self, get_tile):
         self.write("CMakeLists.txt", PROJECT.format(get_tile=get_tile))
         self.write("more/CMakeLists.txt", MORE)
-        self.write("unused.c", "int unused;")
         self.write("main.c", MAIN)
         self.write("k.tile", KERNEL)
         self.write("my lib/answer.tile", "const ANSWER = 1;")
