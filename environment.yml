@@ -26,6 +26,7 @@ dependencies:
   - cuda-nvcc-tools
   - cuda-nvvm-tools
   # Tests and lint
+  - binutils
   - clang-22  # clang-tidy needs its built-in headers.
   - clang-tools=22
   - gtest

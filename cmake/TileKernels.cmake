@@ -1,9 +1,10 @@
 # tile_add_kernels(TARGET FILES a.tile... [NAME name] [DEFINES T=bf16...] [ARCH sm_90a]
-#                  [INCLUDE_DIRECTORIES folder...] [GRAD] [CHECK])
+#                  [INCLUDE_DIRECTORIES folder...] [GRAD] [OPTIONS --check...])
 #
 # Compiles each file into TARGET, whose sources can then include "a.h". See docs/c-api.md.
 function(tile_add_kernels target)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "GRAD;CHECK" "NAME;ARCH" "FILES;DEFINES;INCLUDE_DIRECTORIES")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG GRAD "NAME;ARCH"
+    "FILES;DEFINES;INCLUDE_DIRECTORIES;OPTIONS")
   list(LENGTH ARG_FILES count)
   if(NOT TARGET ${target} OR count EQUAL 0 OR ARG_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "tile_add_kernels takes a target, then FILES and the .tile files")
@@ -14,15 +15,12 @@ function(tile_add_kernels target)
 
   list(TRANSFORM ARG_DEFINES PREPEND -D OUTPUT_VARIABLE options)
   list(TRANSFORM ARG_INCLUDE_DIRECTORIES PREPEND -I)
-  list(APPEND options ${ARG_INCLUDE_DIRECTORIES})
+  list(APPEND options ${ARG_INCLUDE_DIRECTORIES} ${ARG_OPTIONS})
   if(ARG_ARCH)
     list(APPEND options --arch ${ARG_ARCH})
   endif()
   if(ARG_GRAD)
     list(APPEND options --grad)
-  endif()
-  if(ARG_CHECK)
-    list(APPEND options --check)
   endif()
 
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/${target}_tile)

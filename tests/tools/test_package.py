@@ -30,7 +30,7 @@ target_link_libraries(user kernels)
 add_subdirectory(more)
 """
 MORE = """\
-tile_add_kernels(user FILES ../k.tile NAME plus DEFINES N=100 INCLUDE_DIRECTORIES "../my lib" CHECK)
+tile_add_kernels(user FILES ../k.tile NAME plus DEFINES N=100 OPTIONS -I "../my lib")
 """
 
 
