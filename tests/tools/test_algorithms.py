@@ -3,7 +3,7 @@
 import numpy as np
 from device_test import DeviceTest
 from numpy.testing import assert_allclose, assert_array_equal
-from tool_test import ROOT
+from tool_test import ROOT, ToolTest
 
 # Each pipeline works on the parts of x between `EDGES`, so that one compile serves many lengths.
 PRELUDE = """\
@@ -231,6 +231,13 @@ class OnCpu(DeviceTest):
         np.save(self.folder / "x.npy", x)
         self.output(str(ROOT / "examples/sort.tile"), "keys=x.npy", "-osorted=y.npy")
         assert_array_equal(np.load(self.folder / "y.npy"), np.sort(x))
+
+
+class Architectures(ToolTest):
+    def test_every_variant_fits_the_smallest_shared_memory(self):
+        self.write("chain.tile", "import algorithms;\n" + CHAIN.replace("i16", "i32"))
+        self.tilec("chain.tile", "--arch", "sm_75", "--emit", "cubin")
+        self.assertIn(b"_sweep", self.read("chain.cubin"))
 
 
 class OnCpuAsSm90a(OnCpu):
