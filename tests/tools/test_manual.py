@@ -24,7 +24,7 @@ def stand_ins(source: str) -> list[str]:
 class OnCpu(DeviceTest):
     def check(self, source: str, shown: str | None) -> None:
         path = self.write("block.tile", source)
-        if not re.search(r"^kernel ", source, re.MULTILINE):
+        if not re.search(r"^(kernel|pipeline) ", source, re.MULTILINE):
             threads = re.search(r"// With (\d+) threads", source)
             output = self.output("-e", source, *(["--threads", threads[1]] if threads else []))
         elif shown is not None:
