@@ -70,6 +70,7 @@ void measure(const char* ptx, const char* kernel, size_t count) {
   }
 
   const tilert::Module module(tile::read_file(ptx));
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): a device of zeros is the default.
   const tilert_options options{.stream = stream};
   const auto through_tile = [&](int set) {
     tilert::check(tilert_launch(module.get(), kernel, &arguments[set * count], count, &options));

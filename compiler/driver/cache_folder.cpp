@@ -41,7 +41,8 @@ void make_room(const fs::path& folder, uint64_t most_bytes) {
   std::ranges::sort(files, std::greater());
   uint64_t total = 0;
   for (const auto& [used, bytes, path] : files) {
-    if ((total += bytes) > most_bytes) fs::remove(path);
+    total += bytes;
+    if (total > most_bytes) fs::remove(path);
   }
 }
 

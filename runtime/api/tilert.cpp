@@ -39,6 +39,7 @@ tilert_status attempt(const Action& action) try {
 }
 
 const tilert_options& checked(const tilert_options* options) {
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): a device of zeros is the default.
   static constexpr tilert_options kDefaults{};
   if (!options) return kDefaults;
   if (std::ranges::any_of(options->reserved, std::identity())) {

@@ -20,18 +20,7 @@ print(tilec.__version__, tilec.load("softmax.tile").softmax(numpy.zeros((1, 4), 
 
 class Wheel(PackageTest):
     def publish(self):
-        """The working tree, as it is now."""
-        git = [
-            "git",
-            f"--git-dir={self.folder}/tile.git",
-            "-c",
-            "user.name=t",
-            "-c",
-            "user.email=t",
-        ]
-        self.command(*git, "init", "--bare")
-        for action in ["add", "--all"], ["commit", "-m", "Tile"]:
-            self.command(*git, "--work-tree=.", *action, cwd=ROOT)
+        self.command(ROOT / "tests/tools/publish_tree", self.folder / "tile.git")
         return f"git+file://{self.folder}/tile.git"
 
     def build(self):

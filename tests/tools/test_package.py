@@ -131,25 +131,12 @@ class Archive(ProjectTest):
 class Fetched(ProjectTest):
     environment = dict(os.environ)  # With the XDG_CACHE_HOME that ccache has.
 
-    def make_repository(self):
-        """Of the working tree as it is now."""
-        git = [
-            "git",
-            f"--git-dir={self.folder}/tile.git",
-            "-c",
-            "user.name=t",
-            "-c",
-            "user.email=t",
-        ]
-        self.command(*git, "init", "--bare", "-b", "main")
-        command(*git, "--work-tree=.", "add", "--all", cwd=ROOT)
-        command(*git, "--work-tree=.", "commit", "-m", "Tile", cwd=ROOT)
-        return f"file://{self.folder}/tile.git"
-
     def test_a_git_url_is_enough(self):
+        repository = self.folder / "tile.git"
+        self.command(ROOT / "tests/tools/publish_tree", repository)
         self.write_project(
             "include(FetchContent)\n"
-            f"FetchContent_Declare(Tile GIT_REPOSITORY {self.make_repository()} GIT_TAG main)\n"
+            f"FetchContent_Declare(Tile GIT_REPOSITORY file://{repository} GIT_TAG main)\n"
             "FetchContent_MakeAvailable(Tile)"
         )
         same = ["BUILD_TYPE", "C_COMPILER", "CXX_COMPILER", "EXE_LINKER_FLAGS", "PREFIX_PATH"]
