@@ -54,10 +54,17 @@ def nest(g: Builder) -> None:
         assign(g)
 
 
+def traffic(g: Builder) -> None:
+    """Accesses in a row, which need barriers between them."""
+    for step in g.random.choices([memory.store, memory.load_back], k=g.between(2, 5)):
+        step(g)
+
+
 WEIGHTS: dict[Callable, float] = {
     memory.load: 3,
-    memory.load_back: 3,
-    memory.store: 3,
+    memory.load_back: 2,
+    memory.store: 2,
+    traffic: 2,
     memory.add_atomically: 1,
     memory.update_in_each_thread: 1,
     memory.product_loop: 1,

@@ -124,8 +124,12 @@ def cut(g: Builder) -> None:
 def element(g: Builder) -> None:
     t = tile(g)
     texts, places = zip(*(g.position(0, n - 1) for n in t.shape), strict=True)
-    text = f"{t}[{', '.join(texts)}]"
-    g.let(t.type, (), text, lambda s: read(s[t.name], [[at(s)] for at in places]).reshape(()))
+    inside = [f"clamp({text}, 0, {n - 1})" for text, n in zip(texts, t.shape, strict=True)]
+
+    def run(s):
+        return s[t.name][tuple(np.clip([at(s) for at in places], 0, np.array(t.shape) - 1))]
+
+    g.let(t.type, (), f"{t}[{', '.join(inside)}]", run)
 
 
 def concat(g: Builder) -> None:

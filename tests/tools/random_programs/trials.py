@@ -14,4 +14,7 @@ def trials_of(seed: int, device: str, prefix: tuple[str, ...] = ()) -> list[Tria
     smooth = seed % 4 == 3
     program = generate(seed, smooth)
     first, second = (("--device", device, *LOWERINGS[device][(seed + i) % 3]) for i in (0, 1))
+    # Fibers run in one order, which may hide a missing barrier from all but the race checker.
+    if device == "cpu" and seed % 2 == 0:
+        first += ("--check",)
     return [Trial(program, first, 0, False, prefix), Trial(program, second, 1, smooth, prefix)]
