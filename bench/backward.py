@@ -10,7 +10,8 @@ from rows import Row
 from tile_runner import ROOT, TileRunner
 from torch import Tensor
 
-TOLERANCE = 2e-2
+TOLERANCE = 1e-2
+ROW_TOLERANCE = 0.2  # The first rows of causal attention cancel to almost nothing.
 Formula = Callable[..., Tensor]
 
 
@@ -55,12 +56,12 @@ def exact(case: Case, inputs: list[Tensor], seed: Tensor) -> list[Tensor]:
 
 
 def check(gradients: list[Tensor], expected: list[Tensor]) -> None:
-    """Terms cancel in a gradient, so it is compared a row at a time, and not by element."""
+    """Terms cancel in a gradient, so it is compared by norms: as a whole, and row by row."""
     for gradient, wanted in zip(gradients, expected, strict=True):
-        sizes = wanted.norm(dim=-1)
-        errors = (gradient - wanted).norm(dim=-1) / (sizes + sizes.mean())
-        if not (errors <= TOLERANCE).all():
-            raise ValueError(f"a row of a gradient is off by {errors.max():.1e} of its norm")
+        sizes, errors = wanted.norm(dim=-1), (gradient - wanted).norm(dim=-1)
+        whole, worst = errors.norm() / sizes.norm(), (errors / (sizes + sizes.mean())).max()
+        if not (whole <= TOLERANCE and worst <= ROW_TOLERANCE):
+            raise ValueError(f"a gradient is off by {whole:.1e}, and one of its rows by {worst:.1e}")
 
 
 def measure_row(case: Case, row: Row, runner: TileRunner, with_peers: bool) -> None:

@@ -1,6 +1,7 @@
 #include "compiler/gradient/regrid.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "compiler/gradient/sums.h"
 #include "compiler/gradient/tidy.h"
@@ -15,6 +16,7 @@ using enum ScalarOp;
 
 constexpr int kBlocksForEachProcessor = 4;
 constexpr int kPointsForEachProcessor = 1024;
+constexpr int64_t kMostBytesAhead = 16 * 1024;
 
 bool is_declaration(const Op& op) {
   return op.kind == OpKind::Extents || op.kind == OpKind::Grid || op.kind == OpKind::Require;
@@ -75,6 +77,49 @@ bool all_add_to_the_same(const Kernel& kernel) {
   });
 }
 
+// The load as it is in another trip. Null if its address takes more than arithmetic on the index.
+Value* load_in_trip(Writer& out, const Op& loop, const Op& load, Value* index) {
+  const Region& body = loop.regions[0];
+  std::set<const Value*> wanted(load.operands.begin(), load.operands.end());
+  std::vector<const Op*> ops{&load};
+  for (const Op& op : std::views::reverse(body.ops)) {
+    if (std::ranges::none_of(op.results, [&](Value* v) { return wanted.contains(v); })) continue;
+    if (op.kind != OpKind::Compute) return nullptr;
+    wanted.insert(op.operands.begin(), op.operands.end());
+    ops.push_back(&op);
+  }
+  if (!wanted.contains(body.arguments[0])) return nullptr;
+  ValueMap copies{{body.arguments[0], index}};
+  for (const Op* op : std::views::reverse(ops)) clone(out.kernel, *op, *out.region, out.region->ops.end(), copies);
+  return copies.at(load.result());
+}
+
+// The sums leave room for few blocks, too few to cover each other's wait for memory. So what a trip
+// loads before its first reduction is loaded a trip ahead.
+void load_ahead(Kernel& kernel) {
+  const auto loop = std::ranges::find_if(kernel.body.ops, [](const Op& op) {
+    return op.kind == OpKind::For && is_defined_by(op.operands[0], OpKind::Tid);
+  });
+  Region& body = loop->regions[0];
+  const auto reduction = std::ranges::find(body.ops, OpKind::Reduce, &Op::kind);
+  if (reduction == body.ops.end() || contains(body, OpKind::Matmul)) return;
+  const Aliasing aliasing(kernel, {.disjoint = true});
+  int64_t held = 0;
+  for (auto next = body.ops.begin(); next != reduction;) {
+    const auto load = next++;
+    if (load->kind != OpKind::Load || !involves_tiles(*load) || aliasing.may_change(buffer_of(*load))) continue;
+    held += size_of(*load) * byte_size(load->result()->type.element);
+    if (held > kMostBytesAhead) return;
+    Value* first = nullptr;
+    write_at(kernel, kernel.body, loop, load->span, [&](Writer& out) { first = load_in_trip(out, *loop, *load, loop->operands[0]); });
+    if (first == nullptr) continue;
+    write_at(kernel, body, load, load->span, [&](Writer& out) {
+      body.yields.push_back(load_in_trip(out, *loop, *load, out(Add, {body.arguments[0], loop->operands[2]})));
+    });
+    replace_op(body, load, {add_carried(kernel, *loop, first)});
+  }
+}
+
 // Whether the add is in the only loop, and all else is cheap to do again in every trip of it.
 bool is_lone_product(const Kernel& whole, const Kernel& part, const Op& add) {
   const Op* loop = Nesting(part.body).of(add).owner;
@@ -123,6 +168,7 @@ void share_grid(Kernel& kernel) {
     }
     return tids;
   });
+  load_ahead(kernel);
 }
 
 std::optional<Kernel> with_loop_over_blocks(const Kernel& kernel, int gradient) {

@@ -45,12 +45,6 @@ Value* Writer::zero(const Type& type) const {
 }
 
 Value* Writer::convert(Value* value, ScalarType type) const {
-  // A narrow value that was widened goes back as it was, so that a product can fetch it.
-  if (is_defined_by(value, OpKind::Compute) && value->definition->get<ScalarOp>() == Convert) {
-    Value* source = value->definition->operands[0];
-    if (is_float(type) && source->type.element == type && value->type.element == wide(type))
-      return source;
-  }
   return builder().convert(value, type);
 }
 

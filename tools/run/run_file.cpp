@@ -147,8 +147,10 @@ void run_source(RunOptions options, const Console& console) {
   Compilation compilation({*options.file, {}, options.include_folders},
                           [&](const Diagnostic& diagnostic) { console.show(diagnostic); });
   const std::vector<std::string> names = kernel_names(compilation.program());
-  const std::string& name =
-      names[choose_kernel(names, pipeline_names(compilation.program()), options)];
+  std::vector<std::string> outermost = names;
+  std::erase_if(outermost, [&](const std::string& each) { return serves_another(compilation.program(), each); });
+  if (outermost.size() != 1) outermost = pipeline_names(compilation.program());
+  const std::string& name = names[choose_kernel(names, outermost, options)];
   check_defines(compilation.program(), {name}, options.defines);
   // N=64 works whether N is a run-time size or a compile-time one.
   for (const std::string& parameter : compile_time_parameters(compilation.program(), name)) {
