@@ -33,7 +33,6 @@ def attention(causal: bool) -> Case:
             "FlashAttention-2": lambda: partial(attend, SDPBackend.FLASH_ATTENTION, causal),
         },
         (
-            "--kernel=attention",
             f"-DCAUSAL={str(causal).lower()}",
             f"d_log_sum=zeros({batch}, {heads}, {length})",
         ),

@@ -145,6 +145,28 @@ std::optional<Footprints::Reach> Footprints::hull(const std::vector<Reaches>& al
   return whole;
 }
 
+// In `tid + trip * N`, with N values of tid, the trip only continues tid's count. Takes that term
+// out, and gives the trip; null if there is none such.
+const Value* Footprints::fold_grid_stride(Sum& origin, const Variables& variables) {
+  for (const auto& [product, times] : origin.terms) {
+    if (!is_compute(product, Mul) || !variables.contains(product->definition->operands[0]))
+      continue;
+    const Value* trip = product->definition->operands[0];
+    Sum step;
+    step.add(product->definition->operands[1], times);
+    for (const auto& [value, factor] : origin.terms) {
+      if (value == trip || !variables.contains(value) || variables.at(value).terms.empty())
+        continue;
+      Sum span{{}, variables.at(value).constant * factor};
+      for (const auto& [term, each] : variables.at(value).terms) span.add(term, each * factor);
+      if (span != step || !is_fixed(product->definition->operands[1])) continue;
+      origin.terms.erase(origin.terms.find(product));
+      return trip;
+    }
+  }
+  return nullptr;
+}
+
 bool Footprints::are_digits(const Reach& reach, const Variables& variables, bool without_gaps) {
   std::multimap<int64_t, const Sum*> digits;
   for (const auto& [value, factor] : reach.origin.terms) {
@@ -190,11 +212,51 @@ bool Footprints::touch_once(const Accesses& accesses) const {
   }
   Variables untold = *variables;
   for (const auto& [stride, reach] : all[0]) {
-    const auto whole = hull(all, stride);
+    auto whole = hull(all, stride);
+    const Value* trip = whole ? fold_grid_stride(whole->origin, *variables) : nullptr;
     if (!whole || !are_digits(*whole, *variables, false)) continue;
+    if (trip != nullptr) untold.erase(trip);
     for (const auto& [value, factor] : whole->origin.terms) untold.erase(value);
   }
   return untold.empty();
+}
+
+// Along some axis, from that many trips later on.
+bool Footprints::is_ahead(const Reaches& write, const Reaches& load, const Op& loop,
+                          int trips) const {
+  const Value* counter = loop.regions[0].arguments[0];
+  const auto holds_still = [&](const auto& term) {
+    return term.first == counter ||
+           (!nesting_.is_defined_in(term.first, loop) && term.first->level != Level::Thread);
+  };
+  return std::ranges::any_of(write, [&](const auto& entry) {
+    const auto& [stride, written] = entry;
+    const auto& terms = written.origin.terms;
+    const auto read = load.find(stride);
+    if (read == load.end() || read->second.origin.terms != terms || !terms.contains(counter) ||
+        !std::ranges::all_of(terms, holds_still))
+      return false;
+    const int64_t step = terms.at(counter);
+    const int64_t distance = written.origin.constant + trips * step - read->second.origin.constant;
+    return step > 0 ? distance >= read->second.length : -distance >= written.length;
+  });
+}
+
+bool Footprints::leaves_behind(const Op& write, const Op& load, const Op& loop) const {
+  if (!is_access(write) || !nesting_.encloses(loop, &write)) return false;
+  const auto written = reaches_of(write, false);
+  const auto read = reaches_of(load, false);
+  if (!written || !read) return false;
+  std::vector<const Op*> common;  // Outermost first.
+  for (const Op* each = nesting_.enclosing_loop(load); nesting_.encloses(loop, each);
+       each = nesting_.enclosing_loop(*each)) {
+    if (nesting_.encloses(*each, &write)) common.insert(common.begin(), each);
+  }
+  for (const Op* each : common) {
+    if (each->kind != OpKind::For || !is_ahead(*written, *read, *each, 1)) return false;
+    if (is_ahead(*written, *read, *each, 0)) return true;
+  }
+  return nesting_.of(write).first < nesting_.of(load).first;
 }
 
 bool Footprints::sees_whole_tensor(const Op& access) const {

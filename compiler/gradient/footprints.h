@@ -27,6 +27,9 @@ class Footprints {
   bool touch_once(const Accesses& accesses) const;
   // Of accesses that do so: a bool, known at launch, that says whether they leave no element out.
   Value* touch_all(const Accesses& accesses, Writer& out) const;
+  // Whether, within one run of the loop around both, the write never goes to an element that the
+  // load has read before: as `h[t]` does not, after `h[t - 1]`.
+  bool leaves_behind(const Op& write, const Op& load, const Op& loop) const;
 
  private:
   struct Sum {
@@ -34,6 +37,7 @@ class Footprints {
     int64_t constant = 0;
 
     void add(const Value* value, int64_t factor, int depth = 0);
+    bool operator==(const Sum&) const = default;
   };
   // What one access reaches along one axis of the tensor.
   struct Reach {
@@ -47,8 +51,10 @@ class Footprints {
   std::optional<Variables> variables_of(const Op& access, bool alone) const;
   static std::optional<Reaches> reaches_of(const Op& access, bool alone);
   static std::optional<Reach> hull(const std::vector<Reaches>& all, const Value* stride);
+  static const Value* fold_grid_stride(Sum& origin, const Variables& variables);
   static bool are_digits(const Reach& reach, const Variables& variables, bool without_gaps);
   static bool are_apart(const Reaches& a, const Reaches& b);
+  bool is_ahead(const Reaches& write, const Reaches& load, const Op& loop, int trips) const;
   std::vector<std::pair<const Value*, bool>> conditions_of(const Op& access) const;
   bool exclude_each_other(const Op& a, const Op& b) const;
   bool sees_whole_tensor(const Op& access) const;

@@ -7,6 +7,7 @@
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/gradient/derive.h"
 #include "compiler/gradient/forward.h"
+#include "compiler/ir/uniformity.h"
 #include "compiler/ir/verifier.h"
 #include "compiler/passes/passes.h"
 
@@ -78,6 +79,38 @@ Kernel empty_pipeline(const Kernel& primal) {
   return pipeline;
 }
 
+namespace {
+
+// A kernel may be given one tensor twice. An adjoint's proofs do not allow for that.
+void require_separate_gradients(Kernel& adjoint) {
+  using enum ScalarOp;
+  Writer out(adjoint, adjoint.body, adjoint.span);
+  std::map<int, Value*> addresses;
+  for (int buffer = 0; buffer < std::ssize(adjoint.buffers); ++buffer) {
+    if (adjoint.buffers[buffer].parameter >= 0)
+      addresses[buffer] = out.value(OpKind::Address, {}, {ScalarType::I64}, buffer);
+  }
+  const auto declared = [&](int buffer) -> const Parameter& {
+    return adjoint.parameters[adjoint.buffers[buffer].parameter];
+  };
+  for (const auto& [buffer, address] : addresses) {
+    const Parameter& own = declared(buffer);
+    if (own.permission == Permission::Read) continue;
+    Value* shared = out.builder().boolean(false);
+    for (const auto& [other, rival] : addresses) {
+      if (other != buffer && declared(other).type == own.type &&
+          declared(other).shape.size() == own.shape.size())
+        shared = out(Or, {shared, out(Eq, {address, rival})});
+    }
+    for (Value* extent : extents_of(adjoint, buffer))
+      shared = out(And, {shared, out(Gt, {extent, out.number_like(extent, 0)})});
+    out.add(OpKind::Require, {out(Not, {shared})}, {},
+            fmt::format("`{}` is written, so it cannot be another argument too", own.name));
+  }
+  analyze_uniformity(adjoint);
+}
+
+}  // namespace
 }  // namespace gradient
 
 Gradient GradientRequest::of(const Parameter& parameter) const {
@@ -99,6 +132,7 @@ Adjoint derive_adjoint(const ir::Kernel& kernel, const GradientRequest& request)
         .note(fmt::format("give its `{}` another name", name));
   }
   Adjoint adjoint{gradient::derive(kernel, wanted)};
+  gradient::require_separate_gradients(adjoint.kernel);
   for (int i = 0; i < std::ssize(wanted); ++i) {
     adjoint.reads_outputs |= kernel.parameters[i].permission == Permission::Out &&
                              gradient::reads_parameter(adjoint.kernel, i);

@@ -38,38 +38,42 @@ bool MemoryPlan::may_see(const Op& load, const Op& write) const {
 }
 
 // Before the reversal gets to the loop: that is, up to the end of the trip that it is part of.
-bool MemoryPlan::is_written_again(const Op& loop, int buffer) const {
+bool MemoryPlan::is_overwritten(const Op& loop, const Op& load) const {
   const Op* outer = nesting_.enclosing_loop(loop);
-  return std::ranges::any_of(writes_.at(buffer), [&](const Op* write) {
+  return std::ranges::any_of(writes_.at(buffer_of(load)), [&](const Op* write) {
     return nesting_.of(*write).first > nesting_.of(loop).first &&
-           (outer == nullptr || nesting_.encloses(*outer, write));
+           (outer == nullptr || nesting_.encloses(*outer, write)) &&
+           !footprints_.leaves_behind(*write, load, loop);
   });
 }
 
-void MemoryPlan::plan(Region& region, const std::set<int>& lost) {
+void MemoryPlan::plan(Region& region, const Replay& outer) {
   for (auto op = region.ops.begin(); op != region.ops.end(); ++op) {
     if (is_loop(*op)) {
       Region keepers;
       Writer before(kernel_, keepers, op->span);
-      Replay& replay = replays_[&*op] = plan_loop(*op, before);
-      replay.lost.insert(lost.begin(), lost.end());
-      std::erase_if(replay.rewritten, [&](int buffer) { return replay.lost.contains(buffer); });
+      replays_[&*op] = plan_loop(*op, outer, before);
       region.ops.splice(op, keepers.ops);
     }
-    for (Region& inner : op->regions) plan(inner, is_loop(*op) ? replays_.at(&*op).lost : lost);
+    for (Region& inner : op->regions) plan(inner, is_loop(*op) ? replays_.at(&*op) : outer);
   }
 }
 
-MemoryPlan::Replay MemoryPlan::plan_loop(const Op& loop, Writer& before) {
+MemoryPlan::Replay MemoryPlan::plan_loop(const Op& loop, const Replay& outer, Writer& before) {
   std::map<int, Accesses> reads;
   std::set<int> own;
   walk(loop.regions[0], [&](const Op& op) {
     if (op.kind == OpKind::Clear) own.insert(buffer_of(op));
     if (op.kind == OpKind::Load && is_changing(op)) reads[buffer_of(op)].push_back(&op);
   });
-  Replay replay;
+  Replay replay{.lost = outer.lost, .settled = outer.settled};
   for (const auto& [buffer, loads] : reads) {
-    if (!is_written_again(loop, buffer)) continue;
+    if (replay.lost.contains(buffer)) continue;
+    if (replay.settled.contains(buffer) ||
+        std::ranges::none_of(loads, [&](const Op* load) { return is_overwritten(loop, *load); })) {
+      replay.settled.insert(buffer);
+      continue;
+    }
     replay.rewritten.insert(buffer);
     if (own.contains(buffer)) continue;
     if (std::ranges::all_of(loads,
@@ -85,6 +89,7 @@ MemoryPlan::Replay MemoryPlan::plan_loop(const Op& loop, Writer& before) {
     } else if (kernel_.buffers[buffer].is_shared() && !loop.per_thread) {
       replay.keepers.push_back(load_shared(before, buffer)->definition);
     } else {
+      replay.rewritten.erase(buffer);
       replay.lost.insert(buffer);
     }
   }

@@ -19,6 +19,7 @@ class MemoryPlan {
     std::set<int> rewritten;  // The buffers whose writes are repeated.
     Accesses keepers;         // Loads just before the loop, of all that must be put back.
     std::set<int> lost;       // Buffers that cannot be put back.
+    std::set<int> settled;    // Buffers in which all that the loop reads stays as it was read.
   };
 
   // Adds the keepers to the kernel.
@@ -32,9 +33,9 @@ class MemoryPlan {
 
  private:
   bool may_see(const Op& load, const Op& write) const;
-  bool is_written_again(const Op& loop, int buffer) const;
-  void plan(Region& region, const std::set<int>& lost);
-  Replay plan_loop(const Op& loop, Writer& before);
+  bool is_overwritten(const Op& loop, const Op& load) const;
+  void plan(Region& region, const Replay& outer);
+  Replay plan_loop(const Op& loop, const Replay& outer, Writer& before);
 
   Kernel& kernel_;
   Nesting nesting_;

@@ -90,7 +90,8 @@ Value* load_in_trip(Writer& out, const Op& loop, const Op& load, Value* index) {
   }
   if (!wanted.contains(body.arguments[0])) return nullptr;
   ValueMap copies{{body.arguments[0], index}};
-  for (const Op* op : std::views::reverse(ops)) clone(out.kernel, *op, *out.region, out.region->ops.end(), copies);
+  for (const Op* op : std::views::reverse(ops))
+    clone(out.kernel, *op, *out.region, out.region->ops.end(), copies);
   return copies.at(load.result());
 }
 
@@ -107,16 +108,21 @@ void load_ahead(Kernel& kernel) {
   int64_t held = 0;
   for (auto next = body.ops.begin(); next != reduction;) {
     const auto load = next++;
-    if (load->kind != OpKind::Load || !involves_tiles(*load) || aliasing.may_change(buffer_of(*load))) continue;
+    if (load->kind != OpKind::Load || !involves_tiles(*load) ||
+        aliasing.may_change(buffer_of(*load)))
+      continue;
     held += size_of(*load) * byte_size(load->result()->type.element);
     if (held > kMostBytesAhead) return;
     Value* first = nullptr;
-    write_at(kernel, kernel.body, loop, load->span, [&](Writer& out) { first = load_in_trip(out, *loop, *load, loop->operands[0]); });
+    write_at(kernel, kernel.body, loop, load->span,
+             [&](Writer& out) { first = load_in_trip(out, *loop, *load, loop->operands[0]); });
     if (first == nullptr) continue;
     write_at(kernel, body, load, load->span, [&](Writer& out) {
-      body.yields.push_back(load_in_trip(out, *loop, *load, out(Add, {body.arguments[0], loop->operands[2]})));
+      body.yields.push_back(
+          load_in_trip(out, *loop, *load, out(Add, {body.arguments[0], loop->operands[2]})));
     });
     replace_op(body, load, {add_carried(kernel, *loop, first)});
+    kernel.hints.crowding = 1;  // What the loop carries now tells as much.
   }
 }
 

@@ -202,7 +202,6 @@ Sweep::State Sweep::replay(const Rewind& plan, Value* first, Value* count, const
   const Accesses& keepers = replay_.keepers;
   for (size_t i = 0; i < keepers.size(); ++i) {
     const int buffer = buffer_of(*keepers[i]);
-    if (replay_.lost.contains(buffer)) continue;
     const Address address = address_in(
         kernel_.buffers[buffer].is_shared() ? buffer : twins_.copies.at(buffer), *keepers[i]);
     out_.add(OpKind::Store, joined(address.operands, {state[carried + i]}), {}, address.access)

@@ -3,12 +3,16 @@
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
+#include <array>
 #include <map>
 #include <set>
 
 #include "compiler/check/builtins/builtin.h"
 #include "compiler/check/program/library.h"
+#include "compiler/driver/adjoint.h"
+#include "compiler/driver/device.h"
 #include "runtime/support/files.h"
+#include "runtime/support/user_error.h"
 #include "tests/support/scratch_folder.h"
 #include "tests/system/tool_runner.h"
 
@@ -157,6 +161,55 @@ TEST(Gradients, OfOtherBuiltinsAreRefused) {
   for (const auto& use : refused())
     EXPECT_THAT(check({use}).err, testing::ContainsRegex("uses.tile:5:.*there is no gradient"))
         << use.first;
+}
+
+// Arguments that a host program can give and tilerun cannot.
+class AdjointLaunch : public testing::Test {
+ protected:
+  using Matrix = std::array<float, 6>;
+
+  void launch(Matrix& d_x, const Shape& its_strides, Matrix& d_y, const Shape& seed_strides) {
+    const Shape shape{2, 3};
+    const auto tensor = [&](Matrix& data, const Shape& strides) {
+      return TensorArgument{ScalarType::F32, reinterpret_cast<uint64_t>(data.data()), shape,
+                            strides};
+    };
+    const std::vector<LaunchArgument> values{tensor(x_, rows_), tensor(x_, rows_),
+                                             tensor(d_x, its_strides), tensor(d_y, seed_strides)};
+    const Adjoint adjoint = check_adjoint(compilation_, "k", {}, {});
+    const KernelRequest request{&adjoint.kernel, ahead_of_time_variants(adjoint.kernel)};
+    const Device device = Device::cpu();
+    device.load(compilation_.generate({&request, 1}, {.target = device.target(false)}), false)
+        ->launch(0, {values, {}});
+  }
+
+  Shape rows_{12, 4};
+  Matrix x_{1, 2, 3, 4, 5, 6};
+  Compilation compilation_{
+      {"k.tile",
+       "kernel k(x: tensor<f32>[2, 3], y: out tensor<f32>[2, 3]) threads(2, 3) {\n"
+       "  let (i, j) = tid();\n"
+       "  y[i, j] = reshape(x, [6])[3 * i + j] * f32(j);\n"
+       "}",
+       {}},
+      [](const Diagnostic& fault) { ADD_FAILURE() << fault.message; }};
+};
+
+TEST_F(AdjointLaunch, GradientsHaveStridesOfTheirOwn) {
+  Matrix d_x{};
+  Matrix d_y{1, 10};
+  launch(d_x, rows_, d_y, {4, 0});
+  EXPECT_THAT(d_x, testing::ElementsAre(0, 1, 2, 0, 10, 20));
+  EXPECT_THAT([&] { launch(d_x, {4, 8}, d_y, rows_); },
+              testing::ThrowsMessage<UserError>(
+                  testing::HasSubstr("for `d_x`, the tensor cannot be reshaped")));
+}
+
+TEST_F(AdjointLaunch, RefusesAGradientThatIsAnotherArgument) {
+  Matrix both{};
+  EXPECT_THAT([&] { launch(both, rows_, both, rows_); },
+              testing::ThrowsMessage<UserError>(
+                  testing::HasSubstr("`d_x` is written, so it cannot be another")));
 }
 
 }  // namespace

@@ -39,7 +39,7 @@ RECORDED = {
 ATTENTION = "q=randn(1,2,5,16) k=randn(1,1,7,16) v=randn(1,1,7,16)"
 CHECKED = {
     "attention": f"{ATTENTION} -DCAUSAL=true -DBM=4 -DBN=4",
-    "attention_training": f"-kattention {ATTENTION} -DCAUSAL=true -DT=bf16",
+    "attention_training": f"{ATTENTION} -DCAUSAL=true -DT=bf16",
     "batched_matmul": "a=randn(2,3,20) b=randn(2,20,2) -DT=f16 -DBM=16 -DBN=16 -DBK=16",
     "cross_entropy": "logits=randn(3,5) labels=[4,-1,0]",
     "embedding": "table=randn(3,4) ids=[2,0,2,-1] -DBD=4 -DT=bf16",
@@ -91,8 +91,11 @@ class OnCpu(DeviceTest):
             for path in EXAMPLES.glob("*.tile")
             if re.search(r"tensor<(T|b?f\d)", path.read_text())
         }
-        self.assertLessEqual(with_floats, set(CHECKED))
-        for name in sorted(with_floats):
+        # Its blocks take tickets, and wait for each other.
+        refused = self.tilerun(EXAMPLES / "sort.tile", "keys=randn(5)", "--grad", status=1)
+        self.assertIn("there is no gradient", refused.stderr)
+        self.assertEqual(with_floats, {"sort", *CHECKED})
+        for name in CHECKED:
             with self.subTest(name):
                 arguments = [EXAMPLES / f"{name}.tile", *CHECKED[name].split(), "--grad", "--check"]
                 notes = self.tilerun(*arguments, *self.options, device=self.device).stderr
@@ -192,3 +195,5 @@ class Code(ToolTest):
         code = self.adjoint(EXAMPLES / "matmul.tile", "-DT=bf16")
         self.assertIn("await", code)
         self.assertNotIn("atomic", code)
+        explained = self.tilec(EXAMPLES / "matmul.tile", *options).stdout
+        self.assertEqual(explained.count("fetch `d_c`: TMA"), 2)

@@ -1,6 +1,8 @@
 // `tilerun --grad`: an adjoint, with a value for each parameter that the command line leaves out.
 #pragma once
 
+#include <set>
+
 #include "tools/run/ready_kernel.h"
 
 namespace tile {
@@ -9,6 +11,7 @@ struct AdjointRun {
   Runnable runnable;
   GivenValues values;
   std::shared_ptr<const ir::Kernel> kernel = {};  // Null if it was compiled already.
+  std::set<std::string> untouched = {};           // The arguments that it is known not to read.
 };
 
 AdjointRun derived_adjoint(Compilation& compilation, const std::string& kernel,

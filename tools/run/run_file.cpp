@@ -73,10 +73,11 @@ void print_results(const RunOptions& options, const KernelManifest& kernel,
 
 // The rate counts each tensor once, and a `mut` one twice.
 std::string format_timing(ReadyKernel::Timing timing, const KernelManifest& kernel,
-                          const HostArguments& host) {
+                          const HostArguments& host, const std::set<std::string>& untouched) {
   double bytes = 0;
   for (size_t i = 0; i < kernel.parameters.size(); ++i) {
     const Parameter& parameter = kernel.parameters[i];
+    if (untouched.contains(parameter.name)) continue;
     const int passes = parameter.permission == Permission::Mut ? 2 : parameter.is_tensor ? 1 : 0;
     bytes += static_cast<double>(passes * host.values[i].bytes().size());
   }
@@ -88,7 +89,8 @@ std::string format_timing(ReadyKernel::Timing timing, const KernelManifest& kern
                      timing.compile_seconds * 1e3, workspace);
 }
 
-void run(ReadyKernel& ready, const RunSetting& setting, const Console& console) {
+void run(ReadyKernel& ready, const RunSetting& setting, const Console& console,
+         const std::set<std::string>& untouched = {}) {
   const RunOptions& options = setting.options;
   const KernelManifest& kernel = ready.manifest();
   const HostArguments& host = ready.host();
@@ -101,7 +103,7 @@ void run(ReadyKernel& ready, const RunSetting& setting, const Console& console) 
 
   save_results(options, kernel, host);
   if (options.bench) {
-    console.out << format_timing(ready.time(), kernel, host);
+    console.out << format_timing(ready.time(), kernel, host, untouched);
   } else {
     print_results(options, kernel, host, console);
   }
@@ -111,7 +113,7 @@ void run_adjoint(const AdjointRun& adjoint, const RunSetting& setting, const Con
   const RunSetting own{setting.options, adjoint.values, setting.device};
   check_outputs(adjoint.runnable.interface, own);
   ReadyKernel ready(adjoint.runnable, own, console);
-  run(ready, own, console);
+  run(ready, own, console, adjoint.untouched);
 }
 
 void run_ptx(const RunOptions& options, const Console& console) {
@@ -148,7 +150,9 @@ void run_source(RunOptions options, const Console& console) {
                           [&](const Diagnostic& diagnostic) { console.show(diagnostic); });
   const std::vector<std::string> names = kernel_names(compilation.program());
   std::vector<std::string> outermost = names;
-  std::erase_if(outermost, [&](const std::string& each) { return serves_another(compilation.program(), each); });
+  std::erase_if(outermost, [&](const std::string& each) {
+    return serves_another(compilation.program(), each);
+  });
   if (outermost.size() != 1) outermost = pipeline_names(compilation.program());
   const std::string& name = names[choose_kernel(names, outermost, options)];
   check_defines(compilation.program(), {name}, options.defines);
