@@ -61,7 +61,9 @@ def check(gradients: list[Tensor], expected: list[Tensor]) -> None:
         sizes, errors = wanted.norm(dim=-1), (gradient - wanted).norm(dim=-1)
         whole, worst = errors.norm() / sizes.norm(), (errors / (sizes + sizes.mean())).max()
         if not (whole <= TOLERANCE and worst <= ROW_TOLERANCE):
-            raise ValueError(f"a gradient is off by {whole:.1e}, and one of its rows by {worst:.1e}")
+            raise ValueError(
+                f"a gradient is off by {whole:.1e}, and one of its rows by {worst:.1e}"
+            )
 
 
 def measure_row(case: Case, row: Row, runner: TileRunner, with_peers: bool) -> None:

@@ -1,6 +1,6 @@
 """Part E: derived adjoints that should run at the speed of memory."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import torch
@@ -29,7 +29,10 @@ def geglu(gate: Tensor, up: Tensor) -> Tensor:
 def case(formula: Formula, inputs: dict[str, tuple[int, ...]], tensors: int, goal: float) -> Case:
     example = formula.__name__
     name = f"{example} backward {'x'.join(map(str, next(iter(inputs.values()))))}"
-    peers = {"PyTorch": lambda: formula, "torch.compile": partial(compiled, formula)}
+    peers: dict[str, Callable[[], Formula]] = {
+        "PyTorch": lambda: formula,
+        "torch.compile": partial(compiled, formula),
+    }
     return Case(name, example, inputs, "y", tensors * BYTES, goal, formula, peers)
 
 

@@ -3,8 +3,9 @@
 It also writes the tables and the chart of docs/performance.md, after each row. Rows that are not
 run keep their earlier figures.
 
-Parts A (memory-bound kernels), B (exchanges), D (tensor cores) and F (compile times) need a GPU,
-PyTorch, Triton, safetensors and nvcc. Part F-python also needs the package tilec, and part F-cpp
+Parts A (memory-bound kernels), B (exchanges), D (tensor cores), E and E-products (gradients) and F
+(compile times) need a GPU, PyTorch, Triton, safetensors and nvcc.
+Part F-python also needs the package tilec, and part F-cpp
 the program launch_time, which is built with the tests. Part cpu needs NumPy and g++. Tensors reach
 tilerun through files of up to 2 GB in $TMPDIR.
 """

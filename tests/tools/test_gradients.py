@@ -103,7 +103,7 @@ class OnCpu(DeviceTest):
                 self.assertNotIn("left out", notes)
 
     def test_the_mlp_learns(self):
-        command = [sys.executable, EXAMPLES / "train_mlp.py", BIN / "tilerun", "--steps=40"]
+        command = [sys.executable, f"{EXAMPLES}/train_mlp.py", f"{BIN}/tilerun", "--steps=40"]
         output = subprocess.check_output([*command, "--device", self.device], text=True)
         losses = [float(line.split()[-1]) for line in output.splitlines()]
         self.assertLess(losses[-1], losses[0] / 3, output)
@@ -172,7 +172,7 @@ class Code(ToolTest):
     def adjoint(self, source, *options):
         """The IR of what `--grad` adds."""
         text = self.tilec(source, "--grad", "--emit=ir", "--arch=sm_90a", *options).stdout
-        return text[re.search(r"^\w+ \w+\.grad", text, re.MULTILINE).start() :]
+        return text[text.rfind("\n", 0, text.index(".grad(")) :]
 
     def test_a_gradient_that_is_set_is_neither_cleared_nor_read(self):
         options = [self.write("softmax.tile", SOFTMAX), "-DT=bf16", "-DN=256"]
