@@ -22,4 +22,7 @@ struct DeclaredParameter {
 std::vector<DeclaredParameter> declared_parameters(const Program& program,
                                                    const std::string& kernel);
 
+// Whether a `grad` clause may be part of its adjoint, which may then read the `out` tensors.
+bool may_have_written_adjoint(const Program& program, const std::string& kernel);
+
 }  // namespace tile

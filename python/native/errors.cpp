@@ -5,7 +5,9 @@
 namespace tile::python {
 namespace {
 
-nb::object error_class(const char* name) { return nb::module_::import_("tilec._errors").attr(name); }
+nb::object error_class(const char* name) {
+  return nb::module_::import_("tilec._errors").attr(name);
+}
 
 void set_error(nb::handle type, const std::string& text) {
   PyErr_SetObject(type.ptr(), to_str(text).ptr());

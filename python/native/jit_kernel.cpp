@@ -1,5 +1,8 @@
 #include "python/native/jit_kernel.h"
 
+#include <algorithm>
+
+#include "compiler/driver/adjoint.h"
 #include "compiler/driver/compile_cache.h"
 #include "compiler/driver/specialize.h"
 #include "compiler/driver/tuner.h"
@@ -33,6 +36,24 @@ ScalarType literal_type(Scalar value) {
                                   : ScalarType::Bool;
 }
 
+std::vector<DeclaredParameter> parameters_of(const Program& program, const std::string& kernel,
+                                             const std::optional<AdjointForm>& adjoint) {
+  std::vector<DeclaredParameter> parameters = declared_parameters(program, kernel);
+  if (!adjoint) return parameters;
+  std::vector<DeclaredParameter> gradients;
+  for (DeclaredParameter& parameter : parameters) {
+    using enum Permission;
+    const Permission own = std::exchange(parameter.permission, Read);
+    if (std::ranges::count(adjoint->gradients, parameter.name) == 0) continue;
+    gradients.push_back({parameter.name + ".grad", true,
+                         own == Read  ? Out
+                         : own == Out ? Read
+                                      : Mut});
+  }
+  parameters.insert(parameters.end(), gradients.begin(), gradients.end());
+  return parameters;
+}
+
 }  // namespace
 
 size_t Specialization::Hash::operator()(const Variants& variants) const {
@@ -53,16 +74,21 @@ const LoadedModule& Specialization::variant_for(const LaunchArguments& arguments
   });
 }
 
-JitKernel::JitKernel(JitProgram& program, std::string kernel)
+JitKernel::JitKernel(JitProgram& program, std::string kernel, std::optional<AdjointForm> adjoint)
     : name(std::move(kernel)),
-      parameters(declared_parameters(program.program(), name)),
+      parameters(parameters_of(program.program(), name, adjoint)),
       compile_time_parameters(tile::compile_time_parameters(program.program(), name)),
       program_(program),
+      adjoint_(std::move(adjoint)),
       has_tunables_(!tunables(program.program(), name, {}).empty()) {
   for (size_t i = 0; i < parameters.size(); ++i) {
     if (!fixed_values(program.program(), name, {}, {{parameters[i].name, 0}}).sizes.empty())
       scalar_sizes_.push_back(i);
   }
+}
+
+std::unique_ptr<JitKernel> JitKernel::adjoint(AdjointForm form) const {
+  return std::make_unique<JitKernel>(program_, name, std::move(form));
 }
 
 std::string JitKernel::signature_of(const Request& request) const {
@@ -123,7 +149,17 @@ Bindings JitKernel::bindings_of(const Request& request) const {
           tensor->type, false, {tensor->shape.begin(), tensor->shape.end()}};
     }
   }
+  if (adjoint_) {
+    for (const std::string& output : adjoint_->allocated) bindings.arguments.erase(output);
+  }
   return bindings;
+}
+
+ir::Kernel JitKernel::check(Compilation& compilation, const Bindings& bindings) const {
+  if (!adjoint_) return compilation.check(name, bindings);
+  GradientRequest request{.others = Gradient::None};
+  for (const std::string& tensor : adjoint_->gradients) request.named[tensor] = Gradient::Set;
+  return check_adjoint(compilation, name, bindings, request).kernel;
 }
 
 Specialization& JitKernel::specialize(const Request& request, const Choice& choice) {
@@ -137,13 +173,13 @@ Specialization& JitKernel::specialize(const Request& request, const Choice& choi
   const Device& device = device_numbered(request.gpu);
   const Identity identity{request.gpu,
                           fixed_values(program_.program(), name, bindings, {}).parameters, choice};
-  const auto check = [&](Compilation& compilation) {
-    ir::Kernel checked = compilation.check(name, bindings);
+  const auto make = [&](Compilation& compilation) {
+    ir::Kernel checked = check(compilation, bindings);
     KernelManifest interface = compilation.describe(checked);
     return std::make_unique<Specialization>(program_, device, name, bindings, std::move(checked),
                                             std::move(interface));
   };
-  Specialization& result = *program_.find_or_compile(specializations_, identity, check);
+  Specialization& result = *program_.find_or_compile(specializations_, identity, make);
   by_signature_[signature] = &result;
   return result;
 }

@@ -60,10 +60,23 @@ class Specialization {
   std::unordered_map<Variants, std::unique_ptr<LoadedModule>, Hash> variants_;
 };
 
+// Which of a kernel's adjoints. Both lists name the kernel's own parameters.
+struct AdjointForm {
+  std::vector<std::string> gradients;  // Tensors. An input's is an `out` tensor of the adjoint.
+  // The `out` tensors that the forward call left out. They bound nothing there, so neither here.
+  std::vector<std::string> allocated;
+};
+
 class JitKernel {
  public:
-  JitKernel(JitProgram& program, std::string name);
+  JitKernel(JitProgram& program, std::string name, std::optional<AdjointForm> adjoint = {});
   JitKernel(const JitKernel&) = delete;
+
+  // It takes this kernel's arguments, and then each gradient, as "x.grad".
+  std::unique_ptr<JitKernel> adjoint(AdjointForm form) const;
+  bool adjoint_may_read_outputs() const {
+    return may_have_written_adjoint(program_.program(), name);
+  }
 
   Specialization& specialize(const Request& request, const Choice& choice = {});
 
@@ -92,9 +105,11 @@ class JitKernel {
   std::string problem_of(const Request& request) const;
   std::map<std::string, int64_t> integers_of(const Request& request) const;
   Bindings bindings_of(const Request& request) const;
+  ir::Kernel check(Compilation& compilation, const Bindings& bindings) const;
   std::shared_ptr<const Choice> recall(const Request& request) const;
 
   JitProgram& program_;
+  std::optional<AdjointForm> adjoint_;
   bool has_tunables_;
   std::vector<size_t> scalar_sizes_;  // The scalar parameters that a shape or a clause uses.
   std::map<Identity, std::unique_ptr<Specialization>> specializations_;

@@ -6,8 +6,9 @@ namespace {
 // The compiler's advice is for the command line.
 Diagnostic in_python_terms(Diagnostic diagnostic) {
   for (Note& note : diagnostic.notes) {
-    for (const auto& [flag, keyword] : {std::pair<std::string_view, const char*>{"with `-D ", "with the keyword `"},
-                                       {"`-I FOLDER`", "`include=[FOLDER]`"}}) {
+    for (const auto& [flag, keyword] :
+         {std::pair<std::string_view, const char*>{"with `-D ", "with the keyword `"},
+          {"`-I FOLDER`", "`include=[FOLDER]`"}}) {
       const size_t place = note.message.find(flag);
       if (place != std::string::npos) note.message.replace(place, flag.size(), keyword);
     }

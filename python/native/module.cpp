@@ -33,6 +33,11 @@ JitKernel* make_kernel(nb::pointer_and_handle<JitProgram> program, const std::st
   return new JitKernel(*program.p, name);
 }
 
+JitKernel* make_adjoint(const JitKernel& kernel, std::vector<std::string> gradients,
+                        std::vector<std::string> allocated) {
+  return kernel.adjoint({std::move(gradients), std::move(allocated)}).release();
+}
+
 const char* permission_of(const DeclaredParameter& parameter) {
   return std::array{"read", "out", "mut"}[static_cast<int>(parameter.permission)];
 }
@@ -57,6 +62,8 @@ void add_kernels(nb::module_& module) {
       .def_ro("parameters", &JitKernel::parameters, nb::rv_policy::copy)
       .def_ro("compile_time_parameters", &JitKernel::compile_time_parameters)
       .def("read_choices_again", &JitKernel::read_choices_again)
+      .def_prop_ro("adjoint_may_read_outputs", &JitKernel::adjoint_may_read_outputs)
+      .def("adjoint", make_adjoint, nb::rv_policy::reference)
       .def("call", call)
       .def("by_name",
            [](const JitKernel& kernel, const nb::tuple& positional, const nb::dict& keywords) {

@@ -35,28 +35,46 @@ std::optional<Term> compute_symbolically(ScalarOp op, ScalarType type, const nb:
   // Tile's division truncates, and Python's floors.
   if ((op == Div || op == Rem) && !(a >= nb::int_(0) && b > nb::int_(0))) return std::nullopt;
   switch (op) {
-    case Add: return term_of(type, a + b);
-    case Sub: return term_of(type, a - b);
-    case Mul: return term_of(type, a * b);
-    case Div: return term_of(type, a.floor_div(b));
-    case Rem: return term_of(type, nb::module_::import_("operator").attr("mod")(a, b));
-    case Min: return term_of(type, a <= b ? a : b);
-    case Max: return term_of(type, a >= b ? a : b);
-    case Eq: return truth(a.equal(b));
-    case Ne: return truth(!a.equal(b));
-    case Lt: return truth(a < b);
-    case Le: return truth(a <= b);
-    case Gt: return truth(a > b);
-    case Ge: return truth(a >= b);
-    case Convert: return is_index(type) ? std::optional(term_of(type, a)) : std::nullopt;
-    default: return std::nullopt;
+    case Add:
+      return term_of(type, a + b);
+    case Sub:
+      return term_of(type, a - b);
+    case Mul:
+      return term_of(type, a * b);
+    case Div:
+      return term_of(type, a.floor_div(b));
+    case Rem:
+      return term_of(type, nb::module_::import_("operator").attr("mod")(a, b));
+    case Min:
+      return term_of(type, a <= b ? a : b);
+    case Max:
+      return term_of(type, a >= b ? a : b);
+    case Eq:
+      return truth(a.equal(b));
+    case Ne:
+      return truth(!a.equal(b));
+    case Lt:
+      return truth(a < b);
+    case Le:
+      return truth(a <= b);
+    case Gt:
+      return truth(a > b);
+    case Ge:
+      return truth(a >= b);
+    case Convert:
+      return is_index(type) ? std::optional(term_of(type, a)) : std::nullopt;
+    default:
+      return std::nullopt;
   }
 }
 
 class ShapeProgram {
  public:
   ShapeProgram(const BoundCall& call, const nb::dict& symbols)
-      : call_(call), kernel_(call.code.interface), symbols_(symbols), registers_(kernel_.registers) {
+      : call_(call),
+        kernel_(call.code.interface),
+        symbols_(symbols),
+        registers_(kernel_.registers) {
     for (size_t next = 0; next < kernel_.shape_steps.size();) {
       const Step& step = kernel_.shape_steps[next++];
       if (step.kind == Step::Kind::Jump || step.kind == Step::Kind::JumpUnless) {
@@ -92,8 +110,9 @@ class ShapeProgram {
         return {{step.type, step.immediate}};
       case Step::Kind::Argument: {
         const Parameter& parameter = kernel_.parameters[step.index];
-        return is_integer(parameter.type) ? term_of(parameter.type, symbols_[parameter.name.c_str()])
-                                          : Term{std::get<Scalar>(call_.values[step.index])};
+        return is_integer(parameter.type)
+                   ? term_of(parameter.type, symbols_[parameter.name.c_str()])
+                   : Term{std::get<Scalar>(call_.values[step.index])};
       }
       case Step::Kind::Size:
         return term_of(kernel_.index_type, size(step.index));
@@ -111,7 +130,8 @@ class ShapeProgram {
     const Term& a = operand(step, 0);
     const Term& b = operand(step, step.operands.size() - 1);
     if (a.symbol || b.symbol) {
-      if (auto term = compute_symbolically(step.op, step.type, a.object(), b.object())) return *term;
+      if (auto term = compute_symbolically(step.op, step.type, a.object(), b.object()))
+        return *term;
     }
     std::vector<Scalar> values;
     for (const int place : step.operands) values.push_back(registers_[place].known());
@@ -135,7 +155,8 @@ nb::list missing_outputs(JitKernel& kernel, Arguments& outline, const nb::dict& 
   for (size_t i = 0; i < outline.objects.size(); ++i) {
     const Parameter& output = call.code.interface.parameters[i];
     if (outline.objects[i]) continue;
-    outputs.append(nb::make_tuple(output.name, name_of(output.type), program.shape_of(output)));
+    outputs.append(
+        nb::make_tuple(kernel.parameters[i].name, name_of(output.type), program.shape_of(output)));
   }
   return outputs;
 }

@@ -10,7 +10,8 @@
 namespace tile::python {
 
 // In `outline`, 0 stands for every integer that is not a compile-time one. `symbols` has the real
-// shapes, scalars and sizes by name. Gives (name, type, shape) for each `out` tensor that was left out.
+// shapes, scalars and sizes by name. Gives (name, type, shape) for each `out` tensor that was left
+// out.
 nb::list missing_outputs(JitKernel& kernel, Arguments& outline, const nb::dict& symbols);
 
 }  // namespace tile::python

@@ -3,6 +3,7 @@ import sys
 from typing import Any
 
 from . import _native
+from ._errors import LaunchError
 
 # PyTorch's graphs can hold only plain values, so they name a kernel by its key.
 BY_KEY: dict[str, "Kernel"] = {}
@@ -19,8 +20,9 @@ class Kernel:
         self._key = key
         self._native = native
         self._call = native.call
+        self._adjoint_may_read_outputs = native.adjoint_may_read_outputs
         self._parameters = native.parameters
-        BY_KEY[key] = self
+        BY_KEY.setdefault(key, self)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Launches it, and gives its `out` tensors: None, the one, or a tuple.
@@ -41,3 +43,19 @@ class Kernel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return operator.getitem, (self._module, self._name)
+
+
+def adjoint_of(kernel: Kernel, gradients: list[str], allocated: list[str]) -> Kernel:
+    return kernel_for(f"{kernel._key}/{' '.join(gradients)}/{' '.join(allocated)}")
+
+
+def kernel_for(key: str) -> Kernel:
+    """An adjoint's key says how to make it, since a graph may come from another process's cache."""
+    if key in BY_KEY:
+        return BY_KEY[key]
+    if "/" not in key:
+        raise LaunchError(f"this graph calls `{key.partition(':')[0]}`: load its source first")
+    forward, gradients, allocated = key.split("/")
+    kernel = kernel_for(forward)
+    native = kernel._native.adjoint(gradients.split(), allocated.split())
+    return Kernel(kernel._module, f"{kernel._name}.grad", key, native)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from . import _native
-from ._kernel import Kernel
+from ._kernel import BY_KEY, Kernel
 
 Path = str | os.PathLike[str]
 Origin = tuple[Callable[..., "Module"], tuple[Any, ...]]
@@ -59,10 +59,10 @@ def _open(path: bytes, text: bytes | None, include: list[bytes]) -> Module:
             whole_path = path if text is not None else os.path.abspath(path)
             origin = (_open, (whole_path, text, list(map(os.path.abspath, include))))
             _modules[digest] = Module(program, digest, origin)
-    module = _modules[digest]
-    for name in module:
-        module[name]._native.read_choices_again()
-    return module
+    for key, kernel in list(BY_KEY.items()):
+        if digest in key:
+            kernel._native.read_choices_again()
+    return _modules[digest]
 
 
 def _folders(include: Iterable[Path]) -> list[bytes]:

@@ -10,23 +10,25 @@ from typing import Any
 
 import torch
 
-from ._arrays import CPU
+from ._arrays import CPU, LONG_NAMES
 from ._errors import LaunchError
-from ._kernel import BY_KEY, Kernel
+from ._kernel import Kernel, kernel_for
 from ._native import are_plain
 from ._outline import Outline
-from ._torch import DTYPES
 from ._values import plain_number, tile_expression
 
 Given = dict[str, Any]  # A call's arguments by name.
 
+DTYPES = {element: getattr(torch, name) for element, name in LONG_NAMES.items()}
 parse_call = functools.lru_cache(1024)(json.loads)
 
 
 def run(call: str, *lists: list[Any]) -> None:
     """`call` has the kernel's key, its constant arguments, and each other's list and place."""
     key, constants, places = parse_call(call)
-    BY_KEY[key]._native.launch(constants | {name: lists[i][j] for name, (i, j) in places.items()})
+    kernel_for(key)._native.launch(
+        constants | {name: lists[i][j] for name, (i, j) in places.items()}
+    )
 
 
 # `observe` is for a kernel that writes nothing, and so is called for what it prints and asserts.
@@ -42,10 +44,12 @@ def tensors_of(given: Given) -> Given:
     return {name: value for name, value in given.items() if isinstance(value, torch.Tensor)}
 
 
+@functools.cache
 def outputs_of(kernel: Kernel) -> list[str]:
     return [p.name for p in kernel._parameters if p.permission == "out"]
 
 
+@functools.cache
 def written_by(kernel: Kernel) -> list[str]:
     return [p.name for p in kernel._parameters if p.permission != "read"]
 
@@ -110,6 +114,8 @@ def launch(kernel: Kernel, given: Given) -> list[torch.Tensor]:
     if are_plain(list(tensors_of(given).values())):
         result = kernel._native.launch(given)
         return [] if result is None else list(result) if isinstance(result, tuple) else [result]
+    if torch.jit.is_tracing():
+        raise LaunchError("torch.jit.trace cannot record a kernel; torch.export can")
     given = with_plain_values(kernel, given)
     given |= allocate_outputs(kernel, given)
     launch_as_op(kernel, given)

@@ -47,6 +47,13 @@ class OnCpu(array_cases.ArrayCases):
         graph = make_fx(lambda x: KERNELS.scale(x, FACTOR=3))(self.array(floats([1, 2])))
         self.assert_equal(graph(self.array(floats([5, 6]))), [15, 18])
 
+    def test_export_works_and_the_older_tracer_is_refused(self):
+        model = torch.nn.Module()
+        model.forward = lambda x: KERNELS.scale(x)
+        x = self.array(floats([1, 2]))
+        self.assert_equal(torch.export.export(model, (x,)).module()(x + 1), [4, 6])
+        self.refuses(tilec.LaunchError, "torch.jit.trace", torch.jit.trace, model, x)
+
     def test_autograd_knows_that_a_saved_tensor_was_written(self):
         x, w = self.array(random(3)), self.array(random(3)).requires_grad_()
         loss = (w * x).sum()

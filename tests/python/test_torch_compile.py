@@ -12,7 +12,7 @@ torch = library("torch")
 from torch._dynamo.testing import CompileCounterWithBackend  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
 
-softmax = example("softmax")
+softmax, layernorm = example("softmax"), example("layernorm")
 
 
 def tearDownModule():
@@ -21,7 +21,7 @@ def tearDownModule():
 
 class OnCpu(PackageTest):
     device = "cpu"
-    backend = "aot_eager"  # Inductor's C++ takes long to compile, so one test has it.
+    backend = "aot_eager"  # Inductor's C++ takes long to compile, so few tests have it.
 
     def setUp(self):
         super().setUp()
@@ -74,6 +74,26 @@ class OnCpu(PackageTest):
             expected = y.index_add(0, torch.arange(0, 6, 2, device=self.device), a * x)
             self.assertEqual((compiled(a, x, y).tolist(), x.tolist()), ([6] * 3, [6] * 3))
             assert_close(y, expected)
+
+    def test_backward_with_symbolic_sizes(self):
+        def work(x, weight, state):
+            state = state.clone()
+            before = KERNELS.grow(softmax(x)[:, 0], state)
+            return layernorm(x, weight, weight).sum(1) * before + state
+
+        compiled = self.compile(work, "inductor", dynamic=True)
+        for rows in 5, 9:
+            inputs = [
+                self.random(*shape).requires_grad_() for shape in ((rows, 24), (24,), (rows,))
+            ]
+            seed = self.random(rows)
+            results = [function(*inputs) for function in (compiled, work)]
+            assert_close(*[(y, torch.autograd.grad(y, inputs, seed)) for y in results])
+        self.assertEqual(self.graphs.frame_count, 1)
+
+    def test_a_write_that_can_have_no_gradient(self):
+        compiled = self.compile(lambda x: KERNELS.saxpy(2, x[:3], x[1:]))
+        self.refuses(Exception, "shares its memory", compiled, self.random(4).requires_grad_() + 1)
 
     def test_errors_keep_their_text(self):
         x = self.random(3)

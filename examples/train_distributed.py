@@ -1,0 +1,73 @@
+"""Trains a small classifier with Tile's kernels, under DistributedDataParallel.
+
+torchrun --standalone --nproc-per-node gpu examples/train_distributed.py
+torchrun --standalone --nproc-per-node 2 examples/train_distributed.py --device cpu
+"""
+
+import argparse
+import os
+from pathlib import Path
+
+import tilec
+import torch
+import torch.distributed as distributed
+from torch import nn
+
+EXAMPLES = Path(__file__).resolve().parent
+layernorm = tilec.load(EXAMPLES / "layernorm.tile").layernorm
+cross_entropy = tilec.load(EXAMPLES / "cross_entropy.tile").cross_entropy
+
+FEATURES, WIDTH, CLASSES = 20, 96, 10
+BATCH = 240  # For all ranks together.
+
+
+class Classifier(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.first = nn.Linear(FEATURES, WIDTH)
+        self.weight = nn.Parameter(torch.ones(WIDTH))
+        self.bias = nn.Parameter(torch.zeros(WIDTH))
+        self.last = nn.Linear(WIDTH, CLASSES)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.last(layernorm(self.first(x), self.weight, self.bias).relu())
+
+
+def train(device: torch.device, steps: int) -> None:
+    rank, ranks = distributed.get_rank(), distributed.get_world_size()
+    torch.manual_seed(0)  # Every rank draws the same batch, and takes its own rows.
+    teacher = torch.randn(FEATURES, CLASSES)
+    model = nn.parallel.DistributedDataParallel(Classifier().to(device))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.2, momentum=0.5)
+    for step in range(steps + 1):
+        x = torch.randn(BATCH, FEATURES)[rank::ranks]
+        labels = (x @ teacher).argmax(1).to(device, torch.int32)
+        loss = cross_entropy(model(x.to(device)), labels).mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        if step % 20 == 0:
+            total = loss.detach()
+            distributed.all_reduce(total)
+            if rank == 0:
+                print(f"step {step}: loss {total.item() / ranks:.4f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--steps", type=int, default=100)
+    arguments = parser.parse_args()
+    if arguments.device == "cuda":
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(device)
+        distributed.init_process_group("nccl", device_id=device)
+    else:
+        device = torch.device("cpu")
+        distributed.init_process_group("gloo")
+    train(device, arguments.steps)
+    distributed.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,151 @@
+import tilec
+from package_test import KERNELS, PackageTest, example, library
+
+torch = library("torch")
+from torch.autograd import forward_ad, gradcheck  # noqa: E402
+from torch.testing import assert_close  # noqa: E402
+from torch.utils.checkpoint import checkpoint  # noqa: E402
+
+F = torch.nn.functional
+
+# Its adjoint is wrong on purpose, and reads the output.
+WRITTEN = """
+kernel k(x: tensor<f32>[N], y: out tensor<f32>[N]) threads(N) grad back { y[tid()] = x[tid()] + 1; }
+kernel back(x: tensor<f32>[N], y: tensor<f32>[N], d_x: mut tensor<f32>[N], d_y: tensor<f32>[N])
+    threads(N) { d_x[tid()] += y[tid()] * d_y[tid()]; }
+pipeline outer(x: tensor<f32>[N], y: out tensor<f32>[N]) { launch k(x, y); }
+"""
+# Only `a` has a gradient that can be derived.
+PARTLY = """
+kernel k(a: tensor<f32>[N], b: tensor<f32>[N], top: mut tensor<f32>[], y: out tensor<f32>[N])
+    threads(N) {
+  y[tid()] = 3 * a[tid()];
+  atomic_max(top[], b[tid()]);
+}
+"""
+
+
+class OnCpu(PackageTest):
+    device = "cpu"
+
+    def setUp(self):
+        super().setUp()
+        torch.manual_seed(0)
+
+    def random(self, *shape, dtype=torch.float64, leaf=True):
+        return torch.randn(shape, dtype=dtype, device=self.device, requires_grad=leaf)
+
+    def assert_same_gradients(self, ours, theirs, *inputs, **tolerance):
+        expected = theirs(*inputs)
+        seed = torch.randn_like(expected)
+        gradients = [torch.autograd.grad(y, inputs, seed) for y in (ours(*inputs), expected)]
+        assert_close(*gradients, **tolerance)
+
+    def test_examples(self):
+        x, weight, bias = (self.random(*s, dtype=torch.float32) for s in ((9, 50), (50,), (50,)))
+        self.assert_same_gradients(example("softmax"), lambda x: x.softmax(-1), x)
+        layernorm = lambda x, weight, bias: F.layer_norm(x, [50], weight, bias)  # noqa: E731
+        self.assert_same_gradients(example("layernorm"), layernorm, x, weight, bias)
+
+    def test_a_tuned_kernel_in_bf16(self):
+        a, b = (self.random(*shape, dtype=torch.bfloat16) for shape in ((40, 72), (72, 24)))
+        self.assert_same_gradients(example("matmul"), torch.matmul, a, b, atol=0.1, rtol=0.02)
+
+    def test_outputs_of_which_some_are_unused_or_integers(self):
+        self.assertFalse(KERNELS.powers(self.random(3))[1].requires_grad)
+        gradcheck(lambda x: KERNELS.powers(x)[::2], self.random(3))
+
+    def test_scalars_keywords_and_pipelines(self):
+        gradcheck(lambda x: KERNELS.block_sums(KERNELS.scale(x, FACTOR=-3), 1), self.random(6))
+        gradcheck(KERNELS.fourth_power, self.random(3))
+
+    def test_inputs_that_share_memory(self):
+        gradcheck(lambda x: KERNELS.product(x, x), self.random(3))
+        gradcheck(lambda x: KERNELS.product(x[::2], x[:1].expand(3)), self.random(6))
+
+    def test_only_the_gradients_needed_are_derived(self):
+        k = tilec.compile(PARTLY).k
+        a, b = self.random(3, dtype=torch.float32), self.random(3, dtype=torch.float32)
+        top = torch.zeros((), device=self.device)
+        k(a, b.detach(), top).sum().backward()
+        assert_close(a.grad, torch.full_like(a, 3))
+        k(a.detach(), b, top := top.detach())
+        self.refuses(tilec.CompileError, "<source>:5:3: error: ", top.backward)
+
+    def test_mut_tensors(self):
+        def twice_on_a_view(x, state):
+            state = state.clone()
+            return KERNELS.grow(x, state[::2]), KERNELS.grow(x, state[1:4]), state
+
+        gradcheck(twice_on_a_view, (self.random(3), self.random(5)))
+
+    def test_a_mut_tensor_gains_a_history(self):
+        x, y = self.random(3), self.random(3, leaf=False)
+        expected = y + 2 * x
+        KERNELS.saxpy(2, x, y)
+        assert_close(y, expected)
+        y.sum().backward()
+        assert_close(x.grad, torch.full_like(x, 2))
+
+    def test_an_out_tensor_that_is_given(self):
+        x, whole = self.random(3), torch.ones(6, dtype=torch.float64, device=self.device)
+        KERNELS.product(x, x, whole[::2])
+        whole.sum().backward()
+        assert_close((whole[1::2], x.grad), (torch.ones_like(x), 2 * x))
+        text = "an `out` tensor that is given cannot require a gradient"
+        self.refuses(tilec.LaunchError, text, KERNELS.product, x, x, whole[::2])
+
+    def test_writes_that_can_have_no_gradient(self):
+        x, leaf = self.random(3), self.random(3)
+        before = leaf.clone()
+        self.refuses(RuntimeError, "leaf Variable", KERNELS.saxpy, 2, x, leaf)
+        assert_close(leaf, before)
+        self.refuses(tilec.LaunchError, "shares its memory", KERNELS.saxpy, 2, before, before[:])
+        with torch.no_grad():
+            KERNELS.saxpy(2, x, leaf)
+        assert_close(leaf, before + 2 * x)
+
+    def test_a_changed_input_is_noticed_and_a_changed_output_is_not_needed(self):
+        gradcheck(lambda x: KERNELS.product(x, x).mul_(2), self.random(3))
+        x = self.random(3).clone()
+        y = KERNELS.product(x, x).sum()
+        x += 1
+        self.refuses(RuntimeError, "modified by an inplace operation", y.backward)
+
+    def test_a_written_adjoint_gets_the_outputs(self):
+        k = tilec.compile(WRITTEN)
+        for kernel in k.k, k.outer:
+            x = self.random(3, dtype=torch.float32)
+            kernel(x).sum().backward()
+            assert_close(x.grad, x + 1)
+
+    def test_checkpointing(self):
+        gradcheck(lambda x: checkpoint(KERNELS.product, x, x, use_reentrant=False), self.random(3))
+
+    def test_other_derivatives_are_refused(self):
+        x = self.random(3)
+        y = KERNELS.product(x, x).sum()
+        self.refuses(tilec.LaunchError, "second", torch.autograd.grad, y, x, create_graph=True)
+        with forward_ad.dual_level():
+            dual = forward_ad.make_dual(x.detach(), x.detach())
+            self.refuses(NotImplementedError, "jvp", KERNELS.scale, dual)
+        self.refuses(RuntimeError, "functorch", torch.func.grad(KERNELS.total), x.detach())
+        self.refuses(RuntimeError, "tilec::launch", torch.vmap(KERNELS.scale), x.detach()[None])
+        self.refuses(TypeError, "give its `.item()`", KERNELS.saxpy, x[0], x, x + 1)
+
+
+class OnCuda(OnCpu):
+    device = "cuda"
+
+    def setUp(self):
+        if not torch.cuda.is_available():
+            self.skipTest("skipped: no GPU")
+        super().setUp()
+
+    def test_a_graph_captures_the_backward_pass(self):
+        def inputs():
+            return tuple(self.random(*s, dtype=torch.float32) for s in ((64, 50), (50,), (50,)))
+
+        graphed = torch.cuda.make_graphed_callables(example("layernorm"), inputs())
+        for _ in range(2):
+            self.assert_same_gradients(graphed, example("layernorm"), *inputs(), atol=1e-4, rtol=0)
