@@ -29,6 +29,7 @@ struct Prepared {
   TripCounts trips;
 
   explicit Prepared(const Kernel& pipeline) : primal(clone(pipeline)) {
+    expose_reads_of_outputs(primal);
     tidy(primal);
     count_from_zero(primal);
     tidy(primal);
@@ -59,6 +60,7 @@ class PipelineDerivation : Prepared {
     reverse(primal.body);
     for (const auto& finish : afterwards_) finish();
     host_.prune();
+    refuse_new_draws();
     return std::move(adjoint_);
   }
 
@@ -140,9 +142,24 @@ class PipelineDerivation : Prepared {
     }
     if (buffer < 0) return;
     const View original = tensors_[buffer] = host_.parameter(index);
-    if (!uses_.is_written(buffer)) return;
+    if (!uses_.is_written(buffer) || uses_.is_drawn_once(buffer)) return;
     tensors_[buffer] = host_.scratch(parameter.type, original.extents);
-    if (parameter.permission == Permission::Mut) host_.copy(original, tensors_[buffer]);
+    // A launch may read a part of an `out` tensor that none has written.
+    if (parameter.permission == Permission::Mut || uses_.is_read(buffer))
+      host_.copy(original, tensors_[buffer]);
+  }
+
+  // The seeds belong to the forward launch's tickets, and not to those of a second run.
+  void refuse_new_draws() const {
+    for (const auto& [callee, forward] : forwards_) {
+      const Op* atomic = unrepeatable_op(*callee);
+      if (atomic == nullptr || std::ranges::count(adjoint_.launched, forward) == 0) continue;
+      throw refusal(
+          atomic->span,
+          "it depends on what this launch writes, which an atomic makes differ from run to run",
+          "write that to an `out` tensor of the pipeline that nothing else writes, so that the "
+          "adjoint is given it");
+    }
   }
 
   void declare_sum(int index, int buffer, bool is_set) {
@@ -244,7 +261,13 @@ class PipelineDerivation : Prepared {
     save(false);
     std::shared_ptr<const Kernel>& forward = forwards_[&callee];
     if (!forward) forward = std::make_shared<const Kernel>(silent_forward(callee));
-    host_.launch(forward, views, sizes_of(op));
+    std::vector<View> targets = views;
+    for (size_t i = 0; i < targets.size(); ++i) {
+      const Parameter& parameter = callee.parameters[i];
+      if (parameter.permission != Permission::Read && uses_.is_drawn_once(arguments[i].buffer))
+        targets[i] = host_.scratch(parameter.type, views[i].extents);
+    }
+    host_.launch(forward, targets, sizes_of(op));
     save(true);
   }
 

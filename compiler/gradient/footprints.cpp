@@ -119,6 +119,7 @@ std::optional<Footprints::Reaches> Footprints::reaches_of(const Op& access, bool
     const int64_t length = length_along(access, axes[i]);
     if (axes[i].gathered && length > 1) return std::nullopt;
     if (!own_axes && !axes[i].bounded && !is_fixed(position_of(access, i))) return std::nullopt;
+    if (!is_fixed(stride_of(access, i))) return std::nullopt;
     if (constant_int(stride_of(access, i)) == 0) continue;
     Reach& reach = reaches[stride_of(access, i)];
     if (reach.length > 1 && length > 1) return std::nullopt;
@@ -219,6 +220,41 @@ bool Footprints::touch_once(const Accesses& accesses) const {
     for (const auto& [value, factor] : whole->origin.terms) untold.erase(value);
   }
   return untold.empty();
+}
+
+// A write under `if i == 1` happens once, but a load outside it happens in every trip.
+bool Footprints::meet_only_in_step(const Op& load, const Op& write) const {
+  const auto of_load = conditions_of(load);
+  const auto singles_out = [&](const auto& condition) {
+    return is_compute(condition.first, Eq) && std::ranges::count(of_load, condition) == 0;
+  };
+  return same_elements(load, write) && touch_once({&write}) &&
+         std::ranges::none_of(conditions_of(write), singles_out);
+}
+
+void Footprints::require_no_wrapping(const Accesses& accesses, Writer& out) const {
+  if (kernel_.index_type != ScalarType::I32 || accesses.empty()) return;
+  const auto variables = variables_of(*accesses[0], true);
+  const auto reaches = reaches_of(*accesses[0], true);
+  if (!variables || !reaches) return;
+  for (const auto& [stride, reach] : *reaches) {
+    Sum room{{}, int64_t{1} << 32};
+    for (const auto& [value, factor] : reach.origin.terms) {
+      const auto count = variables->find(value);
+      if (count == variables->end() || std::abs(factor) == 1 ||
+          !std::ranges::all_of(count->second.terms,
+                               [](const auto& term) { return is_fixed(term.first); }))
+        continue;
+      room.constant -= std::abs(factor) * count->second.constant;
+      for (const auto& [term, times] : count->second.terms)
+        room.terms[term] -= times * std::abs(factor);
+    }
+    if (room.terms.empty() && room.constant >= 0) continue;
+    out.span = accesses[0]->span;
+    out.add(OpKind::Require, {is_not_negative(room, out)}, {},
+            std::string("there is no gradient: this position overflows an i32, so the kernel needs "
+                        "`index(i64)`"));
+  }
 }
 
 // Along some axis, from that many trips later on.

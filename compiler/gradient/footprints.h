@@ -27,6 +27,11 @@ class Footprints {
   bool touch_once(const Accesses& accesses) const;
   // Of accesses that do so: a bool, known at launch, that says whether they leave no element out.
   Value* touch_all(const Accesses& accesses, Writer& out) const;
+  // Whether, of two accesses to the same elements, each run of one meets only that of the other in
+  // the same thread and trip.
+  bool meet_only_in_step(const Op& load, const Op& write) const;
+  // The proofs count in whole numbers. This refuses a launch whose i32 positions would wrap round.
+  void require_no_wrapping(const Accesses& accesses, Writer& out) const;
   // Whether, within one run of the loop around both, the write never goes to an element that the
   // load has read before: as `h[t]` does not, after `h[t - 1]`.
   bool leaves_behind(const Op& write, const Op& load, const Op& loop) const;

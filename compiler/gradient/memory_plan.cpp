@@ -31,8 +31,7 @@ bool MemoryPlan::may_see(const Op& load, const Op& write) const {
     const Op* loop = nesting_.enclosing_loop(load);
     while (loop != nullptr && !nesting_.encloses(*loop, &write))
       loop = nesting_.enclosing_loop(*loop);
-    if (loop == nullptr || (same_elements(load, write) && footprints_.touch_once({&write})))
-      return false;
+    if (loop == nullptr || footprints_.meet_only_in_step(load, write)) return false;
   }
   return !footprints_.touch_once({&load, &write});
 }

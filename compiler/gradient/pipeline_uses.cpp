@@ -83,6 +83,14 @@ bool PipelineUses::is_read_once_whole(int buffer) const {
   return true;
 }
 
+bool PipelineUses::is_drawn_once(int buffer) const {
+  const int parameter = pipeline_.buffers[buffer].parameter;
+  const std::vector<Use> writes = uses(buffer, true);
+  return parameter >= 0 && pipeline_.parameters[parameter].permission == Permission::Out &&
+         writes.size() == 1 && !repeats(*writes[0].launch, buffer) &&
+         unrepeatable_op(*pipeline_.launched[writes[0].launch->get<Callee>().kernel]) != nullptr;
+}
+
 std::vector<int> PipelineUses::state_of(const Op& loop) const {
   const auto is_inside = [&](const Use& use) { return nesting_.encloses(loop, use.launch); };
   std::vector<int> state;
@@ -92,6 +100,31 @@ std::vector<int> PipelineUses::state_of(const Op& loop) const {
       state.push_back(buffer);
   }
   return state;
+}
+
+const Op* unrepeatable_op(const Kernel& kernel) {
+  const Op* found = nullptr;
+  const auto uses = count_uses(kernel);
+  walk(kernel.body, [&](const Op& op) {
+    if (found == nullptr && op.kind == OpKind::Launch)
+      found = unrepeatable_op(*kernel.launched[op.get<Callee>().kernel]);
+    if (op.kind == OpKind::Atomic && !op.results.empty() && uses.contains(op.result())) found = &op;
+  });
+  return found;
+}
+
+void expose_reads_of_outputs(Kernel& pipeline) {
+  for (std::shared_ptr<const Kernel>& callee : pipeline.launched) {
+    if (!callee->is_pipeline || callee->adjoint) continue;
+    Kernel exposed = clone(*callee);
+    expose_reads_of_outputs(exposed);
+    for (int i = 0; i < std::ssize(exposed.parameters); ++i) {
+      Permission& permission = exposed.parameters[i].permission;
+      if (permission == Permission::Out && reads_parameter(exposed, i))
+        permission = Permission::Mut;
+    }
+    callee = std::make_shared<const Kernel>(std::move(exposed));
+  }
 }
 
 bool works_in_place(const Kernel& kernel, int input, int output) {

@@ -22,6 +22,8 @@ class PipelineUses {
   // later.
   bool is_read_once_whole(int buffer) const;
   bool is_read(int buffer) const;
+  // Whether it is an `out` parameter that one launch writes, once, and cannot write again alike.
+  bool is_drawn_once(int buffer) const;
   // The tensors through which a loop's trips may affect the ones after them.
   std::vector<int> state_of(const Op& loop) const;
 
@@ -41,6 +43,13 @@ class PipelineUses {
   std::multimap<int, Use> uses_;
   std::map<int, const Op*> declarations_;
 };
+
+// An atomic in it, or in what it launches, whose result is used: another run may draw other
+// tickets.
+const Op* unrepeatable_op(const Kernel& kernel);
+
+// Makes each `out` tensor that an inner pipeline reads a `mut` one: what it held before may count.
+void expose_reads_of_outputs(Kernel& pipeline);
 
 // Whether the kernel gives the same results when those two parameters are one tensor.
 bool works_in_place(const Kernel& kernel, int input, int output);

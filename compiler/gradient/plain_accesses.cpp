@@ -123,7 +123,12 @@ bool make_plain(Kernel& kernel, const PlainRequest& request) {
   for (const auto& [exchange, add] : updates) std::erase(accesses, add);
   const bool only_reads =
       std::ranges::none_of(accesses, [](const Op* op) { return writes_memory(*op); });
-  if (!only_reads && !Footprints(kernel).touch_once(accesses)) return false;
+  if (!only_reads) {
+    const Footprints footprints(kernel);
+    if (!footprints.touch_once(accesses)) return false;
+    Writer out(kernel, kernel.body, kernel.span);
+    footprints.require_no_wrapping(accesses, out);
+  }
   PlainWriter(kernel, request, std::move(updates)).rewrite(kernel.body);
   return true;
 }

@@ -92,8 +92,9 @@ void Sweep::run_write(const Op& op, Run how) {
   if (op.results.empty()) return;
   now_[op.result()] = unavailable(
       op.result()->type,
-      refusal(op.span, "it depends on what this atomic gives, which differs from run to run",
-              "store that in one kernel, and use it in the next one of a pipeline"));
+      refusal(
+          op.span, "it depends on what this atomic gives, which differs from run to run",
+          "have one kernel store that in an `out` tensor of a pipeline, and the next one use it"));
 }
 
 void Sweep::run_load(const Op& op) {
