@@ -88,7 +88,7 @@ Array Library::read_in_python(nb::handle array) const {
 }
 
 Array Library::read_through_dlpack(nb::handle array) const {
-  DLTensor tensor{};
+  DLTensor tensor{.device = {kDLCPU, 0}};
   if (exchange_->dltensor_from_py_object_no_sync(array.ptr(), &tensor) != 0) {
     const std::string reason = nb::str(nb::python_error().value()).c_str();
     throw UserError("it is no plain strided tensor: " + reason.substr(0, reason.find('\n')));
