@@ -27,6 +27,16 @@ GivenGenerics common_generics(Evaluator& evaluator, Span name) {
   return given;
 }
 
+// A generic kernel may be given integers, for which its adjoint has no meaning.
+bool has_floats_to_pass(const ir::Kernel& kernel) {
+  const auto has_float_but = [&](Permission permission) {
+    return std::ranges::any_of(kernel.parameters, [&](const Parameter& parameter) {
+      return is_float(parameter.type) && parameter.permission != permission;
+    });
+  };
+  return has_float_but(Permission::Out) && has_float_but(Permission::Read);
+}
+
 std::vector<Parameter> parameters_wanted(const ir::Kernel& kernel) {
   std::vector<Parameter> wanted = kernel.parameters;
   for (Parameter& parameter : wanted) parameter.permission = Permission::Read;
@@ -84,7 +94,7 @@ bool check_written_adjoint(Evaluator& evaluator, const Program* program, const B
   return evaluator.attempt([&] {
     const auto& name = *clause->arguments[0].value->as<ast::Name>();
     const Definition definition = evaluator.find_kernel(name);
-    if (!evaluator.out.differentiated) return;
+    if (!evaluator.out.differentiated || !has_floats_to_pass(evaluator.out.kernel)) return;
     const ast::Function& source = *definition.function;
     const Span span = evaluator.at(name.span);
     auto adjoint = std::make_shared<ir::Kernel>(

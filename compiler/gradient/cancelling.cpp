@@ -54,6 +54,18 @@ std::optional<Response> through(const Op& op, Response a, Response b) {
   }
 }
 
+// The maxima along an axis each move by themselves. This says whether every element of the op's
+// result still follows its own line's.
+bool keeps_lines(const Op& op, const Op& extreme) {
+  const Shape& lines = extreme.result()->type.shape;
+  const Shape& whole = extreme.operands[0]->type.shape;
+  const Shape& from = op.operands[0]->type.shape;
+  if (element_count(lines) == 1 || op.kind == OpKind::Compute) return true;
+  if (op.kind == OpKind::Reshape) return element_count(from) == element_count(lines);
+  if (op.kind == OpKind::Broadcast) return from == lines && op.result()->type.shape == whole;
+  return op.kind == OpKind::Reduce && from == whole && op.result()->type.shape == lines;
+}
+
 bool cancels(const Region& region, Builder::Position extreme) {
   std::unordered_map<const Value*, Response> moved{{extreme->result(), {.shift = 1}}};
   const auto response = [&](const Value* value) {
@@ -65,7 +77,7 @@ bool cancels(const Region& region, Builder::Position extreme) {
     if (!is_reached) continue;
     if (op->operands.empty()) return false;
     const auto result = through(*op, response(op->operands.front()), response(op->operands.back()));
-    if (!result) return false;
+    if (!result || !keeps_lines(*op, *extreme)) return false;
     if (*result != Response{}) moved[op->result()] = *result;
   }
   return std::ranges::none_of(region.yields,

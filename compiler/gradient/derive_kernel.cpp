@@ -29,15 +29,12 @@ class KernelDerivation {
     for (int i = 0; i < std::ssize(pipeline_.parameters); ++i)
       arguments_.push_back(host_.parameter(i));
     arguments_.resize(kernel_.parameters.size());
-    const auto is_input = [&](const auto& entry) {
-      return primal_.parameters[entry.first].permission == Permission::Read;
-    };
-    for (const auto& entry : gradients_) {
-      if (!is_input(entry)) place_gradient(entry.first, entry.second);
-    }
     std::erase_if(gradients_, [&](const auto& entry) {
-      return !is_input(entry) || launch_apart(entry.first, entry.second);
+      const bool is_written = primal_.parameters[entry.first].permission != Permission::Read;
+      if (is_written) place_gradient(entry.first, entry.second);
+      return is_written;
     });
+    if (kernel_.parameters.size() == pipeline_.parameters.size()) split_products();
     for (const auto& [parameter, buffer] : gradients_) place_gradient(parameter, buffer);
     for (const auto& [buffer, copy] : twins_.copies)
       place_copy(kernel_.buffers[buffer].parameter, copy);
@@ -47,9 +44,11 @@ class KernelDerivation {
     share_grid(kernel_);
     clean();
     analyze_uniformity(kernel_);
-    if (!needs_pipeline_ && kernel_.parameters.size() == pipeline_.parameters.size())
+    if (!needs_pipeline_ && parts_.empty() &&
+        kernel_.parameters.size() == pipeline_.parameters.size())
       return std::move(kernel_);
     launch(std::move(kernel_));
+    for (Kernel& part : parts_) launch(std::move(part));
     for (const auto& finish : afterwards_) finish();
     host_.prune();
     return std::move(pipeline_);
@@ -66,20 +65,41 @@ class KernelDerivation {
     walk(kernel.body, [&](const Op& op) { writes |= writes_memory(op); });
     if (!writes) return;
     const Values sizes = host_.sizes_for(kernel);
-    host_.launch(std::make_shared<const Kernel>(std::move(kernel)), arguments_, sizes);
+    // A part has the types that the gradients had when it was split off.
+    std::vector<View> arguments = arguments_;
+    for (int i = 0; i < std::ssize(pipeline_.parameters); ++i) {
+      if (kernel.parameters[i].type == pipeline_.parameters[i].type && arguments[i].buffer >= 0 &&
+          kernel.parameters[i].type != pipeline_.buffers[arguments[i].buffer].element)
+        arguments[i] = host_.parameter(i);
+    }
+    host_.launch(std::make_shared<const Kernel>(std::move(kernel)), arguments, sizes);
   }
 
-  // Gives an input's gradient a kernel of its own, if that spares it atomics.
-  bool launch_apart(int parameter, int buffer) {
-    if (kernel_.parameters.size() != pipeline_.parameters.size()) return false;
-    std::optional<Kernel> part = with_loop_over_blocks(kernel_, buffer);
-    if (!part || !place_plainly(*part, parameter, buffer)) return false;
-    analyze_uniformity(*part);
-    launch(std::move(*part));
-    keep_only(kernel_, [&](const Op& op) {
-      return op.regions.empty() && has_effects(op) && (!is_access(op) || buffer_of(op) != buffer);
+  // Gives inputs' gradients kernels of their own, where that spares them atomics.
+  void split_products() {
+    if (!contains(kernel_.body, OpKind::Matmul)) return;
+    clean();
+    Kernel rest = clone(kernel_);
+    const std::set<int> kept = keep_costly_operands(rest);
+    std::erase_if(gradients_, [&](const auto& entry) {
+      const auto [parameter, buffer] = entry;
+      std::optional<Kernel> part = with_loop_over_blocks(rest, buffer, kept);
+      if (!part || !place_plainly(*part, parameter, buffer)) return false;
+      analyze_uniformity(parts_.emplace_back(std::move(*part)));
+      keep_only(rest, [buffer = entry.second](const Op& op) {
+        return op.regions.empty() && has_effects(op) && (!is_access(op) || buffer_of(op) != buffer);
+      });
+      return true;
     });
-    return needs_pipeline_ = true;
+    if (parts_.empty()) return;
+    kernel_ = std::move(rest);
+    for (const int buffer : kept) {
+      Values extents;
+      ValueMap copies;
+      for (const Value* extent : extents_of(kernel_, buffer))
+        extents.push_back(copy_fixed(host_, extent, copies));
+      arguments_.push_back(host_.scratch(kernel_.buffers[buffer].element, extents));
+    }
   }
 
   bool is_set(int parameter) const {
@@ -198,6 +218,7 @@ class KernelDerivation {
   std::set<int> seeds_;  // Buffers that are read as the caller gave them.
   std::vector<View> arguments_;
   std::vector<std::function<void()>> afterwards_;
+  std::vector<Kernel> parts_;  // Launched after the kernel.
   bool needs_pipeline_ = false;
 };
 

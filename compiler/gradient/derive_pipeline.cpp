@@ -293,8 +293,17 @@ class PipelineDerivation : Prepared {
       if (parameter.permission == Permission::Out && uses_.has_past(op, buffer))
         parameter.permission = Permission::Mut;
     }
-    if (passes)
-      reversal.adjoint = std::make_shared<const Kernel>(gradient::derive(callee, reversal.wanted));
+    try {
+      if (passes)
+        reversal.adjoint =
+            std::make_shared<const Kernel>(gradient::derive(callee, reversal.wanted));
+    } catch (CompileError& failure) {
+      // Library code has no place of its own, and its user cannot follow the advice.
+      if (failure.diagnostic.span != op.span) throw failure.note(op.span, "it is launched here");
+      throw refusal(
+          op.span, fmt::format("`{}` has none", callee.name),
+          "let it work out positions, as integers, and gather the floats by those in a kernel");
+    }
     return reversal;
   }
 

@@ -70,20 +70,9 @@ Footprints::Footprints(const Kernel& kernel) : kernel_(kernel), nesting_(kernel.
   }
 }
 
-std::vector<std::pair<const Value*, bool>> Footprints::conditions_of(const Op& access) const {
-  std::vector<std::pair<const Value*, bool>> conditions;
-  for (auto place = nesting_.of(access); place.owner != nullptr;
-       place = nesting_.of(*place.owner)) {
-    if (place.owner->kind == OpKind::If)
-      conditions.emplace_back(place.owner->operands[0],
-                              place.region == place.owner->regions.data());
-  }
-  return conditions;
-}
-
 bool Footprints::exclude_each_other(const Op& a, const Op& b) const {
-  const auto others = conditions_of(b);
-  return std::ranges::any_of(conditions_of(a), [&](const auto& condition) {
+  const auto others = nesting_.conditions_of(b);
+  return std::ranges::any_of(nesting_.conditions_of(a), [&](const auto& condition) {
     return std::ranges::count(others, std::pair(condition.first, !condition.second)) > 0;
   });
 }
@@ -103,7 +92,7 @@ std::optional<Footprints::Variables> Footprints::variables_of(const Op& access, 
     variables[owner->regions[0].arguments[0]].add(owner->operands[1], 1);
   }
   // Under `if thread == 0`, the thread is no variable.
-  for (const auto& [condition, holds] : conditions_of(access)) {
+  for (const auto& [condition, holds] : nesting_.conditions_of(access)) {
     if (alone && holds && is_compute(condition, Eq) && is_fixed(condition->definition->operands[1]))
       variables.erase(condition->definition->operands[0]);
   }
@@ -211,15 +200,30 @@ bool Footprints::touch_once(const Accesses& accesses) const {
     }
     all.push_back(*reaches);
   }
-  Variables untold = *variables;
+  return untold_by(all, *variables).empty();
+}
+
+// The variables whose values an element's position does not tell.
+Footprints::Variables Footprints::untold_by(const std::vector<Reaches>& all,
+                                            const Variables& variables) {
+  Variables untold = variables;
   for (const auto& [stride, reach] : all[0]) {
     auto whole = hull(all, stride);
-    const Value* trip = whole ? fold_grid_stride(whole->origin, *variables) : nullptr;
-    if (!whole || !are_digits(*whole, *variables, false)) continue;
+    const Value* trip = whole ? fold_grid_stride(whole->origin, variables) : nullptr;
+    if (!whole || !are_digits(*whole, variables, false)) continue;
     if (trip != nullptr) untold.erase(trip);
     for (const auto& [value, factor] : whole->origin.terms) untold.erase(value);
   }
-  return untold.empty();
+  return untold;
+}
+
+bool Footprints::is_private(const Op& access) const {
+  const auto variables = variables_of(access, false);
+  const auto reaches = reaches_of(access, true);
+  return variables && reaches &&
+         std::ranges::all_of(untold_by({*reaches}, *variables), [](const auto& entry) {
+           return entry.first != nullptr && entry.first->definition == nullptr;  // A loop's count.
+         });
 }
 
 // A write under `if i == 1` happens once, but a load outside it happens in every trip.
@@ -306,7 +310,7 @@ bool Footprints::sees_whole_tensor(const Op& access) const {
         extent_of(access, i) != extents->operands[stride->definition->get<Axes>()[1]])
       return false;
   }
-  return axes.size() == extents->operands.size() && conditions_of(access).empty();
+  return axes.size() == extents->operands.size() && nesting_.conditions_of(access).empty();
 }
 
 Value* Footprints::is_not_negative(const Sum& sum, Writer& out) {

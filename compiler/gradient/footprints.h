@@ -25,6 +25,8 @@ class Footprints {
 
   // The accesses are to one tensor parameter.
   bool touch_once(const Accesses& accesses) const;
+  // Whether no other thread or block reaches its elements through it.
+  bool is_private(const Op& access) const;
   // Of accesses that do so: a bool, known at launch, that says whether they leave no element out.
   Value* touch_all(const Accesses& accesses, Writer& out) const;
   // Whether, of two accesses to the same elements, each run of one meets only that of the other in
@@ -60,7 +62,7 @@ class Footprints {
   static bool are_digits(const Reach& reach, const Variables& variables, bool without_gaps);
   static bool are_apart(const Reaches& a, const Reaches& b);
   bool is_ahead(const Reaches& write, const Reaches& load, const Op& loop, int trips) const;
-  std::vector<std::pair<const Value*, bool>> conditions_of(const Op& access) const;
+  static Variables untold_by(const std::vector<Reaches>& all, const Variables& variables);
   bool exclude_each_other(const Op& a, const Op& b) const;
   bool sees_whole_tensor(const Op& access) const;
   static Value* is_not_negative(const Sum& sum, Writer& out);

@@ -26,8 +26,8 @@ struct GradientRequest {
 
 struct Adjoint {
   ir::Kernel kernel;  // It may be a pipeline, and so need workspace.
-  // Whether it needs the `out` tensors as the forward launch left them, as one written by hand may.
-  // Otherwise any tensor of their type and shape will do.
+  // Whether it needs the `out` tensors as the forward launch left them, as one written by hand may,
+  // or a pipeline's that reads them back. Otherwise any tensor of their type and shape will do.
   bool reads_outputs = false;
 };
 

@@ -58,6 +58,37 @@ void MemoryPlan::plan(Region& region, const Replay& outer) {
   }
 }
 
+// Only a thread that is sure to read the elements may put them back, unless they are its own.
+bool MemoryPlan::can_keep(const Op& loop, const Op& load) const {
+  if (!nesting_.stays_put(load, loop)) return false;
+  for (const Op* owner = nesting_.of(load).owner; owner != &loop;
+       owner = nesting_.of(*owner).owner) {
+    if (owner->kind != OpKind::If || nesting_.is_defined_in(owner->operands[0], loop))
+      return !kernel_.buffers[buffer_of(load)].is_shared() && footprints_.is_private(load);
+  }
+  return true;
+}
+
+MemoryPlan::Keeper MemoryPlan::keep(const Op& loop, const Op& load, Writer& before) const {
+  Keeper keeper;
+  auto conditions = nesting_.conditions_of(load);
+  conditions.resize(conditions.size() - nesting_.conditions_of(loop).size());
+  for (const auto& [condition, holds] : conditions) {
+    if (nesting_.is_defined_in(condition, loop)) continue;
+    Value* own = holds ? condition : before(ScalarOp::Not, {condition});
+    keeper.guard = keeper.guard == nullptr ? own : before(ScalarOp::And, {keeper.guard, own});
+  }
+  const Type& type = load.result()->type;
+  keeper.held = before.when(keeper.guard, [&](const Values&) {
+    Op& copy = before.add(OpKind::Load, joined(address_of(load), {before.zero({type.element})}),
+                          {type}, load.attribute);
+    copy.per_thread = load.per_thread;
+    keeper.load = &copy;
+    return copy.results;
+  })[0];
+  return keeper;
+}
+
 MemoryPlan::Replay MemoryPlan::plan_loop(const Op& loop, const Replay& outer, Writer& before) {
   std::map<int, Accesses> reads;
   std::set<int> own;
@@ -75,24 +106,18 @@ MemoryPlan::Replay MemoryPlan::plan_loop(const Op& loop, const Replay& outer, Wr
     }
     replay.rewritten.insert(buffer);
     if (own.contains(buffer)) continue;
-    if (std::ranges::all_of(loads,
-                            [&](const Op* load) { return nesting_.stays_put(*load, loop); })) {
-      for (const Op* load : loads) {
-        const Type& type = load->result()->type;
-        Op& keeper =
-            before.add(OpKind::Load, joined(address_of(*load), {before.zero({type.element})}),
-                       {type}, load->attribute);
-        keeper.per_thread = load->per_thread;
-        replay.keepers.push_back(&keeper);
-      }
+    if (std::ranges::all_of(loads, [&](const Op* load) { return can_keep(loop, *load); })) {
+      for (const Op* load : loads) replay.keepers.push_back(keep(loop, *load, before));
     } else if (kernel_.buffers[buffer].is_shared() && !loop.per_thread) {
-      replay.keepers.push_back(load_shared(before, buffer)->definition);
+      Value* all = load_shared(before, buffer);
+      replay.keepers.push_back({all->definition, nullptr, all});
     } else {
       replay.rewritten.erase(buffer);
       replay.lost.insert(buffer);
     }
   }
-  changing_.insert(replay.keepers.begin(), replay.keepers.end());
+  for (const Keeper& keeper : replay.keepers)
+    changing_.insert({keeper.load, keeper.held->definition});
   return replay;
 }
 

@@ -15,11 +15,17 @@ namespace tile::gradient {
 
 class MemoryPlan {
  public:
+  // A load just before a loop, of something that must be put back for a replay.
+  struct Keeper {
+    const Op* load = nullptr;
+    Value* guard = nullptr;  // Null if it always runs.
+    Value* held = nullptr;
+  };
   struct Replay {
     std::set<int> rewritten;  // The buffers whose writes are repeated.
-    Accesses keepers;         // Loads just before the loop, of all that must be put back.
-    std::set<int> lost;       // Buffers that cannot be put back.
-    std::set<int> settled;    // Buffers in which all that the loop reads stays as it was read.
+    std::vector<Keeper> keepers;
+    std::set<int> lost;     // Buffers that cannot be put back.
+    std::set<int> settled;  // Buffers in which all that the loop reads stays as it was read.
   };
 
   // Adds the keepers to the kernel.
@@ -35,6 +41,8 @@ class MemoryPlan {
   bool may_see(const Op& load, const Op& write) const;
   bool is_overwritten(const Op& loop, const Op& load) const;
   void plan(Region& region, const Replay& outer);
+  bool can_keep(const Op& loop, const Op& load) const;
+  Keeper keep(const Op& loop, const Op& load, Writer& before) const;
   Replay plan_loop(const Op& loop, const Replay& outer, Writer& before);
 
   Kernel& kernel_;

@@ -26,6 +26,16 @@ const Op* Nesting::enclosing_loop(const Op& op) const {
   return owner == nullptr || is_loop(*owner) ? owner : enclosing_loop(*owner);
 }
 
+std::vector<std::pair<Value*, bool>> Nesting::conditions_of(const Op& op) const {
+  std::vector<std::pair<Value*, bool>> conditions;
+  for (Place place = of(op); place.owner != nullptr; place = of(*place.owner)) {
+    if (place.owner->kind == OpKind::If)
+      conditions.emplace_back(place.owner->operands[0],
+                              place.region == place.owner->regions.data());
+  }
+  return conditions;
+}
+
 bool Nesting::stays_put(const Op& access, const Op& op) const {
   return std::ranges::none_of(address_of(access),
                               [&](const Value* value) { return is_defined_in(value, op); });

@@ -24,6 +24,8 @@ class Nesting {
     return encloses(op, of(value).owner);
   }
   const Op* enclosing_loop(const Op& op) const;
+  // Those of the branches around it, innermost first, and whether each holds there.
+  std::vector<std::pair<Value*, bool>> conditions_of(const Op& op) const;
   // Whether an access names the same elements whenever it runs within one run of `op`.
   bool stays_put(const Op& access, const Op& op) const;
 

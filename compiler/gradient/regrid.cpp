@@ -1,8 +1,11 @@
 #include "compiler/gradient/regrid.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <ranges>
 
+#include "compiler/gradient/memory_plan.h"
 #include "compiler/gradient/sums.h"
 #include "compiler/gradient/tidy.h"
 #include "compiler/ir/liveness.h"
@@ -127,7 +130,8 @@ void load_ahead(Kernel& kernel) {
 }
 
 // Whether the add is in the only loop, and all else is cheap to do again in every trip of it.
-bool is_lone_product(const Kernel& whole, const Kernel& part, const Op& add) {
+bool is_lone_product(const Kernel& whole, const Kernel& part, const Op& add,
+                     const std::set<int>& kept) {
   const Op* loop = Nesting(part.body).of(add).owner;
   if (loop == nullptr || loop->kind != OpKind::For || !loop->results.empty() ||
       loop->operands[1]->type.element != part.index_type || !is_fixed(loop->operands[1]) ||
@@ -138,7 +142,8 @@ bool is_lone_product(const Kernel& whole, const Kernel& part, const Op& add) {
   bool simple = true;
   walk(part.body, [&](const Op& op) {
     simple &= (!is_loop(op) || &op == loop) &&
-              (!is_access(op) || &op == &add || !aliasing.may_change(buffer_of(op)));
+              (!is_access(op) || &op == &add || kept.contains(buffer_of(op)) ||
+               !aliasing.may_change(buffer_of(op)));
   });
   return simple;
 }
@@ -153,7 +158,78 @@ int summed_axis(const Kernel& kernel, const Op& add) {
   return -1;
 }
 
+bool takes_a_loop(const Kernel& kernel, const Value* tile) {
+  Liveness sources(kernel.body);
+  sources.keep(tile);
+  return std::ranges::any_of(kernel.body.ops,
+                             [&](const Op& op) { return is_loop(op) && sources.is_live(op); });
+}
+
+// Adds a parameter with a tile for each block, and gives this block's.
+Address declare_tiles(Writer& out, const Type& type) {
+  Kernel& kernel = out.kernel;
+  const Type index{kernel.index_type};
+  const Values grid = grid_of(kernel).operands;
+  const int buffer = static_cast<int>(kernel.buffers.size());
+  Address address{{}, {.buffer = buffer}};
+  Values extents;
+  for (int axis = 0; axis < std::ssize(grid) + type.rank(); ++axis) {
+    const int tile_axis = std::max(axis - static_cast<int>(grid.size()), -1);
+    Value* zero = out.number(index.element, 0);
+    extents.push_back(tile_axis < 0 ? out(Max, {grid[axis], zero})
+                                    : out.builder().integer(index.element, type.shape[tile_axis]));
+    address.access.axes.push_back({.tile_axis = tile_axis});
+    address.operands.insert(
+        address.operands.end(),
+        {tile_axis < 0 ? out.value(OpKind::Tid, {}, index, axis) : zero, extents.back(),
+         out.value(OpKind::Stride, {}, {ScalarType::I64}, Axes{buffer, axis})});
+  }
+  const std::string name = fmt::format("kept{}", buffer);
+  kernel.buffers.push_back(
+      {name, type.element, static_cast<int>(kernel.parameters.size()), {}, out.span});
+  kernel.parameters.push_back(
+      {name, type.element, true, Permission::Mut, std::vector(extents.size(), Dimension{"?"})});
+  out.add(OpKind::Extents, extents, {}, buffer);
+  return address;
+}
+
 }  // namespace
+
+std::set<int> keep_costly_operands(Kernel& kernel) {
+  constexpr size_t kMostGridAxes = 3;  // A tensor has five.
+  std::set<int> kept;
+  const Values& grid = grid_of(kernel).operands;
+  if (grid.size() > kMostGridAxes || !std::ranges::all_of(grid, is_fixed)) return kept;
+  for (auto loop = kernel.body.ops.begin(); loop != kernel.body.ops.end(); ++loop) {
+    if (loop->kind != OpKind::For || !loop->results.empty()) continue;
+    Region& body = loop->regions[0];
+    for (auto product = body.ops.begin(); product != body.ops.end(); ++product) {
+      for (size_t side = 0; product->kind == OpKind::Matmul && side < 2; ++side) {
+        Value* operand = product->operands[side];
+        const bool is_rounded = is_defined_by(operand, OpKind::Compute) &&
+                                operand->definition->get<ScalarOp>() == Convert;
+        Value* tile = is_rounded ? operand->definition->operands[0] : operand;
+        if (Nesting(kernel.body).is_defined_in(tile, *loop) || !takes_a_loop(kernel, tile))
+          continue;
+        Address own;
+        write_at(kernel, kernel.body, loop, product->span, [&](Writer& out) {
+          own = declare_tiles(out, operand->type);
+          out.add(OpKind::Store, joined(own.operands, {out.convert(tile, operand->type.element)}),
+                  {}, own.access);
+        });
+        write_at(kernel, body, body.ops.begin(), product->span, [&](Writer& out) {
+          Value* again =
+              out.value(OpKind::Load, joined(own.operands, {out.zero({operand->type.element})}),
+                        operand->type, own.access);
+          replace_uses(body, {{operand, again}});
+        });
+        kept.insert(own.access.buffer);
+      }
+    }
+  }
+  tidy(kernel);
+  return kept;
+}
 
 void share_grid(Kernel& kernel) {
   if (!all_add_to_the_same(kernel)) return;
@@ -177,7 +253,8 @@ void share_grid(Kernel& kernel) {
   load_ahead(kernel);
 }
 
-std::optional<Kernel> with_loop_over_blocks(const Kernel& kernel, int gradient) {
+std::optional<Kernel> with_loop_over_blocks(const Kernel& kernel, int gradient,
+                                            const std::set<int>& kept) {
   if (accesses_to(kernel, gradient).size() != 1 || !contains(kernel.body, OpKind::Matmul))
     return std::nullopt;
   Kernel part = clone(kernel);
@@ -186,7 +263,7 @@ std::optional<Kernel> with_loop_over_blocks(const Kernel& kernel, int gradient) 
   });
   const Op& add = *accesses_to(part, gradient)[0];
   const int axis = summed_axis(part, add);
-  if (axis < 0 || !is_lone_product(kernel, part, add)) return std::nullopt;
+  if (axis < 0 || !is_lone_product(kernel, part, add, kept)) return std::nullopt;
 
   Regridder grid(part);
   Op& loop = *std::ranges::find(grid.work.ops, OpKind::For, &Op::kind);

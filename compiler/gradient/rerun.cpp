@@ -99,13 +99,18 @@ void Sweep::run_write(const Op& op, Run how) {
 
 void Sweep::run_load(const Op& op) {
   if (memory_.is_changing(op)) {
-    now_[op.result()] = load_again(op);
+    now_[op.result()] = load_again(op, now(op.operands.back()));
   } else {
     copy(op, Run::First);
   }
 }
 
-Value* Sweep::load_again(const Op& load) {
+int Sweep::replayed_buffer(const Op& access) const {
+  const int buffer = buffer_of(access);
+  return kernel_.buffers[buffer].is_shared() ? buffer : twins_.copies.at(buffer);
+}
+
+Value* Sweep::load_again(const Op& load, Value* fill) {
   const int buffer = buffer_of(load);
   if (replay_.lost.contains(buffer)) {
     return unavailable(
@@ -116,10 +121,9 @@ Value* Sweep::load_again(const Op& load) {
                 "keep what a trip needs of the one before in a `var`, or read from a tensor that "
                 "the kernel does not write"));
   }
-  const Address address =
-      address_in(kernel_.buffers[buffer].is_shared() ? buffer : twins_.copies.at(buffer), load);
-  Op& again = out_.add(OpKind::Load, joined(address.operands, now(data_of(load))),
-                       types_of(load.results), address.access);
+  const Address address = address_in(replayed_buffer(load), load);
+  Op& again = out_.add(OpKind::Load, joined(address.operands, {fill}), types_of(load.results),
+                       address.access);
   again.per_thread = load.per_thread;
   return again.result();
 }

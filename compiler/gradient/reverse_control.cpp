@@ -140,7 +140,7 @@ void Sweep::reverse_loop(const Op& op) {
 
   const MemoryPlan::Replay outer = std::exchange(replay_, memory_.replay_of(op));
   State state = now(initial);
-  for (const Op* keeper : replay_.keepers) state.push_back(now(keeper->result()));
+  for (const MemoryPlan::Keeper& keeper : replay_.keepers) state.push_back(now(keeper.held));
   Value* trips = now(trips_.at(&op));
   Value* choice = out_.value(OpKind::Processors, {}, {ScalarType::Bool});
   const Rewind plan{
@@ -199,13 +199,17 @@ Values Sweep::rewind(const Rewind& plan, int level, Value* first, Value* count, 
 
 Sweep::State Sweep::replay(const Rewind& plan, Value* first, Value* count, const State& state) {
   const size_t carried = plan.carried.size();
-  const Accesses& keepers = replay_.keepers;
-  for (size_t i = 0; i < keepers.size(); ++i) {
-    const int buffer = buffer_of(*keepers[i]);
-    const Address address = address_in(
-        kernel_.buffers[buffer].is_shared() ? buffer : twins_.copies.at(buffer), *keepers[i]);
-    out_.add(OpKind::Store, joined(address.operands, {state[carried + i]}), {}, address.access)
-        .per_thread = keepers[i]->per_thread;
+  const auto guard_of = [&](const MemoryPlan::Keeper& keeper) {
+    return keeper.guard != nullptr ? now(keeper.guard) : nullptr;
+  };
+  auto held = state.begin() + static_cast<ptrdiff_t>(carried);
+  for (const MemoryPlan::Keeper& keeper : replay_.keepers) {
+    out_.when(guard_of(keeper), [&](const Values&) {
+      const Address address = address_in(replayed_buffer(*keeper.load), *keeper.load);
+      out_.add(OpKind::Store, joined(address.operands, {*held++}), {}, address.access).per_thread =
+          keeper.load->per_thread;
+      return Values();
+    });
   }
   const Op& loop = out_.repeat(count, part(state, 0, carried), [&](const Values& arguments) {
     enter_trip(plan.loop, out_(Add, {first, arguments[0]}), std::span(arguments).subspan(1));
@@ -213,7 +217,11 @@ Sweep::State Sweep::replay(const Rewind& plan, Value* first, Value* count, const
   });
   plan.replays.push_back(&loop);
   State reached = loop.results;
-  for (const Op* keeper : keepers) reached.push_back(load_again(*keeper));
+  for (const MemoryPlan::Keeper& keeper : replay_.keepers) {
+    reached.push_back(out_.when(guard_of(keeper), [&](const Values&) {
+      return Values{load_again(*keeper.load, out_.zero({keeper.held->type.element}))};
+    })[0]);
+  }
   return reached;
 }
 

@@ -62,7 +62,8 @@ class Sweep {
   void run_require(const Op& op);
   void run_write(const Op& op, Run how);
   void run_load(const Op& op);
-  Value* load_again(const Op& load);
+  int replayed_buffer(const Op& access) const;
+  Value* load_again(const Op& load, Value* fill);
   void hand_out(const Op& op, Op& copy);
   Values held_in(const Region& region) const;
   Value* unavailable(const Type& type, CompileError why);

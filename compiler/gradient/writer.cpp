@@ -164,6 +164,16 @@ Values Writer::branch(Value* condition, const Body& then, const Body& otherwise)
   return op.results;
 }
 
+Values Writer::when(Value* condition, const Body& then) {
+  if (condition == nullptr) return then({});
+  Values given;
+  const auto zeros = [&](const Values&) {
+    for (Value*& value : given) value = zero(value->type);
+    return given;
+  };
+  return branch(condition, [&](const Values& none) { return given = then(none); }, zeros);
+}
+
 Op& Writer::repeat(Value* count, const Values& initial, const Body& body) {
   Region trip;
   fill(trip, types_of(joined({count}, initial)),

@@ -49,6 +49,8 @@ class Writer {
   Values map(const Values& tiles, const Body& body);
   Values scan(const Values& tiles, int axis, const Body& combine);
   Values branch(Value* condition, const Body& then, const Body& otherwise);
+  // Its results are zeros unless the condition holds. Null always does.
+  Values when(Value* condition, const Body& then);
   // The body takes the trip's number, from 0, and the carried values, and gives the next ones.
   Op& repeat(Value* count, const Values& initial, const Body& body);
 

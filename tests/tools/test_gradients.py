@@ -192,6 +192,7 @@ class Code(ToolTest):
         options = ["--grad", "--emit=none", "--explain", "--arch=sm_90a", "-DT=bf16"]
         explained = self.tilec(EXAMPLES / "linear.tile", *options).stdout
         self.assertNotIn("without tensor cores", explained)
+        self.assertEqual(explained.count("fetch `kept"), 2)
         code = self.adjoint(EXAMPLES / "matmul.tile", "-DT=bf16")
         self.assertIn("await", code)
         self.assertNotIn("atomic", code)
