@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from functools import partial
 
 import torch
+import torch.nn.functional as F
 from backward import Case, measure_cases, rows_of
 from rows import Part, Row
 from tensor_cores import attend
 from tile_runner import TileRunner
+from torch import Tensor
 from torch.nn.attention import SDPBackend
 
 
@@ -16,6 +18,16 @@ def matmul(size: int) -> Case:
     name = f"matmul backward {size}x{size}x{size}, derived"
     peers = {"cuBLAS": lambda: torch.matmul}
     return Case(name, "matmul", inputs, "c", 4 * size**3 / 1e3, None, torch.matmul, peers)
+
+
+def linear(size: int) -> Case:
+    def formula(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        return F.gelu(F.linear(x, weight, bias), approximate="tanh")
+
+    inputs = {"x": (size, size), "weight": (size, size), "bias": (size,)}
+    name = f"linear backward {size}x{size}x{size}, derived"
+    peers = {"cuBLAS": lambda: formula}
+    return Case(name, "linear", inputs, "y", 4 * size**3 / 1e3, None, formula, peers)
 
 
 def attention(causal: bool) -> Case:
@@ -41,7 +53,7 @@ def attention(causal: bool) -> Case:
 
 
 # A row's rate is in billions, so its work is in thousands of operations.
-CASES = [matmul(4096), attention(False), attention(True)]
+CASES = [matmul(4096), linear(4096), attention(False), attention(True)]
 
 
 def describe() -> Part:

@@ -40,7 +40,15 @@ Term share_of_extreme(ScalarOp loses, Term own, Term other) {
   return choose(own(loses, other), own.like(0), choose(own(Eq, other), own.like(0.5), own.like(1)));
 }
 
-// The derivative by x, or with `second` by y.
+// A factor of the derivative that meets the gradient first: the whole would leave the range of an
+// f32 long before the result does.
+Value* first_factor(const Writer& out, ScalarOp op, const Values& operands, size_t operand) {
+  if (op == Rsqrt || op == FastRsqrt) return out(op, operands);
+  if ((op != Div && op != FastDiv) || operand == 0) return nullptr;
+  return out(op, {out.number_like(operands[1], 1), operands[1]});
+}
+
+// The rest of the derivative by x, or with `second` by y.
 std::optional<Term> slope(ScalarOp op, Term x, Term y, bool second) {
   const Term zero = x.like(0);
   const Term one = x.like(1);
@@ -50,7 +58,7 @@ std::optional<Term> slope(ScalarOp op, Term x, Term y, bool second) {
       return second ? x : y;
     case Div:
     case FastDiv:
-      return second ? -(x * one(op, y) * one(op, y)) : one(op, y);
+      return second ? -(x * one(op, y)) : one(op, y);
     case Rem:
       return second ? -((x - x(Rem, y)) / y)(Round) : one;
     case Abs:
@@ -62,7 +70,7 @@ std::optional<Term> slope(ScalarOp op, Term x, Term y, bool second) {
       return x.like(0.5) / x(Sqrt);
     case Rsqrt:
     case FastRsqrt:
-      return x.like(-0.5) * x(op) * x(op) * x(op);
+      return x.like(-0.5) * x(op) * x(op);
     case Exp:
     case FastExp:
       return x(op);
@@ -140,7 +148,8 @@ Value* pull_back(Writer& out, ScalarOp op, const Values& operands, size_t operan
   const std::optional<Term> factor =
       slope(op, {&out, operands[0]}, {&out, operands[operands.size() > 1 ? 1 : 0]}, operand == 1);
   if (!factor) return nullptr;
-  Value* product = out(Mul, {g, factor->value});
+  Value* first = first_factor(out, op, operands, operand);
+  Value* product = out(Mul, {first != nullptr ? out(Mul, {g, first}) : g, factor->value});
   if (!masked || is_finite(op, factor->value)) return product;
   return out.where(out(Ne, {g, out.number_like(g, 0)}), product);
 }

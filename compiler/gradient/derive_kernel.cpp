@@ -35,6 +35,7 @@ class KernelDerivation {
       return is_written;
     });
     if (kernel_.parameters.size() == pipeline_.parameters.size()) split_products();
+    const std::vector<View> arguments_of_parts = arguments_;
     for (const auto& [parameter, buffer] : gradients_) place_gradient(parameter, buffer);
     for (const auto& [buffer, copy] : twins_.copies)
       place_copy(kernel_.buffers[buffer].parameter, copy);
@@ -47,8 +48,8 @@ class KernelDerivation {
     if (!needs_pipeline_ && parts_.empty() &&
         kernel_.parameters.size() == pipeline_.parameters.size())
       return std::move(kernel_);
-    launch(std::move(kernel_));
-    for (Kernel& part : parts_) launch(std::move(part));
+    launch(std::move(kernel_), arguments_);
+    for (Kernel& part : parts_) launch(std::move(part), arguments_of_parts);
     for (const auto& finish : afterwards_) finish();
     host_.prune();
     return std::move(pipeline_);
@@ -60,18 +61,11 @@ class KernelDerivation {
     remove_dead_code(kernel_, {});
   }
 
-  void launch(Kernel kernel) {
+  void launch(Kernel kernel, const std::vector<View>& arguments) {
     bool writes = false;
     walk(kernel.body, [&](const Op& op) { writes |= writes_memory(op); });
     if (!writes) return;
     const Values sizes = host_.sizes_for(kernel);
-    // A part has the types that the gradients had when it was split off.
-    std::vector<View> arguments = arguments_;
-    for (int i = 0; i < std::ssize(pipeline_.parameters); ++i) {
-      if (kernel.parameters[i].type == pipeline_.parameters[i].type && arguments[i].buffer >= 0 &&
-          kernel.parameters[i].type != pipeline_.buffers[arguments[i].buffer].element)
-        arguments[i] = host_.parameter(i);
-    }
     host_.launch(std::make_shared<const Kernel>(std::move(kernel)), arguments, sizes);
   }
 

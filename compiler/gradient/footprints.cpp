@@ -36,6 +36,21 @@ bool has_own_axes(const Op& access) {
 
 }  // namespace
 
+bool is_surely_inside(const Kernel& kernel, const Op& access) {
+  const auto& axes = access.get<Access>().axes;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const Value* position = position_of(access, i);
+    const int64_t length =
+        axes[i].tile_axis < 0 ? 1 : accessed_value(access)->type.shape[axes[i].tile_axis];
+    const bool is_own_row =
+        is_defined_by(position, OpKind::Tid) && length == 1 &&
+        grid_of(kernel).operands[position->definition->get<int>()] == extent_of(access, i);
+    if (!is_own_row && (constant_int(position) != 0 || constant_int(extent_of(access, i)) < length))
+      return false;
+  }
+  return true;
+}
+
 bool same_elements(const Op& a, const Op& b) {
   const auto form = [](const AccessAxis& axis) { return std::pair(axis.tile_axis, axis.bounded); };
   return a.get<Access>().buffer == b.get<Access>().buffer && a.per_thread == b.per_thread &&
@@ -228,12 +243,12 @@ bool Footprints::is_private(const Op& access) const {
 
 // A write under `if i == 1` happens once, but a load outside it happens in every trip.
 bool Footprints::meet_only_in_step(const Op& load, const Op& write) const {
-  const auto of_load = conditions_of(load);
+  const auto of_load = nesting_.conditions_of(load);
   const auto singles_out = [&](const auto& condition) {
     return is_compute(condition.first, Eq) && std::ranges::count(of_load, condition) == 0;
   };
   return same_elements(load, write) && touch_once({&write}) &&
-         std::ranges::none_of(conditions_of(write), singles_out);
+         std::ranges::none_of(nesting_.conditions_of(write), singles_out);
 }
 
 void Footprints::require_no_wrapping(const Accesses& accesses, Writer& out) const {

@@ -15,6 +15,7 @@ namespace tile::gradient {
 
 using Accesses = std::vector<const Op*>;
 
+bool is_surely_inside(const Kernel& kernel, const Op& access);
 // Of two accesses that run together.
 bool same_elements(const Op& a, const Op& b);
 

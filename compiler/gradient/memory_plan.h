@@ -34,6 +34,9 @@ class MemoryPlan {
   // Whether it is a changing load, or has one inside.
   bool is_changing(const Op& op) const { return changing_.contains(&op); }
   const std::set<int>& changing_buffers() const { return changing_buffers_; }
+  bool is_written(int buffer) const {
+    return writes_.contains(buffer) && !writes_.at(buffer).empty();
+  }
   bool is_only_write(const Op& op) const { return writes_.at(op.get<Access>().buffer).size() == 1; }
   const Replay& replay_of(const Op& loop) const { return replays_.at(&loop); }
 

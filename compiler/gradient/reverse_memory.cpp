@@ -8,26 +8,8 @@
 #include "compiler/passes/aliasing.h"
 
 namespace tile::gradient {
-namespace {
 
 using enum ScalarOp;
-
-bool is_surely_inside(const Kernel& kernel, const Op& access) {
-  const auto& axes = access.get<Access>().axes;
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const Value* position = position_of(access, i);
-    const int64_t length =
-        axes[i].tile_axis < 0 ? 1 : accessed_value(access)->type.shape[axes[i].tile_axis];
-    const bool is_own_row =
-        is_defined_by(position, OpKind::Tid) && length == 1 &&
-        grid_of(kernel).operands[position->definition->get<int>()] == extent_of(access, i);
-    if (!is_own_row && (constant_int(position) != 0 || constant_int(extent_of(access, i)) < length))
-      return false;
-  }
-  return true;
-}
-
-}  // namespace
 
 int Sweep::new_shared(const Type& type) {
   const int buffer = static_cast<int>(kernel_.buffers.size());

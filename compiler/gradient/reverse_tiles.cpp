@@ -1,5 +1,6 @@
 // Ops that move elements, and products.
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/gradient/sweep.h"
 
@@ -151,6 +152,23 @@ void Sweep::reverse_shuffle(const Op& op, Value* g) {
       true);
 }
 
+// A computed operand may be NaN in a row or column that lies outside the tensor, or that `where`
+// drops. Its gradient is all zeros there, which in a product would not stop the NaN.
+Value* Sweep::where_it_counts(const Value* operand, Value* g, int summed_axis) {
+  const Value* source = operand;
+  while (is_defined_by(source, OpKind::Permute) ||
+         (is_defined_by(source, OpKind::Compute) && source->definition->get<ScalarOp>() == Convert))
+    source = source->definition->operands[0];
+  const auto fill = is_defined_by(source, OpKind::Load)
+                        ? constant_of(source->definition->operands.back())
+                        : std::nullopt;
+  if (fill && std::isfinite(fill->as_double())) return now(operand);
+  Shape lines = g->type.shape;
+  lines[summed_axis] = 1;
+  Value* sizes = out_.fit(out_.fit(out_(Abs, {g}), lines), operand->type.shape);
+  return out_.where(out_(Ne, {sizes, out_.number_like(g, 0)}), now(operand));
+}
+
 // The gradient is rounded to the operands' type, for the tensor cores. Eight bits are too few.
 void Sweep::reverse_matmul(const Op& op, Value* g) {
   const ScalarType given = op.operands[0]->type.element;
@@ -159,12 +177,13 @@ void Sweep::reverse_matmul(const Op& op, Value* g) {
     const Type result{g->type.element, {a->type.shape[0], b->type.shape[1]}};
     return out_.value(OpKind::Matmul, {a, b, out_.zero(result)}, result, op.attribute);
   };
-  const auto transposed = [&](const Value* operand) {
-    return out_.permute(out_.convert(now(operand), type), {1, 0});
+  const auto transposed = [&](int side) {
+    return out_.permute(out_.convert(where_it_counts(op.operands[side], g, 1 - side), type),
+                        {1, 0});
   };
   Value* rounded = out_.convert(g, type);
-  if (needs(op.operands[0])) give(op.operands[0], product(rounded, transposed(op.operands[1])));
-  if (needs(op.operands[1])) give(op.operands[1], product(transposed(op.operands[0]), rounded));
+  if (needs(op.operands[0])) give(op.operands[0], product(rounded, transposed(1)));
+  if (needs(op.operands[1])) give(op.operands[1], product(transposed(0), rounded));
   give(op.operands[2], g);
 }
 

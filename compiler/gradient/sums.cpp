@@ -44,24 +44,21 @@ class Gatherer {
     }
   }
 
-  // Brings the chosen adds out of the region's branches and maps. Says whether any was in a branch.
-  bool lift(Region& region, const Chosen& chosen) {
-    bool was_guarded = false;
+  // Brings the chosen adds out of the region's branches and maps.
+  void lift(Region& region, const Chosen& chosen) {
     for (auto op = region.ops.begin(); op != region.ops.end(); ++op) {
       if (op->kind != OpKind::If && op->kind != OpKind::Map) continue;
       for (size_t side = 0; side < op->regions.size(); ++side) {
         Region& inner = op->regions[side];
-        was_guarded |= lift(inner, chosen);
+        lift(inner, chosen);
         for (auto next = inner.ops.begin(); next != inner.ops.end();) {
           const Position add = next++;
           if (!chosen.contains(&*add)) continue;
           region.ops.splice(std::next(op), inner.ops, add);
           lift_out(region, *op, side, add);
-          was_guarded |= op->kind == OpKind::If;
         }
       }
     }
-    return was_guarded;
   }
 
   void lift_out(Region& region, Op& owner, size_t side, Position add) {
@@ -90,7 +87,7 @@ class Gatherer {
       held += size_of(op);
       chosen.insert(&op);
     });
-    const bool was_guarded = lift(body, chosen);
+    lift(body, chosen);
     for (auto next = body.ops.begin(); next != body.ops.end();) {
       const Position add = next++;
       if (!chosen.contains(&*add)) continue;
@@ -101,11 +98,11 @@ class Gatherer {
       });
       data = loop->results.back();
       region.ops.splice(std::next(loop), body.ops, add);
-      if (was_guarded && !data->type.is_tile()) skip_if_zero(region, add);
+      if (!data->type.is_tile() && !is_surely_inside(kernel_, *add)) skip_if_zero(region, add);
     }
   }
 
-  // The branch may have kept it from an element that is out of range, which --check would report.
+  // The kernel may never have gone to the element, which --check would report if out of range.
   void skip_if_zero(Region& region, Position add) {
     write_at(kernel_, region, std::next(add), add->span, [&](Writer& out) {
       Value* data = add->operands.back();

@@ -16,7 +16,7 @@ namespace {
 
 using enum ScalarOp;
 
-// Whether an infinity or a NaN in the operand shows in the result.
+// Whether a NaN in the operand shows in the result, and the op masks nothing.
 bool passes_on(ScalarOp op, size_t operand) {
   return op == Add || op == Sub || op == Neg || op == Mul || op == Fma || op == Convert ||
          op == Sqrt || op == Rsqrt || (op == Div && operand == 0);
@@ -225,21 +225,42 @@ void Sweep::reverse_compute(const Op& op, Value* g) {
   }
 }
 
+// A rule runs long after its function, when memory may hold something else.
+void Sweep::check_rule(const Op& op) const {
+  std::set<int> own;
+  walk(op.regions[0], [&](const Op& inner) {
+    if (inner.kind == OpKind::Clear) own.insert(buffer_of(inner));
+    if (!is_access(inner) || own.contains(buffer_of(inner)) ||
+        !memory_.is_written(buffer_of(inner)))
+      return;
+    throw refusal(inner.span,
+                  fmt::format("this `grad` rule uses `{}`, which the kernel writes",
+                              kernel_.buffers[buffer_of(inner)].name),
+                  "pass the function what it reads as a value");
+  });
+}
+
 void Sweep::reverse_rule(const Op& op) {
   if (needed_among(op.results).empty()) return;
-  const Region& rule = op.regions.at(0);
-  bool seeds_vary = false;
-  for (size_t i = 0; i < op.results.size(); ++i) {
-    const Value* result = op.results[i];
-    now_[rule.arguments[i]] = out_.convert(take_or_zero(result), result->type.element);
-    seeds_vary |= varies(result);
-  }
+  check_rule(op);
+  const Region& rule = op.regions[0];
+  for (size_t i = 0; i < op.results.size(); ++i)
+    now_[rule.arguments[i]] =
+        out_.convert(take_or_zero(op.results[i]), op.results[i]->type.element);
   for (const Op& inner : rule.ops)
     clone(kernel_, inner, *out_.region, out_.region->ops.end(), now_);
+  const bool all_vary =
+      std::ranges::all_of(op.results, [&](const Value* result) { return varies(result); });
   for (size_t i = 0; i < rule.yields.size(); ++i) {
     const Value* input = op.operands[op.results.size() + i];
-    give(input, out_.widen(now(rule.yields[i])),
-         seeds_vary || varies(input) || rule.yields[i]->level == Level::Thread);
+    // Whether each thread's answer is a term of the gradient, or holds all of a uniform result's.
+    if (needs(input) && !varies(input) && !all_vary && rule.yields[i]->level == Level::Thread) {
+      throw refusal(op.span,
+                    "this function has a uniform result, and its rule gives a uniform argument a "
+                    "varying gradient",
+                    "give its uniform and its varying results separate functions");
+    }
+    give(input, out_.widen(now(rule.yields[i])), all_vary || varies(input));
   }
 }
 

@@ -82,6 +82,7 @@ class Sweep {
   void reverse(const Op& op);
   void reverse_single(const Op& op, Value* g);
   void reverse_compute(const Op& op, Value* g);
+  void check_rule(const Op& op) const;
   void reverse_rule(const Op& op);
   void finish();
 
@@ -117,6 +118,7 @@ class Sweep {
   void reverse_local(const Op& op);
   void reverse_assemble(const Op& op, Value* g);
   void reverse_shuffle(const Op& op, Value* g);
+  Value* where_it_counts(const Value* operand, Value* g, int summed_axis);
   void reverse_matmul(const Op& op, Value* g);
 
   // reverse_combiners.cpp

@@ -119,8 +119,12 @@ Value Evaluator::attach(const Rule& rule, const Value& returned) {
   const bool has_inputs = std::ranges::any_of(rule.arguments, [](const Argument& argument) {
     return holds_floats(argument.operand.value) && !run_time_parts(argument.operand.value).empty();
   });
-  if (!out.differentiated || !has_inputs || !holds_floats(result) || hides_floats(result))
-    return result;
+  if (hides_floats(result)) {
+    throw error("bad-gradient-rule", rule.function.span,
+                "a function with a `grad` clause can give floats only as values, but this gives {}",
+                out.describe(result));
+  }
+  if (!out.differentiated || !has_inputs || !holds_floats(result)) return result;
 
   ir::Region region;
   Numbers operands;
