@@ -281,9 +281,10 @@ class PipelineDerivation : Prepared {
       const bool is_needed =
           needed_.contains(buffer < 0 ? Flow::Node(arguments[i].offset) : Flow::Node(buffer));
       const bool is_input = parameter.permission == Permission::Read;
-      reversal.wanted.push_back(!is_needed                                     ? Gradient::None
-                                : is_input && is_set_by(op, parameter, buffer) ? Gradient::Set
-                                                                               : Gradient::Add);
+      reversal.wanted.push_back(!is_needed ? Gradient::None
+                                : is_input && is_set_by(op, parameter, arguments[i])
+                                    ? Gradient::Set
+                                    : Gradient::Add);
       if (!is_needed || buffer < 0) continue;
       if (parameter.type != primal.buffers[buffer].element &&
           (is_input ? is_float(parameter.type) : has_sum(buffer)))
@@ -308,14 +309,18 @@ class PipelineDerivation : Prepared {
   }
 
   // The adjoint then sets a tensor of its own, which is added to the sum.
-  bool goes_round(const Op& op, const Parameter& parameter, int buffer) const {
-    if (buffer < 0) return parameter.type != wide(parameter.type);
+  bool goes_round(const Op& op, const Parameter& parameter, const View& argument) const {
+    const int buffer = argument.buffer;
+    if (buffer < 0)
+      return parameter.type != wide(parameter.type) ||
+             std::ranges::count(op.operands, argument.offset) > 1;
     return sum_type(buffer) != parameter.type ||
            (parameter.permission == Permission::Read &&
             std::ranges::count(op.get<Callee>().buffers, buffer) > 1);
   }
-  bool is_set_by(const Op& op, const Parameter& parameter, int buffer) const {
-    return goes_round(op, parameter, buffer) || (buffer >= 0 && is_set_at_once(buffer));
+  bool is_set_by(const Op& op, const Parameter& parameter, const View& argument) const {
+    return goes_round(op, parameter, argument) ||
+           (argument.buffer >= 0 && is_set_at_once(argument.buffer));
   }
 
   void check_aliases(const Op& op, const std::vector<View>& arguments) {
@@ -326,7 +331,7 @@ class PipelineDerivation : Prepared {
             callee.parameters[j].permission == Permission::Read || works_in_place(callee, i, j))
           continue;
         const std::string problem =
-            fmt::format("`{}` reads or writes `{}` after it writes `{}`, and they are one tensor",
+            fmt::format("`{}` may read or write `{}` after it writes `{}`, and they are one tensor",
                         callee.name, callee.parameters[i].name, callee.parameters[j].name);
         if (arguments[i].offset == arguments[j].offset)
           throw refusal(op.span, problem, "give it a scratch tensor to write");
@@ -364,7 +369,7 @@ class PipelineDerivation : Prepared {
       const int buffer = arguments[i].buffer;
       const View sum = buffer < 0 ? cells_.at(arguments[i].offset)
                                   : view_in(arguments[i], sums_.at(buffer).buffer, false);
-      if (!goes_round(op, parameter, buffer)) {
+      if (!goes_round(op, parameter, arguments[i])) {
         views.push_back(sum);
         continue;
       }

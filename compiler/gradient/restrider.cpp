@@ -29,8 +29,9 @@ Value* Restrider::translate(Writer& out, const ValueMap& now, const Value* value
         differs |= operands.emplace_back(visit(operand)) != now.at(operand);
       if (differs) result = out.value(op->kind, operands, primal->type, op->attribute);
     } else if (from_strides_.contains(primal)) {
-      throw refusal(out.span, "this view's axes are chosen at run time",
-                    "put the accesses themselves in the branches");
+      throw refusal(
+          out.span, "this view is chosen from several at run time",
+          "choose a position in one view, as in `s[side]`, or put the accesses in the branches");
     }
     return done[primal] = result;
   };
