@@ -73,8 +73,9 @@ void Footprints::Sum::add(const Value* value, int64_t factor, int depth) {
   } else if (opens && is_compute(value, Convert) && left->type.element == ScalarType::I32 &&
              value->type.element == ScalarType::I64) {
     add(left, factor, depth + 1);
-  } else if ((terms[value] += factor) == 0) {
-    terms.erase(value);
+  } else {
+    terms[value] += factor;
+    if (terms[value] == 0) terms.erase(value);
   }
 }
 

@@ -14,7 +14,7 @@
 namespace tile {
 namespace {
 
-GivenValue value_of(std::shared_ptr<const HostTensor> tensor, const std::string& file) {
+GivenValue value_of(const std::shared_ptr<const HostTensor>& tensor, const std::string& file) {
   const auto fill = [tensor](HostTensor& target, Converter&) {
     std::ranges::copy(tensor->bytes(), target.bytes().begin());
   };

@@ -113,9 +113,8 @@ std::optional<Evaluator::Rule> Evaluator::find_rule() {
 
 Value Evaluator::attach(const Rule& rule, const Value& returned) {
   // Its type must not depend on whether the kernel is differentiated.
-  const Value result = transform(settle(returned, out.span), [](const Number& number, Role) {
-    return number.without_recipe();
-  });
+  Value result = transform(settle(returned, out.span),
+                           [](const Number& number, Role) { return number.without_recipe(); });
   const bool has_inputs = std::ranges::any_of(rule.arguments, [](const Argument& argument) {
     return holds_floats(argument.operand.value) && !run_time_parts(argument.operand.value).empty();
   });
