@@ -53,12 +53,12 @@ _lock = threading.Lock()
 def _open(path: bytes, text: bytes | None, include: list[bytes]) -> Module:
     """Pickles name this function."""
     program = _native.Program(path, text, include)
-    digest = hashlib.sha256(repr([path, *program.texts()]).encode()).hexdigest()[:32]
+    whole_path = path if text is not None else os.path.abspath(path)
+    origin = whole_path, text, list(map(os.path.abspath, include))
+    digest = hashlib.sha256(repr([path, origin, *program.texts()]).encode()).hexdigest()[:32]
     with _lock:
         if digest not in _modules:
-            whole_path = path if text is not None else os.path.abspath(path)
-            origin = (_open, (whole_path, text, list(map(os.path.abspath, include))))
-            _modules[digest] = Module(program, digest, origin)
+            _modules[digest] = Module(program, digest, (_open, origin))
     for key, kernel in list(BY_KEY.items()):
         if digest in key:
             kernel._native.read_choices_again()

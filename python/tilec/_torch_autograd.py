@@ -10,11 +10,13 @@ import itertools
 from typing import Any, NamedTuple
 
 import torch
+from torch._subclasses.fake_tensor import is_fake
 
 from ._errors import LaunchError
 from ._kernel import Kernel, adjoint_of
 from ._native import need_gradients
-from ._torch_op import Given, launch, outputs_of, tensors_of, written_by
+from ._torch_op import Given, copy_of, launch, outputs_of, tensors_of, written_by
+from ._values import tile_expression
 
 Names = tuple[str, ...]
 
@@ -50,7 +52,9 @@ class TileKernel(torch.autograd.Function):
         given = others | saved
         for name in written_by(kernel):
             if name in saved:
-                given[name] = saved[name].clone()
+                given[name] = copy_of(saved[name])
+                if name not in outputs_of(kernel):
+                    saved[name] = copy_of(saved[name])
         ctx.forms = {}
         for name, output in zip(outputs_of(kernel), launch(kernel, given), strict=True):
             given[name] = saved[name] = output
@@ -69,7 +73,11 @@ class TileKernel(torch.autograd.Function):
             raise LaunchError(
                 f"`{kernel._name}` has no second derivatives: create_graph must be off"
             )
-        known = {n: g for n, g in zip(written_by(kernel), gradients, strict=True) if g is not None}
+        known = {
+            name: gradient if gradient.layout == torch.strided else gradient.to_dense()
+            for name, gradient in zip(written_by(kernel), gradients, strict=True)
+            if gradient is not None and not gradient._is_zerotensor()
+        }
         found = {}
         if known:
             given = others | dict(zip(ctx.saved_names, ctx.saved_tensors, strict=True))
@@ -90,35 +98,49 @@ def run_adjoint(plan: Backward, given: Given, known: Given) -> Given:
     for name in plan.outputs:
         given[name + ".grad"] = known[name]
     for name in plan.mutated:
-        gradient = known[name].clone() if name in known else torch.zeros_like(given[name])
+        gradient = copy_of(known[name] if name in known else torch.zeros_like(given[name]))
         found[name] = given[name + ".grad"] = gradient
     found.update(zip(plan.inputs, launch(plan.adjoint, given), strict=True))
     return found
 
 
-def check_written(kernel: Kernel, name: str, tensors: Given) -> None:
-    if name in outputs_of(kernel) and tensors[name].requires_grad:
-        raise LaunchError(
-            f"parameter `{name}`: an `out` tensor that is given cannot require a gradient; "
-            "leave it out, or declare it `mut`"
-        )
-    for other, tensor in tensors.items():
-        if other != name and torch._C._is_alias_of(tensor, tensors[name]):
+def refuse_sharing(name: str, others: Given, tensor: torch.Tensor, consequence: str) -> None:
+    for other, neighbour in others.items():
+        if other != name and torch._C._is_alias_of(neighbour, tensor):
             raise LaunchError(
-                f"`{name}` is written and shares its memory with `{other}`, "
-                "so the call can have no gradient"
+                f"`{name}` is written and shares its memory with `{other}`, so {consequence}"
             )
 
 
+def launch_on_copies(kernel: Kernel, given: Given, tensors: Given) -> list[torch.Tensor]:
+    """In a graph, whose compiler merges and parts tensors as if no op could tell."""
+    written = {id(tensors[name]): name for name in written_by(kernel) if name in tensors}
+    copies = {}
+    for identity, name in written.items():
+        others = {other: t for other, t in tensors.items() if id(t) != identity}
+        refuse_sharing(name, others, tensors[name], "the call cannot be traced")
+        copies[identity] = copy_of(tensors[name].detach())
+    outputs = launch(kernel, given | {name: copies.get(id(t), t) for name, t in tensors.items()})
+    for identity, name in written.items():
+        tensors[name].copy_(copies[identity])
+    return [tensors.get(name, new) for name, new in zip(outputs_of(kernel), outputs, strict=True)]
+
+
 def launch_with_gradients(kernel: Kernel, given: Given, tensors: Given) -> list[torch.Tensor]:
-    others = {name: value for name, value in given.items() if name not in tensors}
+    others = {
+        name: tile_expression(value, name) if type(value) is list else value  # A list may change.
+        for name, value in given.items()
+        if name not in tensors
+    }
     written = [name for name in written_by(kernel) if name in tensors]
-    first = dict(tensors)
     for name in written:
-        check_written(kernel, name, tensors)
-        if name not in outputs_of(kernel):
-            first[name] = tensors[name].clone()
-    results = TileKernel.apply((kernel, others, tuple(first)), *first.values())
+        if name in outputs_of(kernel) and tensors[name].requires_grad:
+            raise LaunchError(
+                f"parameter `{name}`: an `out` tensor that is given cannot require a gradient; "
+                "leave it out, or declare it `mut`"
+            )
+        refuse_sharing(name, tensors, tensors[name], "the call can have no gradient")
+    results = TileKernel.apply((kernel, others, tuple(tensors)), *tensors.values())
     if not written:
         return list(results)
     final = dict(zip(written_by(kernel), results, strict=True))
@@ -131,6 +153,8 @@ def call(kernel: Kernel, given: Given) -> Any:
     tensors = tensors_of(given)
     if written_by(kernel) and need_gradients(list(tensors.values())):
         outputs = launch_with_gradients(kernel, given, tensors)
+    elif any(map(is_fake, tensors.values())):
+        outputs = launch_on_copies(kernel, given, tensors)
     else:
         outputs = launch(kernel, given)
     return tuple(outputs) if len(outputs) > 1 else outputs[0] if outputs else None

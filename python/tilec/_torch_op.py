@@ -39,6 +39,18 @@ for op, mark in ("launch", "(a!)"), ("observe", ""):
     torch.library.register_fake(f"tilec::{op}", lambda *arguments: None)
 torch.fx.has_side_effect(torch.ops.tilec.observe.default)
 
+torch.library.define("tilec::copy", "(Tensor source) -> Tensor")
+for register in (
+    torch.library.impl("tilec::copy", "default"),
+    torch.library.register_fake("tilec::copy"),
+):
+    register(lambda source: source.clone(memory_format=torch.contiguous_format))
+
+
+def copy_of(tensor: torch.Tensor) -> torch.Tensor:
+    """Inductor removes a `clone`, even if a kernel then writes what it or its adjoint reads."""
+    return tensor.clone() if are_plain([tensor]) else torch.ops.tilec.copy(tensor)
+
 
 def tensors_of(given: Given) -> Given:
     return {name: value for name, value in given.items() if isinstance(value, torch.Tensor)}

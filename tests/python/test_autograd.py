@@ -119,6 +119,22 @@ class OnCpu(PackageTest):
             kernel(x).sum().backward()
             assert_close(x.grad, x + 1)
 
+    def test_gradients_without_memory_of_their_own(self):
+        x = self.random(3)
+        y = KERNELS.product(x, x)
+        first = torch.zeros(1, dtype=torch.int64, device=self.device)
+        (KERNELS.scale(x).sgn().sum() + y.gather(0, first, sparse_grad=True)).backward()
+        self.assertEqual(x.grad.tolist(), [2 * x[0].item(), 0, 0])
+
+    def test_a_list_counts_as_it_was_at_the_call(self):
+        source = """kernel k<L>(x: tensor<f64>[], y: out tensor<f64>[]) threads(1) {
+            y[] = f64(L[0]) * x[]; }"""
+        x, factors = self.random(), [2]
+        y = tilec.compile(source).k(x, L=factors)
+        factors[0] = 5
+        y.backward()
+        self.assertEqual(x.grad, 2)
+
     def test_checkpointing(self):
         gradcheck(lambda x: checkpoint(KERNELS.product, x, x, use_reentrant=False), self.random(3))
 

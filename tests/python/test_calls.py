@@ -55,6 +55,15 @@ class Loading(PackageTest):
         code = "import pickle; a, b = pickle.load(open('sent', 'rb')); print(a.fill(3, N=2), b())"
         self.assertEqual(self.python("-c", code), "[3 3] 4\n")
 
+    def test_a_pickle_names_its_own_file(self):
+        for name in "ab":
+            with contextlib.chdir(
+                self.write(f"{name}/m.tile", "const VALUE = 5;" + CONSTANT).parent
+            ):
+                module = tilec.load("m.tile")
+        self.write("a/m.tile", "const VALUE = 7;" + CONSTANT)
+        self.assertEqual(pickle.loads(pickle.dumps(module)).k(), 5)
+
     def test_importing_brings_no_framework_and_no_llvm_symbols(self):
         code = (
             "import ctypes, sys, tilec; library = ctypes.CDLL(tilec._native.__file__);"

@@ -95,6 +95,21 @@ class OnCpu(PackageTest):
         compiled = self.compile(lambda x: KERNELS.saxpy(2, x[:3], x[1:]))
         self.refuses(Exception, "shares its memory", compiled, self.random(4).requires_grad_() + 1)
 
+    def test_tensors_that_are_separate_stay_so(self):
+        def work(x, calls, y):
+            KERNELS.reverse(y.clone(), y)
+            return KERNELS.count(x, calls) + KERNELS.count(x, calls)
+
+        x, y = self.random(6).requires_grad_(), self.random(6)
+        calls, reversed_y = torch.zeros(6, dtype=torch.int32, device=self.device), y.flip(0)
+        self.compile(work, "inductor")(x, calls, y).sum().backward()
+        assert_close(y, reversed_y)
+        self.assertEqual((x.grad.tolist(), calls.tolist()), ([3] * 6, [2] * 6))
+
+    def test_overlapping_views_are_refused(self):
+        compiled = self.compile(lambda x: KERNELS.saxpy(1, x[:-1], x[1:]))
+        self.refuses(Exception, "so the call cannot be traced", compiled, self.random(4))
+
     def test_errors_keep_their_text(self):
         x = self.random(3)
         self.refuses(Exception, "the rank is 1, not 2", self.compile(lambda: KERNELS.copy(x)))
