@@ -68,7 +68,7 @@ pipeline main(x: tensor<i16>[N], y: out tensor<i32>[200]) {
 # Tiles have 1,536 to 32,768 elements.
 TILES = [3072, 4096, 6144, 8192, 2 * 6144, 16384, 32768]
 LENGTHS = [0, 1, 2, 33, *(tile + d for tile in TILES for d in (-1, 0, 1))]
-FEW_LENGTHS = [0, 1, 4097, 8192, 20001]
+FEW_LENGTHS = [0, 1, 4097, 8192, 33001]
 
 
 def bits(array):
