@@ -59,15 +59,16 @@ bool inline_single_trip(Region& region, Position loop) {
 // A narrow float that was widened goes back as it was, so that a product can fetch it.
 void skip_round_trips(Region& body) {
   const auto source_of = [](const Value* value) {
-    const bool converts = is_defined_by(value, OpKind::Compute) && value->definition->get<ScalarOp>() == Convert;
+    const bool converts =
+        is_defined_by(value, OpKind::Compute) && value->definition->get<ScalarOp>() == Convert;
     return converts && is_float(value->type.element) ? value->definition->operands[0] : nullptr;
   };
   ValueMap same;
   walk(body, [&](const Op& op) {
     const Value* middle = op.results.size() == 1 ? source_of(op.result()) : nullptr;
     Value* source = middle != nullptr ? source_of(middle) : nullptr;
-    if (source != nullptr && source->type == op.result()->type && source->layout == op.result()->layout &&
-        middle->type == wide(source->type))
+    if (source != nullptr && source->type == op.result()->type &&
+        source->layout == op.result()->layout && middle->type == wide(source->type))
       same[op.result()] = lookup(same, source);
   });
   replace_uses(body, same);
