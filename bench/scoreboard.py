@@ -3,11 +3,11 @@
 It also writes the tables and the chart of docs/performance.md, after each row. Rows that are not
 run keep their earlier figures.
 
-Parts A (memory-bound kernels), B (exchanges), D (tensor cores), E and E-products (gradients) and F
-(compile times) need a GPU, PyTorch, Triton, safetensors and nvcc.
-Part F-python also needs the package tilec, and part F-cpp
-the program launch_time, which is built with the tests. Part cpu needs NumPy and g++. Tensors reach
-tilerun through files of up to 2 GB in $TMPDIR.
+Parts A (memory-bound kernels), B (exchanges), C (device-wide algorithms), D (tensor cores), E and
+E-products (gradients) and F (compile times) need a GPU, PyTorch, Triton, safetensors and nvcc.
+Part F-python also needs the package tilec, and part F-cpp the program launch_time, which is built
+with the tests. Part cpu needs NumPy and g++. Tensors reach tilerun through files of up to 2 GB in
+$TMPDIR.
 """
 
 import argparse
@@ -57,7 +57,7 @@ def parse_arguments() -> argparse.Namespace:
 def measure(arguments: argparse.Namespace, runner: TileRunner) -> record.Parts:
     parts: record.Parts = {}
     start = time.monotonic()
-    for name in arguments.part or ["A", "B", "D", "E", "E-products", "F", "F-cpp", "F-python"]:
+    for name in arguments.part or [part for part in MODULES if part != "cpu"]:
         module = importlib.import_module(MODULES[name])
         part = module.describe()
         rows = [

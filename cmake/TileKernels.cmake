@@ -40,6 +40,11 @@ endfunction()
 
 function(_tile_add_module target file stem options)
   cmake_path(GET stem FILENAME name)
+  set(system_headers assert complex ctype errno fenv float inttypes limits locale math memory setjmp
+    signal stdarg stdbool stddef stdint stdio stdlib string strings threads time wchar tilert)
+  if(name IN_LIST system_headers)
+    message(FATAL_ERROR "tile_add_kernels: ${name}.h would hide <${name}.h>, so give ${file} a NAME")
+  endif()
   string(MAKE_C_IDENTIFIER "${target}_tile_${name}" step)
   if(TARGET ${step})
     message(FATAL_ERROR "tile_add_kernels: ${target} has a module like \"${name}\" already, "

@@ -61,10 +61,15 @@ void MemoryPlan::plan(Region& region, const Replay& outer) {
 // Only a thread that is sure to read the elements may put them back, unless they are its own.
 bool MemoryPlan::can_keep(const Op& loop, const Op& load) const {
   if (!nesting_.stays_put(load, loop)) return false;
+  // y[i] and y[i + 1] each belong to one thread, but not to the same one.
+  const auto is_to_the_same = [&](const Op* write) {
+    return !nesting_.encloses(loop, write) || same_elements(load, *write);
+  };
   for (const Op* owner = nesting_.of(load).owner; owner != &loop;
        owner = nesting_.of(*owner).owner) {
     if (owner->kind != OpKind::If || nesting_.is_defined_in(owner->operands[0], loop))
-      return !kernel_.buffers[buffer_of(load)].is_shared() && footprints_.is_private(load);
+      return !kernel_.buffers[buffer_of(load)].is_shared() && footprints_.is_private(load) &&
+             std::ranges::all_of(writes_.at(buffer_of(load)), is_to_the_same);
   }
   return true;
 }

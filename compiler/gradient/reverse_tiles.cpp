@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "compiler/gradient/sweep.h"
+#include "compiler/passes/aliasing.h"
 
 namespace tile::gradient {
 
@@ -159,9 +160,10 @@ Value* Sweep::where_it_counts(const Value* operand, Value* g, int summed_axis) {
   while (is_defined_by(source, OpKind::Permute) ||
          (is_defined_by(source, OpKind::Compute) && source->definition->get<ScalarOp>() == Convert))
     source = source->definition->operands[0];
-  const auto fill = is_defined_by(source, OpKind::Load)
-                        ? constant_of(source->definition->operands.back())
-                        : std::nullopt;
+  const auto fill =
+      is_defined_by(source, OpKind::Load) && !memory_.is_written(buffer_of(*source->definition))
+          ? constant_of(source->definition->operands.back())
+          : std::nullopt;
   if (fill && std::isfinite(fill->as_double())) return now(operand);
   Shape lines = g->type.shape;
   lines[summed_axis] = 1;

@@ -249,6 +249,9 @@ void Sweep::reverse_rule(const Op& op) {
         out_.convert(take_or_zero(op.results[i]), op.results[i]->type.element);
   for (const Op& inner : rule.ops)
     clone(kernel_, inner, *out_.region, out_.region->ops.end(), now_);
+  const bool has_one_shape = std::ranges::all_of(op.results, [&](const Value* result) {
+    return result->type.shape == op.result()->type.shape;
+  });
   const bool all_vary =
       std::ranges::all_of(op.results, [&](const Value* result) { return varies(result); });
   for (size_t i = 0; i < rule.yields.size(); ++i) {
@@ -259,6 +262,18 @@ void Sweep::reverse_rule(const Op& op) {
                     "this function has a uniform result, and its rule gives a uniform argument a "
                     "varying gradient",
                     "give its uniform and its varying results separate functions");
+    }
+    if (needs(input) && !varies(input) && all_vary && !input->type.is_tile() &&
+        rule.yields[i]->level != Level::Thread && !constant_of(rule.yields[i])) {
+      throw refusal(op.span, "this function's results vary, but its rule gives a uniform gradient",
+                    "give each thread's own term: the compiler sums them");
+    }
+    // A smaller result's gradient would be broadcast in the rule, and then summed many times.
+    if (needs(input) && rule.yields[i]->type.shape != input->type.shape && !has_one_shape) {
+      throw refusal(
+          op.span,
+          "this function's results differ in shape, and its rule leaves a gradient to be summed",
+          "have the rule give each gradient in its argument's own shape");
     }
     give(input, out_.widen(now(rule.yields[i])), all_vary || varies(input));
   }

@@ -121,6 +121,7 @@ class Archive(ProjectTest):
             ("user k.tile", "takes a target, then FILES"),
             ("user FILES a.tile b.tile NAME c", "NAME is for a single file"),
             ("user FILES a/k-1.tile b/k_1.tile", "so give b/k_1.tile a NAME"),
+            ("user FILES math.tile", "math.h would hide <math.h>"),
         ]:
             self.write_project("find_package(Tile REQUIRED)")
             self.write("more/CMakeLists.txt", f"tile_add_kernels({call})")
