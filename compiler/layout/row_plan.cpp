@@ -16,6 +16,10 @@ std::vector<int> all_items(const Index& index) {
 }
 
 bool rows_stay_in_warps(const Layout& from, const Layout& to, int row_axis, int block_threads) {
+  // Each warp must hold whole copies, or be a whole part of one, to have a first of its own.
+  for (const int64_t count : {from.thread_count(), to.thread_count()}) {
+    if (count % kWarpSize != 0 && kWarpSize % count != 0) return false;
+  }
   if (!split_at_warp(ThreadSum::copy_number(from, block_threads), block_threads) ||
       !split_at_warp(ThreadSum::copy_number(to, block_threads), block_threads)) {
     return false;

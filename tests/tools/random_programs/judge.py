@@ -15,7 +15,7 @@ TOLERANCE = 1e-7
 NUDGE = 1e-6
 GRADIENT_TOLERANCE = 1e-5
 # What the compiler may rightly say of a program that is well typed.
-LIMITS = ("bytes of shared memory here", "threads holds at most")
+LIMITS = ("bytes of shared memory here", "threads holds at most", "which is overwritten")
 
 
 class Refused(Exception):
