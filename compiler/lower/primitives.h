@@ -41,7 +41,7 @@ class Primitives {
   virtual llvm::Value* shuffle(llvm::Value* value, llvm::Value* lane) = 0;
   virtual llvm::Value* shuffle_xor(llvm::Value* value, int lane_mask) = 0;
   virtual llvm::Value* ballot(llvm::Value* predicate) = 0;
-  virtual llvm::Value* match_any(llvm::Value* value) = 0;  // Of an i32 or i64.
+  virtual llvm::Value* match_any(llvm::Value* value) = 0;  // Of any integer.
 
   // A mailbox is 8 bytes of shared memory that count what a cluster's blocks send to this one. One
   // thread opens it. Then every thread arrives, and waits for the cluster before anything is sent.
