@@ -117,7 +117,9 @@ class Recovery : public antlr4::DefaultErrorStrategy {
     const Token* first = parser->getContext()->getStart();
     const bool is_loop = first->getType() == Grammar::For;
     tokens.seek(first->getTokenIndex());
-    for (int braces = 0; !at_end(parser) && !at_declaration(parser);) {
+    for (int braces = 0; !at_end(parser);) {
+      // `kernel` is also a name, and a statement that starts with it must still be left behind.
+      if (at_declaration(parser) && tokens.LT(1) != first) return;
       const size_t type = tokens.LA(1);
       if (type == Grammar::RightBrace && braces == 0) return;
       braces += (type == Grammar::LeftBrace) - (type == Grammar::RightBrace);
