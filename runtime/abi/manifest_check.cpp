@@ -1,5 +1,6 @@
 #include "runtime/abi/manifest_check.h"
 
+#include <algorithm>
 #include <stdexcept>
 #include <utility>
 
@@ -9,6 +10,7 @@ namespace tile {
 namespace {
 
 constexpr int kMostRegisters = 1 << 20;
+constexpr size_t kMostPrintedAxes = 32;
 
 void expect(bool condition, const char* otherwise) {
   if (!condition) throw std::invalid_argument(otherwise);
@@ -88,6 +90,14 @@ void check_steps(const KernelManifest& kernel, const Entries& entries,
 
 bool is_for_shapes(const Step& step) { return step.kind < Step::Kind::Launch; }
 
+bool has_possible_shape(const Piece& piece) {
+  int32_t elements = 1;
+  return piece.shape.size() <= kMostPrintedAxes &&
+         std::ranges::all_of(piece.shape, [&](int64_t extent) {
+           return extent >= 0 && !__builtin_mul_overflow(elements, extent, &elements);
+         });
+}
+
 void check_kernel(const KernelManifest& kernel, const Entries& entries) {
   expect(below(kernel.registers, kMostRegisters), "the register count is impossible");
   for (const Parameter& parameter : kernel.parameters) {
@@ -99,8 +109,12 @@ void check_kernel(const KernelManifest& kernel, const Entries& entries) {
     }
   }
   for (const Entry& entry : kernel.entries) {
-    expect(entry.threads > 0 && entry.cluster > 0 && entry.shared_bytes >= 0,
+    expect(below(entry.producers, entry.threads) && entry.threads > 0 && entry.cluster > 0 &&
+               entry.shared_bytes >= 0 && entry.stack_bytes >= 0,
            "an entry is malformed");
+  }
+  for (const Site& site : kernel.sites) {
+    expect(std::ranges::all_of(site.pieces, has_possible_shape), "a printed shape is impossible");
   }
   for (const Step& step : kernel.shape_steps) expect(is_for_shapes(step), "a step is out of place");
   check_steps(kernel, entries, kernel.shape_steps);

@@ -17,6 +17,7 @@ namespace {
 using nlohmann::json;
 
 constexpr std::string_view kMarker = "\n// tile-manifest ";
+constexpr int kDeepest = 200;  // A pipeline within a pipeline takes two levels.
 
 // In the order of each enumeration.
 constexpr auto names(Permission) { return std::array{"read", "out", "mut"}; }
@@ -38,6 +39,14 @@ template <class T>
 T known(std::optional<T> value, const json& name) {
   if (!value) throw std::invalid_argument("unknown name " + name.dump());
   return *value;
+}
+
+// The library would recurse to any depth, and cast any float to an integer.
+void check_convertible(const json& value, int levels_left) {
+  if (value.is_number_float()) throw std::invalid_argument("a number is not an integer");
+  if (!value.is_structured()) return;
+  if (levels_left == 0) throw std::invalid_argument("it nests too deeply");
+  for (const json& member : value) check_convertible(member, levels_left - 1);
 }
 
 }  // namespace
@@ -104,7 +113,9 @@ Manifest manifest_of_ptx(std::string_view ptx, std::string_view file) {
   };
   if (sum != checksum(text)) throw damaged("its checksum is wrong");
   try {
-    auto manifest = json::parse(text).get<Manifest>();
+    const json parsed = json::parse(text);
+    check_convertible(parsed, kDeepest);
+    auto manifest = parsed.get<Manifest>();
     check_manifest(manifest);
     return manifest;
   } catch (const json::exception& error) {

@@ -206,6 +206,9 @@ Scalar HostProgram::value_of(const Step& step) const {
     case Step::Kind::Compute: {
       std::array<Scalar, 3> operands;
       for (size_t i = 0; i < step.operands.size(); ++i) operands[i] = registers_[step.operands[i]];
+      if (is_float(operands[0].type) && !in_domain(info(step.op).domain, operands[0].type)) {
+        throw UserError("the manifest is damaged: it takes a float for an integer");
+      }
       return evaluate(step.op, step.type, std::span(operands).first(step.operands.size()));
     }
     default:

@@ -209,6 +209,9 @@ class SafetensorsTest(TensorFileTest):
         self.assert_refused(
             self.write(file, whole.replace(b"[2,3]", b"[3,3]")) + ":bias", "damaged"
         )
+        self.assert_refused(
+            self.write(file, whole.replace(b"[2,3]", b"[6e0]")) + ":bias", "not an integer"
+        )
         self.assert_refused(self.write(file, pickle.dumps(list(range(99)))), "not a .safetensors")
 
 

@@ -1,6 +1,10 @@
 #include "runtime/abi/manifest_text.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+
+#include "runtime/support/checksum.h"
 
 #include "tests/unit/runtime_fixtures.h"
 
@@ -64,6 +68,15 @@ TEST(ManifestText, RefusesIndicesThatNameNothing) {
   expect_damaged([](KernelManifest& kernel) { kernel.sizes.clear(); });
   expect_damaged([](KernelManifest& kernel) { kernel.shape_steps[2].operands = {0}; });
   expect_damaged([](KernelManifest& kernel) { kernel.launch_steps[4].index = 0; });
+  expect_damaged([](KernelManifest& kernel) { kernel.sites[0].pieces[0].shape = {-1, -1}; });
+}
+
+TEST(ManifestText, RefusesDeepNestingAndFractions) {
+  const auto with_checksum = [](const std::string& text) {
+    return fmt::format("\n// tile-manifest 1 {:x} {}", checksum(text), text);
+  };
+  expect_refusal(with_checksum(std::string(100'000, '[') + std::string(100'000, ']')), "nests");
+  expect_refusal(with_checksum(R"({"kernels": [{"registers": 1e300}]})"), "not an integer");
 }
 
 }  // namespace

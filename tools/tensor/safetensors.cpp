@@ -66,6 +66,14 @@ std::string choose_name(const std::string& path, const json& header,
                          fmt::join(names, ", ")));
 }
 
+// The library would cast a float, whatever its value.
+std::vector<int64_t> integers(const std::string& path, const json& list) {
+  if (!std::ranges::all_of(list, &json::is_number_integer)) {
+    throw UserError(fmt::format("{} has a damaged header: a size is not an integer", path));
+  }
+  return list;
+}
+
 // Its offset counts from the end of the header.
 StoredTensor describe(const std::string& path, const std::string& name, const json& entry) {
   const auto dtype = entry.at("dtype").get<std::string>();
@@ -73,8 +81,9 @@ StoredTensor describe(const std::string& path, const std::string& name, const js
   if (!type) {
     throw UserError(fmt::format("`{}` in {} is of type {}, which Tile lacks", name, path, dtype));
   }
-  const auto shape = entry.at("shape").get<Shape>();
-  const auto [begin, end] = entry.at("data_offsets").get<std::pair<int64_t, int64_t>>();
+  const Shape shape = integers(path, entry.at("shape"));
+  const auto [begin, end] =
+      json(integers(path, entry.at("data_offsets"))).get<std::pair<int64_t, int64_t>>();
   if (begin < 0 || end < begin || tensor_bytes(shape, byte_size(*type)) != end - begin) {
     throw UserError(fmt::format("{} is damaged: `{}` is {}[{}], but has the bytes from {} to {}",
                                 path, name, dtype, fmt::join(shape, ", "), begin, end));
