@@ -20,6 +20,7 @@ option(TILE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 set(TILE_PYTHON "" CACHE FILEPATH "A Python with nanobind, to build the Python package for")
 
 include(cmake/Dependencies.cmake)
+include(cmake/Sanitizers.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(runtime)

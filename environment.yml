@@ -27,7 +27,7 @@ dependencies:
   - cuda-nvvm-tools
   # Tests and lint
   - binutils
-  - clang-22  # clang-tidy needs its built-in headers.
+  - clangxx=22  # For the sanitizers, and clang-tidy's built-in headers.
   - clang-tools=22
   - gtest
   - mypy

@@ -22,10 +22,12 @@ target_include_directories(tile_fmt SYSTEM PUBLIC
   $<TARGET_PROPERTY:fmt::fmt,INTERFACE_INCLUDE_DIRECTORIES>)
 
 # For what is shipped: it needs only the C library, and exports nothing that it links, since a
-# process may hold another LLVM.
+# process may hold another LLVM. A sanitizer's runtime must stay visible.
 add_library(tile_self_contained INTERFACE)
-target_link_options(tile_self_contained INTERFACE
-  -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
+if(NOT TILE_SANITIZE)
+  target_link_options(tile_self_contained INTERFACE
+    -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
+endif()
 
 # tile_library(NAME FOLDERS a b... [LINK x y...]): a static library of the folders' sources.
 function(tile_library name)

@@ -15,6 +15,7 @@ target_sources(tilert PUBLIC FILE_SET HEADERS BASE_DIRS include ${headers}
 target_include_directories(tilert SYSTEM PRIVATE ${TILE_CUDA_INCLUDE})
 target_link_libraries(tilert PRIVATE tile_runtime tile_self_contained)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
-target_link_options(tilert PRIVATE LINKER:--version-script=${exports} LINKER:-z,defs)
+target_link_options(tilert PRIVATE LINKER:--version-script=${exports}
+  $<$<NOT:$<BOOL:${TILE_SANITIZE}>>:LINKER:-z,defs>)
 set_target_properties(tilert PROPERTIES
   SOVERSION 1 LINK_DEPENDS ${exports} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

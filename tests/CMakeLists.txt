@@ -33,6 +33,9 @@ foreach(script IN LISTS scripts)
     "TILE_BIN=$<TARGET_FILE_DIR:tilerun>;CC=${CMAKE_C_COMPILER};CXX=${CMAKE_CXX_COMPILER}")
 endforeach()
 
+add_executable(resident_tilerun tools/random_programs/resident_tilerun.cpp)
+target_link_libraries(resident_tilerun PRIVATE tile_tools nlohmann_json::nlohmann_json tile_self_contained)
+
 # Built here so that they are linted.
 add_executable(softmax_example ../examples/cpp/main.cpp)
 tile_add_kernels(softmax_example FILES ../examples/softmax.tile DEFINES T=f32 N=4)
@@ -40,6 +43,7 @@ add_executable(launch_time ../bench/launch_time.cpp)
 target_include_directories(launch_time SYSTEM PRIVATE ${TILE_CUDA_INCLUDE})
 target_link_libraries(launch_time PRIVATE tilert tile_runtime tile_self_contained)
 
+add_subdirectory(fuzz)
 if(TILE_PYTHON)
   add_subdirectory(python)
 endif()
