@@ -38,8 +38,7 @@ def npy() -> Iterator[bytes]:
     types = ["?", "u1", ">i2", "<i8", "<f2", ">f4", "<f8", "g", "c8", "U1", "i4,f4"]
     for dtype, shape, version in itertools.product(types, SHAPES, [(1, 0), (3, 0)]):
         file = io.BytesIO()
-        order = "F" if version == (3, 0) else "C"
-        np.lib.format.write_array(file, np.ones(shape, dtype).copy(order), version)
+        np.lib.format.write_array(file, np.ones(shape, dtype, order="F"), version)
         yield file.getvalue()
 
 
