@@ -1,0 +1,16 @@
+# Installs the licences of the code that is linked statically, from the toolchain's conda packages.
+# GCC's libraries and Boost ask for none beside a binary.
+set(destination share/tile/licences)
+if(SKBUILD)
+  set(destination tilec/licences)
+  file(GLOB texts ${NB_DIR}/../nanobind-*.dist-info/licenses/*)
+  install(FILES ${texts} DESTINATION ${destination}/nanobind)
+endif()
+foreach(package antlr-cpp-runtime cuda-nvvm-tools dlpack fmt llvmdev nlohmann_json zlib zstd-static)
+  file(GLOB record ${LLVM_INSTALL_PREFIX}/conda-meta/${package}-[0-9]*.json)
+  if(record)
+    file(READ ${record} text)
+    string(JSON folder GET "${text}" extracted_package_dir)
+    install(DIRECTORY ${folder}/info/licenses/ DESTINATION ${destination}/${package} OPTIONAL)
+  endif()
+endforeach()
