@@ -108,13 +108,15 @@ class ClusterSplitter : Splitter {
  private:
   // No access has to follow another, which could be another block's, and no effect gives a value.
   bool blocks_can_ignore_each_other() const {
-    std::unordered_set<int> written;
+    std::vector<int> written;
     bool can = true;
     walk(kernel_.body, [&](const Op& op) {
       can &= op.kind != OpKind::Clear && aliasing_.reads_only_constants(op);
       can &= !has_effects(op) || results_unused(op);
       can &= op.kind != OpKind::Atomic || op.get<Access>().order == MemoryOrder::Relaxed;
-      if (writes_memory(op)) can &= written.insert(buffer_of(op)).second;
+      if (!can || !writes_memory(op)) return;
+      for (const int other : written) can &= !aliasing_.may_be_same(other, buffer_of(op));
+      written.push_back(buffer_of(op));
     });
     return can;
   }

@@ -142,6 +142,36 @@ TEST_P(ViewsTest, AreRightJustInTime) {
   }
 }
 
+// A cluster's blocks would each write a part of the first tile, in no order with the second write.
+class LargeViewTest : public LaunchTest {
+ protected:
+  LargeViewTest()
+      : LaunchTest(R"(
+        kernel fills(x: out tensor<i32>[N], y: out tensor<i32>[N]) blocks(1) {
+          store(x[0 +: 40000], ones(i32, [40000]));
+          y[N - 1] = 2;
+        })") {}
+};
+
+TEST_P(LargeViewTest, IsWrittenInOrderWhenGivenTwice) {
+  const std::array<int64_t, 1> shape{40000};
+  const std::array<int64_t, 1> strides{4};
+  std::vector<int32_t> data(shape[0]);
+  const auto bytes = std::as_writable_bytes(std::span(data));
+  std::optional<CudaBuffer> copy;
+  if (device_.gpu()) copy.emplace(*device_.gpu(), bytes.size());
+  const uint64_t address = copy ? copy->address() : reinterpret_cast<uint64_t>(data.data());
+  const TensorArgument view{ScalarType::I32, address, shape, strides};
+  const std::array<LaunchArgument, 2> values{view, view};
+  const ir::Kernel kernel = compilation_.check("fills", {});
+  load(kernel, ahead_of_time_variants(kernel))->launch(0, {values, shape});
+  if (copy) copy->download(bytes);
+  EXPECT_EQ(data.front(), 1);
+  EXPECT_EQ(data.back(), 2);
+}
+
+INSTANTIATE_TEST_SUITE_P(On, LargeViewTest, testing::ValuesIn(test_devices()),
+                         testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(On, ViewsTest, testing::ValuesIn(test_devices()),
                          testing::PrintToStringParamName());
 
