@@ -4,7 +4,6 @@
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
-#include <map>
 
 #include "python/native/jit_kernel.h"
 #include "runtime/api/dlpack_types.h"
@@ -24,6 +23,13 @@ size_t checked_rank(size_t rank) {
   if (rank <= check::kMaxTensorRank) return rank;
   throw UserError(
       fmt::format("it has {} axes, and a tensor has at most {}", rank, check::kMaxTensorRank));
+}
+
+nb::object tuple_of(std::span<const int64_t> numbers) {
+  nb::object tuple = nb::steal(PyTuple_New(numbers.size()));
+  for (size_t i = 0; i < numbers.size(); ++i)
+    PyTuple_SetItem(tuple.ptr(), i, PyLong_FromLongLong(numbers[i]));
+  return tuple;
 }
 
 const DLPackExchangeAPI* exchange_in(nb::handle capsule) {
@@ -48,9 +54,13 @@ Library::Library(nb::handle source)
       source_(nb::borrow(source)),
       describe_(nb::getattr(source, "describe", nb::none())),
       empty_(nb::getattr(source, "empty", nb::none())),
-      empty_like_(nb::getattr(source, "empty_like", nb::none())),
       stream_(nb::getattr(source, "stream", nb::none())),
-      note_writes_(nb::getattr(source, "note_writes", nb::none())) {
+      note_writes_(nb::getattr(source, "note_writes", nb::none())),
+      empty_on_cpu_(nb::getattr(source, "empty_on_cpu", nb::none())),
+      empty_on_gpu_(nb::getattr(source, "empty_on_gpu", nb::none())),
+      current_gpu_(nb::getattr(source, "current_gpu", nb::none())) {
+  for (const auto [element, dtype] : nb::cast<nb::dict>(nb::getattr(source, "DTYPES", nb::dict())))
+    dtypes_[scalar_type_named(nb::cast<std::string>(element)).value()] = nb::borrow(dtype);
   if (nb::hasattr(source, "exchange")) exchange_ = exchange_in(source.attr("exchange"));
 }
 
@@ -117,16 +127,16 @@ Array Library::read(nb::handle array, const std::string& parameter) const try {
   throw UserError(about(parameter, error.what()));
 }
 
-nb::object Library::allocate(nb::handle like, ScalarType type,
+nb::object Library::allocate(nb::handle like, int gpu, ScalarType type,
                              std::span<const int64_t> shape) const {
-  const nb::object extents = nb::steal(PyTuple_New(shape.size()));
-  for (size_t axis = 0; axis < shape.size(); ++axis)
-    PyTuple_SetItem(extents.ptr(), axis, PyLong_FromLongLong(shape[axis]));
-  return empty_(like, nb::str(name_of(type).data(), name_of(type).size()), extents);
-}
-
-nb::object Library::allocate_like(nb::handle like, const TensorArgument& form) const {
-  return empty_like_.is_none() ? allocate(like, form.type, form.shape) : empty_like_(like);
+  if (empty_on_cpu_.is_none() || (gpu != kCpu && nb::cast<int>(current_gpu_()) != gpu))
+    return empty_(like, nb::str(name_of(type).data(), name_of(type).size()), tuple_of(shape));
+  std::array<int64_t, check::kMaxTensorRank> strides{};
+  uint64_t stride = 1;
+  for (size_t axis = shape.size(); axis-- > 0; stride *= std::max<int64_t>(shape[axis], 1))
+    strides[axis] = stride;
+  const nb::object& empty = gpu == kCpu ? empty_on_cpu_ : empty_on_gpu_;
+  return empty(tuple_of(shape), tuple_of(std::span(strides).first(shape.size())), dtypes_.at(type));
 }
 
 void* Library::stream(int gpu) const {

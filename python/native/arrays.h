@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 
 #include "compiler/check/limits.h"
 #include "python/native/errors.h"
@@ -33,10 +34,9 @@ class Library {
   static const Library& numpy();
 
   Array read(nb::handle array, const std::string& name) const;
-  // On the device of `like`, and with any contents.
-  nb::object allocate(nb::handle like, ScalarType type, std::span<const int64_t> shape) const;
-  // The same, for the type and shape of a row-major `like`. It may be quicker.
-  nb::object allocate_like(nb::handle like, const TensorArgument& form) const;
+  // Row-major and with any contents, on `gpu`, where `like` is.
+  nb::object allocate(nb::handle like, int gpu, ScalarType type,
+                      std::span<const int64_t> shape) const;
   void* stream(int gpu) const;
 
   void note_writes(nb::handle arrays) const;
@@ -53,7 +53,10 @@ class Library {
   Array read_in_python(nb::handle array) const;
   Array read_through_dlpack(nb::handle array) const;
 
-  nb::object source_, describe_, empty_, empty_like_, stream_, note_writes_;
+  nb::object source_, describe_, empty_, stream_, note_writes_;
+  // PyTorch's: they allocate without its dispatcher, on the CPU and on the current GPU.
+  nb::object empty_on_cpu_, empty_on_gpu_, current_gpu_;
+  std::map<ScalarType, nb::object> dtypes_;
   const DLPackExchangeAPI* exchange_ = nullptr;
 };
 

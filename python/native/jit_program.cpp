@@ -3,6 +3,8 @@
 namespace tile::python {
 namespace {
 
+std::shared_mutex* fork_lock = new std::shared_mutex;
+
 // The compiler's advice is for the command line.
 Diagnostic in_python_terms(Diagnostic diagnostic) {
   for (Note& note : diagnostic.notes) {
@@ -18,16 +20,31 @@ Diagnostic in_python_terms(Diagnostic diagnostic) {
 
 }  // namespace
 
+void wait_for_compilers_before_fork() {
+  const nb::gil_scoped_release others_may_run;
+  fork_lock->lock();
+}
+
+// The old lock knows its owner and its waiters by thread, and the child has none of those.
+void resume_after_fork(bool in_child) {
+  if (in_child) {
+    fork_lock = new std::shared_mutex;
+  } else {
+    fork_lock->unlock();
+  }
+}
+
 JitProgram::JitProgram(const Source& source) {
   const std::string warnings = run([&](const Compilation::Sink& sink) {
+    const std::shared_lock against_forks(*fork_lock);
     compilation_ = Compilation(source, sink).fork([](const Diagnostic&) {});
   });
   if (!warnings.empty()) warn(warnings);
 }
 
-std::unique_lock<std::mutex> JitProgram::wait_for_turn() {
+JitProgram::Turn JitProgram::wait_for_turn() {
   const nb::gil_scoped_release others_may_run;
-  return std::unique_lock(compiler_);
+  return {std::shared_lock(*fork_lock), std::unique_lock(compiler_)};
 }
 
 std::string JitProgram::run(const std::function<void(const Compilation::Sink&)>& stage) {

@@ -6,11 +6,16 @@
 #pragma once
 
 #include <mutex>
+#include <shared_mutex>
 
 #include "compiler/driver/compilation.h"
 #include "python/native/errors.h"
 
 namespace tile::python {
+
+// For os.register_at_fork. A child would inherit the locks of a compiler that no longer runs.
+void wait_for_compilers_before_fork();
+void resume_after_fork(bool in_child);
 
 class JitProgram {
  public:
@@ -23,7 +28,7 @@ class JitProgram {
   template <class Table, class Make>
   auto& find_or_compile(Table& table, const typename Table::key_type& key, const Make& make) {
     if (const auto found = table.find(key); found != table.end()) return found->second;
-    std::unique_lock turn = wait_for_turn();
+    std::optional<Turn> turn = wait_for_turn();
     if (const auto found = table.find(key); found != table.end()) return found->second;
     typename Table::mapped_type made;
     const std::string warnings = run([&](const Compilation::Sink& sink) {
@@ -31,13 +36,18 @@ class JitProgram {
       made = make(attempt);
     });
     auto& entry = table[key] = std::move(made);
-    turn.unlock();  // A warning runs the user's code.
+    turn.reset();  // A warning runs the user's code.
     if (!warnings.empty()) warn(warnings);
     return entry;
   }
 
  private:
-  std::unique_lock<std::mutex> wait_for_turn();
+  struct Turn {
+    std::shared_lock<std::shared_mutex> against_forks;
+    std::unique_lock<std::mutex> against_threads;
+  };
+
+  Turn wait_for_turn();
   // Gives the warnings, or throws Rejected.
   static std::string run(const std::function<void(const Compilation::Sink&)>& stage);
 

@@ -47,8 +47,7 @@ class Launch {
 
   void allocate(const Preparation::Output& output) {
     nb::object& array = objects_[output.parameter];
-    array = output.twin ? library_.allocate_like(given_.objects[*output.twin], output.at(0))
-                        : library_.allocate(any_array(), output.type, output.shape);
+    array = library_.allocate(any_array(), request_.gpu, output.type, output.shape);
     const std::string& name = kernel_.parameters[output.parameter].name;
     request_.values[output.parameter] = output.at(library_.read(array, name).address);
   }
@@ -83,7 +82,8 @@ class Launch {
 
   Memory borrow(int64_t bytes) const {
     if (bytes == 0) return {};
-    const nb::object owner = library_.allocate(any_array(), ScalarType::U8, {&bytes, 1});
+    const nb::object owner =
+        library_.allocate(any_array(), request_.gpu, ScalarType::U8, {&bytes, 1});
     return {owner, library_.read(owner, "workspace").address};
   }
 

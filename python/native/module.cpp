@@ -90,6 +90,10 @@ NB_MODULE(_native, module) {
   using List = const std::vector<nb::handle>&;
   module.def("are_plain", [](List tensors) { return are_plain(tensors); });
   module.def("need_gradients", [](List tensors) { return need_gradients(tensors); });
+  nb::module_::import_("os").attr("register_at_fork")(
+      nb::arg("before") = nb::cpp_function(wait_for_compilers_before_fork),
+      nb::arg("after_in_parent") = nb::cpp_function([] { resume_after_fork(false); }),
+      nb::arg("after_in_child") = nb::cpp_function([] { resume_after_fork(true); }));
   add_kernels(module);
   nb::class_<JitProgram>(module, "Program")
       .def("__init__", parse, nb::arg(), nb::arg().none(), nb::arg())

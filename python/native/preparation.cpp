@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <cstring>
 
 #include "python/native/bound_call.h"
@@ -20,19 +19,12 @@ uint64_t imaginary_address(size_t parameter) {
   return kImaginaryWorkspace / 2 + (uint64_t{parameter} << 48);
 }
 
-Preparation::Output output_for(size_t index, const Parameter& parameter, std::vector<int64_t> shape,
-                               const Request& request) {
+Preparation::Output output_for(size_t index, const Parameter& parameter,
+                               std::vector<int64_t> shape) {
   std::vector<int64_t> strides(shape.size());
   uint64_t stride = byte_size(parameter.type);
   for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) strides[axis] = stride;
-  std::optional<size_t> twin;
-  for (size_t i = 0; i < request.values.size() && !twin; ++i) {
-    const auto* given = std::get_if<TensorArgument>(&request.values[i]);
-    if (given && given->type == parameter.type && std::ranges::equal(given->shape, shape) &&
-        std::ranges::equal(given->strides, strides))
-      twin = i;
-  }
-  return {index, parameter.type, std::move(shape), std::move(strides), twin};
+  return {index, parameter.type, std::move(shape), std::move(strides)};
 }
 
 // Its dry run finds whatever would refuse the launch.
@@ -48,7 +40,7 @@ Preparation prepare_choice(JitKernel& kernel, const Request& request, const Choi
     if (const auto* scalar = std::get_if<Scalar>(&call.values[i])) {
       ready.scalars.emplace_back(i, *scalar);
     } else if (std::holds_alternative<std::monostate>(call.values[i])) {
-      ready.outputs.push_back(output_for(i, parameter, shapes.shape_of(parameter), request));
+      ready.outputs.push_back(output_for(i, parameter, shapes.shape_of(parameter)));
     }
   }
   for (const Preparation::Output& output : ready.outputs)

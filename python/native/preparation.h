@@ -14,7 +14,6 @@ struct Preparation {
     ScalarType type;
     std::vector<int64_t> shape;
     std::vector<int64_t> strides;
-    std::optional<size_t> twin;  // A given tensor of the same type, shape and strides.
   };
 
   const Device* device = nullptr;

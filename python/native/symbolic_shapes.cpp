@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "python/native/bound_call.h"
+#include "runtime/support/user_error.h"
 
 namespace tile::python {
 namespace {
@@ -110,6 +111,9 @@ class ShapeProgram {
         return {{step.type, step.immediate}};
       case Step::Kind::Argument: {
         const Parameter& parameter = kernel_.parameters[step.index];
+        if (symbols_[parameter.name.c_str()].is_none())
+          throw UserError(about(parameter.name,
+                                "a shape depends on it, so torch.compile needs a Python number"));
         return is_integer(parameter.type)
                    ? term_of(parameter.type, symbols_[parameter.name.c_str()])
                    : Term{std::get<Scalar>(call_.values[step.index])};

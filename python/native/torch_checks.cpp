@@ -39,18 +39,9 @@ bool are_watched(Tensors tensors) {
   const Torch& names = torch();
   for (const nb::handle tensor : tensors) {
     if (!tensor.type().is(names.tensor) && !tensor.type().is(names.parameter)) return true;
+    if (holds(names.is_negated(tensor))) return true;
   }
   return holds(names.dispatch_modes()) || holds(names.is_tracing());
-}
-
-// A negated view is a conjugate's imaginary part, so no two of its elements are neighbours.
-bool may_be_negated(const LaunchArgument& value) {
-  const auto* tensor = std::get_if<TensorArgument>(&value);
-  if (!tensor || !is_float(tensor->type)) return false;
-  for (size_t axis = tensor->shape.size(); axis-- > 0;) {
-    if (tensor->shape[axis] > 1 && tensor->strides[axis] == byte_size(tensor->type)) return false;
-  }
-  return true;
 }
 
 }  // namespace
@@ -58,9 +49,8 @@ bool may_be_negated(const LaunchArgument& value) {
 bool are_plain(Tensors tensors) {
   const Torch& names = torch();
   return !are_watched(tensors) && !holds(names.has_transforms()) &&
-         std::ranges::none_of(tensors, [&](nb::handle tensor) {
-           return holds(nb::getattr(tensor, names.is_meta)) || holds(names.is_negated(tensor));
-         });
+         std::ranges::none_of(
+             tensors, [&](nb::handle tensor) { return holds(nb::getattr(tensor, names.is_meta)); });
 }
 
 bool need_gradients(Tensors tensors) {
@@ -77,9 +67,7 @@ bool need_gradients(Tensors tensors) {
 std::optional<Request> read_if_plain(Arguments& arguments) {
   if (are_watched(arguments.arrays) || need_gradients(arguments.arrays)) return std::nullopt;
   try {
-    Request request = arguments.read();
-    if (std::ranges::none_of(request.values, may_be_negated) || are_plain(arguments.arrays))
-      return request;
+    return arguments.read();
   } catch (const UserError&) {
     if (are_plain(arguments.arrays)) throw;  // Meta tensors and a transform's have no memory.
   }

@@ -4,6 +4,7 @@ k = tilec.load("softmax.tile")
 y = k.softmax(x)
 """
 
+from . import _values  # noqa: F401 - The extension uses it, and a fork must not find it half read.
 from ._errors import CompileError, CompileWarning, Error, LaunchError
 from ._kernel import Kernel
 from ._module import Module, compile, load

@@ -7,6 +7,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ._forks import LOCK
+
 CPU = -1  # In place of a GPU's ordinal.
 
 # Tile's element types, by the names that all four libraries give them.
@@ -49,7 +51,8 @@ CLASSES = [
 
 
 def library_in(module: str) -> Library:
-    return importlib.import_module(f"tilec.{module}")
+    with LOCK:
+        return importlib.import_module(f"tilec.{module}")
 
 
 def library_of(array: object, parameter: str) -> Library:

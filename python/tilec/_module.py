@@ -1,10 +1,10 @@
 import hashlib
 import os
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from . import _native
+from ._forks import LOCK
 from ._kernel import BY_KEY, Kernel
 
 Path = str | os.PathLike[str]
@@ -47,7 +47,6 @@ class Module:
 
 
 _modules: dict[str, Module] = {}  # By their digests.
-_lock = threading.Lock()
 
 
 def _open(path: bytes, text: bytes | None, include: list[bytes]) -> Module:
@@ -55,8 +54,10 @@ def _open(path: bytes, text: bytes | None, include: list[bytes]) -> Module:
     program = _native.Program(path, text, include)
     whole_path = path if text is not None else os.path.abspath(path)
     origin = whole_path, text, list(map(os.path.abspath, include))
-    digest = hashlib.sha256(repr([path, origin, *program.texts()]).encode()).hexdigest()[:32]
-    with _lock:
+    # With the version, since PyTorch's caches of graphs outlast an upgrade.
+    identity = [_native.VERSION, path, origin, *program.texts()]
+    digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
+    with LOCK:
         if digest not in _modules:
             _modules[digest] = Module(program, digest, (_open, origin))
     for key, kernel in list(BY_KEY.items()):

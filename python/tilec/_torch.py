@@ -15,7 +15,10 @@ if torch.__version__ < "2.10.0.dev0":
 detour = call
 exchange = torch.Tensor.__dlpack_c_exchange_api__
 note_writes = torch._C._increment_version
-empty_like = torch.empty_like
+# As Inductor's code allocates, in half the time of `torch.empty`.
+empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
+empty_on_gpu = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
+current_gpu = getattr(torch._C, "_cuda_getDevice", None)
 
 
 def empty(like: torch.Tensor, element: str, shape: Shape) -> torch.Tensor:

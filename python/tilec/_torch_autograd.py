@@ -10,6 +10,7 @@ import itertools
 from typing import Any, NamedTuple
 
 import torch
+from torch._C._functorch import is_functorch_wrapped_tensor
 from torch._subclasses.fake_tensor import is_fake
 
 from ._errors import LaunchError
@@ -65,6 +66,10 @@ class TileKernel(torch.autograd.Function):
         ctx.save_for_backward(*saved.values())
         ctx.set_materialize_grads(False)
         return tuple([given[name] for name in written_by(kernel)])
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: torch.Tensor) -> Any:
+        raise LaunchError(f"`{ctx.call[0]._name}` has no forward-mode derivative: use `backward`")
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor | None) -> Any:
@@ -149,8 +154,21 @@ def launch_with_gradients(kernel: Kernel, given: Given, tensors: Given) -> list[
     return [final[name] for name in outputs_of(kernel)]
 
 
+def refuse_what_cannot_launch(kernel: Kernel, tensors: Given) -> None:
+    is_transformed = torch._C._are_functorch_transforms_active()
+    for name, tensor in tensors.items():
+        if is_transformed and (is_functorch_wrapped_tensor(tensor) or need_gradients([tensor])):
+            raise LaunchError(
+                f"parameter `{name}`: a kernel cannot be called inside vmap or torch.func; "
+                "give it a batch axis, and use `backward` for gradients"
+            )
+        if name in written_by(kernel) and tensor.is_neg():
+            raise LaunchError(f"parameter `{name}`: it is written, but PyTorch negates it lazily")
+
+
 def call(kernel: Kernel, given: Given) -> Any:
     tensors = tensors_of(given)
+    refuse_what_cannot_launch(kernel, tensors)
     if written_by(kernel) and need_gradients(list(tensors.values())):
         outputs = launch_with_gradients(kernel, given, tensors)
     elif any(map(is_fake, tensors.values())):

@@ -26,9 +26,12 @@ parse_call = functools.lru_cache(1024)(json.loads)
 def run(call: str, *lists: list[Any]) -> None:
     """`call` has the kernel's key, its constant arguments, and each other's list and place."""
     key, constants, places = parse_call(call)
-    kernel_for(key)._native.launch(
-        constants | {name: lists[i][j] for name, (i, j) in places.items()}
-    )
+    kernel = kernel_for(key)
+    given = constants | {name: lists[i][j] for name, (i, j) in places.items()}
+    for name in scalars_of(kernel):
+        if isinstance(given[name], torch.Tensor):
+            given[name] = given[name].item()
+    kernel._native.launch(given)
 
 
 # `observe` is for a kernel that writes nothing, and so is called for what it prints and asserts.
@@ -57,6 +60,11 @@ def tensors_of(given: Given) -> Given:
 
 
 @functools.cache
+def scalars_of(kernel: Kernel) -> list[str]:
+    return [p.name for p in kernel._parameters if not p.is_tensor]
+
+
+@functools.cache
 def outputs_of(kernel: Kernel) -> list[str]:
     return [p.name for p in kernel._parameters if p.permission == "out"]
 
@@ -66,9 +74,19 @@ def written_by(kernel: Kernel) -> list[str]:
     return [p.name for p in kernel._parameters if p.permission != "read"]
 
 
+def holds_float(value: Any) -> bool:
+    """What Dynamo makes of a NumPy float. The graph reads it at each launch."""
+    return (
+        isinstance(value, torch.Tensor)
+        and (value.ndim, value.device.type, value.requires_grad) == (0, "cpu", False)
+        and value.is_floating_point()
+    )
+
+
 def with_plain_values(kernel: Kernel, given: Given) -> Given:
     """All but tensors and run-time integers become constants that JSON can hold."""
     tensors = {p.name for p in kernel._parameters if p.is_tensor}
+    tensors.update(name for name in scalars_of(kernel) if holds_float(given[name]))
 
     def plain(name: str, value: Any) -> Any:
         is_compile_time = name in kernel._native.compile_time_parameters
@@ -90,7 +108,7 @@ def outline_of(tensor: torch.Tensor, compile_time_axes: list[bool]) -> Outline:
 
 
 def allocate_outputs(kernel: Kernel, given: Given) -> Given:
-    tensors = tensors_of(given)
+    tensors = {name: t for name, t in tensors_of(given).items() if name not in scalars_of(kernel)}
     if not tensors:
         raise LaunchError(f"under torch.compile, `{kernel._name}` must be given a tensor")
     outline, symbols = dict(given), dict(given)
@@ -100,6 +118,8 @@ def allocate_outputs(kernel: Kernel, given: Given) -> Given:
             outline[name], symbols[name] = outline_of(value, axes[name]), value.shape
         elif isinstance(value, torch.SymInt) or (name not in axes and type(value) is int):
             outline[name] = 0
+        elif isinstance(value, torch.Tensor):
+            outline[name], symbols[name] = 0.0, None
     device = next(iter(tensors.values())).device
     return {
         name: torch.empty(shape, dtype=DTYPES[element], device=device)

@@ -144,9 +144,7 @@ class OnCpu(PackageTest):
         self.refuses(tilec.LaunchError, "second", torch.autograd.grad, y, x, create_graph=True)
         with forward_ad.dual_level():
             dual = forward_ad.make_dual(x.detach(), x.detach())
-            self.refuses(NotImplementedError, "jvp", KERNELS.scale, dual)
-        self.refuses(RuntimeError, "functorch", torch.func.grad(KERNELS.total), x.detach())
-        self.refuses(RuntimeError, "tilec::launch", torch.vmap(KERNELS.scale), x.detach()[None])
+            self.refuses(tilec.LaunchError, "no forward-mode derivative", KERNELS.scale, dual)
         self.refuses(TypeError, "give its `.item()`", KERNELS.saxpy, x[0], x, x + 1)
 
 

@@ -12,6 +12,21 @@ from package_test import BIN, KERNELS, ROOT, PackageTest, example, floats
 
 X = floats([1, 2, 3])
 CONSTANT = "kernel k(y: out tensor<i32>[]) threads(1) { y[] = VALUE; }"
+FORKS = """
+import itertools, os, signal, threading, tilec
+k = tilec.compile("kernel k<VALUE>(y: out tensor<i32>[]) threads(1) { y[] = VALUE; }").k
+statuses = []
+def compile_on():
+    for value in itertools.takewhile(lambda _: len(statuses) < 5, itertools.count()):
+        k(VALUE=value)
+threading.Thread(target=compile_on).start()
+while len(statuses) < 5:
+    if os.fork() == 0:
+        signal.alarm(100)  # Only a hang takes that long.
+        os._exit(int(k(VALUE=-1)) + 1)
+    statuses.append(os.wait()[1])
+print(statuses)
+"""
 
 
 class Loading(PackageTest):
@@ -54,6 +69,13 @@ class Loading(PackageTest):
         self.write("sent", pickle.dumps([KERNELS, tilec.compile("const VALUE = 4;" + CONSTANT).k]))
         code = "import pickle; a, b = pickle.load(open('sent', 'rb')); print(a.fill(3, N=2), b())"
         self.assertEqual(self.python("-c", code), "[3 3] 4\n")
+
+    def test_a_pickle_of_the_first_release_opens(self):
+        frozen = (ROOT / "tests/data/python_v1/kernel.pickle").read_bytes()
+        self.assertEqual(pickle.loads(frozen)(), 4)
+
+    def test_a_child_forked_during_a_compile_can_compile(self):
+        self.assertEqual(self.python("-W", "ignore", "-c", FORKS), "[0, 0, 0, 0, 0]\n")
 
     def test_a_pickle_names_its_own_file(self):
         for name in "ab":

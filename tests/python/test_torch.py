@@ -27,6 +27,7 @@ class OnCpu(array_cases.ArrayCases):
     def test_outputs_are_row_major(self):
         x = self.array(random(3, 5))
         self.assertEqual([KERNELS.copy(v).stride() for v in (x, x.T)], [(5, 1), (3, 1)])
+        self.assertEqual(KERNELS.copy(x[:, :0]).stride(), torch.empty(3, 0).stride())
 
     def test_libraries_do_not_mix(self):
         text = "`a` is from PyTorch, but `b` is from NumPy"
@@ -42,6 +43,31 @@ class OnCpu(array_cases.ArrayCases):
         self.refuses(tilec.LaunchError, "`x`: it has no memory", KERNELS.scale, freed)
         meta = KERNELS.block_sums(torch.empty(9, device="meta"), 0)
         self.assertEqual((meta.device.type, meta.shape), ("meta", (3,)))
+
+    def test_a_lazy_negation_is_seen_whatever_the_strides(self):
+        for x in self.array(floats([1, 2])), self.array(np.array([1, 2], np.int32)):
+            self.assert_equal(KERNELS.scale(torch._neg_view(x)), [-2, -4])
+            text = "`y`: it is written, but PyTorch negates it"
+            self.refuses(tilec.LaunchError, text, KERNELS.scale, x + 1, torch._neg_view(x))
+
+    def test_a_written_tensor_must_not_overlap_itself(self):
+        x, memory = self.array(random(3, 2)), self.array(floats([0] * 4))
+        for y in memory[:2].expand(3, 2), memory[::3].expand(3, 2), memory.unfold(0, 2, 1):
+            for _ in range(3):
+                self.refuses(tilec.LaunchError, "elements share memory", KERNELS.copy, x, y)
+        self.assert_equal(memory, 0)
+        KERNELS.copy(x[:0], memory[:1].expand(0, 2))
+
+    def test_transforms_are_refused_by_name(self):
+        x = self.array(random(2, 3))
+        weight = x[0].clone().requires_grad_()
+        for transformed in [
+            torch.vmap(KERNELS.scale),
+            torch.vmap(lambda row: row * KERNELS.scale(weight)),
+            torch.func.grad(lambda x: KERNELS.copy(x).sum()),
+            torch.func.functionalize(KERNELS.copy),
+        ]:
+            self.refuses(tilec.LaunchError, "inside vmap or torch.func", transformed, x)
 
     def test_a_tracer_sees_the_launch(self):
         graph = make_fx(lambda x: KERNELS.scale(x, FACTOR=3))(self.array(floats([1, 2])))

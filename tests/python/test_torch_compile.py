@@ -3,6 +3,7 @@
 import os
 import tempfile
 
+import numpy as np
 import tilec
 from package_test import KERNELS, PackageTest, example, library
 
@@ -109,6 +110,37 @@ class OnCpu(PackageTest):
     def test_overlapping_views_are_refused(self):
         compiled = self.compile(lambda x: KERNELS.saxpy(1, x[:-1], x[1:]))
         self.refuses(Exception, "so the call cannot be traced", compiled, self.random(4))
+
+    def test_views_that_overlap_only_at_a_later_call_are_refused(self):
+        compiled, x = self.compile(lambda x, y: KERNELS.saxpy(1, x, y[1:])), self.random(5)
+        for _ in range(2):
+            compiled(self.random(3), self.random(4))
+        self.assertEqual(self.graphs.frame_count, 1)
+        self.refuses(Exception, "so the call cannot be traced", compiled, x[:3], x[:4])
+
+    def test_a_numpy_float_is_read_at_each_launch(self):
+        def work(a, x):
+            y = x.clone()
+            KERNELS.saxpy(a, x, y)
+            return y
+
+        compiled = self.compile(work, "inductor")
+        for a in 2, 0.5:
+            x = self.random(3).requires_grad_()
+            y = compiled(np.float32(a), x)
+            assert_close(
+                (y, *torch.autograd.grad(y.sum(), x)), ((1 + a) * x, torch.full_like(x, 1 + a))
+            )
+        self.assertEqual(self.graphs.frame_count, 1)
+
+    def test_a_numpy_scalar_cannot_give_a_shape(self):
+        x = self.random(3)
+        compiled = self.compile(lambda extra: KERNELS.block_sums(x, extra))
+        self.refuses(Exception, "taken outside the compiled function", compiled, np.int32(1))
+        source = "kernel k(x: tensor<f32>[N], a: f32, y: out tensor<f32>[i32(a)]) threads(1) {}"
+        kernel = tilec.compile(source).k
+        compiled = self.compile(lambda a: kernel(x, a))
+        self.refuses(Exception, "a shape depends on it", compiled, np.float32(1))
 
     def test_errors_keep_their_text(self):
         x = self.random(3)
