@@ -4,13 +4,17 @@
 #include <fmt/ranges.h>
 #include <llvm/ADT/StringExtras.h>
 
+#include <filesystem>
 #include <map>
 
 #include "runtime/launch/arguments.h"
+#include "runtime/support/files.h"
 #include "runtime/support/user_error.h"
 
 namespace tile {
 namespace {
+
+constexpr std::string_view kSignature = "// Written by tilec.";
 
 struct CParameter {
   std::string type;
@@ -106,7 +110,7 @@ std::string c_header(const std::string& module, const std::string& symbol,
     functions += function(name, symbol, kernel);
   }
   return fmt::format(
-      R"(// Written by tilec. Link with the object of the same name, and with -ltilert.
+      R"({3} Link with the object of the same name, and with -ltilert.
 #ifndef {0}_h
 #define {0}_h
 
@@ -129,7 +133,16 @@ extern tilert_module {0};
 
 #endif
 )",
-      symbol, module, functions);
+      symbol, module, functions, kSignature);
+}
+
+void check_may_replace_header(const std::string& path) {
+  if (std::error_code absent; !std::filesystem::is_regular_file(path, absent)) return;
+  const std::string old = read_file(path);
+  if (old.empty() || old.starts_with(kSignature)) return;
+  throw UserError(fmt::format(
+      "{} was not written by tilec, so it is not replaced: give the object another name with -o",
+      path));
 }
 
 }  // namespace tile

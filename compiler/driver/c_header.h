@@ -13,4 +13,7 @@ std::string c_module_name(std::string_view text);
 std::string c_header(const std::string& module, const std::string& symbol,
                      const Manifest& manifest);
 
+// A header's name follows from its object's, and may be that of one that the user wrote.
+void check_may_replace_header(const std::string& path);
+
 }  // namespace tile

@@ -145,6 +145,15 @@ class ObjectTest(HostTest):
         wanted = f"k.o: \\\n  {here}/k.tile \\\n  {here}/my\\ lib/$$\\#.tile\n"
         self.assertEqual(self.read("k.d").decode(), wanted)
 
+    def test_only_a_generated_header_is_replaced(self):
+        self.write("k.tile", "kernel k() threads(1) {}")
+        for _ in range(2):
+            self.tilec("k.tile", "--emit", "object")
+        self.write("k.h", "int mine;")
+        error = self.tilec("k.tile", "--emit", "object", status=1).stderr
+        self.assertIn("k.h was not written by tilec", error)
+        self.assertEqual(self.read("k.h"), b"int mine;")
+
     def test_mistakes_write_nothing(self):
         self.write("k.tile", 'import "lib.h";\n' + says("k", ""))
         self.write("lib.h", "const A = 1;")
@@ -152,7 +161,7 @@ class ObjectTest(HostTest):
         for arguments, status, message in [
             (["k.tile", "-o", "-"], 2, "need an output that is a file"),
             (["k.tile", "-o", "k.h"], 1, "two outputs would both be k.h"),
-            (["k.tile", "-o", "lib.o"], 1, "would replace the source, lib.h"),
+            (["k.tile", "-o", "lib.o"], 1, "lib.h was not written by tilec"),
             (["k.tile", "--depfile", "no/k.d"], 1, "cannot write no/k.d"),
             (["a\nb.tile", "--depfile", "k.d"], 1, "a depfile cannot name"),
         ]:

@@ -116,6 +116,21 @@ class Archive(ProjectTest):
         self.cmake("-B", "build", "-GUnix Makefiles")
         self.assert_follows_an_import()
 
+    def test_any_file_name_works_and_is_linked_once(self):
+        self.write_project("find_package(Tile REQUIRED)")
+        self.write("more/CMakeLists.txt", 'tile_add_kernels(user FILES é.tile ü.tile "a b.tile")')
+        for value, name in enumerate(["é", "ü", "a b"]):
+            self.write(f"more/{name}.tile", f"kernel k() threads(1) {{ print({value}); }}")
+        self.write(
+            "main.c",
+            '#include "é.h"\n#include "ü.h"\n#include "a b.h"\n'
+            "int main(void) { return tile_c3a9__k(0) || tile_c3bc__k(0) || tile_a_b__k(0); }",
+        )
+        self.cmake("-B", "build", *self.ninja)
+        self.cmake("--build", "build")
+        self.assertEqual(self.command("build/user", env={}), "0\n1\n2\n")
+        self.assertIn("no work to do", self.cmake("--build", "build"))
+
     def test_mistakes_are_named(self):
         for call, message in [
             ("user k.tile", "takes a target, then FILES"),

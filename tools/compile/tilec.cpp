@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <ostream>
 
+#include "compiler/driver/c_header.h"
 #include "compiler/driver/compilation.h"
 #include "compiler/driver/object_file.h"
 #include "compiler/driver/ptxas.h"
@@ -108,7 +109,9 @@ void compile(const CompileOptions& options, const Console& console) {
   } else {
     std::vector<Output> files{{path, output}};
     if (options.emit == Emit::Object) {
-      files.push_back({std::filesystem::path(path).replace_extension("h"), compiled.object.header});
+      const std::string header = std::filesystem::path(path).replace_extension("h");
+      check_may_replace_header(header);
+      files.push_back({header, compiled.object.header});
     }
     if (options.depfile) files.push_back({*options.depfile, depfile(path, compilation.program())});
     write_outputs(files, compilation.program());
