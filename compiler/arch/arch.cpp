@@ -25,7 +25,18 @@ const Arch* arch_named(std::string_view name) {
   return found == kArchs.end() ? nullptr : found;
 }
 
-const Arch& default_arch() { return *arch_named("sm_80"); }
+// Its code must run on every later GPU, and some of those have less shared memory than sm_80.
+const Arch& default_arch() {
+  static const Arch portable = [] {
+    Arch arch = *arch_named("sm_80");
+    for (const Arch& later : kArchs) {
+      if (later.capability > arch.capability)
+        arch.shared_bytes = std::min(arch.shared_bytes, later.shared_bytes);
+    }
+    return arch;
+  }();
+  return portable;
+}
 
 const Arch* arch_for_capability(int capability) {
   const Arch* best = nullptr;

@@ -6,15 +6,31 @@
 
 #include "runtime/cpu/cpu_module.h"
 #include "runtime/cuda/cuda_module.h"
+#include "runtime/cuda/driver_version.h"
 #include "runtime/support/user_error.h"
 
 namespace tile {
+namespace {
+
+// PTX 8.N came with CUDA 12.N.
+bool driver_reads(const Arch& arch) {
+  const int minor = arch.ptx_version - 80;
+  return minor < 0 || cuda::driver_version() >= 12000 + 10 * minor;
+}
+
+const Arch* best_arch_for(const CudaDevice& gpu) {
+  const Arch* arch = arch_for_capability(gpu.capability);
+  while (arch && !driver_reads(*arch)) arch = arch_for_capability(arch->capability - 1);
+  return arch;
+}
+
+}  // namespace
 
 Device Device::cpu(const Arch* arch) { return {std::nullopt, arch}; }
 
 Device Device::cuda(std::optional<int> ordinal, const Arch* arch) {
   CudaDevice gpu(ordinal);
-  if (!arch) arch = arch_for_capability(gpu.capability);
+  if (!arch) arch = best_arch_for(gpu);
   if (!arch) {
     throw UserError(fmt::format("the {} (sm_{}) is too old for Tile; --device cpu works", gpu.name,
                                 gpu.capability));

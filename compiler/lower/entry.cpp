@@ -1,6 +1,10 @@
 #include "compiler/lower/entry.h"
 
+#include <fmt/format.h>
+
+#include "compiler/diagnostics/diagnostic.h"
 #include "compiler/ir/query.h"
+#include "compiler/layout/rounding.h"
 #include "compiler/lower/emitter.h"
 #include "compiler/lower/line_info.h"
 #include "compiler/lower/matrix/matrix_ops.h"
@@ -133,8 +137,26 @@ void emit_body(Emitter& emitter) {
   LaunchSpace(emitter, *grid, [&] { std::for_each(std::next(grid), ops.end(), emit); }).emit();
 }
 
+void check_room_for(const std::vector<Step>& inputs, const ir::Kernel& kernel, const Arch& arch) {
+  constexpr int64_t kMapBytes = 128;
+  constexpr int64_t kMapAlignment = 64;
+  int64_t bytes = 0;
+  for (const Step& input : inputs) {
+    const int64_t size = input.kind == Step::Kind::TensorMap ? kMapBytes : byte_size(input.type);
+    bytes = round_up(bytes, std::min(size, kMapAlignment)) + size;
+  }
+  const int64_t room = arch.ptx_version >= 81 ? 32764 : 4096;
+  if (bytes <= room) return;
+  throw CompileError("too-many-parameters", kernel.span,
+                     fmt::format("the kernel's scalars, addresses and strides take {} bytes, but a "
+                                 "launch on {} passes at most {}",
+                                 bytes, arch.name, room));
+}
+
 void bind_inputs(Emitter& emitter, Entry& entry) {
-  const std::vector<Step> inputs = entry_inputs(emitter.kernel(), emitter.target().check);
+  const Target& target = emitter.target();
+  const std::vector<Step> inputs = entry_inputs(emitter.kernel(), target.check);
+  if (!target.cpu) check_room_for(inputs, emitter.kernel(), *target.arch);
   llvm::SmallVector<llvm::Type*> types;
   for (const Step& input : inputs) {
     if (input.kind == Step::Kind::TensorMap) {

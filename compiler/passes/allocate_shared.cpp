@@ -155,8 +155,11 @@ void allocate_shared(Kernel& kernel, const PassContext& context) {
   if (kernel.shared_bytes > limit)
     kernel.shared_bytes = place(lifetimes.requests, lifetimes.clock, 0);
   if (kernel.shared_bytes > limit) {
-    refuse(lifetimes.requests, kernel.shared_bytes, limit,
-           arch != nullptr ? arch->name : "the CPU");
+    const std::string_view device = arch == nullptr ? "the CPU"
+                                    : arch == &default_arch()
+                                        ? "some of the GPUs that code without --arch is for"
+                                        : arch->name;
+    refuse(lifetimes.requests, kernel.shared_bytes, limit, device);
   }
 }
 

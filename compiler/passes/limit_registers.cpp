@@ -12,6 +12,8 @@ using namespace ir;
 
 constexpr int64_t kRegistersOfProcessor = 64 * 1024;
 constexpr int64_t kRegisterStep = 8;
+// Each has its own share of the registers, and takes whole warps.
+constexpr int64_t kSchedulers = 4;
 // For addresses, indices and the work in hand.
 constexpr int64_t kSpareRegisters = 16;
 constexpr int64_t kSpareForRaggedRows = 8;
@@ -41,7 +43,8 @@ int64_t peak_of_tiles(const Kernel& kernel) {
 int registers_for(int64_t blocks, const Kernel& kernel) {
   constexpr int64_t kFewest = 24;
   constexpr int64_t kMost = 255;
-  const int64_t each = kRegistersOfProcessor / (blocks * round_up(kernel.threads, kWarpSize));
+  const int64_t warps = round_up(blocks * ceil_div(kernel.threads, kWarpSize), kSchedulers);
+  const int64_t each = kRegistersOfProcessor / (warps * kWarpSize);
   return static_cast<int>(std::clamp(each / kRegisterStep * kRegisterStep, kFewest, kMost));
 }
 

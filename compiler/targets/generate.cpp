@@ -21,7 +21,7 @@ namespace {
 
 // Races are between a GPU's threads, which the lowering that suits a CPU would merge.
 Target with_threads_to_check(Target target) {
-  if (target.check && !target.arch) target.arch = &default_arch();
+  if (target.check && !target.arch) target.arch = arch_named("sm_80");
   return target;
 }
 

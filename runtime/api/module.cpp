@@ -148,7 +148,7 @@ Place Module::on_gpu(int ordinal) {
   return (found ? *found : load_on_gpu(ordinal, false)).place(false);
 }
 
-const Module::InContext& Module::load_on_gpu(int ordinal, bool in_current_context) try {
+const Module::InContext& Module::load_on_gpu(int ordinal, bool in_current_context) {
   const std::lock_guard lock(loading_);
   const CudaDevice gpu(in_current_context ? std::nullopt : std::optional(ordinal));
   const unsigned long long id = id_of(gpu.context);
@@ -159,8 +159,6 @@ const Module::InContext& Module::load_on_gpu(int ordinal, bool in_current_contex
   }
   if (!in_current_context) found->is_primary = true;
   return *found;
-} catch (const UserError& error) {
-  throw cuda::DriverError(error.what());
 }
 
 }  // namespace tile::api

@@ -29,7 +29,8 @@ tilert_status attempt(const Action& action) try {
 } catch (const Failure& error) {
   return fail(error.status, error.what());
 } catch (const cuda::DriverError& error) {
-  return fail(TILERT_DEVICE_ERROR, error.what());
+  const bool is_full = error.result == CUDA_ERROR_OUT_OF_MEMORY;
+  return fail(is_full ? TILERT_OUT_OF_MEMORY : TILERT_DEVICE_ERROR, error.what());
 } catch (const UserError& error) {
   return fail(TILERT_INVALID_ARGUMENT, error.what());
 } catch (const std::bad_alloc&) {

@@ -5,7 +5,6 @@
 #include <array>
 
 #include "runtime/cuda/driver.h"
-#include "runtime/support/user_error.h"
 
 namespace tile {
 namespace {
@@ -52,7 +51,7 @@ class Event {
 int cuda_device_count() {
   try {
     return start_driver_and_count();
-  } catch (const UserError&) {
+  } catch (const cuda::DriverError&) {
     return 0;
   }
 }
@@ -67,7 +66,7 @@ CudaDevice::CudaDevice(std::optional<int> ordinal) {
     driver().device_get(&device, ordinal.value_or(0));
     driver().retain_primary_context(&context, device);
   } else {
-    throw UserError(
+    throw cuda::DriverError(
         fmt::format("there is no GPU {}: the driver has {}", ordinal.value_or(0), count));
   }
   std::array<char, 256> text{};
@@ -85,10 +84,9 @@ void CudaDevice::synchronize(void* stream) const {
 }
 
 bool CudaDevice::is_capturing(void* stream) const {
-  static const cuda::Call<decltype(cuStreamIsCapturing)> ask{"cuStreamIsCapturing"};
   const CurrentContext current(context);
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  ask(static_cast<CUstream>(stream), &status);
+  driver().is_capturing(static_cast<CUstream>(stream), &status);
   return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
@@ -99,7 +97,7 @@ CudaBuffer::CudaBuffer(const CudaDevice& device, size_t bytes)
   CUdeviceptr address = 0;
   const CUresult result = driver().allocate.unchecked(&address, bytes);
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-    throw UserError(fmt::format("the GPU has no room for {} more bytes", bytes));
+    throw cuda::DriverError(fmt::format("the GPU has no room for {} more bytes", bytes), result);
   }
   cuda::check(result, driver().allocate.name);
   address_ = address;

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <charconv>
+#include <cstring>
 #include <limits>
 
 #include "runtime/abi/tensor_map.h"
@@ -14,11 +16,23 @@ namespace {
 
 using cuda::CurrentContext;
 using cuda::driver;
+using cuda::DriverError;
 
 constexpr int kSharedBytesWithoutAsking = 48 << 10;
 constexpr int kPortableCluster = 8;
 constexpr size_t kMostWords = 4096;
 constexpr int kMostTensorMaps = 64;
+
+// The driver's own word for this is that the PTX is invalid.
+void check_architecture(const CudaDevice& device, const std::string& arch) {
+  int capability = 0;
+  std::from_chars(arch.data() + std::min(arch.size(), std::strlen("sm_")),
+                  arch.data() + arch.size(), capability);
+  if (arch.ends_with('a') ? capability == device.capability : capability <= device.capability)
+    return;
+  throw DriverError(fmt::format("the {} (sm_{}) cannot run code for {}: compile for another --arch",
+                                device.name, device.capability, arch));
+}
 
 // The driver keeps the machine code in its own cache. Its linker could hand us that code, but
 // compiles for separate linking, which takes more registers: a third of the speed, on long rows.
@@ -31,9 +45,10 @@ CUmodule load_ptx(const CudaDevice& device, const std::string& ptx) {
   CUmodule module = nullptr;
   try {
     driver().module_load(&module, ptx.c_str(), options.size(), options.data(), values.data());
-  } catch (const UserError& error) {
-    throw UserError(
-        fmt::format("the {} cannot load this PTX: {}\n{}", device.name, error.what(), log.data()));
+  } catch (const DriverError& error) {
+    throw DriverError(fmt::format("the {} cannot load this PTX: {}{}{}", device.name, error.what(),
+                                  log[0] ? "\n" : "", log.data()),
+                      error.result);
   }
   return module;
 }
@@ -45,8 +60,9 @@ CUfunction prepare(CUmodule module, const Entry& entry) {
     const CUresult result = driver().set_attribute.unchecked(
         function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, entry.shared_bytes);
     if (result == CUDA_ERROR_INVALID_VALUE) {
-      throw UserError(fmt::format("{} needs {} bytes of shared memory, more than this GPU has",
-                                  entry.symbol, entry.shared_bytes));
+      throw DriverError(fmt::format(
+          "{} needs {} bytes of shared memory, more than this GPU has: compile for its own --arch",
+          entry.symbol, entry.shared_bytes));
     }
     cuda::check(result, driver().set_attribute.name);
   }
@@ -85,6 +101,7 @@ CudaModule::CudaModule(const CudaDevice& device, Manifest manifest, const std::s
     : LoadedModule(std::move(manifest), device.processors),
       context_(device.context),
       module_(nullptr, {device.context}) {
+  check_architecture(device, this->manifest().arch);
   const CurrentContext current(context_);
   module_.reset(load_ptx(device, ptx));
   for (const KernelManifest& kernel : this->manifest().kernels) {

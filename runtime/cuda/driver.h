@@ -9,7 +9,10 @@ namespace tile::cuda {
 
 class DriverError : public UserError {
  public:
-  using UserError::UserError;
+  explicit DriverError(const std::string& message, CUresult result = CUDA_ERROR_UNKNOWN)
+      : UserError(message), result(result) {}
+
+  CUresult result;
 };
 
 // These throw a DriverError.
@@ -31,6 +34,7 @@ struct Call<CUresult(Parameters...)> {
 // Symbols are named in full, because newer headers rename some to ones that older drivers lack.
 struct Driver {
   Call<decltype(cuInit)> init{"cuInit"};
+  Call<decltype(cuDriverGetVersion)> version{"cuDriverGetVersion"};
   Call<decltype(cuGetErrorString)> error_string{"cuGetErrorString"};
 
   Call<decltype(cuDeviceGetCount)> device_count{"cuDeviceGetCount"};
@@ -48,7 +52,9 @@ struct Driver {
   Call<decltype(cuMemFree)> free{"cuMemFree_v2"};
   Call<decltype(cuMemcpyHtoD)> copy_to_device{"cuMemcpyHtoD_v2"};
   Call<decltype(cuMemcpyDtoH)> copy_to_host{"cuMemcpyDtoH_v2"};
+  Call<decltype(cuMemcpyDtoHAsync)> copy_to_host_on_stream{"cuMemcpyDtoHAsync_v2"};
   Call<decltype(cuMemsetD8Async)> fill{"cuMemsetD8Async"};
+  Call<decltype(cuMemsetD32Async)> fill_words{"cuMemsetD32Async"};
 
   Call<decltype(cuModuleLoadDataEx)> module_load{"cuModuleLoadDataEx"};
   Call<decltype(cuModuleUnload)> module_unload{"cuModuleUnload"};
@@ -56,6 +62,7 @@ struct Driver {
   Call<decltype(cuFuncSetAttribute)> set_attribute{"cuFuncSetAttribute"};
   Call<decltype(cuLaunchKernel)> launch{"cuLaunchKernel"};
   Call<decltype(cuStreamSynchronize)> synchronize{"cuStreamSynchronize"};
+  Call<decltype(cuStreamIsCapturing)> is_capturing{"cuStreamIsCapturing"};
 
   Call<decltype(cuEventCreate)> event_create{"cuEventCreate"};
   Call<decltype(cuEventDestroy)> event_destroy{"cuEventDestroy_v2"};

@@ -22,8 +22,9 @@ typedef enum tilert_status {
   TILERT_INVALID_MODULE = 2,   /* Not from tilec, damaged, or from a newer Tile. */
   TILERT_DEVICE_ERROR = 3,     /* No driver, no such GPU, or a call of the driver failed. */
   TILERT_KERNEL_FAILED = 4,    /* An `assert` failed, or printed values were lost. */
-  TILERT_OUT_OF_MEMORY = 5,
-  TILERT_INTERNAL_ERROR = 6 /* A bug in Tile. */
+  TILERT_OUT_OF_MEMORY = 5,    /* The host's or the GPU's. */
+  TILERT_INTERNAL_ERROR = 6,   /* A bug in Tile. */
+  TILERT_STATUS_MAX = 0x7FFFFFFF /* Never returned: it makes the type hold every later value. */
 } tilert_status;
 
 /* The text of this thread's last failure, valid until its next one. */
@@ -41,7 +42,8 @@ typedef enum tilert_kind {
   TILERT_TENSOR = 1,
   TILERT_INT = 2, /* Also for a bool, and for a size. */
   TILERT_UINT = 3,
-  TILERT_FLOAT = 4
+  TILERT_FLOAT = 4,
+  TILERT_KIND_MAX = 0x7FFFFFFF /* No kind: it fixes the type's size. */
 } tilert_kind;
 
 typedef struct tilert_argument {

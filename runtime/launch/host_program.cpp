@@ -25,6 +25,18 @@ Remark split_location(const std::string& text) {
   return {"", text};
 }
 
+// By a stride of 0, or by having more bytes than its range. To find every case is NP-hard.
+bool surely_overlaps_itself(const TensorArgument& tensor) {
+  double bytes = byte_size(tensor.type);
+  bool repeats = false;
+  for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
+    bytes *= static_cast<double>(tensor.shape[axis]);
+    repeats |= tensor.shape[axis] > 1 && tensor.strides[axis] == 0;
+  }
+  const ByteRange range = byte_range(tensor);
+  return bytes > 0 && (repeats || bytes > static_cast<double>(range.end - range.begin));
+}
+
 }  // namespace
 
 HostProgram::HostProgram(const KernelManifest& kernel, const LaunchArguments& arguments,
@@ -67,10 +79,15 @@ uint64_t HostProgram::dry_run() {
 
 uint64_t HostProgram::run(Launcher& launcher, uint64_t report, uint64_t workspace) {
   for (size_t i = 0; i < values_.size(); ++i) {
+    const Parameter& parameter = kernel_.parameters[i];
+    if (!parameter.is_tensor) continue;
     const auto* tensor = std::get_if<TensorArgument>(&values_[i]);
-    if (kernel_.parameters[i].is_tensor &&
-        (!tensor || tensor->strides.size() != tensor->shape.size())) {
-      refuse_argument(kernel_.parameters[i], values_[i], "a launch needs its memory and strides");
+    if (!tensor || tensor->strides.size() != tensor->shape.size()) {
+      refuse_argument(parameter, values_[i], "a launch needs its memory and strides");
+    }
+    if (parameter.permission != Permission::Read && surely_overlaps_itself(*tensor)) {
+      refuse_argument(parameter, values_[i],
+                      "it is written, and some of its elements share memory");
     }
   }
   Run whole{launcher, report, workspace};

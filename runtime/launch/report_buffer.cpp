@@ -35,7 +35,7 @@ void ReportBuffer::clear() const {
     new (reinterpret_cast<void*>(address_)) ReportHeader{.capacity = capacity_};
     return;
   }
-  static const cuda::Call<decltype(cuMemsetD32Async)> fill{"cuMemsetD32Async"};
+  const auto& fill = cuda::driver().fill_words;
   const cuda::CurrentContext current(gpu_->context);
   auto* const stream = static_cast<CUstream>(stream_);
   fill(address_, 0, sizeof(ReportHeader) / sizeof(uint32_t), stream);
@@ -49,11 +49,16 @@ void ReportBuffer::download(std::span<std::byte> to, uint64_t offset) const {
     return;
   }
   const cuda::CurrentContext current(gpu_->context);
-  cuda::driver().synchronize(static_cast<CUstream>(stream_));
-  cuda::driver().copy_to_host(to.data(), address_ + offset, to.size());
+  // A copy on the default stream would wait for other streams, and end another thread's capture.
+  auto* const stream = static_cast<CUstream>(stream_);
+  cuda::driver().copy_to_host_on_stream(to.data(), address_ + offset, to.size(), stream);
+  cuda::driver().synchronize(stream);
 }
 
 KernelReport ReportBuffer::read(const KernelManifest& kernel) const {
+  if (gpu_ && gpu_->is_capturing(stream_)) {
+    throw UserError("a report cannot be read while its stream is being captured");
+  }
   ReportHeader header{};
   download(std::as_writable_bytes(std::span(&header, 1)), 0);
   if (header.capacity != capacity_) throw UserError("no launch has left a report in this buffer");

@@ -145,3 +145,24 @@ class GeneratedCode(CodeTest):
         for arch in ARCHS:
             with self.subTest(arch):
                 self.assertIn("tile_softmax", self.assemble(softmax(20001), arch))
+
+
+class HardwareLimits(CodeTest):
+    def test_a_cap_on_registers_leaves_room_for_the_blocks(self):
+        source = "kernel k() blocks(1) threads(THREADS) hint(occupancy = BLOCKS) { print(1); }"
+        # A quarter of the 65,536 registers must hold a quarter of the warps, rounded up.
+        for threads, blocks, cap in (672, 1, 80), (768, 1, 80), (160, 2, 168), (256, 4, 64):
+            text = source.replace("THREADS", str(threads)).replace("BLOCKS", str(blocks))
+            self.assertIn(f".maxnreg {cap}\n", self.ptx([self.write("k.tile", text)]))
+
+    def test_parameters_must_fit_a_launch(self):
+        def kernel(count):
+            names = [f"a{i}" for i in range(count)]
+            sums = "".join(f"y[] += {name};" for name in names)
+            source = f"kernel k(y: mut tensor<f64>[], {': f64, '.join(names)}: f64) threads(1)"
+            return [self.write("k.tile", f"{source} {{ {sums} }}")]
+
+        self.assemble(kernel(511), "sm_80")
+        error = self.tilec(*kernel(512), status=1).stderr
+        self.assertRegex(error, "k.tile:1:.* take 4104 bytes, but a launch on sm_80 .* most 4096")
+        self.assemble(kernel(600), "sm_90a")

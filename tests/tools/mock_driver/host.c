@@ -1,0 +1,53 @@
+/* host FILE.ptx STEP...: uses libtilert on the mock driver, and prints each failure. A step is
+ * "use N" or "reset N" for GPU N's primary context, "current", "capture", "buffer", "read",
+ * "unload", or "KERNEL N" to launch a kernel without parameters on GPU N. */
+#include <stdio.h>
+#include <string.h>
+#include <tilert.h>
+
+int cuDevicePrimaryCtxRetain(void** context, int device);
+int cuDevicePrimaryCtxReset_v2(int device);
+int cuCtxSetCurrent(void* context);
+int cuCtxGetDevice(int* device);
+
+static char ptx[1 << 20];
+static uint64_t report[4];
+static tilert_module* module;
+static tilert_options options;
+
+static tilert_status step(const char* word, int gpu) {
+  void* context = NULL;
+  if (strcmp(word, "use") == 0) {
+    cuDevicePrimaryCtxRetain(&context, gpu);
+    cuCtxSetCurrent(context);
+  } else if (strcmp(word, "reset") == 0) {
+    cuDevicePrimaryCtxReset_v2(gpu);
+  } else if (strcmp(word, "current") == 0) {
+    printf("current %d\n", cuCtxGetDevice(&gpu) == 0 ? gpu : -1);
+  } else if (strcmp(word, "capture") == 0) {
+    options.stream = &options;
+  } else if (strcmp(word, "buffer") == 0) {
+    options.report = report;
+    options.report_bytes = sizeof report;
+  } else if (strcmp(word, "read") == 0) {
+    return tilert_read_report(module, "talk", &options);
+  } else if (strcmp(word, "unload") == 0) {
+    tilert_unload(module);
+  } else {
+    options.device = (DLDevice){kDLCUDA, gpu};
+    return tilert_launch(module, word, NULL, 0, &options);
+  }
+  return TILERT_OK;
+}
+
+int main(int count, char** words) {
+  if (tilert_load(ptx, fread(ptx, 1, sizeof ptx, fopen(words[1], "rb")), &module)) return 1;
+  for (int i = 2; i < count; ++i) {
+    char word[16] = "";
+    int gpu = 0;
+    sscanf(words[i], "%15s %d", word, &gpu);
+    const tilert_status status = step(word, gpu);
+    if (status != TILERT_OK) printf("status %d: %s\n", (int)status, tilert_error());
+  }
+  return 0;
+}
