@@ -16,11 +16,12 @@ tile_tests(tile_unit_tests unit tile_runtime tile_tensors tile_layout tile_ir ti
 tile_tests(tile_tests system tile_tools)
 
 # Programs are found when the tests run, so a new one needs no build.
-foreach(device cpu cpu_sm_80 cpu_sm_90a cuda)
+foreach(device cpu cpu_sm_80 cpu_sm_90a cuda cuda_sm_75)
   add_test(NAME programs_${device} COMMAND tile_tests --gtest_filter=programs_${device}.*
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
-set_tests_properties(programs_cuda PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: no GPU")
+set_tests_properties(programs_cuda programs_cuda_sm_75
+  PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: no GPU")
 
 find_package(Python3 3.11 REQUIRED)
 file(GLOB scripts CONFIGURE_DEPENDS tools/test_*.py)

@@ -116,7 +116,7 @@ class ProgramTest : public testing::Test {
       : path_(std::move(path)), device_(std::move(device)) {}
 
   void TestBody() override {
-    if (device_.name == "cuda" && cuda_device_count() == 0) GTEST_SKIP() << "skipped: no GPU";
+    if (device_.name.starts_with("cuda") && cuda_device_count() == 0) GTEST_SKIP() << "skipped: no GPU";
     const std::string source = read_file(path_);
     for (const ExpectedRun& run : expected_runs(source)) {
       const bool checks_gradients = std::ranges::count(run.arguments, "--grad") > 0 &&
@@ -156,7 +156,10 @@ std::set<fs::path> program_paths() {
 
 size_t register_programs() {
   const std::set<fs::path> paths = program_paths();
-  for (const TestDevice& device : test_devices()) {
+  std::vector<TestDevice> devices = test_devices();
+  // Its PTX does in several instructions much that later GPUs do in one.
+  devices.push_back({"cuda_sm_75", {"--device", "cuda", "--arch", "sm_75"}});
+  for (const TestDevice& device : devices) {
     for (const fs::path& path : paths) {
       const std::string name = path.lexically_relative(kPrograms).replace_extension();
       testing::RegisterTest(("programs_" + device.name).c_str(), name.c_str(), nullptr, nullptr,

@@ -41,7 +41,7 @@ pipeline total(a: f32, x: tensor<f32>[N], y: out tensor<f32>[]) {
 }
 """
 )
-GIVE_MODULE = '#include "k.h"\ntilert_module* module(void) { return TILE_MODULE_k; }\n'
+GIVE_MODULE = '#include "{0}.h"\ntilert_module* module(void) {{ return TILE_MODULE_{0}; }}\n'
 
 
 def resident_bytes():
@@ -52,17 +52,26 @@ class ApiTest(HostTest):
     device = Device(CPU, 0)
 
     def setUp(self):
+        if self.device.type == CUDA:
+            if not has_gpu():
+                self.skipTest("skipped: no GPU")
+            api.use_primary_context()
         super().setUp()
-        self.tilec(self.write("k.tile", KERNELS), "--emit", "object")
+        self.make_object()
         self.module = self.load_object()
         self.printed: list[str] = []
         self.printer = api.Printer(lambda text, size, _: self.printed.append(text[:size].decode()))
 
-    def load_object(self):
+    def make_object(self):
+        self.tilec(self.write("k.tile", KERNELS), "--emit", "object")
+
+    def load_object(self, name="k"):
         # Each library has a name of its own, or the loader would hand back an earlier one.
         library = self.folder / f"lib{len(self.files())}.so"
-        self.write("module.c", GIVE_MODULE)
-        self.command(CC, "-shared", "-fPIC", *COMPILE, "module.c", "k.o", *LINK, "-o", library)
+        self.write("module.c", GIVE_MODULE.format(name))
+        self.command(
+            CC, "-shared", "-fPIC", *COMPILE, "module.c", f"{name}.o", *LINK, "-o", library
+        )
         give = ctypes.CDLL(str(library)).module
         give.restype = c_void_p
         return c_void_p(give())
@@ -243,10 +252,7 @@ class OnCuda(OnCpu):
     device = Device(CUDA, 0)
 
     def setUp(self):
-        if not has_gpu():
-            self.skipTest("skipped: no GPU")
         super().setUp()
-        api.use_primary_context()
         self.stream = handle_from("cuStreamCreate", 1)  # It does not wait for the default stream.
 
     @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 from host_test import CC, COMPILE, LINK, HostTest, command
@@ -47,6 +48,12 @@ class Library(DriverTest):
             self.host("quiet 1, current, use 0, quiet 1, quiet 0, current, use 1, quiet 1, unload"),
             "load sm_80 on 1, launch on 1, current -1, launch on 1, load sm_80 on 0, launch on 0, "
             "current 0, launch on 1, unload, unload",
+        )
+
+    def test_threads_that_start_at_once_share_one_load(self):
+        self.assertEqual(
+            Counter(self.host("threads").split(", ")),
+            {"load sm_80 on 0": 1, "load sm_80 on 1": 1, "launch on 0": 400, "launch on 1": 400},
         )
 
     def test_code_that_a_reset_took_is_loaded_again_and_never_unloaded(self):
@@ -119,6 +126,11 @@ class Tools(DriverTest):
             self.assertIn("launch on 0", self.run_on_mock("k.ptx", *SQUARES, gpu=gpu).stdout)
         error = self.tilec(self.write("k.tile", ROOMY), status=1).stderr
         self.assertIn("some of the GPUs that code without --arch is for has 101376", error)
+
+    def test_ptx_of_the_first_release_launches(self):
+        frozen = ROOT / "tests/data/module_v1/hopper.ptx"
+        output = self.run_on_mock(frozen, "a=ones(70, 16)", "b=ones(16, 16)").stdout
+        self.assertIn("map of 70 x 16\nmap of 16 x 16\nmap of 70 x 16\nlaunch on 0", output)
 
     def test_tensor_maps_keep_the_drivers_rules(self):
         for rows, depth in (1, 64), (300, 8), (5, 0):

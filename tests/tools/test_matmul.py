@@ -268,3 +268,17 @@ class OnCuda(OnCpu):
 
 class OnCudaAsSm80(OnCuda):
     options = ("--arch", "sm_80")
+
+
+class OnCudaAsSm75(OnCpuAsSm75):
+    device = "cuda"
+
+
+class OnCudaAsSm89(Products):
+    """It has the 8-bit `mma.sync` of sm_100 and sm_120, which Hopper also runs."""
+
+    device = "cuda"
+    options = ("--arch", "sm_89")
+
+    test_each_type = OnCpu.test_each_type
+    test_f8_example = OnCpu.test_f8_example

@@ -1,6 +1,7 @@
 /* host FILE.ptx STEP...: uses libtilert on the mock driver, and prints each failure. A step is
  * "use N" or "reset N" for GPU N's primary context, "current", "capture", "buffer", "read",
- * "unload", or "KERNEL N" to launch a kernel without parameters on GPU N. */
+ * "threads", "unload", or "KERNEL N" to launch a kernel without parameters on GPU N. */
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <tilert.h>
@@ -14,6 +15,20 @@ static char ptx[1 << 20];
 static uint64_t report[4];
 static tilert_module* module;
 static tilert_options options;
+
+static void* launch_on_both(void* unused) {
+  for (int i = 0; i < 100; ++i) {
+    const tilert_options own = {.device = {kDLCUDA, i % 2}};
+    tilert_launch(module, "quiet", NULL, 0, &own);
+  }
+  return unused;
+}
+
+static void launch_from_threads(void) {
+  pthread_t threads[8];
+  for (int i = 0; i < 8; ++i) pthread_create(&threads[i], NULL, launch_on_both, NULL);
+  for (int i = 0; i < 8; ++i) pthread_join(threads[i], NULL);
+}
 
 static tilert_status step(const char* word, int gpu) {
   void* context = NULL;
@@ -31,6 +46,8 @@ static tilert_status step(const char* word, int gpu) {
     options.report_bytes = sizeof report;
   } else if (strcmp(word, "read") == 0) {
     return tilert_read_report(module, "talk", &options);
+  } else if (strcmp(word, "threads") == 0) {
+    launch_from_threads();
   } else if (strcmp(word, "unload") == 0) {
     tilert_unload(module);
   } else {
