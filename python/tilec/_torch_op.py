@@ -23,6 +23,15 @@ DTYPES = {element: getattr(torch, name) for element, name in LONG_NAMES.items()}
 parse_call = functools.lru_cache(1024)(json.loads)
 
 
+def read_float(tensor: torch.Tensor, name: str) -> Any:
+    if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+        raise LaunchError(
+            f"parameter `{name}`: a CUDA graph would replay this NumPy scalar's first value; "
+            "give a Python float"
+        )
+    return tensor.item()
+
+
 def run(call: str, *lists: list[Any]) -> None:
     """`call` has the kernel's key, its constant arguments, and each other's list and place."""
     key, constants, places = parse_call(call)
@@ -30,7 +39,7 @@ def run(call: str, *lists: list[Any]) -> None:
     given = constants | {name: lists[i][j] for name, (i, j) in places.items()}
     for name in scalars_of(kernel):
         if isinstance(given[name], torch.Tensor):
-            given[name] = given[name].item()
+            given[name] = read_float(given[name], name)
     kernel._native.launch(given)
 
 

@@ -20,6 +20,7 @@ using cuda::DriverError;
 
 constexpr int kSharedBytesWithoutAsking = 48 << 10;
 constexpr int kPortableCluster = 8;
+// A launch keeps its parameters on the stack.
 constexpr size_t kMostWords = 4096;
 constexpr int kMostTensorMaps = 64;
 

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from unittest import mock
 
 import numpy as np
 import tilec
@@ -132,6 +133,15 @@ class OnCpu(PackageTest):
                 (y, *torch.autograd.grad(y.sum(), x)), ((1 + a) * x, torch.full_like(x, 1 + a))
             )
         self.assertEqual(self.graphs.frame_count, 1)
+
+    def test_a_cuda_graph_cannot_keep_a_numpy_float(self):
+        x, y = self.random(3), self.random(3)
+        compiled = self.compile(lambda a: KERNELS.saxpy(a, x, y))
+        compiled(np.float32(1))
+        with mock.patch.multiple(
+            torch.cuda, is_initialized=lambda: True, is_current_stream_capturing=lambda: True
+        ):
+            self.refuses(tilec.LaunchError, "give a Python float", compiled, np.float32(2))
 
     def test_a_numpy_scalar_cannot_give_a_shape(self):
         x = self.random(3)
