@@ -116,7 +116,8 @@ class ProgramTest : public testing::Test {
       : path_(std::move(path)), device_(std::move(device)) {}
 
   void TestBody() override {
-    if (device_.name.starts_with("cuda") && cuda_device_count() == 0) GTEST_SKIP() << "skipped: no GPU";
+    if (device_.name.starts_with("cuda") && cuda_device_count() == 0)
+      GTEST_SKIP() << "skipped: no GPU";
     const std::string source = read_file(path_);
     for (const ExpectedRun& run : expected_runs(source)) {
       const bool checks_gradients = std::ranges::count(run.arguments, "--grad") > 0 &&

@@ -182,6 +182,7 @@ class OnCpu(ApiTest):
             ((1.0, x.view((1, 2)), x), "the rank is 2"),
             ((1.0, x.view((1,)), x), "N is 1, from `x`"),
             ((1.0, x.view(byte_offset=2), x), "not aligned"),
+            ((1.0, x, x.view(strides=(0,))), "some of its elements share memory"),
             ((1.0, x, x.view(device=Device(10, 0))), "on a device of DLPack's type 10"),
             ((1.0, x.view(device=Device(CUDA, 1)), x), "and the launch is on GPU 1"),
         ]:
