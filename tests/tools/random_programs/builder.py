@@ -20,7 +20,7 @@ def prime_factors(number: int) -> list[int]:
     return [first, *prime_factors(number // first)] if first else []
 
 
-class Builder:
+class Dice:
     """A `smooth` program computes in f64, and has a gradient. Any other has exact integers."""
 
     def __init__(self, seed: int, smooth: bool):
@@ -28,27 +28,7 @@ class Builder:
         self.smooth = smooth
         self.random = random.Random(seed)
         self.numbers = np.random.default_rng(seed)
-        self.blocks = self.random.choice([1, 2, 3])
-        self.threads = self.random.choice(THREAD_COUNTS)
-        self.states_threads = self.chance(0.6)
-        self.most_elements = max(self.threads * ITEMS_PER_THREAD, 64)
-        self.values: list[Value] = []  # Those in scope.
-        self.variables: set[Value] = set()
-        self.indices = ["b"]
-        self.statements: list[Statement] = []
-        self.inputs: list[Input] = []
-        self.layouts: dict[str, tuple[str, ...]] = {}
         self.names = 0
-        self.depth = 0
-        self.memory_shape = (self.between(2, 12), self.between(5, 70))
-        self.memory = self.tensor("m", self.type(), (self.blocks, *self.memory_shape))
-        self.shared: Value | None = None
-
-    def finish(self) -> Program:
-        clauses = [f"threads({self.threads})"] if self.states_threads else []
-        clauses += ["index(i64)"] if self.chance(0.2) else []
-        parts = tuple(self.inputs), self.memory, tuple(self.statements), self.layouts
-        return Program(self.seed, self.blocks, " ".join(clauses), *parts)
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
@@ -59,6 +39,54 @@ class Builder:
     def name(self, prefix: str) -> str:
         self.names += 1
         return f"{prefix}{self.names}"
+
+    def data(self, type_name: str, shape: Shape) -> np.ndarray:
+        if type_name == "f64" and self.smooth:
+            return self.numbers.standard_normal(shape)
+        if type_name in ("u8", "i16", "i32", "i64"):
+            return self.numbers.integers(0 if type_name == "u8" else -99, 99, shape).astype(
+                DTYPES[type_name]
+            )
+        # Small enough that every product is exact in any type.
+        return self.numbers.integers(-3, 4, shape).astype("i1" if type_name == "i8" else "f4")
+
+    def tensor(self, name: str, type_name: str, shape: Shape, dense: float = 0.5) -> Input:
+        """Its view may be unaligned, padded, transposed, or skip elements."""
+        if self.chance(dense):
+            return Input(name, type_name, self.data(type_name, shape), name, lambda x: x)
+        order = self.random.sample(range(len(shape)), len(shape))
+        skip, step = self.random.choice([0, 1, 8]), self.random.choice([1, 1, 2])
+        stored = [shape[order.index(axis)] for axis in range(len(shape))]
+        stop = skip + stored[-1]
+        stored[-1] = stop + self.random.choice([0, 3, 8])
+        text = f"permute({name}[{':, ' * (len(shape) - 1)}{skip}:{stop}, 0], {order})"
+        data = self.data(type_name, (*stored, step))
+        return Input(name, type_name, data, text, lambda x: x[..., skip:stop, 0].transpose(order))
+
+
+class Builder(Dice):
+    def __init__(self, seed: int, smooth: bool):
+        super().__init__(seed, smooth)
+        self.blocks = self.random.choice([1, 2, 3])
+        self.threads = self.random.choice(THREAD_COUNTS)
+        self.states_threads = self.chance(0.6)
+        self.most_elements = max(self.threads * ITEMS_PER_THREAD, 64)
+        self.values: list[Value] = []  # Those in scope.
+        self.variables: set[Value] = set()
+        self.indices = ["b"]
+        self.statements: list[Statement] = []
+        self.inputs: list[Input] = []
+        self.layouts: dict[str, tuple[str, ...]] = {}
+        self.depth = 0
+        self.memory_shape = (self.between(2, 12), self.between(5, 70))
+        self.memory = self.tensor("m", self.type(), (self.blocks, *self.memory_shape))
+        self.shared: Value | None = None
+
+    def finish(self) -> Program:
+        clauses = [f"threads({self.threads})"] if self.states_threads else []
+        clauses += ["index(i64)"] if self.chance(0.2) else []
+        parts = tuple(self.inputs), self.memory, tuple(self.statements), self.layouts
+        return Program(self.seed, self.blocks, " ".join(clauses), *parts)
 
     def type(self) -> str:
         return "f64" if self.smooth else self.random.choice(["i32", "i32", "i64", "i16", "u8"])
@@ -104,29 +132,6 @@ class Builder:
         index, step = self.random.choice(self.indices), self.random.choice([0, 1, -1, 3, 4, 8])
         text = f"{start} + {step} * {index}" if step else str(start)
         return text, lambda state: start + step * (int(state[index]) if step else 0)
-
-    def data(self, type_name: str, shape: Shape) -> np.ndarray:
-        if type_name == "f64" and self.smooth:
-            return self.numbers.standard_normal(shape)
-        if type_name in ("u8", "i16", "i32", "i64"):
-            return self.numbers.integers(0 if type_name == "u8" else -99, 99, shape).astype(
-                DTYPES[type_name]
-            )
-        # Small enough that every product is exact in any type.
-        return self.numbers.integers(-3, 4, shape).astype("i1" if type_name == "i8" else "f4")
-
-    def tensor(self, name: str, type_name: str, shape: Shape, dense: float = 0.5) -> Input:
-        """Its view may be unaligned, padded, transposed, or skip elements."""
-        if self.chance(dense):
-            return Input(name, type_name, self.data(type_name, shape), name, lambda x: x)
-        order = self.random.sample(range(len(shape)), len(shape))
-        skip, step = self.random.choice([0, 1, 8]), self.random.choice([1, 1, 2])
-        stored = [shape[order.index(axis)] for axis in range(len(shape))]
-        stop = skip + stored[-1]
-        stored[-1] = stop + self.random.choice([0, 3, 8])
-        text = f"permute({name}[{':, ' * (len(shape) - 1)}{skip}:{stop}, 0], {order})"
-        data = self.data(type_name, (*stored, step))
-        return Input(name, type_name, data, text, lambda x: x[..., skip:stop, 0].transpose(order))
 
     def input(self, type_name: str, shape: Shape, dense: float = 0.5) -> str:
         self.inputs.append(self.tensor(self.name("x"), type_name, shape, dense))

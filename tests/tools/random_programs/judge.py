@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from tool_test import BIN
 
+from .pipeline import Pipeline
 from .program import Program, State
 
 PATIENCE = 120
@@ -28,11 +29,12 @@ class Failed(Exception):
 
 @dataclass(frozen=True)
 class Trial:
-    program: Program
+    program: Program | Pipeline
     options: tuple[str, ...]  # For tilerun.
     layouts: int = 0
     gradient: bool = False
     prefix: tuple[str, ...] = ()  # A command to run tilerun under.
+    picky: bool = False  # Whether it leaves some gradients out, and has others added to.
 
     def save(self, folder: Path, given: State, wanted) -> list[str]:
         """Writes the files, and gives the arguments that run it in that folder."""
@@ -60,7 +62,8 @@ class Trial:
     def check(self, folder: Path) -> None:
         data = {each.name: each.data for each in self.program.tensors()}
         expected = self.program.evaluate()
-        if not expected or not data:
+        # Shrinking may have taken away what filled a scratch tensor.
+        if not expected or not data or any(np.isnan(array).any() for array in expected.values()):
             return
         if self.gradient:
             return self.check_gradient(folder, data, expected)
@@ -76,13 +79,20 @@ class Trial:
         numbers = np.random.default_rng(self.program.seed)
         seeds = {name: numbers.standard_normal(array.shape) for name, array in results.items()}
         given = data | {f"d_{name}": seed for name, seed in seeds.items()}
-        gradients = self.run(folder, given, [f"d_{name}" for name in data], "--grad")
+        wanted, options, starts = list(data), ["--grad"], {}
+        if self.picky:
+            wanted = [name for name in data if numbers.random() < 0.6] or wanted
+            options += [f"--wrt={name}" for name in wanted]
+            added = [name for name in wanted if name not in results and numbers.random() < 0.5]
+            starts = {f"d_{name}": numbers.standard_normal(data[name].shape) for name in added}
+        gradients = self.run(folder, given | starts, [f"d_{name}" for name in wanted], *options)
+        gradients |= {name: gradients[name] - start for name, start in starts.items()}
 
         def loss(name, step):
             moved = self.program.evaluate({name: data[name] + step})
             return np.concatenate([(moved[key] * seed).ravel() for key, seed in seeds.items()])
 
-        for name in data:
+        for name in wanted:
             direction = numbers.standard_normal(data[name].shape)
             here, ahead, behind = (loss(name, side * NUDGE * direction) for side in (0, 1, -1))
             rising, falling = (ahead - here) / NUDGE, (here - behind) / NUDGE

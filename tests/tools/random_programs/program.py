@@ -31,6 +31,8 @@ class Statement:
     defines: Value | None = None
     body: tuple["Statement", ...] | None = None
     index: str = ""
+    opening: str = "{"
+    closing: str = "}"
 
     def walk(self) -> Iterator["Statement"]:
         yield self
@@ -144,9 +146,9 @@ def text_of(statements, indent: str) -> Iterator[str]:
         if statement.body is None:
             yield indent + statement.text
         else:
-            yield f"{indent}{statement.text} {{"
+            yield f"{indent}{statement.text} {statement.opening}"
             yield from text_of(statement.body, indent + "  ")
-            yield indent + "}"
+            yield indent + statement.closing
 
 
 def execute(statements, state: State) -> None:
@@ -166,10 +168,10 @@ def without(statements, victim: Statement, known: frozenset[str]) -> tuple[State
     for statement in statements:
         if statement is victim or not statement.uses <= known:
             continue
+        if statement.defines:
+            known |= {statement.defines.name}
         if statement.body is not None:
             body = without(statement.body, victim, known | {statement.index})
             statement = replace(statement, body=body)
-        if statement.defines:
-            known |= {statement.defines.name}
         kept.append(statement)
     return tuple(kept)

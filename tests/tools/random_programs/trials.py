@@ -2,19 +2,30 @@
 
 from .generator import generate
 from .judge import Trial
+from .launches import generate_pipeline
 
 LOWERINGS = {
     "cpu": [(), ("--arch", "sm_80"), ("--arch", "sm_90a")],
     "cuda": [(), (), ("--arch", "sm_80")],
 }
+SEEDS_OF_A_KIND = 120  # Of three such runs, the second has pipelines of per-thread code.
 
 
 def trials_of(seed: int, device: str, prefix: tuple[str, ...] = ()) -> list[Trial]:
     """Both sets of layouts must give the one result, or the second gives the gradient."""
-    smooth = seed % 4 == 3
-    program = generate(seed, smooth)
     first, second = (("--device", device, *LOWERINGS[device][(seed + i) % 3]) for i in (0, 1))
     # Fibers run in one order, which may hide a missing barrier from all but the race checker.
-    if device == "cpu" and seed % 2 == 0:
-        first += ("--check",)
-    return [Trial(program, first, 0, False, prefix), Trial(program, second, 1, smooth, prefix)]
+    check = ("--check",) if device == "cpu" and seed % 2 == 0 else ()
+    if seed // SEEDS_OF_A_KIND % 3 == 1:
+        pipeline = generate_pipeline(seed)
+        check = () if pipeline.is_ragged else check
+        return [
+            Trial(pipeline, first, prefix=prefix),
+            Trial(pipeline, second + check, gradient=True, prefix=prefix, picky=seed % 5 < 2),
+        ]
+    smooth = seed % 4 == 3
+    program = generate(seed, smooth)
+    return [
+        Trial(program, first + check, 0, False, prefix),
+        Trial(program, second, 1, smooth, prefix),
+    ]
