@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
+#include <cfloat>
 #include <numbers>
 
 #include "compiler/diagnostics/diagnostic.h"
@@ -40,15 +40,40 @@ Term share_of_extreme(ScalarOp loses, Term own, Term other) {
   return choose(own(loses, other), own.like(0), choose(own(Eq, other), own.like(0.5), own.like(1)));
 }
 
-// A factor of the derivative that meets the gradient first: the whole would leave the range of an
-// f32 long before the result does.
-Value* first_factor(const Writer& out, ScalarOp op, const Values& operands, size_t operand) {
-  if (op == Rsqrt || op == FastRsqrt) return out(op, operands);
-  if ((op != Div && op != FastDiv) || operand == 0) return nullptr;
-  return out(op, {out.number_like(operands[1], 1), operands[1]});
+// The gradient meets the first factor first: the whole would leave the range of its type long
+// before the result does.
+struct Factors {
+  Term first;
+  Term second;
+};
+
+// By x. It is pow(x, y) * y / x only where it must be, as that fails if the power underflows.
+Factors slope_of_power(Term x, Term y) {
+  const bool is_long = x.value->type.element == ScalarType::F64;
+  const auto is_normal = [&](Term t) {
+    const double least = is_long ? DBL_MIN : FLT_MIN;
+    return t(Abs)(Ge, x.like(least))(And, t(Abs)(Le, x.like(1 / least)));
+  };
+  const Term zero = x.like(0);
+  const Term whole = choose(y(Eq, zero), zero, y * x(Pow, y - x.like(1)));
+  const Term splits = is_normal(whole)(Not)(And, is_normal(x))(And, is_normal(x(Pow, y)));
+  return {choose(splits, x(Pow, y), x.like(1)), choose(splits, y / x, whole)};
 }
 
-// The rest of the derivative by x, or with `second` by y.
+std::optional<Factors> slope_in_factors(ScalarOp op, Term x, Term y, bool second) {
+  if (op == Rsqrt || op == FastRsqrt) return Factors{x(op), x.like(-0.5) * x(op) * x(op)};
+  if ((op == Div || op == FastDiv) && second) {
+    const Term inverse = x.like(1)(op, y);
+    return Factors{inverse, -(x * inverse)};
+  }
+  if (op == Pow && !second) return slope_of_power(x, y);
+  if (op != Atan2) return std::nullopt;
+  const Term size = x(Abs)(Max, y(Abs));
+  return Factors{x.like(1) / size,
+                 (second ? -x : y) / size / (square(x / size) + square(y / size))};
+}
+
+// Any other derivative by x, or with `second` by y.
 std::optional<Term> slope(ScalarOp op, Term x, Term y, bool second) {
   const Term zero = x.like(0);
   const Term one = x.like(1);
@@ -58,7 +83,7 @@ std::optional<Term> slope(ScalarOp op, Term x, Term y, bool second) {
       return second ? x : y;
     case Div:
     case FastDiv:
-      return second ? -(x * one(op, y)) : one(op, y);
+      return one(op, y);
     case Rem:
       return second ? -((x - x(Rem, y)) / y)(Round) : one;
     case Abs:
@@ -68,9 +93,6 @@ std::optional<Term> slope(ScalarOp op, Term x, Term y, bool second) {
       return share_of_extreme(op == Min ? Gt : Lt, second ? y : x, second ? x : y);
     case Sqrt:
       return x.like(0.5) / x(Sqrt);
-    case Rsqrt:
-    case FastRsqrt:
-      return x.like(-0.5) * x(op) * x(op);
     case Exp:
     case FastExp:
       return x(op);
@@ -87,8 +109,7 @@ std::optional<Term> slope(ScalarOp op, Term x, Term y, bool second) {
     case Log1p:
       return one / (one + x);
     case Pow:
-      return second ? choose(x(Eq, zero)(And, y(Ge, zero)), zero, x(Pow, y) * x(Log))
-                    : choose(y(Eq, zero), zero, y * x(Pow, y - one));
+      return choose(x(Eq, zero)(And, y(Ge, zero)), zero, x(Pow, y) * x(Log));
     case Sin:
     case FastSin:
       return x(op == Sin ? Cos : FastCos);
@@ -103,8 +124,6 @@ std::optional<Term> slope(ScalarOp op, Term x, Term y, bool second) {
       return -((one - x) * (one + x))(Rsqrt);
     case Atan:
       return one / (one + square(x));
-    case Atan2:
-      return (second ? -x : y) / (square(x) + square(y));
     case Sinh:
       return x(Cosh);
     case Cosh:
@@ -124,11 +143,6 @@ std::optional<Term> slope(ScalarOp op, Term x, Term y, bool second) {
   }
 }
 
-bool is_finite(ScalarOp op, const Value* factor) {
-  const auto constant = constant_of(factor);
-  return op == Min || op == Max || (constant && std::isfinite(constant->as_double()));
-}
-
 }  // namespace
 
 Value* pull_back(Writer& out, ScalarOp op, const Values& operands, size_t operand, Value* g,
@@ -142,16 +156,26 @@ Value* pull_back(Writer& out, ScalarOp op, const Values& operands, size_t operan
   // A divisor that a whole tile shares comes out of the sum.
   if (op == Div && operand == 1 && g->type.is_tile() && !operands[1]->type.is_tile()) {
     Value* sum = out.fit(pull_back(out, Mul, operands, 1, g, masked), {});
-    return out.where(out(Ne, {sum, out.number_like(sum, 0)}),
+    return out.where(out.is_nonzero(sum),
                      pull_back(out, Div, {sum, operands[1]}, 1, out.number_like(sum, 1), false));
   }
-  const std::optional<Term> factor =
-      slope(op, {&out, operands[0]}, {&out, operands[operands.size() > 1 ? 1 : 0]}, operand == 1);
-  if (!factor) return nullptr;
-  Value* first = first_factor(out, op, operands, operand);
-  Value* product = out(Mul, {first != nullptr ? out(Mul, {g, first}) : g, factor->value});
-  if (!masked || is_finite(op, factor->value)) return product;
-  return out.where(out(Ne, {g, out.number_like(g, 0)}), product);
+  const Term x{&out, operands[0]};
+  const Term y{&out, operands[operands.size() > 1 ? 1 : 0]};
+  Term product{&out, g};
+  if (const auto factors = slope_in_factors(op, x, y, operand == 1)) {
+    product = product * factors->first * factors->second;
+  } else if (const auto factor = slope(op, x, y, operand == 1)) {
+    product = product * *factor;
+    masked &= op != Min && op != Max && !is_finite_constant(factor->value);
+  } else {
+    return nullptr;
+  }
+  return masked ? out.where(out.is_nonzero(g), product.value) : product.value;
+}
+
+bool takes_bits(const Op& op) {
+  return computes(op, Bitcast) ||
+         (computes(op, Convert) && !is_float(op.operands[0]->type.element));
 }
 
 std::optional<ScalarOp> combining_op(const Op& combiner) {

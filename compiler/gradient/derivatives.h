@@ -13,6 +13,9 @@ namespace tile::gradient {
 Value* pull_back(Writer& out, ScalarOp op, const Values& operands, size_t operand, Value* g,
                  bool masked);
 
+// Whether the op makes its result of bits or of an integer, through which no gradient can pass.
+bool takes_bits(const Op& op);
+
 // The function of a reduction or a scan, if it is one op.
 std::optional<ScalarOp> combining_op(const Op& combiner);
 

@@ -4,6 +4,7 @@
 #include "compiler/gradient/cancelling.h"
 #include "compiler/gradient/derive.h"
 #include "compiler/gradient/forward.h"
+#include "compiler/gradient/masking.h"
 #include "compiler/gradient/plain_accesses.h"
 #include "compiler/gradient/regrid.h"
 #include "compiler/gradient/sums.h"
@@ -114,10 +115,9 @@ class KernelDerivation {
   }
 
   void sweep() {
-    tidy(kernel_);
-    count_from_zero(kernel_);
-    tidy(kernel_);
+    normalize(kernel_);
     detach_cancelling(kernel_);
+    mask_rules(kernel_);
     const TripCounts trips = count_trips(kernel_);
     analyze_uniformity(kernel_);
     const Flow flow(kernel_);

@@ -12,6 +12,7 @@
 #include "compiler/gradient/derivatives.h"
 #include "compiler/gradient/derive.h"
 #include "compiler/gradient/forward.h"
+#include "compiler/gradient/out_tensors.h"
 #include "compiler/gradient/pipeline_uses.h"
 #include "compiler/gradient/refusal.h"
 #include "compiler/gradient/restrider.h"
@@ -24,16 +25,22 @@ using enum ScalarOp;
 
 constexpr int kCheckpointLevels = 3;
 
+// Or one of the small kernels that serve an adjoint.
+bool is_adjoint(const Kernel& kernel) { return kernel.name.ends_with(adjoint_name("")); }
+
 struct Prepared {
   Kernel primal;
   TripCounts trips;
+  std::map<int, const Op*> early_reads;  // By `out` parameter.
 
   explicit Prepared(const Kernel& pipeline) : primal(clone(pipeline)) {
     expose_reads_of_outputs(primal);
-    tidy(primal);
-    count_from_zero(primal);
-    tidy(primal);
+    normalize(primal);
     trips = count_trips(primal);
+    for (int i = 0; i < std::ssize(primal.parameters); ++i) {
+      if (primal.parameters[i].permission == Permission::Out)
+        early_reads[i] = early_read(primal, buffer_of_parameter(primal, i));
+    }
   }
 };
 
@@ -59,8 +66,10 @@ class PipelineDerivation : Prepared {
     reversing_ = true;
     reverse(primal.body);
     for (const auto& finish : afterwards_) finish();
+    keep_draws(adjoint_, drawn_);
     host_.prune();
     refuse_new_draws();
+    refuse_early_reads();
     return std::move(adjoint_);
   }
 
@@ -77,9 +86,7 @@ class PipelineDerivation : Prepared {
     std::vector<int> copies;
   };
 
-  const Kernel& callee_of(const Op& launch) const {
-    return *primal.launched[launch.get<Callee>().kernel];
-  }
+  const Kernel& callee_of(const Op& launch) const { return gradient::callee_of(primal, launch); }
   bool needs(const Value* value) const { return cells_.contains(value); }
   bool has_sum(int buffer) const {
     return needed_.contains(buffer) && is_float(primal.buffers[buffer].element);
@@ -142,7 +149,8 @@ class PipelineDerivation : Prepared {
     }
     if (buffer < 0) return;
     const View original = tensors_[buffer] = host_.parameter(index);
-    if (!uses_.is_written(buffer) || uses_.is_drawn_once(buffer)) return;
+    if (uses_.is_drawn_once(buffer)) drawn_.insert(buffer);
+    if (!uses_.is_written(buffer) || drawn_.contains(buffer)) return;
     tensors_[buffer] = host_.scratch(parameter.type, original.extents);
     // A launch may read a part of an `out` tensor that none has written.
     if (parameter.permission == Permission::Mut || uses_.is_read(buffer))
@@ -151,14 +159,26 @@ class PipelineDerivation : Prepared {
 
   // The seeds belong to the forward launch's tickets, and not to those of a second run.
   void refuse_new_draws() const {
-    for (const auto& [callee, forward] : forwards_) {
-      const Op* atomic = unrepeatable_op(*callee);
-      if (atomic == nullptr || std::ranges::count(adjoint_.launched, forward) == 0) continue;
+    for (const auto& callee : adjoint_.launched) {
+      const Op* atomic = is_adjoint(*callee) ? nullptr : unrepeatable_op(*callee);
+      if (atomic == nullptr) continue;
       throw refusal(
           atomic->span,
           "it depends on what this launch writes, which an atomic makes differ from run to run",
           "write that to an `out` tensor of the pipeline that nothing else writes, so that the "
           "adjoint is given it");
+    }
+  }
+
+  void refuse_early_reads() const {
+    for (const auto& [parameter, launch] : early_reads) {
+      if (launch == nullptr || !reads_parameter(adjoint_, parameter)) continue;
+      const std::string& name = primal.parameters[parameter].name;
+      throw refusal(
+          launch->span,
+          fmt::format("this may read what `{}` held before the pipeline, which is overwritten",
+                      name),
+          fmt::format("declare `{}` `mut`, or work in a scratch tensor", name));
     }
   }
 
@@ -261,13 +281,7 @@ class PipelineDerivation : Prepared {
     save(false);
     std::shared_ptr<const Kernel>& forward = forwards_[&callee];
     if (!forward) forward = std::make_shared<const Kernel>(silent_forward(callee));
-    std::vector<View> targets = views;
-    for (size_t i = 0; i < targets.size(); ++i) {
-      const Parameter& parameter = callee.parameters[i];
-      if (parameter.permission != Permission::Read && uses_.is_drawn_once(arguments[i].buffer))
-        targets[i] = host_.scratch(parameter.type, views[i].extents);
-    }
-    host_.launch(forward, targets, sizes_of(op));
+    host_.launch(forward, views, sizes_of(op));
     save(true);
   }
 
@@ -408,8 +422,7 @@ class PipelineDerivation : Prepared {
     if (op.kind == OpKind::Argument) return host_.add_to(cell, given(op.get<int>()));
     const ScalarOp kind = op.get<ScalarOp>();
     Values operands = now(op.operands);
-    if (kind == Bitcast || (kind == Convert && !is_float(operands[0]->type.element)))
-      throw through_bits(op.span);
+    if (takes_bits(op)) throw through_bits(op.span);
     for (Value*& operand : operands) {
       if (is_float(operand->type.element)) operand = host_.widen(operand);
     }
@@ -534,6 +547,7 @@ class PipelineDerivation : Prepared {
   // By the primal's buffer: what stands for it in the latest run, and its gradient.
   std::map<int, View> tensors_;
   std::map<int, View> sums_;
+  std::set<int> drawn_;  // The `out` tensors with tickets, which stand for themselves.
   std::unordered_map<const Value*, View> cells_;
   std::unordered_map<const Op*, Reversal> reversals_;
   std::unordered_map<const Op*, std::vector<int>> entries_;  // Each loop's state before it.

@@ -12,10 +12,6 @@ constexpr int64_t kMaxFactor = 1 << 24;
 constexpr int kMaxDepth = 12;
 constexpr size_t kMaxAccesses = 256;
 
-bool is_compute(const Value* value, ScalarOp op) {
-  return is_defined_by(value, OpKind::Compute) && value->definition->get<ScalarOp>() == op;
-}
-
 std::optional<int64_t> small_constant(const Value* value) {
   const auto constant = constant_int(value);
   return constant && *constant > -kMaxFactor && *constant < kMaxFactor ? constant : std::nullopt;
@@ -40,8 +36,7 @@ bool is_surely_inside(const Kernel& kernel, const Op& access) {
   const auto& axes = access.get<Access>().axes;
   for (size_t i = 0; i < axes.size(); ++i) {
     const Value* position = position_of(access, i);
-    const int64_t length =
-        axes[i].tile_axis < 0 ? 1 : accessed_value(access)->type.shape[axes[i].tile_axis];
+    const int64_t length = length_along(access, axes[i]);
     const bool is_own_row =
         is_defined_by(position, OpKind::Tid) && length == 1 &&
         grid_of(kernel).operands[position->definition->get<int>()] == extent_of(access, i);
@@ -64,13 +59,13 @@ void Footprints::Sum::add(const Value* value, int64_t factor, int depth) {
   const Value* right = opens ? value->definition->operands.back() : nullptr;
   if (const auto known = small_constant(value)) {
     constant += factor * *known;
-  } else if (opens && (is_compute(value, Add) || is_compute(value, Sub))) {
+  } else if (opens && (is_computed_by(value, Add) || is_computed_by(value, Sub))) {
     add(left, factor, depth + 1);
-    add(right, is_compute(value, Add) ? factor : -factor, depth + 1);
-  } else if (opens && is_compute(value, Mul) && small_constant(right) &&
+    add(right, is_computed_by(value, Add) ? factor : -factor, depth + 1);
+  } else if (opens && is_computed_by(value, Mul) && small_constant(right) &&
              std::abs(factor * *small_constant(right)) < kMaxFactor) {
     add(left, factor * *small_constant(right), depth + 1);
-  } else if (opens && is_compute(value, Convert) && left->type.element == ScalarType::I32 &&
+  } else if (opens && is_computed_by(value, Convert) && left->type.element == ScalarType::I32 &&
              value->type.element == ScalarType::I64) {
     add(left, factor, depth + 1);
   } else {
@@ -109,7 +104,8 @@ std::optional<Footprints::Variables> Footprints::variables_of(const Op& access, 
   }
   // Under `if thread == 0`, the thread is no variable.
   for (const auto& [condition, holds] : nesting_.conditions_of(access)) {
-    if (alone && holds && is_compute(condition, Eq) && is_fixed(condition->definition->operands[1]))
+    if (alone && holds && is_computed_by(condition, Eq) &&
+        is_fixed(condition->definition->operands[1]))
       variables.erase(condition->definition->operands[0]);
   }
   return variables;
@@ -155,7 +151,7 @@ std::optional<Footprints::Reach> Footprints::hull(const std::vector<Reaches>& al
 // out, and gives the trip; null if there is none such.
 const Value* Footprints::fold_grid_stride(Sum& origin, const Variables& variables) {
   for (const auto& [product, times] : origin.terms) {
-    if (!is_compute(product, Mul) || !variables.contains(product->definition->operands[0]))
+    if (!is_computed_by(product, Mul) || !variables.contains(product->definition->operands[0]))
       continue;
     const Value* trip = product->definition->operands[0];
     Sum step;
@@ -246,7 +242,7 @@ bool Footprints::is_private(const Op& access) const {
 bool Footprints::meet_only_in_step(const Op& load, const Op& write) const {
   const auto of_load = nesting_.conditions_of(load);
   const auto singles_out = [&](const auto& condition) {
-    return is_compute(condition.first, Eq) && std::ranges::count(of_load, condition) == 0;
+    return is_computed_by(condition.first, Eq) && std::ranges::count(of_load, condition) == 0;
   };
   return same_elements(load, write) && touch_once({&write}) &&
          std::ranges::none_of(nesting_.conditions_of(write), singles_out);

@@ -26,10 +26,10 @@ class Footprints {
 
   // The accesses are to one tensor parameter.
   bool touch_once(const Accesses& accesses) const;
-  // Whether no other thread or block reaches its elements through it.
-  bool is_private(const Op& access) const;
   // Of accesses that do so: a bool, known at launch, that says whether they leave no element out.
   Value* touch_all(const Accesses& accesses, Writer& out) const;
+  // Whether no other thread or block reaches its elements through it.
+  bool is_private(const Op& access) const;
   // Whether, of two accesses to the same elements, each run of one meets only that of the other in
   // the same thread and trip.
   bool meet_only_in_step(const Op& load, const Op& write) const;

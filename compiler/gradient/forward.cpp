@@ -54,7 +54,7 @@ void keep_meaning(Kernel& kernel, Region& region, Builder::Position op,
         before.integer(I64, byte_size(in_f64(buffer.element)) / byte_size(buffer.element));
     for (size_t axis = 0; buffer.is_shared() && axis < op->get<Access>().axes.size(); ++axis)
       op->operands[3 * axis + 2] = before.compute(Mul, {stride_of(*op, axis), growth});
-  } else if (op->kind == OpKind::Compute && op->get<ScalarOp>() == Bitcast) {
+  } else if (computes(*op, Bitcast)) {
     Value* source = before.value(OpKind::Compute, op->operands, op->operands[0]->type, Convert);
     Value* bits = before.value(OpKind::Compute, {source}, op->result()->type, Bitcast);
     for (Value* value : {source, bits}) narrow[value] = value->type.element;
@@ -63,19 +63,12 @@ void keep_meaning(Kernel& kernel, Region& region, Builder::Position op,
   }
 }
 
-void visit(Region& region, const std::function<void(Region&, Builder::Position)>& each) {
-  for (auto op = region.ops.begin(); op != region.ops.end(); ++op) {
-    for (Region& inner : op->regions) visit(inner, each);
-    each(region, op);
-  }
-}
-
 // A conversion to the type that the value has already.
 void drop_idle_conversions(Region& body) {
   ValueMap same;
   walk(body, [&](const Op& op) {
-    if (op.kind == OpKind::Compute && op.get<ScalarOp>() == Convert &&
-        op.operands[0]->type == op.result()->type && op.operands[0]->layout == op.result()->layout)
+    if (computes(op, Convert) && op.operands[0]->type == op.result()->type &&
+        op.operands[0]->layout == op.result()->layout)
       same[op.result()] = lookup(same, op.operands[0]);
   });
   replace_uses(body, same);
@@ -84,8 +77,8 @@ void drop_idle_conversions(Region& body) {
 Kernel widened(const Kernel& original) {
   Kernel kernel = clone(original);
   std::unordered_map<Value*, ScalarType> narrow;
-  visit(kernel.body,
-        [&](Region& region, Builder::Position op) { keep_meaning(kernel, region, op, narrow); });
+  rewrite(kernel.body,
+          [&](Region& region, Builder::Position op) { keep_meaning(kernel, region, op, narrow); });
   for (Value& value : *kernel.values) {
     if (!narrow.contains(&value)) value.type.element = in_f64(value.type.element);
   }

@@ -20,12 +20,15 @@ constexpr int64_t kTransferTile = 1024;
 constexpr int64_t kTransferRow = 256;
 
 std::optional<int64_t> known_extent(const Value* extent) {
-  return is_defined_by(extent, OpKind::Compute) && extent->definition->get<ScalarOp>() == Convert
-             ? known_extent(extent->definition->operands[0])
-             : constant_int(extent);
+  return is_computed_by(extent, Convert) ? known_extent(extent->definition->operands[0])
+                                         : constant_int(extent);
 }
 
 }  // namespace
+
+const Kernel& callee_of(const Kernel& pipeline, const Op& launch) {
+  return *pipeline.launched[launch.get<Callee>().kernel];
+}
 
 std::vector<View> arguments_of(const Kernel& pipeline, const Op& launch) {
   const auto& callee = launch.get<Callee>();
@@ -203,7 +206,7 @@ Kernel Host::kernel_for(const Job& job) const {
   if (job.transfer == Transfer::AddScaled) {
     result.parameters.push_back({"factor", F64});
     Value* factor = out.convert(out.value(OpKind::Argument, {}, {F64}, 2), data->type.element);
-    data = out.where(out(Ne, {data, out.number_like(data, 0)}), out(Mul, {data, factor}));
+    data = out.where(out.is_nonzero(data), out(Mul, {data, factor}));
   }
   if (adds) {
     Value* old = out.widen(touch(OpKind::Load, 0, out.zero({job.to}))[0]);

@@ -13,8 +13,11 @@ struct View {
   Value* offset = nullptr;  // Or the scalar.
   Values extents = {};
   Values strides = {};
+
+  bool operator==(const View&) const = default;
 };
 
+const Kernel& callee_of(const Kernel& pipeline, const Op& launch);
 std::vector<View> arguments_of(const Kernel& pipeline, const Op& launch);
 int buffer_of_parameter(const Kernel& kernel, int parameter);
 // Of a tensor parameter or a scratch tensor, as they are declared.

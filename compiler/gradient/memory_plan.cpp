@@ -74,16 +74,24 @@ bool MemoryPlan::can_keep(const Op& loop, const Op& load) const {
   return true;
 }
 
+// It goes to no element that the loop does not, where --check would see a race or a range error.
 MemoryPlan::Keeper MemoryPlan::keep(const Op& loop, const Op& load, Writer& before) const {
   Keeper keeper;
+  const auto only_if = [&](Value* condition) {
+    if (constant_int(condition) == 1) return;
+    keeper.guard =
+        keeper.guard == nullptr ? condition : before(ScalarOp::And, {keeper.guard, condition});
+  };
   auto conditions = nesting_.conditions_of(load);
   conditions.resize(conditions.size() - nesting_.conditions_of(loop).size());
   for (const auto& [condition, holds] : conditions) {
-    if (nesting_.is_defined_in(condition, loop)) continue;
-    Value* own = holds ? condition : before(ScalarOp::Not, {condition});
-    keeper.guard = keeper.guard == nullptr ? own : before(ScalarOp::And, {keeper.guard, own});
+    if (!nesting_.is_defined_in(condition, loop))
+      only_if(holds ? condition : before(ScalarOp::Not, {condition}));
   }
+  if (loop.kind == OpKind::For) only_if(before(ScalarOp::Lt, {loop.operands[0], loop.operands[1]}));
   const Type& type = load.result()->type;
+  if (!type.is_tile() && nesting_.of(load).owner != &loop)
+    only_if(is_inside(before, load, address_of(load)));
   keeper.held = before.when(keeper.guard, [&](const Values&) {
     Op& copy = before.add(OpKind::Load, joined(address_of(load), {before.zero({type.element})}),
                           {type}, load.attribute);
@@ -124,6 +132,23 @@ MemoryPlan::Replay MemoryPlan::plan_loop(const Op& loop, const Replay& outer, Wr
   for (const Keeper& keeper : replay.keepers)
     changing_.insert({keeper.load, keeper.held->definition});
   return replay;
+}
+
+Value* is_inside(Writer& out, const Op& access, const Values& address) {
+  using enum ScalarOp;
+  const auto& axes = access.get<Access>().axes;
+  Value* inside = out.builder().boolean(true);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (!axes[i].bounded) continue;
+    Value* position = address[3 * i];
+    if (axes[i].tile_axis >= 0 && !axes[i].gathered) {
+      position = out(Add, {position, out.iota(access.result()->type.shape, axes[i].tile_axis,
+                                              out.kernel.index_type)});
+    }
+    inside = out(And, {inside, out(And, {out(Ge, {position, out.number_like(position, 0)}),
+                                         out(Lt, {position, address[3 * i + 1]})})});
+  }
+  return inside;
 }
 
 Address shared_address(Writer& out, int buffer, const Values& element) {

@@ -57,6 +57,9 @@ class MemoryPlan {
   std::unordered_map<const Op*, Replay> replays_;
 };
 
+// Which of a load's elements are inside its tensor, if it has that address.
+Value* is_inside(Writer& out, const Op& access, const Values& address);
+
 // The operands and axes of an access to a shared buffer: of all of it, or of one element.
 struct Address {
   Values operands;

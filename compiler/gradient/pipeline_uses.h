@@ -8,8 +8,26 @@ namespace tile::gradient {
 
 class PipelineUses {
  public:
+  struct Use {
+    const Op* launch;
+    int parameter;  // The callee's.
+    View view;
+    Permission permission;
+    ScalarType type;
+  };
+
   // The pipeline is tidy.
   explicit PipelineUses(const Kernel& pipeline);
+
+  // By permission, so a `mut` one is both.
+  std::vector<Use> reads(int buffer) const { return uses(buffer, false); }
+  std::vector<Use> writes(int buffer) const { return uses(buffer, true); }
+  bool is_whole(const View& view) const;
+  bool always_runs(const Use& use) const { return nesting_.of(*use.launch).owner == nullptr; }
+  // Whether the one launch has always run when the other does.
+  bool comes_first(const Use& first, const Use& second) const;
+  // Through any other use, or in a later trip.
+  bool is_written_after(const Use& use) const;
 
   bool is_written(int buffer) const;
   // By the op or after it, up to the end of the trip that it is part of.
@@ -28,13 +46,6 @@ class PipelineUses {
   std::vector<int> state_of(const Op& loop) const;
 
  private:
-  struct Use {
-    const Op* launch;
-    View view;
-    Permission permission;
-    ScalarType type;
-  };
-
   std::vector<Use> uses(int buffer, bool writing) const;
   bool repeats(const Op& launch, int buffer) const;
 
@@ -47,9 +58,6 @@ class PipelineUses {
 // An atomic in it, or in what it launches, whose result is used: another run may draw other
 // tickets.
 const Op* unrepeatable_op(const Kernel& kernel);
-
-// Makes each `out` tensor that an inner pipeline reads a `mut` one: what it held before may count.
-void expose_reads_of_outputs(Kernel& pipeline);
 
 // Whether the kernel gives the same results when those two parameters are one tensor.
 bool works_in_place(const Kernel& kernel, int input, int output);

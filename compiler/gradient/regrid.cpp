@@ -206,9 +206,7 @@ std::set<int> keep_costly_operands(Kernel& kernel) {
     for (auto product = body.ops.begin(); product != body.ops.end(); ++product) {
       for (size_t side = 0; product->kind == OpKind::Matmul && side < 2; ++side) {
         Value* operand = product->operands[side];
-        const bool is_rounded = is_defined_by(operand, OpKind::Compute) &&
-                                operand->definition->get<ScalarOp>() == Convert;
-        Value* tile = is_rounded ? operand->definition->operands[0] : operand;
+        Value* tile = is_computed_by(operand, Convert) ? operand->definition->operands[0] : operand;
         if (Nesting(kernel.body).is_defined_in(tile, *loop) || !takes_a_loop(kernel, tile))
           continue;
         Address own;

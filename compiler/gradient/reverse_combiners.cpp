@@ -27,15 +27,14 @@ Values compose(Writer& out, size_t n, const Values& maps) {
   const auto at = [&](size_t map, size_t row, size_t column) {
     return maps[(map * n + row) * (n + 1) + column];
   };
-  const auto is_set = [&](Value* value) { return out(Ne, {value, out.number_like(value, 0)}); };
   Values both;
   for (size_t row = 0; row < n; ++row) {
     for (size_t column = 0; column <= n; ++column) {
       Value* sum = column == n ? at(1, row, n) : nullptr;
       for (size_t k = 0; k < n; ++k) {
         const Values factors{at(1, row, k), at(0, k, column)};
-        sum = out.plus(
-            sum, out.where(out(And, {is_set(factors[0]), is_set(factors[1])}), out(Mul, factors)));
+        Value* counts = out(And, {out.is_nonzero(factors[0]), out.is_nonzero(factors[1])});
+        sum = out.plus(sum, out.where(counts, out(Mul, factors)));
       }
       both.push_back(sum);
     }

@@ -68,27 +68,12 @@ Value* Sweep::atomic(AtomicOp op, Address address, Value* data, bool per_thread)
   return access.result();
 }
 
-Value* Sweep::is_inside(const Op& access) {
-  const auto& axes = access.get<Access>().axes;
-  Value* inside = out_.builder().boolean(true);
-  for (size_t i = 0; i < axes.size(); ++i) {
-    if (!axes[i].bounded) continue;
-    Value* position = now(position_of(access, i));
-    if (axes[i].tile_axis >= 0 && !axes[i].gathered) {
-      position = out_(Add, {position, out_.iota(access.result()->type.shape, axes[i].tile_axis,
-                                                kernel_.index_type)});
-    }
-    inside = out_(And, {inside, out_(And, {out_(Ge, {position, out_.number_like(position, 0)}),
-                                           out_(Lt, {position, now(extent_of(access, i))})})});
-  }
-  return inside;
-}
-
 void Sweep::reverse_load(const Op& op, Value* g) {
   if (needed_.contains(buffer_of(op)))
     atomic(AtomicOp::Add, address_in(gradient_buffer(buffer_of(op)), op), g, op.per_thread);
-  if (needs(op.operands.back()))
-    give(op.operands.back(), out_.where(out_(Not, {is_inside(op)}), g), op.per_thread);
+  if (!needs(op.operands.back())) return;
+  Value* filled = out_(Not, {is_inside(out_, op, now(address_of(op)))});
+  give(op.operands.back(), out_.where(filled, g), op.per_thread);
 }
 
 void Sweep::reverse_write(const Op& op) {

@@ -1,9 +1,6 @@
 // Ops that move elements, and products.
-#include <algorithm>
-#include <cmath>
-
+#include "compiler/gradient/masking.h"
 #include "compiler/gradient/sweep.h"
-#include "compiler/passes/aliasing.h"
 
 namespace tile::gradient {
 
@@ -153,22 +150,15 @@ void Sweep::reverse_shuffle(const Op& op, Value* g) {
       true);
 }
 
-// A computed operand may be NaN in a row or column that lies outside the tensor, or that `where`
-// drops. Its gradient is all zeros there, which in a product would not stop the NaN.
-Value* Sweep::where_it_counts(const Value* operand, Value* g, int summed_axis) {
-  const Value* source = operand;
-  while (is_defined_by(source, OpKind::Permute) ||
-         (is_defined_by(source, OpKind::Compute) && source->definition->get<ScalarOp>() == Convert))
-    source = source->definition->operands[0];
-  const auto fill =
-      is_defined_by(source, OpKind::Load) && !memory_.is_written(buffer_of(*source->definition))
-          ? constant_of(source->definition->operands.back())
-          : std::nullopt;
-  if (fill && std::isfinite(fill->as_double())) return now(operand);
+// An operand may be NaN in a row or column that lies outside the tensor, or that `where` drops. The
+// gradient is all zeros there, which in a product would not stop the NaN.
+Value* Sweep::where_it_counts(const Op& product, int side, Value* g) {
+  Value* operand = now(product.operands[side]);
+  if (hides_no_nan(kernel_, nesting_, memory_, product, side)) return operand;
   Shape lines = g->type.shape;
-  lines[summed_axis] = 1;
-  Value* sizes = out_.fit(out_.fit(out_(Abs, {g}), lines), operand->type.shape);
-  return out_.where(out_(Ne, {sizes, out_.number_like(g, 0)}), now(operand));
+  lines[1 - side] = 1;
+  Value* sizes = out_.fit(out_.fit(out_(Abs, {out_.widen(g)}), lines), operand->type.shape);
+  return out_.where(out_.is_nonzero(sizes), operand);
 }
 
 // The gradient is rounded to the operands' type, for the tensor cores. Eight bits are too few.
@@ -179,11 +169,10 @@ void Sweep::reverse_matmul(const Op& op, Value* g) {
     const Type result{g->type.element, {a->type.shape[0], b->type.shape[1]}};
     return out_.value(OpKind::Matmul, {a, b, out_.zero(result)}, result, op.attribute);
   };
-  const auto transposed = [&](int side) {
-    return out_.permute(out_.convert(where_it_counts(op.operands[side], g, 1 - side), type),
-                        {1, 0});
-  };
   Value* rounded = out_.convert(g, type);
+  const auto transposed = [&](int side) {
+    return out_.permute(out_.convert(where_it_counts(op, side, rounded), type), {1, 0});
+  };
   if (needs(op.operands[0])) give(op.operands[0], product(rounded, transposed(1)));
   if (needs(op.operands[1])) give(op.operands[1], product(transposed(0), rounded));
   give(op.operands[2], g);

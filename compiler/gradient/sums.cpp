@@ -105,8 +105,7 @@ class Gatherer {
   // The kernel may never have gone to the element, which --check would report if out of range.
   void skip_if_zero(Region& region, Position add) {
     write_at(kernel_, region, std::next(add), add->span, [&](Writer& out) {
-      Value* data = add->operands.back();
-      Op& branch = out.add(OpKind::If, {out(Ne, {data, out.number_like(data, 0)})}, {});
+      Op& branch = out.add(OpKind::If, {out.is_nonzero(add->operands.back())}, {});
       branch.regions.resize(2);
       branch.regions[0].ops.splice(branch.regions[0].ops.end(), region.ops, add);
     });

@@ -19,14 +19,4 @@ std::set<int> sums_of(const Kernel& kernel);
 // Adds up in registers what a loop, or one statement after another, adds to the same elements.
 void gather_sums(Kernel& kernel);
 
-// Runs `write`, and puts its ops before the position.
-template <class Write>
-void write_at(Kernel& kernel, Region& region, Builder::Position position, Span span,
-              const Write& write) {
-  Region ops;
-  Writer out(kernel, ops, span);
-  write(out);
-  region.ops.splice(position, ops.ops);
-}
-
 }  // namespace tile::gradient

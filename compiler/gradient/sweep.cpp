@@ -16,10 +16,10 @@ namespace {
 
 using enum ScalarOp;
 
-// Whether a NaN in the operand shows in the result, and the op masks nothing.
+// Whether the result is finite only where the operand is, and the op masks nothing.
 bool passes_on(ScalarOp op, size_t operand) {
   return op == Add || op == Sub || op == Neg || op == Mul || op == Fma || op == Convert ||
-         op == Sqrt || op == Rsqrt || (op == Div && operand == 0);
+         op == Sqrt || (op == Div && operand == 0);
 }
 
 }  // namespace
@@ -59,10 +59,7 @@ bool Sweep::varies(const Value* value) const {
 
 void Sweep::check_flows() const {
   walk(kernel_.body, [&](const Op& op) {
-    if (op.kind == OpKind::Compute && needs(op.result()) &&
-        (op.get<ScalarOp>() == Bitcast ||
-         (op.get<ScalarOp>() == Convert && !is_float(op.operands[0]->type.element))))
-      throw through_bits(op.span);
+    if (takes_bits(op) && needs(op.result())) throw through_bits(op.span);
     if (!is_access(op)) return;
     if (op.get<Access>().order != MemoryOrder::Relaxed) {
       throw refusal(op.span, "this atomic orders one block's work after another's",
@@ -219,8 +216,9 @@ void Sweep::reverse_compute(const Op& op, Value* g) {
     if (!needs(op.operands[i])) continue;
     // These have factors that are finite wherever the result is.
     const bool is_safe = kind == Mul || kind == Fma || kind == Div || kind == Exp;
-    give(op.operands[i], pull_back(out_, kind, operands, i, g, !counts || !is_safe),
-         varies(op.result()));
+    const bool is_finite =
+        (counts && is_safe) || (kind == Mul && unmasked_.contains(op.operands[1 - i]));
+    give(op.operands[i], pull_back(out_, kind, operands, i, g, !is_finite), varies(op.result()));
     if (counts && passes_on(kind, i)) unmasked_.insert(op.operands[i]);
   }
 }
@@ -263,7 +261,8 @@ void Sweep::reverse_rule(const Op& op) {
                     "varying gradient",
                     "give its uniform and its varying results separate functions");
     }
-    if (needs(input) && !varies(input) && all_vary && !input->type.is_tile() &&
+    // Under varying control a rule cannot sum over threads, and its seeds vary whatever they seem.
+    if (needs(input) && !varies(input) && all_vary && !op.per_thread && !input->type.is_tile() &&
         rule.yields[i]->level != Level::Thread && !constant_of(rule.yields[i])) {
       throw refusal(op.span, "this function's results vary, but its rule gives a uniform gradient",
                     "give each thread's own term: the compiler sums them");

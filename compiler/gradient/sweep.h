@@ -103,7 +103,6 @@ class Sweep {
   int gradient_buffer(int buffer);
   Address address_in(int twin, const Op& access);
   Value* atomic(AtomicOp op, Address address, Value* data, bool per_thread);
-  Value* is_inside(const Op& access);
   void reverse_load(const Op& op, Value* g);
   void reverse_write(const Op& op);
   int new_shared(const Type& type);
@@ -118,7 +117,7 @@ class Sweep {
   void reverse_local(const Op& op);
   void reverse_assemble(const Op& op, Value* g);
   void reverse_shuffle(const Op& op, Value* g);
-  Value* where_it_counts(const Value* operand, Value* g, int summed_axis);
+  Value* where_it_counts(const Op& product, int side, Value* g);
   void reverse_matmul(const Op& op, Value* g);
 
   // reverse_combiners.cpp
@@ -142,7 +141,7 @@ class Sweep {
   MemoryPlan::Replay replay_;  // Of the loop being reversed, or of the kernel.
   bool reversing_ = false;
   Terms terms_;
-  // Each element of these counts in a result, so no gradient of theirs is a masked zero.
+  // These are finite if the kernel's results are, so a product with one needs no mask.
   std::unordered_set<const Value*> unmasked_;
   // A tile that threads add to at places of their own has a gradient in shared memory.
   std::unordered_map<const Value*, int> shadows_;

@@ -32,15 +32,6 @@ void hoist_from(const Kernel& kernel, Region& inner, Region& outer, Position bef
   }
 }
 
-// Visits the ops inside one before the op itself. The visit may remove its op.
-void rewrite(Region& region, const std::function<void(Region&, Position)>& visit) {
-  for (auto next = region.ops.begin(); next != region.ops.end();) {
-    const Position op = next++;
-    for (Region& inner : op->regions) rewrite(inner, visit);
-    visit(region, op);
-  }
-}
-
 bool inline_single_trip(Region& region, Position loop) {
   if (loop->kind != OpKind::For || constant_int(loop->operands[0]) != 0 ||
       constant_int(loop->operands[1]) != 1 || constant_int(loop->operands[2]) != 1 ||
@@ -59,9 +50,8 @@ bool inline_single_trip(Region& region, Position loop) {
 // A narrow float that was widened goes back as it was, so that a product can fetch it.
 void skip_round_trips(Region& body) {
   const auto source_of = [](const Value* value) {
-    const bool converts =
-        is_defined_by(value, OpKind::Compute) && value->definition->get<ScalarOp>() == Convert;
-    return converts && is_float(value->type.element) ? value->definition->operands[0] : nullptr;
+    const bool converts = is_computed_by(value, Convert) && is_float(value->type.element);
+    return converts ? value->definition->operands[0] : nullptr;
   };
   ValueMap same;
   walk(body, [&](const Op& op) {
@@ -97,8 +87,7 @@ Value* trips_of(Writer& out, const Values& bounds) {
 Value* step_of(const Nesting& nesting, Op& loop, size_t carried) {
   const Value* argument = carried_arguments(loop)[carried];
   const Value* next = next_values(loop)[carried];
-  if (next->type.is_tile() || !is_integer(next->type.element) ||
-      !is_defined_by(next, OpKind::Compute) || next->definition->get<ScalarOp>() != Add)
+  if (next->type.is_tile() || !is_integer(next->type.element) || !is_computed_by(next, Add))
     return nullptr;
   const Values& terms = next->definition->operands;
   if (std::ranges::count(terms, argument) != 1) return nullptr;
@@ -130,6 +119,17 @@ void restate(Kernel& kernel, Region& region, Position loop, const Values& steps)
   std::ranges::copy(bounds, loop->operands.begin());
 }
 
+void count_from_zero(Kernel& kernel) {
+  const Nesting nesting(kernel.body);
+  // Inner loops come first, so each step is still a value that `nesting` knows.
+  rewrite(kernel.body, [&](Region& region, Position op) {
+    if (op->kind != OpKind::For) return;
+    Values steps;
+    for (size_t i = 0; i < op->results.size(); ++i) steps.push_back(step_of(nesting, *op, i));
+    restate(kernel, region, op, steps);
+  });
+}
+
 }  // namespace
 
 void tidy(Kernel& kernel) {
@@ -145,15 +145,10 @@ void tidy(Kernel& kernel) {
   }
 }
 
-void count_from_zero(Kernel& kernel) {
-  const Nesting nesting(kernel.body);
-  // Inner loops come first, so each step is still a value that `nesting` knows.
-  rewrite(kernel.body, [&](Region& region, Position op) {
-    if (op->kind != OpKind::For) return;
-    Values steps;
-    for (size_t i = 0; i < op->results.size(); ++i) steps.push_back(step_of(nesting, *op, i));
-    restate(kernel, region, op, steps);
-  });
+void normalize(Kernel& kernel) {
+  tidy(kernel);
+  count_from_zero(kernel);
+  tidy(kernel);
 }
 
 TripCounts count_trips(Kernel& kernel) {

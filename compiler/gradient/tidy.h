@@ -9,12 +9,12 @@ namespace tile::gradient {
 // on.
 void tidy(Kernel& kernel);
 
+// Tidies it, and makes every `for` count from 0 by 1. Its index and each integer that it steps,
+// such as a moved window's origin, are computed from that count, so any trip can be run by itself.
+void normalize(Kernel& kernel);
+
 // How many trips each loop makes: an operand, or one of its results if it can stop early.
 using TripCounts = std::unordered_map<const Op*, Value*>;
-
-// Makes every `for` count from 0 by 1, and computes its index and each integer that it steps, such
-// as a moved window's origin, from that count. Any trip can then be run without those before it.
-void count_from_zero(Kernel& kernel);
 TripCounts count_trips(Kernel& kernel);
 
 }  // namespace tile::gradient

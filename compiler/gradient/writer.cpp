@@ -1,5 +1,6 @@
 #include "compiler/gradient/writer.h"
 
+#include <cmath>
 #include <utility>
 
 namespace tile::gradient {
@@ -46,6 +47,10 @@ Value* Writer::zero(const Type& type) const {
 
 Value* Writer::convert(Value* value, ScalarType type) const {
   return builder().convert(value, type);
+}
+
+Value* Writer::is_nonzero(Value* value) const {
+  return (*this)(Ne, {value, number_like(value, 0)});
 }
 
 Value* Writer::where(Value* condition, Value* value) const {
@@ -205,6 +210,27 @@ Value* add_carried(Kernel& kernel, Op& loop, Value* initial) {
   loop.operands.push_back(initial);
   add_result(kernel, loop, initial->type);
   return loop.regions[0].arguments.emplace_back(kernel.new_value(initial->type));
+}
+
+bool computes(const Op& op, ScalarOp kind) {
+  return op.kind == OpKind::Compute && op.get<ScalarOp>() == kind;
+}
+
+bool is_computed_by(const Value* value, ScalarOp kind) {
+  return value->definition != nullptr && computes(*value->definition, kind);
+}
+
+bool is_finite_constant(const Value* value) {
+  const auto constant = constant_of(value);
+  return constant && std::isfinite(constant->as_double());
+}
+
+void rewrite(Region& region, const std::function<void(Region&, Builder::Position)>& visit) {
+  for (auto next = region.ops.begin(); next != region.ops.end();) {
+    const Builder::Position op = next++;
+    for (Region& inner : op->regions) rewrite(inner, visit);
+    visit(region, op);
+  }
 }
 
 }  // namespace tile::gradient

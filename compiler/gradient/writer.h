@@ -31,6 +31,7 @@ class Writer {
   Value* zero(const Type& type) const;
   Value* convert(Value* value, ScalarType type) const;
   Value* widen(Value* value) const { return convert(value, wide(value->type.element)); }
+  Value* is_nonzero(Value* value) const;
   Value* where(Value* condition, Value* value) const;  // Zero elsewhere.
   Value* plus(Value* a, Value* b) const;               // Null stands for zero.
 
@@ -67,5 +68,22 @@ Values joined(Values first, const Values& second);
 Value* add_result(Kernel& kernel, Op& op, const Type& type);
 // Makes a loop carry one more value, and gives it as the body sees it. The caller yields the next.
 Value* add_carried(Kernel& kernel, Op& loop, Value* initial);
+
+bool computes(const Op& op, ScalarOp kind);
+bool is_computed_by(const Value* value, ScalarOp kind);
+bool is_finite_constant(const Value* value);
+
+// Visits the ops inside one before the op itself. The visit may remove its op.
+void rewrite(Region& region, const std::function<void(Region&, Builder::Position)>& visit);
+
+// Runs `write`, and puts its ops before the position.
+template <class Write>
+void write_at(Kernel& kernel, Region& region, Builder::Position position, Span span,
+              const Write& write) {
+  Region ops;
+  Writer out(kernel, ops, span);
+  write(out);
+  region.ops.splice(position, ops.ops);
+}
 
 }  // namespace tile::gradient

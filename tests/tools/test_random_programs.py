@@ -8,7 +8,7 @@ from random_programs.judge import Trial
 from random_programs.trials import trials_of
 from tool_test import ToolTest
 
-SEEDS = range(120)
+SEEDS = range(150)
 
 
 class OnCpu(DeviceTest):

@@ -1,0 +1,17 @@
+// An element that `where` does not choose, or that lies outside its tensor, may be infinite or NaN
+// and do no harm. Its gradient is zero, and a product with that zero must be zero too.
+#pragma once
+
+#include "compiler/gradient/memory_plan.h"
+
+namespace tile::gradient {
+
+// Makes that so of the products and quotients in the rules of `grad` clauses.
+void mask_rules(Kernel& kernel);
+
+// Whether a NaN in the operand of a `matmul`, 0 or 1, surely shows in a tensor that the kernel
+// writes. Then it needs no mask, and can go straight from memory to the tensor cores.
+bool hides_no_nan(const Kernel& kernel, const Nesting& nesting, const MemoryPlan& memory,
+                  const Op& product, int side);
+
+}  // namespace tile::gradient
