@@ -1,10 +1,13 @@
 """A fixed batch of random programs. `python -m random_programs` runs more."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 from device_test import DeviceTest
 from random_programs.generator import generate
 from random_programs.judge import Trial
+from random_programs.launches import generate_pipeline
+from random_programs.pipeline import LIBRARY
 from random_programs.trials import trials_of
 from tool_test import ToolTest
 
@@ -41,3 +44,13 @@ class Judge(ToolTest):
         shrunk = trial.shrunk().program
         self.assertIn("cumsum", shrunk.statements[-1].text)
         self.assertLess(len(shrunk.statements), len(program.statements) - 2)
+
+    def test_a_wrong_gradient_is_found_and_shrunk(self):
+        pipelines = (each for each in map(generate_pipeline, SEEDS) if "bent(" in each.source())
+        pipeline = min(pipelines, key=lambda each: len(each.source()))
+        trial = Trial(pipeline, ("--device", "cpu"), gradient=True)
+        with patch.dict(LIBRARY, {"bent(": LIBRARY["bent("].replace("(g * w", "(2 * g * w")}):
+            self.assertRegex(trial.failure() or "", "^wrong: d_")
+            shrunk = trial.shrunk().program.source()
+        self.assertIn("bent(", shrunk)
+        self.assertLess(len(shrunk), len(pipeline.source()))

@@ -55,8 +55,9 @@ def launch(g: Threads, target: Table, fills: bool = True) -> None:
             place = elements.own_place(g, target, column)
             value = total if column == 0 else points.pair(g, total, g.value())
             elements.write(g, "{} = {};", target.name, place, value)
-    parts = {"body": tuple(body), "opening": grid_of(g, has_blocks), "parameters": g.types}
-    g.statements.append(Launch(g.name("step"), start, frozenset(), **parts))
+    name, grid = g.name("step"), grid_of(g, has_blocks)
+    kernel = Launch(name, start, frozenset(), body=tuple(body), opening=grid, parameters=g.types)
+    g.statements.append(kernel)
     g.tables = [*(table for table in g.tables if table is not target), target]
 
 

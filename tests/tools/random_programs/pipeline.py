@@ -121,6 +121,8 @@ class Pipeline:
 
     def smaller(self) -> Iterator["Pipeline"]:
         """Each way to leave out one statement, with all that depends on it."""
-        known = frozenset(x.name for x in (*self.inputs, *self.outputs) if x.type == "f64")
+        known = frozenset(x.name for x in self.inputs) | {
+            y.name for y in self.outputs if y.type == "f64"
+        }
         for victim in reversed(list(self.walk())):
             yield replace(self, statements=without(self.statements, victim, known))

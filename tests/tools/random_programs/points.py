@@ -128,7 +128,7 @@ def repeat(index_of, goes_on):
 
 
 def loop(g: Threads) -> None:
-    k, ends = g.name("k"), {}
+    k, opening = g.name("k"), "{"
     count = g.random.choice([1, 2, 3, 3, 4, 10 if g.depth == 1 else 2])
     kind = g.random.choice(["up", "up", "down", "some", "some", "stride", "while"])
     varies = kind == "stride"
@@ -151,8 +151,8 @@ def loop(g: Threads) -> None:
         test = formula("{} < 0.8125", lambda v: v < 0.8125, g.variables[-1])
         header, varies = f"var {k} = -1; while {k} < {count - 1} && {test}", test.varies
         trips = repeat(lambda s, i: i, lambda s, i: (i < count) & test.of(s))
-        ends["opening"] = f"{{ {k} += 1;"
-    with g.block(header, trips, k, **ends):
+        opening = f"{{ {k} += 1;"
+    with g.block(header, trips, k, opening=opening):
         g.is_uniform &= not varies and g.chance(0.8)
         g.exits += [] if g.is_uniform else ["break", "continue"]
         if kind == "stride" and g.chance(0.7):

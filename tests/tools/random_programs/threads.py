@@ -69,7 +69,7 @@ class Threads(Dice):
         self.knows_sizes = self.chance(0.5)
         self.inputs: list[Input] = []
         self.outputs: list[Value] = []
-        self.patterns: list[tuple[str, Shape, list]] = []  # How inputs have been read.
+        self.patterns: list[tuple[str, Shape, tuple]] = []  # How inputs have been read.
         self.types: dict[str, str] = {}  # Of what the kernel may take.
         self.roles: dict[str, str] = {}  # How it uses each table.
         self.depth = 0
