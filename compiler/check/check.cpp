@@ -146,6 +146,7 @@ std::optional<ir::Kernel> check_kernel(const Program& program, const std::string
                     .is_pipeline = source.kind == ast::Function::Kind::pipeline};
   check::Emitter out(result, diagnostics);
   out.differentiated = bindings.differentiated;
+  out.checks_indices = bindings.checks_indices;
   check::Frame frame{
       .module = &program.main(), .function = &source, .in_kernel = !result.is_pipeline};
   check::Evaluator evaluator(out, frame);

@@ -59,6 +59,7 @@ struct Bindings {
   std::map<std::string, ArgumentType> arguments;
   Choice choice;
   bool differentiated = false;  // It is checked for its adjoint: see driver/adjoint.h.
+  bool checks_indices = false;  // Of tiles and arrays, for --check.
 };
 
 // The names in a kernel's <...>.
@@ -97,6 +98,7 @@ struct EntryRequest {
   std::vector<std::string> include_folders;
   int threads = 0;           // The stated thread count, or 0.
   bool print_result = true;  // As `print` would, if the last expression has a value.
+  bool checks_indices = false;
 };
 
 struct CheckedEntry {

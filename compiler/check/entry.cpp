@@ -95,6 +95,7 @@ std::optional<CheckedEntry> check_entry(const std::shared_ptr<const EntryScope>&
   kernel.has_blocks = true;
   Emitter out(kernel, diagnostics);
   out.stated_threads = request.threads;
+  out.checks_indices = request.checks_indices;
   Evaluator evaluator(out, frame);
   CheckedEntry entry{.scope = next};
   const bool succeeded = evaluator.run_to_limit([&] {

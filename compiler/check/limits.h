@@ -8,6 +8,8 @@ namespace tile::check {
 
 inline constexpr size_t kMaxSourceBytes = 4 << 20;
 inline constexpr size_t kMaxFiles = 1000;
+// Each file counts its own and those that it imports.
+inline constexpr size_t kMaxVisibleNames = 1'000'000;
 inline constexpr int kMaxErrors = 20;
 
 inline constexpr int kMaxCallDepth = 200;
@@ -15,6 +17,8 @@ inline constexpr int kMaxCallDepth = 200;
 inline constexpr int kMaxDepth = 2000;
 // A step is an expression, a statement, an operation on an array's element, or copying a few.
 inline constexpr int64_t kNumbersPerStep = 32;
+// For an overload or a trial that is given up, which takes an exception.
+inline constexpr int64_t kStepsToGiveUp = 100;
 inline constexpr int64_t kMaxSteps = 5'000'000;
 // A plain loop that takes more than this is left for run time.
 inline constexpr int64_t kMaxTrialSteps = 100'000;

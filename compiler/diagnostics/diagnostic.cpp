@@ -87,6 +87,9 @@ std::string render(const Diagnostic& diagnostic, bool color) {
 }
 
 void Diagnostics::report(Diagnostic diagnostic) {
+  constexpr int most_of_a_severity = 100;
+  if (std::ranges::count(all_, diagnostic.severity, &Diagnostic::severity) >= most_of_a_severity)
+    return;
   const bool repeated = std::ranges::any_of(all_, [&](const Diagnostic& earlier) {
     return earlier.name == diagnostic.name && earlier.span == diagnostic.span &&
            (diagnostic.span || earlier.message == diagnostic.message);

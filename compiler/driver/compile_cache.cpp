@@ -85,10 +85,10 @@ class Key {
 std::string digest_of(const Program& program, const std::string& kernel, const Bindings& bindings,
                       const KernelRequest& request, const Target& target) {
   // Of the arguments only what binds a compile-time parameter counts, so any batch size hits.
-  const auto& [defines, arguments, choice, differentiated] = bindings;
+  const auto& [defines, arguments, choice, differentiated, checks_indices] = bindings;
   Key key;
   key.add(build_id(), user_sources(program), kernel, defines, choice, differentiated,
-          fixed_values(program, kernel, bindings, {}).parameters, request, target);
+          checks_indices, fixed_values(program, kernel, bindings, {}).parameters, request, target);
   return key.digest();
 }
 

@@ -30,6 +30,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"order_blocks", order_blocks},
     {"map_blocks", map_blocks},
     {"choose_threads", choose_threads},
+    {"limit_code_size", limit_code_size},
     {"infer_layouts", infer_layouts},
     {"simplify", simplify},
     {"remove_dead_code", remove_dead_code},
@@ -48,10 +49,13 @@ constexpr auto kPasses = std::to_array<Pass>({
 
 void run_passes(ir::Kernel& kernel, const PassContext& context) {
   ir::verify(kernel, "the checker");
+  // Verifying takes longer than most passes, which a very large kernel would feel.
+  const bool blames_each_pass = kernel.values->size() < 10'000;
   for (const Pass& pass : kPasses) {
     pass.run(kernel, context);
-    ir::verify(kernel, pass.name);
+    if (blames_each_pass) ir::verify(kernel, pass.name);
   }
+  if (!blames_each_pass) ir::verify(kernel, "the passes");
 }
 
 }  // namespace tile

@@ -36,6 +36,10 @@ constexpr int64_t kItemsInRegisters = 128;
 constexpr int64_t kCpuPart = 64;
 // Parts keep their tile's alignment.
 constexpr int64_t kPartMultiple = 16;
+// Each sink repeats all the ops before it, so a long chain of them grows with its square. Loops are
+// given up past this many times the kernel's values.
+constexpr size_t kGrowth = 20;
+constexpr size_t kSpareValues = 10'000;
 
 std::unordered_set<const Value*> used_values(const Kernel& kernel) {
   std::unordered_set<const Value*> used;
@@ -158,12 +162,15 @@ class ClusterSplitter : Splitter {
 class LoopSplitter : Splitter {
  public:
   LoopSplitter(Kernel& kernel, const Assumptions& assumptions, int64_t limit, int64_t part)
-      : Splitter(kernel, assumptions, limit), part_(part) {
+      : Splitter(kernel, assumptions, limit),
+        part_(part),
+        most_values_(kSpareValues + kGrowth * kernel.values->size()) {
     number(kernel.body);
   }
 
   void run(Region& region) {
-    for (auto op = region.ops.begin(); op != region.ops.end();) {
+    for (auto op = region.ops.begin();
+         op != region.ops.end() && kernel_.values->size() < most_values_;) {
       if (is_large_sink(*op) && !reduces_to_large(*op)) {
         op = split(region, op);
         continue;
@@ -336,6 +343,7 @@ class LoopSplitter : Splitter {
   }
 
   int64_t part_;
+  size_t most_values_;
   int clock_ = 0;
   std::unordered_map<const Op*, Interval> times_;
   std::vector<Write> writes_;

@@ -8,6 +8,9 @@ namespace {
 
 using namespace ir;
 
+// Of ops that are repeated for one part. It bounds the stack.
+constexpr int kLongestChain = 2000;
+
 // The operand's axis that a Reshape leaves as `axis`, or -1 if it merges or splits it.
 int axis_before_reshape(const Shape& from, const Shape& to, int axis) {
   const int64_t leading = element_count({to.begin(), to.begin() + axis});
@@ -49,8 +52,10 @@ Value* TileParts::take(Value* tile, int axis, Region& region, Builder::Position 
 Value* TileParts::part_of(Value* value, int axis, bool direct) {
   if (!value->type.is_tile() || axis < 0) return value;
   Value*& part = parts_[{value, axis, direct}];
-  if (part == nullptr && value->definition != nullptr && !value->layout) {
+  if (part == nullptr && value->definition != nullptr && !value->layout && depth_ < kLongestChain) {
+    ++depth_;
     part = repeat(*value->definition, axis, direct);
+    --depth_;
     // A Map or a Reduce makes all of its results at once.
     const Values& results = value->definition->results;
     for (size_t i = 0; part != nullptr && results.size() > 1 && i < results.size(); ++i) {

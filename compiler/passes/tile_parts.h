@@ -44,6 +44,7 @@ class TileParts {
   int64_t length_;
   Overhang overhang_;
   MayRepeat may_repeat_;
+  int depth_ = 0;  // Of part_of.
   ir::Region* region_ = nullptr;
   ir::Builder::Position position_;
   std::map<std::tuple<const ir::Value*, int, bool>, ir::Value*> parts_;

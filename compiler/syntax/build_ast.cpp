@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "compiler/syntax/literals.h"
 #include "compiler/syntax/parse.h"
 
@@ -15,6 +17,22 @@ using ast::ExprPtr;
 
 ExprPtr make(Span span, ast::Expr::Node node) {
   return std::make_unique<ast::Expr>(ast::Expr{span, std::move(node)});
+}
+
+void check_count(size_t count, std::string_view what, Span span) {
+  if (count <= max_arguments) return;
+  throw CompileError(
+      "list-too-long", span,
+      fmt::format("this has {} {}, but the limit is {}", count, what, max_arguments));
+}
+
+// Adds the pattern's names, which must be new.
+void add_names(const ast::Pattern& pattern, std::set<std::string_view>& names) {
+  for (const ast::Pattern& member : pattern.members) add_names(member, names);
+  if (pattern.kind == ast::Pattern::Kind::name && !names.insert(pattern.name()).second) {
+    throw CompileError("duplicate-name", pattern.span,
+                       fmt::format("`{}` is declared twice", pattern.name()));
+  }
 }
 
 class AstBuilder {
@@ -98,6 +116,7 @@ class AstBuilder {
     if (node->generics()) result.generics = each(node->generics()->generic(), &AstBuilder::generic);
     if (node->parameters())
       result.parameters = each(node->parameters()->parameter(), &AstBuilder::parameter);
+    check_count(result.generics.size() + result.parameters.size(), "parameters", result.name.span);
     result.result = optional_type(node->type());
     result.clauses = each(node->clause(), &AstBuilder::clause);
     result.body = block(node->block());
@@ -160,6 +179,12 @@ class AstBuilder {
     return {Kind::tuple, span(node), std::move(members)};
   }
 
+  ast::Pattern declaration(Grammar::PatternContext* node, std::set<std::string_view>& names) {
+    ast::Pattern result = pattern(node);
+    add_names(result, names);
+    return result;
+  }
+
   ast::Block block(Grammar::BlockContext* node) {
     if (!node) return {};
     return {span(node), each(node->statement(), &AstBuilder::statement)};
@@ -186,10 +211,12 @@ class AstBuilder {
 
   ast::Binding binding(Grammar::BindingContext* node) {
     using Kind = ast::Binding::Kind;
+    std::set<std::string_view> names;
     return {node->Let()   ? Kind::let
             : node->Var() ? Kind::var
                           : Kind::constant,
-            pattern(node->pattern()), optional_type(node->type()), expression(node->expression())};
+            declaration(node->pattern(), names), optional_type(node->type()),
+            expression(node->expression())};
   }
 
   ast::Stmt::Node simple_statement(Grammar::SimpleStatementContext* node) {
@@ -317,8 +344,10 @@ class AstBuilder {
     function->kind = ast::Function::Kind::lambda;
     function->span = span(node);
     function->name = {"lambda", span(node)};
+    check_count(node->lambdaParameter().size(), "parameters", span(node));
+    std::set<std::string_view> names;
     for (auto* parameter : node->lambdaParameter()) {
-      function->parameters.push_back({span(parameter), pattern(parameter->pattern()),
+      function->parameters.push_back({span(parameter), declaration(parameter->pattern(), names),
                                       ast::Parameter::Access::read,
                                       optional_type(parameter->type()), nullptr});
     }
@@ -331,6 +360,7 @@ class AstBuilder {
   }
 
   std::vector<ast::Argument> arguments(Grammar::ArgumentsContext* node) {
+    check_count(node->argument().size(), "arguments", span(node));
     return each(node->argument(), &AstBuilder::argument);
   }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cctype>
 #include <charconv>
 
 #include "compiler/diagnostics/diagnostic.h"
@@ -9,8 +10,14 @@
 namespace tile::syntax {
 namespace {
 
-std::string without_underscores(std::string_view text) {
-  std::string digits(text);
+std::string without_underscores(Span token) {
+  std::string digits(token.text());
+  const bool is_hexadecimal = digits.starts_with("0x");
+  for (size_t i = 0; i < digits.size(); ++i) {
+    const char next = digits[i + 1];
+    if (digits[i] == '_' && !(is_hexadecimal ? std::isxdigit(next) : std::isdigit(next)))
+      throw CompileError("misplaced-underscore", token, "in a number, `_` stands between digits");
+  }
   std::erase(digits, '_');
   return digits;
 }
@@ -18,7 +25,7 @@ std::string without_underscores(std::string_view text) {
 }  // namespace
 
 uint64_t integer_value(Span token) {
-  const std::string text = without_underscores(token.text());
+  const std::string text = without_underscores(token);
   const int base = text.starts_with("0x") ? 16 : text.starts_with("0b") ? 2 : 10;
   if (base == 10 && text.size() > 1 && text[0] == '0') {
     throw CompileError("leading-zero", token, "an integer cannot start with 0")
@@ -33,7 +40,7 @@ uint64_t integer_value(Span token) {
 }
 
 double float_value(Span token) {
-  const std::string text = without_underscores(token.text());
+  const std::string text = without_underscores(token);
   double value = 0;
   if (std::from_chars(text.data(), text.data() + text.size(), value).ec != std::errc()) {
     throw CompileError("literal-out-of-range", token, "this number is outside the range of f64");

@@ -80,8 +80,11 @@ class Recovery : public antlr4::DefaultErrorStrategy {
     offending_ = error.getOffendingToken()->getTokenIndex();
     // Having skipped to the end, or failing twice at one token, says nothing new.
     if (error_count_ > 0 && (offending_ == resumed_at_ || at_end(parser))) return;
-    if (++error_count_ <= max_syntax_errors)
-      diagnostics_.report(syntax::explain_syntax_error(part_, *parser, error));
+    if (++error_count_ > max_syntax_errors) {
+      throw CompileError("too-many-errors", {},
+                         fmt::format("stopping after {} errors", max_syntax_errors));
+    }
+    diagnostics_.report(syntax::explain_syntax_error(part_, *parser, error));
   }
 
   void recover(antlr4::Parser* parser, std::exception_ptr error) override {

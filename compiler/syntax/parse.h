@@ -12,6 +12,8 @@ inline constexpr int max_nesting = 100;
 // How long a chain of operators, calls, subscripts or `else if` may be, those around it included.
 inline constexpr int max_chain = 1000;
 
+// Of one function's parameters, or one call's arguments.
+inline constexpr int max_arguments = 256;
 // A token costs about a kilobyte while it is parsed.
 inline constexpr int max_tokens = 500'000;
 

@@ -15,6 +15,9 @@ namespace {
 
 using Records = std::span<ReportRecord>;
 
+// A record can stand for any amount of text.
+constexpr size_t kMaxOutputBytes = 64 << 20;
+
 auto order_of(const ReportRecord& record) {
   return std::tuple(record.block, record.statement, record.thread);
 }
@@ -99,7 +102,8 @@ KernelReport read_report(const KernelManifest& kernel, const ReportHeader& heade
       throw std::logic_error("the kernel's report lacks values of " + site.location);
     }
     if (site.kind == Site::Kind::Print) {
-      report.output += format_visit(site, visit) + '\n';
+      if (report.output.size() <= kMaxOutputBytes)
+        report.output += format_visit(site, visit) + '\n';
     } else if (++failures_at[site.location] == 1) {
       const uint64_t block = first.block % (uint64_t{1} << kBlockBits);
       const std::string where = site.in_blocks
@@ -117,6 +121,12 @@ KernelReport read_report(const KernelManifest& kernel, const ReportHeader& heade
   }
   if (report.faults.empty() && header.count > header.capacity) {
     report.faults.push_back(overflow(header));
+  }
+  if (report.faults.empty() && report.output.size() > kMaxOutputBytes) {
+    report.faults.push_back(
+        {{"", fmt::format("the output is incomplete: one launch may print {} MB",
+                          kMaxOutputBytes >> 20)},
+         {}});
   }
   return report;
 }

@@ -51,6 +51,23 @@ class CheckTest(ToolTest):
         }"""
         self.assert_reports(source, [], "k.tile:3:11: error", "in block 0, thread 31")
 
+    def test_tiles_and_arrays_have_ranges_too(self):
+        for statement, operand in [
+            ("print(a[i]);", "an `array<i32>[3]`"),
+            ("a[i] = 7; print(a);", "an `array<i32>[3]`"),
+            ("print(indices([2, 3], 1)[1, i]);", "a `tile<i32>[2, 3]`"),
+            ("print(map(|v| a[v * i], arange(2)));", "an `array<i32>[3]`"),
+        ]:
+            source = f"kernel k(i: i32) blocks(1) {{ var a = [4, 5, 6];\n{statement} }}"
+            self.assert_clean(source, "i=2")
+            for index in ["i=3", "i=-1"]:
+                self.assert_reports(source, [index], "k.tile:2:", f"out of range for {operand}")
+
+    def test_a_guarded_index_and_a_part_are_not_reported(self):
+        source = """kernel k(i: i32) blocks(1) { let a = [4, 5, 6];
+          print(i < 3 && a[i] > 0, a[i +: 2], arange(3)[i +: 2]); }"""
+        self.assert_clean(source, "i=3")
+
     def test_a_window_may_hang_over_the_edge(self):
         source = """kernel k(x: tensor<f32>[N], y: out tensor<f32>[N]) blocks(cdiv(N, 64)) {
           let first = tid() * 64;

@@ -10,6 +10,7 @@
 
 #include "compiler/check/check.h"
 #include "compiler/check/limits.h"
+#include "compiler/check/unknown_names.h"
 #include "runtime/support/files.h"
 #include "tests/support/scratch_folder.h"
 
@@ -77,7 +78,12 @@ std::vector<Case> generated_cases() {
   Case many = one("too-many-errors", repeated("print(missing);\n", 100), 0, "after 20 errors");
   for (int line = check::kMaxErrors; line > 0; --line)
     many.expected.insert(many.expected.begin(), {fmt::format("{} error unknown-name", line), {}});
+  Case broken = one("too-many-errors", repeated("let = 1;\n", 100), 0, "after 20 errors");
+  for (int line = check::kMaxErrors; line > 0; --line)
+    broken.expected.insert(broken.expected.begin(),
+                           {fmt::format("{} error unexpected-token", line), {}});
   return {
+      broken,
       one("nesting-too-deep", repeated("(", 100'000), 1, "more than 100 deep"),
       one("nesting-too-deep", repeated("|x| ", 10'000) + "1", 1, "more than 100 deep"),
       one("chain-too-long", "1" + repeated(" + 1", 20'000), 1, "more than 1000 operations"),
@@ -86,6 +92,15 @@ std::vector<Case> generated_cases() {
           1, "more than 2000 deep"),
       one("source-too-large", std::string(check::kMaxSourceBytes + 1, ' '), 0, "at most 4194304"),
       one("source-too-large", repeated(";", 500'001), 1, "at most 500000 tokens"),
+      one("list-too-long", "print(" + repeated("1, ", 257) + ");", 1, "257 arguments"),
+      one("list-too-long", "fn f(" + repeated("a, ", 257) + ") {}", 1, "257 parameters"),
+      one("evaluation-too-long",
+          "const for _ in 0..999 { print(\"" + repeated("a", 1 << 20) + "\"); }", 1,
+          "5000000 steps"),
+      one("kernel-too-large",
+          "let t = exchange(arange(4096), items(4096)); const for _ in 0..999 { let a = local(t); "
+          "}",
+          1, "250000 operations"),
       one("bad-define", generic, 1, "-D N:1:1", {.defines = {{"N", "let x = 1;"}}}),
       one("unknown-name", generic, 1, "-D N:1:1", {.defines = {{"N", "float32"}}}),
       one("argument-rank", generic, 1, "but got f32[2, 3]",
@@ -112,13 +127,20 @@ Diagnostics diagnose(const Case& test) {
       lines.find("\n//- file") == std::string::npos &&
       lines.find("\npipeline ") == std::string::npos) {
     ir::Kernel kernel;
-    check_entry(nullptr, {.path = test.path, .text = test.text, .threads = 32}, kernel,
-                diagnostics);
+    check_entry(nullptr,
+                {.path = test.path,
+                 .text = test.text,
+                 .threads = 32,
+                 .checks_indices = test.title.starts_with("checked")},
+                kernel, diagnostics);
   } else if (const auto program = load_program_text(test.path, test.text, {}, diagnostics)) {
     Bindings bindings = test.bindings;
     bindings.differentiated = lines.find("\n//- differentiated") != std::string::npos;
     for (const std::string& kernel : kernel_names(*program))
       check_kernel(*program, kernel, bindings, diagnostics);
+    if (!diagnostics.has_errors()) {
+      for (const Diagnostic& warning : unknown_names(*program)) diagnostics.report(warning);
+    }
   }
   return diagnostics;
 }
@@ -162,6 +184,24 @@ TEST(Diagnostics, RefuseTooManyFiles) {
   EXPECT_EQ(diagnostics.all()[0].name, "too-many-files");
 }
 
+TEST(Diagnostics, RefuseTooManyNames) {
+  const ScratchFolder folder;
+  std::string constants;
+  for (int i = 0; i < 2000; ++i) constants += fmt::format("const C{} = 0;", i);
+  write_file(folder.path("600.tile"), constants);
+  for (int i = 0; i < 600; ++i)
+    write_file(folder.path(fmt::format("{}.tile", i)), fmt::format("import \"{}.tile\";", i + 1));
+  Diagnostics diagnostics;
+  EXPECT_EQ(load_program(folder.path("0.tile"), {}, diagnostics), nullptr);
+  ASSERT_EQ(diagnostics.all().size(), 1U);
+  EXPECT_EQ(diagnostics.all()[0].name, "too-many-names");
+}
+
+TEST(Diagnostics, StopAtAHundred) {
+  const Case test{.path = "k.tile", .text = "//- file\n" + repeated("const A = 1;\n", 500)};
+  EXPECT_EQ(diagnose(test).error_count(), 100);
+}
+
 // A diagnostic's name is the first argument of what makes it, or the second of Emitter::require.
 std::set<std::string> names_in_sources() {
   const std::regex name(R"re((?:(?:rror|warning)\(\s*"([a-z-]+)"|,\s*"([a-z]+(?:-[a-z]+)+)",))re");
@@ -178,7 +218,7 @@ std::set<std::string> names_in_sources() {
 }
 
 TEST(Diagnostics, EachNameInTheFrontEndHasACase) {
-  std::set<std::string> tested{"too-many-files"};
+  std::set<std::string> tested{"too-many-files", "too-many-names"};
   for (const Case& test : all_cases()) {
     for (const Expectation& expected : test.expected)
       tested.insert(expected.summary.substr(expected.summary.rfind(' ') + 1));

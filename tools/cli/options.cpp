@@ -230,6 +230,7 @@ RunOptions parse_run_options(const Texts& arguments) {
   options.values = split_assignments(line.other_words(), "NAME=VALUE (in quotes if it has spaces)");
   options.outputs = split_assignments(line.all("output"), "-o NAME=FILE");
   options.device = parse_device(line.one("device").value_or("auto"));
+  if (line.has("seed") && !options.file) throw UsageError("--seed is for the values of a FILE");
   options.seed = parse_seed(line.one("seed").value_or("0"));
   options.bench = line.has("bench");
   options.tune = line.has("tune");

@@ -7,7 +7,7 @@
 
 namespace tile {
 
-void add_adjoints(Compilation& compilation, const CompileOptions& options,
+void add_adjoints(Compilation& compilation, const CompileOptions& options, const Bindings& bindings,
                   std::vector<ir::Kernel>& kernels) {
   std::vector<const ir::Kernel*> chosen;
   for (const ir::Kernel& kernel : kernels) {
@@ -20,9 +20,9 @@ void add_adjoints(Compilation& compilation, const CompileOptions& options,
   };
   std::vector<ir::Kernel> adjoints;
   for (const ir::Kernel* kernel : chosen) {
-    adjoints.push_back(check_adjoint(compilation, kernel->name, {options.defines},
-                                     request_for(*kernel, options, how))
-                           .kernel);
+    adjoints.push_back(
+        check_adjoint(compilation, kernel->name, bindings, request_for(*kernel, options, how))
+            .kernel);
   }
   std::ranges::move(adjoints, std::back_inserter(kernels));
 }

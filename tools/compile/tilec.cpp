@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <ostream>
 
+#include "compiler/check/unknown_names.h"
 #include "compiler/driver/c_header.h"
 #include "compiler/driver/compilation.h"
 #include "compiler/driver/object_file.h"
@@ -49,11 +50,12 @@ Compiled compile_kernels(Compilation& compilation, const CompileOptions& options
   }
   check_defines(compilation.program(), names, options.defines);
 
+  const Bindings bindings{.defines = options.defines, .checks_indices = options.check};
   std::vector<ir::Kernel> kernels;
   for (const std::string& name : names) {
-    kernels.push_back(compilation.check(name, {options.defines, {}}));
+    kernels.push_back(compilation.check(name, bindings));
   }
-  if (options.grad) add_adjoints(compilation, options, kernels);
+  if (options.grad) add_adjoints(compilation, options, bindings, kernels);
   std::vector<KernelRequest> requests;
   for (const ir::Kernel& kernel : kernels) {
     requests.push_back({&kernel, ahead_of_time_variants(kernel)});
@@ -103,6 +105,9 @@ void compile(const CompileOptions& options, const Console& console) {
                           [&](const Diagnostic& diagnostic) { console.show(diagnostic); });
   const bool parse_only = options.emit == Emit::Ast && !options.explain;
   const Compiled compiled = parse_only ? Compiled() : compile_kernels(compilation, options);
+  if (!parse_only) {
+    for (const Diagnostic& warning : unknown_names(compilation.program())) console.show(warning);
+  }
   const std::string output = output_of(compilation, compiled, options);
   if (path == kStandardOutput) {
     console.out << output;

@@ -34,7 +34,7 @@ Compilation Session::compilation() const {
 }
 
 EntryRequest Session::request(const std::string& path, const std::string& text, bool print) const {
-  return {path, text, options_.include_folders, threads_, print};
+  return {path, text, options_.include_folders, threads_, print, options_.check};
 }
 
 Session::Entry Session::check(Compilation& compilation, const EntryRequest& request) {

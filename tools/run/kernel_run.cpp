@@ -8,7 +8,7 @@
 namespace tile {
 namespace {
 
-constexpr uint64_t kReportCapacity = uint64_t{1} << 22;
+constexpr uint64_t kReportCapacity = uint64_t{1} << 20;  // As from C and Python.
 constexpr double kTimingSeconds = 0.5;
 constexpr double kFewestRuns = 3;
 constexpr double kMostRuns = 200;

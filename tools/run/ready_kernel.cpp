@@ -10,7 +10,7 @@
 namespace tile {
 
 Bindings bindings_of(const RunSetting& setting) {
-  Bindings bindings{setting.options.defines};
+  Bindings bindings{.defines = setting.options.defines, .checks_indices = setting.options.check};
   for (const auto& [parameter, value] : setting.given) {
     const TensorSource& source = value.source;
     bindings.arguments[parameter] = {source.type, source.file.empty(), source.shape};

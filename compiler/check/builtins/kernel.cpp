@@ -135,7 +135,10 @@ class Printer {
   void emit() { out_.add(OpKind::Print, numbers_, {}, pieces_); }
 
  private:
-  void add_text(std::string text) { pieces_.push_back({Piece::Kind::Text, std::move(text)}); }
+  void add_text(std::string text) {
+    out_.spend(std::ssize(text) / 4);
+    pieces_.push_back({Piece::Kind::Text, std::move(text)});
+  }
 
   void add_numbers(Piece::Kind kind, const Operand& operand, const Numbers& numbers, Shape shape) {
     pieces_.push_back({kind, {}, *element_type(operand.value), std::move(shape)});

@@ -47,6 +47,8 @@ Value is_absent(Call& call) { return Number::boolean(!call[0].is_given()); }
 Value type_argument(Call& call) {
   return expect<ScalarType>(call.out, call[0], "the first argument", "a type such as `f32`");
 }
+Value tile_argument(Call& call) { return expect_tile(call.out, call[0], call.what); }
+
 Value known_argument(Call& call) {
   const std::string& what = *call[1].as<std::string>();
   const Number number = expect_scalar(call.out, call[0], what);
@@ -94,6 +96,8 @@ Operand completed_shape(const Call& call, const Numbers& old) {
         [&](const Number& a, const Number& b) { return compute(call.out, Mul, {a, b}); });
   };
   *unknown = Number::integer(1);
+  if (std::ranges::count(sizes, std::optional<int64_t>(-1), &Number::known_integer) > 0)
+    throw error("cannot-reshape", call[1].span, "only one size can be -1");
   *unknown = compute(call.out, Div, {product(old), product(sizes)});
   return {Array{sizes}, call[1].span};
 }
@@ -301,6 +305,7 @@ constexpr auto kBuiltins = std::to_array<Builtin>({
     {"bitcast", "type, x", bitcast_any},
     {"_is_absent", "x", is_absent},
     {"_type", "x", type_argument},
+    {"_tile", "x", tile_argument},
     {"_widens", "from, to", type_widens},
     {"_known", "x, what", known_argument},
     {"_shift", "t, axis, by", shift},

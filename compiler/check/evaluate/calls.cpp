@@ -21,6 +21,19 @@ void note_definition(CompileError& failure, Definition definition, const std::st
   }
 }
 
+// What a library function infers, or keeps private, is not for its callers to name.
+void check_offered(const ast::Function& function, const Arguments& arguments) {
+  for (const Argument& argument : arguments) {
+    const std::string_view name = argument.name.text;
+    const auto is_inferred = [&](const ast::Generic& generic) {
+      return generic.name.text == name && !generic.default_value;
+    };
+    if (is_private(name) || std::ranges::any_of(function.generics, is_inferred))
+      throw error("unknown-parameter", argument.name.span, "`{}` has no parameter `{}`",
+                  function.name.text, name);
+  }
+}
+
 void check_clauses(const ast::Function& function) {
   for (const ast::Clause& clause : function.clauses) {
     if (clause.name.text == "grad" && &clause == function.clauses.data()) continue;
@@ -102,6 +115,7 @@ Definition Evaluator::resolve(const Function& function, const Arguments& argumen
           bind_parameters(function, match_arguments(*candidate.function, arguments, out.span)),
           candidate);
     } catch (const CompileError& failure) {
+      out.spend(kStepsToGiveUp);
       note_definition(none, candidate, "does not fit: " + failure.diagnostic.message);
     }
   }
@@ -168,6 +182,7 @@ Value Evaluator::inline_call(const Function& function, Definition definition,
   Frame frame{definition.module, &callee, function.in_kernel, frame_, out.span};
   const Restore current(frame_, &frame);
   try {
+    if (enters_library) check_offered(callee, arguments);
     bind_parameters(function, match_arguments(callee, arguments, out.span));
   } catch (CompileError& failure) {
     if (definition.module->is_library) {

@@ -126,6 +126,7 @@ bool Evaluator::try_at_compile_time(const Action& loop) {
     return true;
   }
   if (!wants_constant_ && long_loops_.contains(statement_)) return false;
+  out.spend(std::ssize(scope().state.variables) / kNumbersPerStep);
   const State before = scope().state;
   const bool failed_before = frame_->failed;
   const Restore deadline(out.trial_deadline,
@@ -135,6 +136,7 @@ bool Evaluator::try_at_compile_time(const Action& loop) {
     return true;
   } catch (const NeedsRunTime&) {
     if (out.steps > *out.trial_deadline) long_loops_.insert(statement_);
+    out.steps += kStepsToGiveUp;
     scope().state = before;
     frame_->failed = failed_before;
     return false;

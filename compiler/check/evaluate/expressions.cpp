@@ -210,7 +210,10 @@ Operand Evaluator::place(const ast::Expr& expr) {
   if (!node) return operand(expr);
   const Restore span(out.span, at(expr.span));
   const Operand base = operand(*node->base);
-  return {index_value(out, base, subscripts(*node)), out.span};
+  const Subscripts indices = subscripts(*node);
+  Operand result{index_value(out, base, indices), out.span};
+  if (!frame_->module->is_library) check_indices(out, base, indices);
+  return result;
 }
 
 Value Evaluator::read(const Operand& place) {

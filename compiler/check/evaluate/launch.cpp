@@ -133,6 +133,7 @@ class LaunchSite {
     out.span = out_.span;
     out.steps = out_.steps;
     out.differentiated = out_.differentiated;
+    out.checks_indices = out_.checks_indices;
     Captures captures(out, source_.parameters.size());
     GivenGenerics given;
     for (const auto& [name, value] : generics_) given.emplace(name, captures.import(value));

@@ -238,6 +238,7 @@ void Evaluator::assign_element(const ast::Index& target, Span span, std::optiona
     const size_t held = variable(*name);
     scope().state.variables[held].value =
         with_element(out, *array, indices[0].first, op ? updated(indexed()) : value);
+    if (!frame_->module->is_library) check_indices(out, base, indices);
     return;
   }
   const Operand element = indexed();

@@ -79,10 +79,7 @@ class Loader {
         });
       }
     }
-    for (Module& module : program_.modules) {
-      module.visible = visible_from(module, &Module::own);
-      module.visible_kernels = visible_from(module, &Module::own_kernels);
-    }
+    attempt([&] { find_visible_names(); });
   }
 
  private:
@@ -92,6 +89,19 @@ class Loader {
       action();
     } catch (const CompileError& failure) {
       diagnostics_.report(failure.diagnostic);
+    }
+  }
+
+  void find_visible_names() {
+    size_t count = 0;
+    for (Module& module : program_.modules) {
+      module.visible = visible_from(module, &Module::own);
+      module.visible_kernels = visible_from(module, &Module::own_kernels);
+      count += module.visible.size() + module.visible_kernels.size();
+      if (count <= kMaxVisibleNames) continue;
+      throw error("too-many-names", {}, "the program's files together see more than {} names",
+                  kMaxVisibleNames)
+          .note("each file sees all that its imports see; import less, or merge files");
     }
   }
 

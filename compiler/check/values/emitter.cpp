@@ -50,7 +50,7 @@ bool is_effect(const ir::Op& op) { return op.kind != OpKind::Loop && ir::has_eff
 ir::Op& Emitter::add(OpKind kind, const Numbers& operands, const std::vector<ir::Type>& results,
                      ir::Attribute attribute) {
   need_run_time();
-  ops_ += 1 + std::ssize(operands) / 4;
+  ops_ += 1 + (std::ssize(operands) + std::ssize(results)) / 4;
   if (ops_ > kMaxOps) {
     throw LimitReached{
         error(

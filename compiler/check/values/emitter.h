@@ -47,6 +47,7 @@ class Emitter {
   Span body_span;  // The `map`, `reduce` or `scan`.
   int stated_threads = 0;
   bool differentiated = false;  // Whether `detach` and `grad` clauses count.
+  bool checks_indices = false;
 
   int64_t steps = 0;
   int64_t effects = 0;                    // Counts what makes a call worth making for itself.

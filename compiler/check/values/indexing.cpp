@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/check/limits.h"
+#include "compiler/check/restore.h"
 #include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
@@ -171,16 +172,34 @@ Number index_tile(Emitter& out, Number tile, const Subscripts& subscripts) {
   return reshape(out, slice(out, tile, origin, part), result);
 }
 
+// Whether an i32 is from 0 to length - 1.
+Number is_below(Emitter& out, const Number& index, int64_t length) {
+  return compute(out, Lt, {cast(out, index, ScalarType::U32), Number::integer(length)});
+}
+
+// An element of an array of literals is still untyped, so that an f64 gets all of its digits.
 Number element_at(Emitter& out, const Array& array, const Number& index) {
-  const Numbers& elements = array.elements;
-  Number result = Scalar{elements.empty() ? ScalarType::I32 : elements[0].type(), 0};
-  if (const auto known = index.known_integer())
-    return *known >= 0 && *known < std::ssize(elements) ? elements[*known] : result;
-  for (int64_t i = 0; i < std::ssize(elements); ++i) {
-    result =
-        compute(out, Select, {compute(out, Eq, {index, Number::integer(i)}), elements[i], result});
+  const int64_t length = std::ssize(array.elements);
+  const ScalarType type = length == 0 ? ScalarType::I32 : array.elements[0].type();
+  const Number zero = length > 0 && array.elements[0].literal()
+                          ? Number(Literal{.is_float = is_float(type)})
+                          : Scalar{type, 0};
+  if (const auto known = index.known_integer(); known || length == 0)
+    return known >= 0 && known < length ? array.elements[*known] : zero;
+  // Each bit of the index halves the candidates.
+  Numbers candidates = array.elements;
+  for (int64_t bit = 1; bit < length; bit *= 2) {
+    const Number is_set =
+        compute(out, Ne, {compute(out, And, {index, Number::integer(bit)}), Number::integer(0)});
+    Numbers halved;
+    for (size_t i = 0; i < candidates.size(); i += 2) {
+      halved.push_back(i + 1 == candidates.size()
+                           ? candidates[i]
+                           : compute(out, Select, {is_set, candidates[i + 1], candidates[i]}));
+    }
+    candidates = std::move(halved);
   }
-  return result;
+  return compute(out, Select, {is_below(out, index, length), candidates[0], zero});
 }
 
 Value index_array(Emitter& out, const Array& array, const Subscripts& subscripts) {
@@ -219,6 +238,29 @@ Value index_value(Emitter& out, const Operand& base, Subscripts subscripts) {
       error("not-indexable", base.span, "{} cannot be indexed", out.describe(base.value));
   if (base.as<Tuple>()) failure.note("a tuple is read by destructuring: `let (a, b) = pair;`");
   throw CompileError(failure);
+}
+
+void check_indices(Emitter& out, const Operand& base, const Subscripts& subscripts) {
+  if (!out.checks_indices || base.as<View>() || !std::ranges::all_of(subscripts, picks)) return;
+  const auto* array = base.as<Array>();
+  const Shape shape = array ? Shape{std::ssize(array->elements)} : base.as<Number>()->shape();
+  if (subscripts.size() != shape.size()) return;
+  const bool can_assert = !out.kernel.is_pipeline &&
+                          (out.body == Emitter::Body::Kernel || out.body == Emitter::Body::Map);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const Restore span(out.span, subscripts[axis].span);
+    const Restore effects(out.effects, out.effects);
+    const Number valid =
+        is_below(out, position(out, subscripts[axis].first, ScalarType::I32), shape[axis]);
+    const std::string message = fmt::format("the index `{}` is out of range for {}",
+                                            out.span.text(), out.describe(base.value));
+    if (valid.is_false() && array) {
+      // An op would make a compile-time value a run-time one.
+      out.diagnostics.warning("index-out-of-range", out.span, message);
+    } else if (!valid.is_true() && can_assert) {
+      out.add(ir::OpKind::Assert, {valid}, {}, message);
+    }
+  }
 }
 
 Array with_element(Emitter& out, Array array, const Operand& index, const Operand& element) {

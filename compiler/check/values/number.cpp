@@ -19,7 +19,10 @@ Number Number::with_recipe(Recipe recipe) const {
     if (!recipe.passes_type(i)) continue;
     if (!operand.is_untyped()) return *this;
     if (!operand.recipe()) continue;
-    recipe.size += operand.recipe()->size;
+    // A large table is a shallow tree of choices, and the limit on ops bounds its width.
+    const int size = operand.recipe()->size;
+    const bool chooses_at_run_time = recipe.op == ScalarOp::Select && !is_known();
+    recipe.size = chooses_at_run_time ? std::max(recipe.size, size + 1) : recipe.size + size;
     recipe.integers_only |= operand.recipe()->integers_only;
   }
   if (type() == ScalarType::Bool || recipe.size > kLargestRecipe) return *this;

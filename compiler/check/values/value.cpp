@@ -92,6 +92,7 @@ Value make_tuple(std::vector<Value> members, Span span) {
 size_t weight_of(const Value& value) {
   if (const auto* array = value.as<Array>()) return array->elements.size();
   if (const auto* view = value.as<View>()) return view->picks.size();
+  if (const auto* text = value.as<std::string>()) return text->size();
   return value.is<Tuple>() ? value.as<Tuple>()->weight : 0;
 }
 

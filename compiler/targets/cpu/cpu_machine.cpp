@@ -14,10 +14,16 @@ namespace tile {
 namespace {
 
 constexpr std::string_view kFastPasses =
-    "always-inline,function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
     "loop-mssa(licm,indvars),loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg)";
-// A GPU's lowering runs here to be tested, on small data, so compile time is what counts.
-constexpr std::string_view kQuickPasses = "always-inline,function(early-cse,dce)";
+// The loop passes take time that grows with the cube of a loop's blocks.
+constexpr std::string_view kPassesForManyBlocks =
+    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
+constexpr size_t kManyBlocks = 600;
+// A GPU's lowering runs here to be tested, on small data, so compile time is what counts. So it is
+// for a function that would take many seconds to optimize.
+constexpr std::string_view kQuickPasses = "function(early-cse,dce)";
+constexpr unsigned kHugeFunction = 60'000;  // Instructions.
 
 constexpr unsigned kLargeModule = 5000;  // Instructions.
 
@@ -26,6 +32,12 @@ T take(llvm::Expected<T> result) {
   if (!result) throw InternalError(llvm::toString(result.takeError()));
   return std::move(*result);
 }
+
+bool is_huge(const llvm::Function& function) {
+  return function.getInstructionCount() > kHugeFunction || function.size() > 5 * kManyBlocks;
+}
+
+bool has_many_blocks(const llvm::Function& function) { return function.size() > kManyBlocks; }
 
 // LLVM schedules a block in time that grows with the square of its length, or worse.
 void split_long_blocks(llvm::Module& module) {
@@ -84,8 +96,15 @@ class CpuMachine final : public Machine {
 
   void compile(std::unique_ptr<llvm::LLVMContext> context, std::unique_ptr<llvm::Module> module,
                Generated& result) override {
-    optimize(*module, *machine_, target_.arch ? kQuickPasses : kFastPasses);
-    if (target_.arch) split_long_blocks(*module);
+    optimize(*module, *machine_, "always-inline");
+    if (target_.arch || llvm::any_of(*module, is_huge)) {
+      optimize(*module, *machine_, kQuickPasses);
+      split_long_blocks(*module);
+      machine_->setOptLevel(llvm::CodeGenOptLevel::None);
+    } else {
+      optimize(*module, *machine_,
+               llvm::any_of(*module, has_many_blocks) ? kPassesForManyBlocks : kFastPasses);
+    }
     // Its time grows with the square of the number of branches.
     static SkippedPass skipped("codegenprepare");
     if (module->getInstructionCount() > kLargeModule) context->setOptPassGate(skipped);

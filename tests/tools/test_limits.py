@@ -1,0 +1,59 @@
+"""The limits that lie behind the front end, whose own are in errors/ and diagnostics_test.cpp."""
+
+import subprocess
+
+from tool_test import ToolTest
+
+
+def on_a_tile(elements, body, clauses=""):
+    return f"""kernel k(x: mut tensor<f32>[N]) blocks(1) {clauses} {{
+      var t = load(x[0 +: {elements}]);
+      {body}
+      store(x[0 +: {elements}], t);
+    }}"""
+
+
+class Limits(ToolTest):
+    def compile(self, source, status):
+        return self.tilec(self.write("k.tile", source), "--emit", "none", status=status).stderr
+
+    def test_a_tile_that_is_held_whole(self):
+        error = self.compile(on_a_tile(131073, "t = flip(t, 0);"), 1)
+        self.assert_has(error, "k.tile:2:", "holds at most 131072")
+
+    def test_the_items_of_a_thread(self):
+        self.compile(on_a_tile(1024, "t = flip(t, 0);", "threads(1)"), 0)
+        error = self.compile(on_a_tile(1025, "t = flip(t, 0);", "threads(1)"), 1)
+        self.assertIn("holds at most 1024", error)
+
+    def test_a_tile_that_is_taken_in_parts(self):
+        self.compile(on_a_tile(4194304, "t += 1;"), 0)
+        self.assertIn("at most 4194304", self.compile(on_a_tile(4194305, "t += 1;"), 1))
+
+    def test_the_operations_of_a_thread(self):
+        for step in ["t *= t;", "t = map(|v| v * v, t);"]:
+            body = f"t = flip(t, 0); const for _ in 0..1000 {{ {step} }}"
+            error = self.compile(on_a_tile(1024, body, "threads(1)"), 1)
+            self.assert_has(error, "k.tile:3:", "more than 1000000 operations")
+
+    def test_a_long_chain_on_a_large_tile_does_not_overflow_the_stack(self):
+        error = self.compile(on_a_tile(1 << 20, "const for _ in 0..30000 { t *= t; }"), 1)
+        self.assertIn("holds at most 131072", error)
+
+    def test_a_chain_of_reductions_is_not_repeated_for_each(self):
+        source = on_a_tile(256, "const for _ in 0..150 { t += 1 + 0 * max(t); }")
+        output = self.tilerun(self.write("k.tile", source), "x=zeros(2)").stdout
+        self.assertEqual(output, "x: f32[2] = [150 150]\n")
+
+    def printing(self, what, times, status):
+        source = self.write("k.tile", f"kernel k() threads({times}) {{ print({what}); }}")
+        return self.tilerun(source, status=status, stdout=subprocess.DEVNULL).stderr
+
+    def test_printed_values(self):
+        self.printing("[true; 16]", 65536, 0)
+        self.assertIn("room for 1048576", self.printing("[true; 16]", 65537, 1))
+
+    def test_printed_text(self):
+        line = '"' + "a" * 1023 + '"'
+        self.printing(line, 65536, 0)
+        self.assertIn("may print 64 MB", self.printing(line, 1000000, 1))
