@@ -141,7 +141,7 @@ class GeneratedCode(CodeTest):
                 report = self.assemble(kernel, "sm_90a")
                 self.assertEqual(self.spills_of_fast_variant(report), ["0"])
 
-    def test_every_architecture_assembles(self):
+    def test_a_long_odd_row_assembles_everywhere(self):
         for arch in ARCHS:
             with self.subTest(arch):
                 self.assertIn("tile_softmax", self.assemble(softmax(20001), arch))

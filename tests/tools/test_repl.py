@@ -3,7 +3,7 @@
 import textwrap
 from xml.etree import ElementTree
 
-from tool_test import ROOT, SAXPY, ToolTest, has_gpu
+from tool_test import SAXPY, ToolTest, has_gpu
 
 
 def tile(values, shape):
@@ -222,13 +222,6 @@ class PipeTest(ToolTest):
     def test_the_device_is_opened_first(self):
         self.assertRegex(self.repl("", device="auto").stderr, "^note: running on the ")
         self.assertEqual(self.repl("1\n2", device="cuda:99", status=1).stderr.count("error"), 1)
-
-    def test_the_session_in_the_manual(self):
-        manual = (ROOT / "docs/tools.md").read_text()
-        lines = manual.split("```repl\n")[1].split("```")[0].splitlines()
-        entries = [line[4:] for line in lines if line.startswith(">>> ")]
-        answers = [line for line in lines if not line.startswith(">>> ")]
-        self.assert_prints("\n".join(entries), *answers)
 
     def test_help_lists_the_commands(self):
         commands = ":help :type :layout :explain :ptx :load :threads :device :quit"

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import subprocess
 import tempfile
 import unittest
@@ -33,6 +34,13 @@ kernel softmax<T, N>(x: tensor<T>[M, N], y: out tensor<T>[M, N]) blocks(M) {
 def has_gpu():
     command = [str(BIN / "tilerun"), "--device", "cuda", "-e", ""]
     return subprocess.run(command, capture_output=True).returncode == 0
+
+
+def defines_for(source, values):
+    """-D options for the compile-time parameters among `values` that have no default."""
+    generics = ",".join(re.findall(r"(?:kernel|pipeline) \w+<(.*?)>", source)).split(",")
+    names = {name.strip() for name in generics}
+    return [f"-D{name}={value}" for name, value in values.items() if name in names]
 
 
 class ToolTest(unittest.TestCase):
