@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cfloat>
+#include <cmath>
 #include <numbers>
 
 #include "compiler/diagnostics/diagnostic.h"
@@ -69,8 +70,8 @@ std::optional<Factors> slope_in_factors(ScalarOp op, Term x, Term y, bool second
   if (op == Pow && !second) return slope_of_power(x, y);
   if (op != Atan2) return std::nullopt;
   const Term size = x(Abs)(Max, y(Abs));
-  return Factors{x.like(1) / size,
-                 (second ? -x : y) / size / (square(x / size) + square(y / size))};
+  const Term scaled = (second ? -x : y) / size / (square(x / size) + square(y / size));
+  return Factors{x.like(1) / size, choose(size(Eq, x.like(INFINITY)), x.like(0), scaled)};
 }
 
 // Any other derivative by x, or with `second` by y.

@@ -27,7 +27,7 @@ void mask_products(Kernel& kernel, Region& region, const Flow::Nodes& gradients)
   }
 }
 
-// The values that are NaN at each element at which the source is.
+// The values that make use of each element of the source, in its own place.
 class Carriers {
  public:
   Carriers(const Region& region, const Value* source) : values_{source} { visit(region); }
@@ -44,14 +44,25 @@ class Carriers {
     }
   }
 
+  // As in `where(v > 0, v, 0)`, which uses every element, and would be far slower with a mask.
+  bool tests_itself(const Value* condition) const {
+    return is_defined_by(condition, OpKind::Compute) &&
+           contains_any(condition->definition->operands);
+  }
+
+  bool contains_any(std::span<Value* const> values) const {
+    return std::ranges::any_of(values, [&](const Value* value) { return contains(value); });
+  }
+
   bool carries(const Op& op, size_t result) const {
-    if (computes(op, Select)) return contains(op.operands[1]) && contains(op.operands[2]);
-    if (op.kind == OpKind::Matmul) return contains(op.operands[2]);
-    if (op.kind == OpKind::Compute || op.kind == OpKind::Exchange || op.kind == OpKind::Detach) {
-      const auto operands = std::span(op.operands).subspan(result);
-      return std::ranges::any_of(op.kind == OpKind::Compute ? operands : operands.first(1),
-                                 [&](const Value* operand) { return contains(operand); });
+    if (computes(op, Select)) {
+      const int sides = (contains(op.operands[1]) ? 1 : 0) + (contains(op.operands[2]) ? 1 : 0);
+      return sides >= (tests_itself(op.operands[0]) ? 1 : 2);
     }
+    if (op.kind == OpKind::Matmul) return contains(op.operands[2]);
+    if (op.kind == OpKind::Compute) return contains_any(op.operands);
+    if (op.kind == OpKind::Exchange || op.kind == OpKind::Detach)
+      return contains(op.operands[result]);
     if (op.kind != OpKind::For) return false;
     // Later trips must keep what an earlier one, or the initial value, brought.
     const Region& body = op.regions[0];
@@ -81,8 +92,8 @@ void mask_rules(Kernel& kernel) {
   });
 }
 
-bool hides_no_nan(const Kernel& kernel, const Nesting& nesting, const MemoryPlan& memory,
-                  const Op& product, int side) {
+bool counts_in_full(const Kernel& kernel, const Nesting& nesting, const MemoryPlan& memory,
+                    const Op& product, int side) {
   int axis = side;  // The operand's, that the product has too.
   const Op* load = product.operands[side]->definition;
   while (load != nullptr && (load->kind == OpKind::Permute || computes(*load, Convert))) {

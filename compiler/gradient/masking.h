@@ -9,9 +9,9 @@ namespace tile::gradient {
 // Makes that so of the products and quotients in the rules of `grad` clauses.
 void mask_rules(Kernel& kernel);
 
-// Whether a NaN in the operand of a `matmul`, 0 or 1, surely shows in a tensor that the kernel
-// writes. Then it needs no mask, and can go straight from memory to the tensor cores.
-bool hides_no_nan(const Kernel& kernel, const Nesting& nesting, const MemoryPlan& memory,
-                  const Op& product, int side);
+// Whether all that is loaded for the operand of a `matmul`, 0 or 1, surely counts in a tensor that
+// the kernel writes. Then it needs no mask, and can go straight from memory to the tensor cores.
+bool counts_in_full(const Kernel& kernel, const Nesting& nesting, const MemoryPlan& memory,
+                    const Op& product, int side);
 
 }  // namespace tile::gradient

@@ -154,7 +154,7 @@ void Sweep::reverse_shuffle(const Op& op, Value* g) {
 // gradient is all zeros there, which in a product would not stop the NaN.
 Value* Sweep::where_it_counts(const Op& product, int side, Value* g) {
   Value* operand = now(product.operands[side]);
-  if (hides_no_nan(kernel_, nesting_, memory_, product, side)) return operand;
+  if (counts_in_full(kernel_, nesting_, memory_, product, side)) return operand;
   Shape lines = g->type.shape;
   lines[1 - side] = 1;
   Value* sizes = out_.fit(out_.fit(out_(Abs, {out_.widen(g)}), lines), operand->type.shape);
