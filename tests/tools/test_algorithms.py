@@ -204,6 +204,12 @@ class OnCpu(DeviceTest):
         for x in (self.integers(np.int8), self.integers(np.int64), self.floats(np.float16)):
             self.check_sort(parts, x)
 
+    def test_sort_of_bools(self):
+        self.parts([100])
+        x = self.integers(np.uint8, 0, 1).astype(bool)
+        assert_array_equal(self.results(SORT, x=x), np.sort(x))
+        assert_array_equal(self.results(SORT, "-DDOWN=true", x=x), np.sort(x)[::-1])
+
     def test_pairs_are_stable(self):
         parts = self.parts([0, 1, 1537, 3073])
         cases = [
