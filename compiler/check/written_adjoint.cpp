@@ -103,6 +103,7 @@ bool check_written_adjoint(Evaluator& evaluator, const Program* program, const B
                    .is_pipeline = source.kind == ast::Function::Kind::pipeline});
     Emitter out(*adjoint, evaluator.out.diagnostics);
     out.span = span;
+    out.checks_indices = evaluator.out.checks_indices;
     Frame frame{definition.module, &source, !adjoint->is_pipeline, &evaluator.frame(), span};
     Evaluator inner(out, frame);
     if (!declare_signature(inner, program, bindings, common_generics(evaluator, span)))

@@ -43,6 +43,16 @@ class CheckTest(ToolTest):
         }"""
         self.assert_reports(source, [], "k.tile:3:11: error", "-1", "in block 2, thread 37")
 
+    def test_an_array_in_an_adjoint_written_by_hand(self):
+        source = """kernel k(x: tensor<f32>[N], y: out tensor<f32>[N]) threads(N) grad back {
+          y[tid()] = x[tid()];
+        }
+        kernel back(x: tensor<f32>[N], y: tensor<f32>[N], d_x: out tensor<f32>[N],
+                    d_y: tensor<f32>[N]) threads(N) {
+          d_x[tid()] = d_y[tid()] + [0.0, 0.0][tid()];
+        }"""
+        self.assert_reports(source, ["x=ones(3)", "--grad"], "k.tile:6:", "out of range")
+
     def test_a_shared_tensor_has_a_range_too(self):
         source = """kernel k() blocks(1) threads(32) {
           let s = shared(i32, [31]);
