@@ -1,17 +1,15 @@
 """Runs a program with tilerun, compares it with NumPy, and shrinks one that disagrees."""
 
-import subprocess
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from tool_test import BIN
 
+from . import resident
 from .pipeline import Pipeline
 from .program import Program, State
 
-PATIENCE = 120
 TOLERANCE = 1e-7
 NUDGE = 1e-6
 GRADIENT_TOLERANCE = 1e-5
@@ -47,16 +45,11 @@ class Trial:
     def run(self, folder: Path, given: State, wanted, *more: str) -> State:
         arguments = [*self.save(folder, given, wanted), *more]
         (folder / "command").write_text(" ".join(["tilerun", *arguments]) + "\n")
-        command = [*self.prefix, str(BIN / "tilerun"), *arguments]
-        try:
-            done = subprocess.run(command, cwd=folder, capture_output=True, timeout=PATIENCE)
-        except subprocess.TimeoutExpired:
-            raise Failed("it hangs") from None
-        message = (done.stderr or done.stdout).decode()
-        if done.returncode == 1 and any(limit in message for limit in LIMITS):
+        status, message = resident.tilerun(self.prefix, folder, arguments)
+        if status == 1 and any(limit in message for limit in LIMITS):
             raise Refused(message)
-        if done.returncode != 0:
-            raise Failed(f"status {done.returncode}: {message[:1500]}")
+        if status != 0:
+            raise Failed(f"status {status}: {message[:1500]}")
         return {name: np.load(folder / f"{name}.out.npy") for name in wanted}
 
     def check(self, folder: Path) -> None:
