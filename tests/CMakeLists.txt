@@ -34,6 +34,16 @@ foreach(script IN LISTS scripts)
     "TILE_BIN=$<TARGET_FILE_DIR:tilerun>;CC=${CMAKE_C_COMPILER};CXX=${CMAKE_CXX_COMPILER}")
 endforeach()
 
+if(TILE_SANITIZE)
+  list(JOIN tile_sanitizer_link_flags " " flags)
+  get_property(tests DIRECTORY PROPERTY TESTS)
+  set_property(TEST ${tests} APPEND PROPERTY ENVIRONMENT "LDFLAGS=${flags}" TILE_SANITIZED=1)
+  # These load libtilert into Python, which frees little when it ends.
+  set_property(TEST tools.c_api tools.first_release PROPERTY ENVIRONMENT_MODIFICATION
+    LD_PRELOAD=set:${tile_sanitizer_runtime} ASAN_OPTIONS=string_append::detect_leaks=0)
+  set_property(TEST tools.package PROPERTY DISABLED ON)
+endif()
+
 add_executable(resident_tilerun tools/random_programs/resident_tilerun.cpp)
 target_link_libraries(resident_tilerun PRIVATE tile_tools nlohmann_json::nlohmann_json tile_self_contained)
 

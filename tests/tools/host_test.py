@@ -1,4 +1,4 @@
-"""Builds host programs against libtilert, with $CC and $CXX."""
+"""Builds host programs against libtilert, with $CC, $CXX and $LDFLAGS."""
 
 import os
 import subprocess
@@ -13,6 +13,7 @@ STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wconversion", "-Wshadow", "-Werror
 HEADERS = [ROOT / "runtime/include", BIN.parent / "runtime/include", BIN.parent / "include"]
 COMPILE = [*STRICT, *(f"-I{folder}" for folder in HEADERS)]
 LINK = [f"-L{LIBRARY.parent}", f"-Wl,-rpath,{LIBRARY.parent}", "-ltilert"]
+LINK += os.environ.get("LDFLAGS", "").split()
 
 
 def command(*words, status=0, **options):

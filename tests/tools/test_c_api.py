@@ -12,7 +12,7 @@ import numpy as np
 import tilert_binding as api
 from host_test import CC, COMPILE, LIBRARY, LINK, HostTest
 from tilert_binding import CPU, CUDA, OK, Array, Device, cuda, handle_from, outcome, tilert
-from tool_test import ROOT, SAXPY, has_gpu
+from tool_test import ROOT, SAXPY, has_gpu, measures_bytes
 
 KERNELS = (
     SAXPY
@@ -229,6 +229,7 @@ class OnCpu(ApiTest):
                 self.assertIn(f"`missing{index}`", error)
                 self.assertEqual(ys[index].read(), [2000 * index] * 100)
 
+    @measures_bytes
     def test_launches_do_not_grow_memory(self):
         launches = 1_000_000 if self.device.type == CUDA else 100_000
         y = self.array([0])
@@ -239,6 +240,7 @@ class OnCpu(ApiTest):
         self.assertLess(resident_bytes() - before, launches)  # A leak would be 16 bytes for each.
         self.assertEqual(y.read(), [launches + 10_000])
 
+    @measures_bytes
     def test_shapes_that_never_come_again_do_not_grow_memory(self):
         empty = self.array([0]).view((0, 0))
         launch = api.launcher(self.module, "copy", empty, empty)
@@ -377,6 +379,7 @@ class Library(ApiTest):
         self.assertEqual(result[0], api.DEVICE_ERROR)
         self.assertRegex(result[1], "no NVIDIA driver|no GPU 99|cuInit")
 
+    @measures_bytes
     def test_it_is_small_and_exports_only_its_header(self):
         declared = (ROOT / "runtime/include/tilert.h").read_text()
         exported = self.command("nm", "-D", "--defined-only", LIBRARY)

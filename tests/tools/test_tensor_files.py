@@ -7,7 +7,7 @@ import unittest
 
 import numpy as np
 from float8_reference import CODES, VALUES
-from tool_test import BIN, SAXPY, ToolTest
+from tool_test import BIN, SAXPY, ToolTest, measures_bytes
 
 try:
     import safetensors
@@ -249,6 +249,7 @@ class OutputTest(TensorFileTest):
         self.assert_same(np.load(self.folder / "y.npy"), np.array([[1]], "i4"))
 
 
+@measures_bytes
 class MemoryTest(TensorFileTest):
     # A child's peak starts at its parent's size, so a small process stands between.
     MEASURE = """import resource, subprocess, sys
