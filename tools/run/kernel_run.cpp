@@ -8,7 +8,6 @@
 namespace tile {
 namespace {
 
-constexpr uint64_t kReportCapacity = uint64_t{1} << 20;  // As from C and Python.
 constexpr double kTimingSeconds = 0.5;
 constexpr double kFewestRuns = 3;
 constexpr double kMostRuns = 200;
@@ -26,36 +25,23 @@ std::vector<double> time_on_cpu(int runs, const std::function<void()>& launch) {
 
 }  // namespace
 
-uint64_t KernelRun::Mirror::address() const {
-  return gpu ? gpu->address() : reinterpret_cast<uint64_t>(host.data());
-}
-
-void KernelRun::Mirror::upload(size_t bytes) const {
-  if (gpu) gpu->upload(host.first(bytes));
-}
-
-void KernelRun::Mirror::download(size_t bytes) const {
-  if (gpu) gpu->download(host.first(bytes));
-}
-
-KernelRun::Mirror KernelRun::mirror(const HostTensor& tensor) const {
-  if (!device_.gpu()) return {tensor.bytes(), nullptr};
-  return {tensor.bytes(), std::make_unique<CudaBuffer>(*device_.gpu(), tensor.bytes().size())};
-}
-
 KernelRun::KernelRun(const Device& device, const KernelManifest& interface,
                      const HostArguments& host)
-    : device_(device), host_(host), mirrors_(host.values.size()) {
+    : device_(device), host_(host) {
   for (size_t i = 0; i < host.values.size(); ++i) {
     const HostTensor& value = host.values[i];
     if (!interface.parameters[i].is_tensor) {
       values_.emplace_back(value.get(0));
       continue;
     }
-    mirrors_[i] = mirror(value);
-    mirrors_[i].upload(value.bytes().size());
-    values_.emplace_back(
-        TensorArgument{value.type(), mirrors_[i].address(), value.shape(), value.strides()});
+    auto address = reinterpret_cast<uint64_t>(value.bytes().data());
+    if (device.gpu()) {
+      const CudaBuffer& copy =
+          gpu_tensors_.try_emplace(i, *device.gpu(), value.bytes().size()).first->second;
+      copy.upload(value.bytes());
+      address = copy.address();
+    }
+    values_.emplace_back(TensorArgument{value.type(), address, value.shape(), value.strides()});
   }
 }
 
@@ -81,28 +67,14 @@ LaunchOptions KernelRun::options() const {
                              : cpu_workspace_
                                  ? reinterpret_cast<uint64_t>(cpu_workspace_->bytes().data())
                                  : 0;
-  return {.report = report_.address(), .workspace = workspace, .workspace_bytes = workspace_bytes_};
-}
-
-void KernelRun::prepare_report() {
-  constexpr int64_t kBytes = sizeof(ReportHeader) + kReportCapacity * sizeof(ReportRecord);
-  report_ = mirror(report_memory_.emplace(ScalarType::U8, Shape{kBytes}));
-  new (report_.host.data()) ReportHeader{.capacity = kReportCapacity};
-  report_.upload(sizeof(ReportHeader));
-}
-
-KernelReport KernelRun::fetch_report(const KernelManifest& kernel) const {
-  auto* header = reinterpret_cast<ReportHeader*>(report_.host.data());
-  report_.download(sizeof *header);
-  const std::span records(reinterpret_cast<ReportRecord*>(header + 1),
-                          std::min(header->count, kReportCapacity));
-  report_.download(sizeof *header + records.size_bytes());
-  return read_report(kernel, *header, records);
+  return {.report = report_ ? report_->address() : 0,
+          .workspace = workspace,
+          .workspace_bytes = workspace_bytes_};
 }
 
 KernelReport KernelRun::launch(const LoadedModule& module, int kernel) {
   const KernelManifest& manifest = module.manifest().kernels[kernel];
-  if (has_reports(manifest)) prepare_report();
+  if (has_reports(manifest)) report_.emplace(device_.gpu(), nullptr, 0, 0).clear();
   std::vector<Fault> faults;
   try {
     prepare_workspace(module.workspace_bytes(kernel, arguments()));
@@ -111,12 +83,11 @@ KernelReport KernelRun::launch(const LoadedModule& module, int kernel) {
     faults = error.faults();
   }
   if (device_.gpu()) device_.gpu()->synchronize();
-  for (size_t i = 0; i < mirrors_.size(); ++i) {
-    if (manifest.parameters[i].permission != Permission::Read) {
-      mirrors_[i].download(mirrors_[i].host.size());
-    }
+  for (const auto& [i, copy] : gpu_tensors_) {
+    if (manifest.parameters[i].permission != Permission::Read)
+      copy.download(host_.values[i].bytes());
   }
-  KernelReport report = has_reports(manifest) ? fetch_report(manifest) : KernelReport();
+  KernelReport report = has_reports(manifest) ? report_->read(manifest) : KernelReport();
   report.faults.insert(report.faults.end(), faults.begin(), faults.end());
   return report;
 }

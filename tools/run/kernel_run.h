@@ -1,7 +1,9 @@
 #pragma once
 
+#include <map>
+
 #include "compiler/driver/device.h"
-#include "runtime/launch/report_reader.h"
+#include "runtime/launch/report_buffer.h"
 #include "tools/run/host_arguments.h"
 
 namespace tile {
@@ -21,28 +23,14 @@ class KernelRun {
   std::vector<double> time(const LoadedModule& module, int kernel) const;
 
  private:
-  // Bytes of the host's, and their twin on a GPU.
-  struct Mirror {
-    std::span<std::byte> host;
-    std::unique_ptr<CudaBuffer> gpu;
-
-    uint64_t address() const;
-    void upload(size_t bytes) const;
-    void download(size_t bytes) const;
-  };
-
-  Mirror mirror(const HostTensor& tensor) const;
   void prepare_workspace(uint64_t bytes);
   LaunchOptions options() const;
-  void prepare_report();
-  KernelReport fetch_report(const KernelManifest& kernel) const;
 
   const Device& device_;
   const HostArguments& host_;
-  std::vector<Mirror> mirrors_;  // By parameter.
+  std::map<size_t, CudaBuffer> gpu_tensors_;  // By parameter.
   std::vector<LaunchArgument> values_;
-  std::optional<HostTensor> report_memory_;
-  Mirror report_;
+  std::optional<ReportBuffer> report_;
   std::optional<HostTensor> cpu_workspace_;
   std::optional<CudaBuffer> gpu_workspace_;
   uint64_t workspace_bytes_ = 0;
