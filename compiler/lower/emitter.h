@@ -128,11 +128,4 @@ class Emitter {
   std::unordered_map<const ir::Op*, uint32_t> access_sites_;
 };
 
-// In exchange.cpp, gather.cpp and scan.cpp. Each defines the op's results.
-void lower_exchange(Emitter& emitter, const ir::Op& op);  // Also Reshape, Slice and Flip.
-void lower_extract(Emitter& emitter, const ir::Op& op);
-void lower_gather(Emitter& emitter, const ir::Op& op);
-void lower_scatter(Emitter& emitter, const ir::Op& op);
-void lower_scan(Emitter& emitter, const ir::Op& op);
-
 }  // namespace tile::lower

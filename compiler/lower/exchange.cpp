@@ -1,7 +1,7 @@
 // Lowers the ops that an ExchangePlan describes.
 #include <map>
 
-#include "compiler/lower/emitter.h"
+#include "compiler/lower/ops.h"
 #include "compiler/lower/thread_values.h"
 #include "compiler/passes/movement_plan.h"
 
@@ -170,7 +170,5 @@ void lower_exchange(Emitter& emitter, const ir::Op& op) {
   apply_fill(emitter, plan, fill, results);
   emitter.define(op.result(), std::move(results));
 }
-
-void lower_extract(Emitter& emitter, const ir::Op& op) { lower_exchange(emitter, op); }
 
 }  // namespace tile::lower

@@ -3,7 +3,7 @@
 // Storing each element at its rank would leave a race to decide between duplicates. So a scatter
 // first finds, by an atomic maximum, the last position that names each rank, and gathers from
 // there.
-#include "compiler/lower/emitter.h"
+#include "compiler/lower/ops.h"
 #include "compiler/lower/thread_values.h"
 #include "compiler/passes/movement_plan.h"
 

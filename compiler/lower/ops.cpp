@@ -80,9 +80,8 @@ void lower_op(Emitter& emitter, const ir::Op& op) {
     case OpKind::Exchange:
     case OpKind::Slice:
     case OpKind::Flip:
-      return lower_exchange(emitter, op);
     case OpKind::Extract:
-      return lower_extract(emitter, op);
+      return lower_exchange(emitter, op);
     case OpKind::Gather:
       return lower_gather(emitter, op);
     case OpKind::Scatter:

@@ -20,9 +20,20 @@ void lower_iota(Emitter& emitter, const ir::Op& op);
 void lower_broadcast(Emitter& emitter, const ir::Op& op);
 void lower_local(Emitter& emitter, const ir::Op& op);
 void lower_assemble(Emitter& emitter, const ir::Op& op);
-// If the op has a scratch, only the first copy of each element has its results: the others get
-// them.
+
+// share_results.cpp: if the op has a scratch, only the first copy of each element has its results.
+// This hands them to the others.
 void share_results(Emitter& emitter, const ir::Op& op);
+
+// exchange.cpp: also Reshape, Slice, Flip and Extract.
+void lower_exchange(Emitter& emitter, const ir::Op& op);
+
+// gather.cpp
+void lower_gather(Emitter& emitter, const ir::Op& op);
+void lower_scatter(Emitter& emitter, const ir::Op& op);
+
+// scan.cpp
+void lower_scan(Emitter& emitter, const ir::Op& op);
 
 // control.cpp
 void lower_if(Emitter& emitter, const ir::Op& op);

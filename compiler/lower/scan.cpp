@@ -2,7 +2,7 @@
 #include <map>
 #include <numeric>
 
-#include "compiler/lower/emitter.h"
+#include "compiler/lower/ops.h"
 #include "compiler/lower/thread_values.h"
 #include "compiler/passes/movement_plan.h"
 

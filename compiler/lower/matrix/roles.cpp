@@ -1,7 +1,6 @@
 // A kernel that fetches by TMA gets one more warpgroup, of which one thread runs ahead through the
 // kernel's control flow and starts the copies. The warpgroup gives up its registers to the others.
 #include "compiler/ir/query.h"
-#include "compiler/layout/rounding.h"
 #include "compiler/lower/llvm_values.h"
 #include "compiler/lower/matrix/matrix_ops.h"
 #include "compiler/passes/matrix/fragments.h"
