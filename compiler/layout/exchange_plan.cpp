@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "compiler/layout/costs.h"
+#include "compiler/layout/rounding.h"
 #include "compiler/layout/transfer.h"
 
 namespace tile {
@@ -138,11 +139,11 @@ int64_t estimate_exchange(const Layout& from, const Layout& to, const Shape& sha
   ThreadSum want = thread_share(to, extents);
   if (have == want) return 0;
 
-  auto words = [&](int64_t items) { return (items * element_bytes + 3) / 4; };
+  auto words = [&](int64_t items) { return ceil_div(items * element_bytes, 4); };
   int64_t common = common_items(from, to);
   int64_t loads = to.item_count() / common * words(common);
   int64_t through_shared = words(from.item_count()) + loads;
-  int64_t warps = (block_threads + kWarpSize - 1) / kWarpSize;
+  int64_t warps = ceil_div(block_threads, kWarpSize);
   std::optional<WarpSplit> source = split_at_warp(have, block_threads);
   std::optional<WarpSplit> target = split_at_warp(want, block_threads);
   if (!source || !target || source->warp != target->warp) {

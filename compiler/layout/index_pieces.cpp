@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "compiler/layout/costs.h"
+#include "compiler/layout/rounding.h"
 #include "compiler/layout/shared_access.h"
 
 namespace tile {
@@ -191,7 +192,7 @@ class Arranger {
     int64_t total = 0;
     for (int side : {0, 1}) {
       int wavefronts = count_wavefronts(addresses[side], lanes_, widths[side], element_bytes_);
-      int64_t accesses = (sides_[side].items + widths[side] - 1) / widths[side];
+      int64_t accesses = ceil_div(sides_[side].items, widths[side]);
       total += accesses * (wavefronts * kWavefrontCost + kInstructionCost);
     }
     return total;

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <array>
 
+#include "compiler/arch/arch.h"
+
 namespace tile {
 namespace {
-
-constexpr int64_t kWarpThreads = 32;
 
 struct Cell {
   int64_t thread = 0;
@@ -67,7 +67,7 @@ const char* fill_color(int64_t thread, bool one_warp) {
                                                                   {"#a5f3fc", "#cffafe"},
                                                                   {"#d6d3d1", "#e7e5e4"}}};
   if (one_warp) return kShades[thread % kShades.size()][thread / kShades.size() % 2];
-  return kShades[thread / kWarpThreads % kShades.size()][thread % 2];
+  return kShades[thread / kWarpSize % kShades.size()][thread % 2];
 }
 
 }  // namespace
@@ -102,7 +102,7 @@ std::string draw_svg(const Layout& layout) {
       size_t y = row * kRowHeight;
       svg += fmt::format(R"(<path d="M{} {}h{}v{}H{}z" fill="{}"/><text x="{}" y="{}">{}</text>)",
                          x, y, cell_width - 1, kRowHeight - 1, x,
-                         fill_color(cell.thread, layout.thread_count() <= kWarpThreads),
+                         fill_color(cell.thread, layout.thread_count() <= kWarpSize),
                          x + cell_width / 2, y + 15, cell.label);
     }
     svg += '\n';

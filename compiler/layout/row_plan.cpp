@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "compiler/layout/costs.h"
+#include "compiler/layout/rounding.h"
 
 namespace tile {
 namespace {
@@ -79,8 +80,7 @@ RowPlan with_pitch(RowPlan plan, const Layout& from, const Layout& to, Shape ext
   Shape strides(extents.size());
   std::exclusive_scan(extents.rbegin(), extents.rend(), strides.rbegin(), int64_t{1},
                       std::multiplies());
-  plan.elements = (element_count(extents) + kWidestSharedAccess - 1) / kWidestSharedAccess *
-                  kWidestSharedAccess;
+  plan.elements = round_up(element_count(extents), kWidestSharedAccess);
   plan.stride = strides[axis];
   place(plan.source, from, strides, axis);
   place(plan.target, to, strides, axis);

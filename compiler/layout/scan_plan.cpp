@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/layout/rounding.h"
+
 namespace tile {
 namespace {
 
@@ -29,7 +31,7 @@ std::vector<std::pair<Kind, Digit>> split_digit(Digit digit, int block_threads) 
   std::vector<std::pair<Kind, Digit>> parts;
   auto take = [&](Kind kind, int64_t size) {
     parts.emplace_back(kind, digit).second.size = size;
-    digit.size = (digit.size + size - 1) / size;
+    digit.size = ceil_div(digit.size, size);
     digit.stride *= size;
     digit.weight *= size;
   };

@@ -3,11 +3,10 @@
 #include <algorithm>
 
 #include "compiler/layout/index_pieces.h"
+#include "compiler/layout/rounding.h"
 
 namespace tile {
 namespace {
-
-int64_t ceil_divide(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 int64_t dense_elements(const std::vector<IndexPiece>& pieces) {
   int64_t elements = 1;
@@ -26,7 +25,7 @@ bool narrow_a_window(std::vector<IndexPiece>& pieces) {
     best = &piece;
     best_score = score;
   }
-  if (best) best->window = ceil_divide(best->window, 2);
+  if (best) best->window = ceil_div(best->window, 2);
   return best != nullptr;
 }
 
@@ -61,7 +60,7 @@ std::vector<SharedAccess> accesses_of_round(Accessor accessor, int64_t round,
   for (size_t i = 0; i < pieces.size(); ++i) {
     const IndexPiece& piece = pieces[i];
     const Index& index = piece.*accessor.index;
-    int64_t parts = ceil_divide(piece.extent, piece.window);
+    int64_t parts = ceil_div(piece.extent, piece.window);
     int64_t low = piece.low + round % parts * piece.window;
     int64_t high = std::min(low + piece.window, piece.low + piece.extent);
     round /= parts;
@@ -108,11 +107,11 @@ SharedPlan plan_shared(const Transfer& transfer, bool within_warp, int64_t budge
   std::vector<IndexPiece> pieces = cut_into_pieces(transfer);
   if (dense_elements(pieces) == 0) return plan;
 
-  int64_t parts = within_warp ? ceil_divide(transfer.block_threads, kWarpSize) : 1;
+  int64_t parts = within_warp ? ceil_div(transfer.block_threads, kWarpSize) : 1;
   int64_t alignment = kWidestSharedAccess / transfer.element_bytes;
   int64_t most_elements = budget_bytes / parts / kWidestSharedAccess * alignment;
   Arrangement arrangement = arrange_within(pieces, transfer, most_elements);
-  int64_t part_elements = ceil_divide(arrangement.elements, alignment) * alignment;
+  int64_t part_elements = round_up(arrangement.elements, alignment);
   plan.bytes = parts * part_elements * transfer.element_bytes;
 
   Accessor stores{&IndexPiece::source, transfer.source.items, transfer.source.bounds};
@@ -126,7 +125,7 @@ SharedPlan plan_shared(const Transfer& transfer, bool within_warp, int64_t budge
   plan.load_base = loads.address.thread;
 
   int64_t rounds = 1;
-  for (const IndexPiece& piece : pieces) rounds *= ceil_divide(piece.extent, piece.window);
+  for (const IndexPiece& piece : pieces) rounds *= ceil_div(piece.extent, piece.window);
   for (int64_t round = 0; round < rounds; ++round) {
     SharedRound next{accesses_of_round(stores, round, pieces, arrangement, transfer.element_bytes),
                      accesses_of_round(loads, round, pieces, arrangement, transfer.element_bytes)};

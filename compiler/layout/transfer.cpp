@@ -1,7 +1,6 @@
 #include "compiler/layout/transfer.h"
 
 #include <algorithm>
-#include <numeric>
 #include <unordered_map>
 
 namespace tile {
