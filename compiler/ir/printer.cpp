@@ -6,6 +6,7 @@
 #include <array>
 
 #include "compiler/ir/query.h"
+#include "runtime/launch/arguments.h"
 
 namespace tile::ir {
 namespace {
@@ -16,7 +17,8 @@ class Printer {
 
   std::string print() {
     std::vector<std::string> parameters;
-    for (const Parameter& parameter : kernel_.parameters) parameters.push_back(describe(parameter));
+    for (const Parameter& parameter : kernel_.parameters)
+      parameters.push_back(fmt::format("{}: {}", parameter.name, declared_type(parameter)));
     text_ = fmt::format("{} {}({})", kernel_.is_pipeline ? "pipeline" : "kernel", kernel_.name,
                         fmt::join(parameters, ", "));
     if (kernel_.threads > 0) text_ += fmt::format(" threads({})", kernel_.threads);
@@ -27,16 +29,6 @@ class Printer {
   }
 
  private:
-  static std::string describe(const Parameter& parameter) {
-    if (!parameter.is_tensor) return fmt::format("{}: {}", parameter.name, name_of(parameter.type));
-    constexpr std::array kPermissions{"", "out ", "mut "};
-    std::vector<std::string> shape;
-    for (const Dimension& dimension : parameter.shape) shape.push_back(dimension.text);
-    return fmt::format("{}: {}tensor<{}>[{}]", parameter.name,
-                       kPermissions.at(static_cast<size_t>(parameter.permission)),
-                       name_of(parameter.type), fmt::join(shape, ", "));
-  }
-
   void print(const Region& region, int depth) {
     if (!region.arguments.empty()) text_ += fmt::format(" |{}|", declare(region.arguments));
     text_ += " {\n";
