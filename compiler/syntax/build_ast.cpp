@@ -20,10 +20,10 @@ ExprPtr make(Span span, ast::Expr::Node node) {
 }
 
 void check_count(size_t count, std::string_view what, Span span) {
-  if (count <= max_arguments) return;
+  if (count <= kMaxArguments) return;
   throw CompileError(
       "list-too-long", span,
-      fmt::format("this has {} {}, but the limit is {}", count, what, max_arguments));
+      fmt::format("this has {} {}, but the limit is {}", count, what, kMaxArguments));
 }
 
 // Adds the pattern's names, which must be new.
@@ -61,9 +61,9 @@ class AstBuilder {
   class Chain {
    public:
     Chain(AstBuilder& builder, size_t links, Span span) : depth_(builder.depth_), links_(links) {
-      if (depth_ + links > max_chain) {
+      if (depth_ + links > kMaxChain) {
         throw CompileError("chain-too-long", span,
-                           fmt::format("this chains more than {} operations", max_chain))
+                           fmt::format("this chains more than {} operations", kMaxChain))
             .note("split it into several statements, or use a loop");
       }
       depth_ += links;

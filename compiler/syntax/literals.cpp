@@ -1,7 +1,5 @@
 #include "compiler/syntax/literals.h"
 
-#include <fmt/format.h>
-
 #include <cctype>
 #include <charconv>
 

@@ -12,11 +12,11 @@ namespace {
 using antlr4::Token;
 using syntax::Grammar;
 
-constexpr int max_syntax_errors = 20;
+constexpr int kMaxSyntaxErrors = 20;
 
 CompileError too_deep(Span part, const Token* token) {
   return CompileError("nesting-too-deep", syntax::span_of(part, token),
-                      fmt::format("this is nested more than {} deep", max_nesting))
+                      fmt::format("this is nested more than {} deep", kMaxNesting))
       .note("name some of the inner parts with `let` or a function");
 }
 
@@ -25,10 +25,10 @@ CompileError too_deep(Span part, const Token* token) {
 void check_limits(Span part, antlr4::BufferedTokenStream& tokens) {
   for (int count = 1, depth = 0; tokens.LA(1) != Token::EOF; ++count, tokens.consume()) {
     depth = std::max(0, depth + syntax::bracket_step(tokens.LA(1)));
-    if (depth > max_nesting) throw too_deep(part, tokens.LT(1));
-    if (count > max_tokens) {
+    if (depth > kMaxNesting) throw too_deep(part, tokens.LT(1));
+    if (count > kMaxTokens) {
       throw CompileError("source-too-large", syntax::span_of(part, tokens.LT(1)),
-                         fmt::format("a file may have at most {} tokens", max_tokens));
+                         fmt::format("a file may have at most {} tokens", kMaxTokens));
     }
   }
   tokens.seek(0);
@@ -40,7 +40,7 @@ class BoundedParser : public Grammar {
   BoundedParser(antlr4::TokenStream* tokens, Span part) : Grammar(tokens), part_(part) {}
 
   void enterRule(antlr4::ParserRuleContext* context, size_t state, size_t rule) override {
-    if (nests(rule) && depth_of(context) > max_nesting) throw too_deep(part_, getCurrentToken());
+    if (nests(rule) && depth_of(context) > kMaxNesting) throw too_deep(part_, getCurrentToken());
     Grammar::enterRule(context, state, rule);
   }
 
@@ -80,9 +80,9 @@ class Recovery : public antlr4::DefaultErrorStrategy {
     offending_ = error.getOffendingToken()->getTokenIndex();
     // Having skipped to the end, or failing twice at one token, says nothing new.
     if (error_count_ > 0 && (offending_ == resumed_at_ || at_end(parser))) return;
-    if (++error_count_ > max_syntax_errors) {
+    if (++error_count_ > kMaxSyntaxErrors) {
       throw CompileError("too-many-errors", {},
-                         fmt::format("stopping after {} errors", max_syntax_errors));
+                         fmt::format("stopping after {} errors", kMaxSyntaxErrors));
     }
     diagnostics_.report(syntax::explain_syntax_error(part_, *parser, error));
   }
@@ -184,7 +184,7 @@ std::optional<ast::File> parse(Span part, bool is_entry, Diagnostics& diagnostic
       tree = parser.entry();
     else
       tree = parser.file();
-    while (!is_entry && tokens.LA(1) != Token::EOF && recovery->error_count() < max_syntax_errors)
+    while (!is_entry && tokens.LA(1) != Token::EOF && recovery->error_count() < kMaxSyntaxErrors)
       parser.file();
     if (recovery->error_count() == 0) return syntax::build_ast(part, tree);
   } catch (const CompileError& error) {

@@ -8,14 +8,14 @@
 namespace tile {
 
 // How deep brackets, blocks and lambdas may nest.
-inline constexpr int max_nesting = 100;
+inline constexpr int kMaxNesting = 100;
 // How long a chain of operators, calls, subscripts or `else if` may be, those around it included.
-inline constexpr int max_chain = 1000;
+inline constexpr int kMaxChain = 1000;
 
 // Of one function's parameters, or one call's arguments.
-inline constexpr int max_arguments = 256;
+inline constexpr int kMaxArguments = 256;
 // A token costs about a kilobyte while it is parsed.
-inline constexpr int max_tokens = 500'000;
+inline constexpr int kMaxTokens = 500'000;
 
 // These report every syntax error that they find, and give no tree if there is one. The tree points
 // into the source, which must outlive it.
