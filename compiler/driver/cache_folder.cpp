@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <vector>
 
+#include "compiler/driver/user_folder.h"
 #include "runtime/support/checksum.h"
 #include "runtime/support/files.h"
 #include "runtime/support/user_error.h"
@@ -19,11 +20,6 @@ namespace fs = std::filesystem;
 constexpr int kVersion = 1;
 constexpr uint32_t kDefaultMegabytes = 256;
 constexpr uint64_t kSubfolders = 16;
-
-std::string setting(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
-}
 
 std::string first_line(const std::string& digest, std::string_view contents) {
   return fmt::format("tile-cache {} {} {:016x}\n", kVersion, digest, checksum(contents));
@@ -50,12 +46,11 @@ void make_room(const fs::path& folder, uint64_t most_bytes) {
 
 std::optional<CacheFolder> CacheFolder::of_user() {
   uint32_t megabytes = kDefaultMegabytes;
-  const std::string limit = setting("TILE_CACHE_MB");
-  if (!limit.empty() && llvm::StringRef(limit).getAsInteger(10, megabytes)) {
+  const char* limit = std::getenv("TILE_CACHE_MB");
+  if (limit && *limit && llvm::StringRef(limit).getAsInteger(10, megabytes)) {
     throw UserError(fmt::format("TILE_CACHE_MB is a whole number, or 0 for none, not `{}`", limit));
   }
-  fs::path caches = setting("XDG_CACHE_HOME");
-  if (!caches.is_absolute()) caches = fs::path(setting("HOME")) / ".cache";
+  const fs::path caches = user_folder("XDG_CACHE_HOME", ".cache");
   if (megabytes == 0 || !caches.is_absolute()) return std::nullopt;
   return CacheFolder(caches / "tile", uint64_t{megabytes} << 20);
 }

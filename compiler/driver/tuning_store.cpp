@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "compiler/driver/user_folder.h"
 #include "runtime/support/checksum.h"
 #include "runtime/support/files.h"
 #include "runtime/support/user_error.h"
@@ -55,12 +56,7 @@ std::optional<WrittenChoice> choice_in(llvm::StringRef line, const json& key) tr
 }  // namespace
 
 TuningStore TuningStore::of_user() {
-  const auto folder_in = [](const char* variable) {
-    const char* value = std::getenv(variable);
-    return fs::path(value ? value : "");
-  };
-  fs::path data = folder_in("XDG_DATA_HOME");
-  if (!data.is_absolute()) data = folder_in("HOME") / ".local/share";
+  const fs::path data = user_folder("XDG_DATA_HOME", ".local/share");
   if (!data.is_absolute()) throw UserError("neither XDG_DATA_HOME nor HOME is an absolute path");
   return TuningStore(data / "tile/tuning.txt");
 }
