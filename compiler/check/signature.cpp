@@ -7,8 +7,6 @@
 #include "compiler/check/limits.h"
 #include "compiler/check/program/program.h"
 #include "compiler/check/tuning.h"
-#include "compiler/check/values/arithmetic.h"
-#include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
 #include "compiler/check/values/views.h"
 #include "compiler/check/written_adjoint.h"

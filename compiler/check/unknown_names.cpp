@@ -3,7 +3,6 @@
 #include <set>
 
 #include "compiler/check/builtins/builtin.h"
-#include "compiler/check/errors.h"
 #include "compiler/check/program/library.h"
 #include "compiler/check/program/program.h"
 #include "compiler/syntax/walk.h"

@@ -18,7 +18,6 @@ class Stacks {
   static void recycle(std::unique_ptr<Stacks> stacks);
 
   std::byte* top(size_t index) const;
-  size_t bytes() const { return bytes_; }
 
  private:
   size_t count_;

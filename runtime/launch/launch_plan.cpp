@@ -1,6 +1,5 @@
 #include "runtime/launch/launch_plan.h"
 
-#include <algorithm>
 #include <bit>
 #include <set>
 

@@ -59,6 +59,11 @@ std::string arch_names() {
   return fmt::format("{}", fmt::join(names, ", "));
 }
 
+const Arch& parse_arch(const std::string& text) {
+  if (const Arch* arch = arch_named(text)) return *arch;
+  throw UsageError(fmt::format("an architecture is one of {}, not `{}`", arch_names(), text));
+}
+
 NamedTexts split_assignments(const Texts& assignments, std::string_view form) {
   NamedTexts named;
   for (const std::string& assignment : assignments) {
@@ -175,11 +180,6 @@ DeviceChoice parse_device(const std::string& text) {
     if (const auto ordinal = parse_number<uint16_t>(text.substr(5))) return {Cuda, *ordinal};
   }
   throw UsageError(fmt::format("a device is auto, cpu, cuda or cuda:N, not `{}`", text));
-}
-
-const Arch& parse_arch(const std::string& text) {
-  if (const Arch* arch = arch_named(text)) return *arch;
-  throw UsageError(fmt::format("an architecture is one of {}, not `{}`", arch_names(), text));
 }
 
 int parse_thread_count(const std::string& text) {

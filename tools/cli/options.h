@@ -56,7 +56,6 @@ CompileOptions parse_compile_options(const std::vector<std::string>& arguments);
 RunOptions parse_run_options(const std::vector<std::string>& arguments);
 
 DeviceChoice parse_device(const std::string& text);
-const Arch& parse_arch(const std::string& text);
 int parse_thread_count(const std::string& text);
 
 }  // namespace tile

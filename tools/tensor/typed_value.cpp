@@ -17,8 +17,7 @@ constexpr int kDeepestNesting = 32;
 constexpr std::string_view kForms =
     "a value is a number, true, false, a list such as [[1, 2], [3, 4]], FILE.npy, "
     "FILE.safetensors:NAME, or one of zeros(...), ones(...), arange(...), rand(...), randn(...) "
-    "and "
-    "reshape(VALUE, ...)";
+    "and reshape(VALUE, ...)";
 
 std::optional<Scalar> parse_scalar(std::string_view word) {
   if (word == "true" || word == "false") return Scalar::from_bool(word == "true");

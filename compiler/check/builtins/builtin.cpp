@@ -1,6 +1,5 @@
 #include "compiler/check/builtins/builtin.h"
 
-#include <algorithm>
 #include <array>
 #include <cmath>
 #include <numbers>

@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "compiler/check/builtins/builtin.h"
-#include "compiler/check/limits.h"
 #include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"

@@ -3,7 +3,6 @@
 #include "compiler/check/evaluate/evaluator.h"
 #include "compiler/check/evaluate/types.h"
 #include "compiler/check/limits.h"
-#include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
 

@@ -1,7 +1,5 @@
 #include "compiler/check/evaluate/joins.h"
 
-#include <algorithm>
-
 #include "compiler/check/limits.h"
 #include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/conversions.h"
