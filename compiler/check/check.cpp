@@ -12,13 +12,6 @@
 namespace tile {
 namespace {
 
-const ast::Function& find_kernel(const Program& program, const std::string& name) {
-  for (const ast::Function& function : program.main().tree.functions) {
-    if (function.kind != ast::Function::Kind::fn && function.name.text == name) return function;
-  }
-  throw InternalError(fmt::format("there is no kernel `{}`", name));
-}
-
 std::set<std::string_view> launched_names(const Program& program) {
   std::set<std::string_view> launched;
   for (const ast::Function& function : program.main().tree.functions) {

@@ -23,16 +23,8 @@ DeclaredParameter declare(const ast::Function& kernel, const ast::Parameter& sou
   return parameter;
 }
 
-bool is_launched(const ast::Function& function) { return function.kind != ast::Function::Kind::fn; }
-
-const ast::Function& kernel_named(const Program& program, const std::string& name) {
-  return *std::ranges::find_if(program.main().tree.functions, [&](const ast::Function& function) {
-    return is_launched(function) && function.name.text == name;
-  });
-}
-
 bool has_written_adjoint(const ast::Function& function) {
-  return is_launched(function) &&
+  return function.kind != ast::Function::Kind::fn &&
          std::ranges::any_of(function.clauses,
                              [](const ast::Clause& clause) { return clause.name.text == "grad"; });
 }
@@ -41,7 +33,7 @@ bool has_written_adjoint(const ast::Function& function) {
 
 std::vector<DeclaredParameter> declared_parameters(const Program& program,
                                                    const std::string& kernel) {
-  const ast::Function& function = kernel_named(program, kernel);
+  const ast::Function& function = find_kernel(program, kernel);
   std::vector<DeclaredParameter> parameters;
   for (const ast::Parameter& source : function.parameters)
     parameters.push_back(declare(function, source));
@@ -49,7 +41,7 @@ std::vector<DeclaredParameter> declared_parameters(const Program& program,
 }
 
 bool may_have_written_adjoint(const Program& program, const std::string& kernel) {
-  const ast::Function& function = kernel_named(program, kernel);
+  const ast::Function& function = find_kernel(program, kernel);
   if (function.kind == ast::Function::Kind::kernel) return has_written_adjoint(function);
   return std::ranges::any_of(program.modules, [](const check::Module& module) {
     return std::ranges::any_of(module.tree.functions, has_written_adjoint);

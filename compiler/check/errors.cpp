@@ -28,6 +28,22 @@ size_t distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+// The candidate that `name` is most likely a slip for, or nothing.
+std::string_view closest_name(std::string_view name,
+                              const std::vector<std::string_view>& candidates) {
+  constexpr size_t kLongest = 100;
+  std::string_view best;
+  size_t bound = std::min<size_t>(name.size() / 3, 3) + 1;
+  for (const std::string_view candidate : candidates) {
+    if (candidate == name || std::max(name.size(), candidate.size()) > kLongest) continue;
+    if (const size_t edits = distance(name, candidate); edits < bound) {
+      bound = edits;
+      best = candidate;
+    }
+  }
+  return best;
+}
+
 struct ForeignNames {
   std::string_view names;  // Each between spaces.
   std::string_view advice;
@@ -78,21 +94,6 @@ constexpr auto kForeignNames = std::to_array<ForeignNames>({
 std::string count_of(size_t count, std::string_view one, std::string_view many) {
   if (count == 1) return fmt::format("1 {}", one);
   return many.empty() ? fmt::format("{} {}s", count, one) : fmt::format("{} {}", count, many);
-}
-
-std::string_view closest_name(std::string_view name,
-                              const std::vector<std::string_view>& candidates) {
-  constexpr size_t kLongest = 100;
-  std::string_view best;
-  size_t bound = std::min<size_t>(name.size() / 3, 3) + 1;
-  for (const std::string_view candidate : candidates) {
-    if (candidate == name || std::max(name.size(), candidate.size()) > kLongest) continue;
-    if (const size_t edits = distance(name, candidate); edits < bound) {
-      bound = edits;
-      best = candidate;
-    }
-  }
-  return best;
 }
 
 bool suggest(CompileError& failure, std::string_view name,

@@ -28,10 +28,6 @@ struct LimitReached {
 // "1 axis", "2 axes".
 std::string count_of(size_t count, std::string_view one, std::string_view many = {});
 
-// The candidate that `name` is most likely a slip for, or nothing.
-std::string_view closest_name(std::string_view name,
-                              const std::vector<std::string_view>& candidates);
-
 // Adds "did you mean" if a candidate is close, and says whether it did.
 bool suggest(CompileError& failure, std::string_view name,
              const std::vector<std::string_view>& candidates);

@@ -8,7 +8,7 @@
 namespace tile::check {
 namespace {
 
-// As for `sum`.
+// As `_sum_type` in stdlib/types.tile.
 ScalarType accumulator_type(ScalarType operand) {
   if (byte_size(operand) >= 4) return operand;
   return is_float(operand) ? ScalarType::F32 : ScalarType::I32;

@@ -59,6 +59,7 @@ class Evaluator {
 
   // names.cpp
   Value look_up(const ast::Name& name, bool to_call);
+  void check_unambiguous(const Symbol& symbol, const ast::Name& use) const;
   Value value_of(const Symbol& symbol, const ast::Name& use);
   Value constant_value(const Symbol& symbol, const ast::Name& use);
   CompileError unknown_name(const ast::Name& name) const;

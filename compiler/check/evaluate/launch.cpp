@@ -274,13 +274,8 @@ Definition Evaluator::find_kernel(const ast::Name& name) const {
       failure.note("the device-wide algorithms need `import algorithms;`");
     throw CompileError(failure);
   }
-  const Symbol& symbol = found->second;
-  if (symbol.rival) {
-    throw error("ambiguous-import", at(name.span), "two imported files define `{}`", name.text)
-        .note(symbol.span, "one is here")
-        .note(symbol.rival, "the other is here");
-  }
-  return symbol.overloads.front();
+  check_unambiguous(found->second, name);
+  return found->second.overloads.front();
 }
 
 void Evaluator::execute(const ast::Launch& node) {

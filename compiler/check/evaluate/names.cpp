@@ -42,12 +42,15 @@ Value Evaluator::look_up(const ast::Name& name, bool to_call) {
   throw unknown_name(name);
 }
 
+void Evaluator::check_unambiguous(const Symbol& symbol, const ast::Name& use) const {
+  if (!symbol.rival) return;
+  throw error("ambiguous-import", at(use.span), "two imported files define `{}`", use.text)
+      .note(symbol.span, "one is here")
+      .note(symbol.rival, "the other is here");
+}
+
 Value Evaluator::value_of(const Symbol& symbol, const ast::Name& use) {
-  if (symbol.rival) {
-    throw error("ambiguous-import", at(use.span), "two imported files define `{}`", use.text)
-        .note(symbol.span, "one is here")
-        .note(symbol.rival, "the other is here");
-  }
+  check_unambiguous(symbol, use);
   if (symbol.value) return *symbol.value;
   return symbol.constant ? constant_value(symbol, use)
                          : Function{use.text, nullptr, symbol.overloads};

@@ -221,3 +221,14 @@ std::string read_source(const std::string& path, Span import) {
 }
 
 }  // namespace tile::check
+
+namespace tile {
+
+const ast::Function& find_kernel(const Program& program, const std::string& name) {
+  for (const ast::Function& function : program.main().tree.functions) {
+    if (function.kind != ast::Function::Kind::fn && function.name.text == name) return function;
+  }
+  throw InternalError(fmt::format("there is no kernel `{}`", name));
+}
+
+}  // namespace tile

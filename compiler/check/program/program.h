@@ -20,6 +20,9 @@ class Program : public std::enable_shared_from_this<Program> {
   mutable std::vector<ast::ExprPtr> defines;
 };
 
+// A kernel or pipeline of the main file, which must have it.
+const ast::Function& find_kernel(const Program& program, const std::string& name);
+
 namespace check {
 
 enum class SourceKind { File, Entry };

@@ -24,7 +24,7 @@ ScalarType common_type(const Numbers& numbers, Span span);
 // As the elements of an array: of one type, or all literals of one kind.
 Numbers unify(Emitter& out, Numbers numbers);
 
-// A literal as an integer or float literal of the other kind.
+// The same number as a float literal. Throws at `span` if it comes from an integer division.
 Literal as_float(const Literal& literal, Span span);
 
 }  // namespace tile::check
