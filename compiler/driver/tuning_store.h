@@ -28,7 +28,6 @@ class TuningStore {
   explicit TuningStore(std::string path) : path_(std::move(path)) {}
   static TuningStore of_user();
 
-  const std::string& path() const { return path_; }
   std::optional<WrittenChoice> find(const TuningKey& key) const;
   void add(const TuningKey& key, const WrittenChoice& choice) const;
 

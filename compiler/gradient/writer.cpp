@@ -138,18 +138,14 @@ void Writer::fill(Region& target, const std::vector<Type>& arguments, const Body
   span = outer_span;
 }
 
-Op& Writer::add_map(const Values& tiles, Region body) const {
-  Op& op = add(OpKind::Map, tiles, {});
-  for (const Value* yield : body.yields)
-    add_result(kernel, op, {yield->type.element, tiles[0]->type.shape});
-  op.regions.push_back(std::move(body));
-  return op;
-}
-
 Values Writer::map(const Values& tiles, const Body& body) {
   Region each;
   fill(each, elements_of(tiles), body);
-  return add_map(tiles, std::move(each)).results;
+  Op& op = add(OpKind::Map, tiles, {});
+  for (const Value* yield : each.yields)
+    add_result(kernel, op, {yield->type.element, tiles[0]->type.shape});
+  op.regions.push_back(std::move(each));
+  return op.results;
 }
 
 Values Writer::scan(const Values& tiles, int axis, const Body& combine) {

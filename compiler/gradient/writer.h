@@ -46,7 +46,6 @@ class Writer {
 
   // Runs the body with `target` as the current region, which gets arguments of those types.
   void fill(Region& target, const std::vector<Type>& arguments, const Body& body);
-  Op& add_map(const Values& tiles, Region body) const;
   Values map(const Values& tiles, const Body& body);
   Values scan(const Values& tiles, int axis, const Body& combine);
   Values branch(Value* condition, const Body& then, const Body& otherwise);

@@ -56,10 +56,6 @@ Value* Builder::convert(Value* value, ScalarType type) {
   return value->type.element == type ? value : compute(ScalarOp::Convert, type, {value});
 }
 
-Value* Builder::bitcast(Value* value, ScalarType type) {
-  return value->type.element == type ? value : compute(ScalarOp::Bitcast, type, {value});
-}
-
 Value* Builder::compute(ScalarOp op, ScalarType result, Values operands) {
   Type type{result};
   std::vector<Scalar> constants;

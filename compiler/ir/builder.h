@@ -28,11 +28,9 @@ class Builder {
   Value* constant(Scalar scalar);
   Value* integer(ScalarType type, int64_t value);
   Value* boolean(bool value);
-  // These fold when every operand is constant and simplify nothing else, which uniformity relies
-  // on.
+  // These fold constant operands and simplify nothing else, which uniformity relies on.
   Value* compute(ScalarOp op, Values operands);
   Value* convert(Value* value, ScalarType type);  // The value itself if it has the type.
-  Value* bitcast(Value* value, ScalarType type);
 
  private:
   Value* compute(ScalarOp op, ScalarType result, Values operands);

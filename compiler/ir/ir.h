@@ -54,8 +54,9 @@ struct Value {
 
 using Values = std::vector<Value*>;
 
-// (operands) -> results, then the attribute. Tile operands of one op have one shape unless it says
-// so.
+// Each kind is written as (operands) -> results; attribute. An op's tile operands have one shape
+// unless it says otherwise. The order counts: code tests for the inputs and for Stage to Send as
+// ranges.
 enum class OpKind : uint8_t {
   // Inputs, all without operands.
   Constant,     // -> scalar; Scalar
@@ -84,10 +85,10 @@ enum class OpKind : uint8_t {
   // Control. Carried and yielded values may be tiles. Where a value with a stated layout is given
   // one in another layout, layout inference adds the exchange.
   If,  // (bool) -> values; two regions that yield them
-  // (start, stop, step, carried...) -> carried; a region (index, carried...) that yields (go on:
-  // bool,
-  // carried...). The first three have one integer type. It counts up while below stop if step > 0,
-  // down while above it if step < 0, and not at all if step is 0; the index never wraps.
+  // (start, stop, step, carried...) -> carried; a region (index, carried...) that yields
+  // (go on: bool, carried...). The first three have one integer type. It counts up while below stop
+  // if step > 0, down while above it if step < 0, and not at all if step is 0. The index never
+  // wraps.
   For,
   Loop,  // (carried...) -> carried; a region (carried...) that yields (go again: bool, carried...)
 
@@ -108,25 +109,22 @@ enum class OpKind : uint8_t {
   Scatter,  // (tile, i32 ranks, scalar fill) -> tile; int, the axis
   Local,    // (tile with a stated layout) -> a scalar for each item; 0 for excess
   Assemble,  // (a scalar for each item) -> tile, whose layout is stated and has its shape
-  // (tiles) -> one for each: tiles whose reduced axes have size 1, or scalars if all axes are
-  // reduced;
-  // Reduction; a region (left..., right...) of scalars without effects that yields their
-  // combination.
+  // (tiles) -> one for each; Reduction. The reduced axes get size 1, or if they are all the axes,
+  // the results are scalars. A region without effects combines the scalars (left..., right...).
   Reduce,
   Scan,  // (tiles) -> tiles, inclusive; int, the axis; a region as for Reduce
   // (a [M, K], b [K, N], acc [M, N]) -> acc + a b; Product. Passes replace a staged operand with
   // what Open gives, and may add a bool: if false, -> acc. Only an Await takes a wgmma's result.
   Matmul,
 
-  // Memory. Each takes an Access, and its operands come first.
+  // Memory. All but Clear take an Access, whose operands come first.
   Load,    // (..., scalar fill) -> scalar, or tile of the window's shape
   Store,   // (..., scalar or tile)
   Atomic,  // (..., value) -> old value (0 outside). Cas takes (..., expected, new), Load nothing.
   Clear,   // int, a shared or scratch buffer: zeroes it
 
   // Lanes.
-  Shuffle,   // (scalar, i32 lane) -> scalar. The lane is modulo 32; a missing one gives the own
-             // value.
+  Shuffle,   // (scalar, i32 lane modulo 32) -> scalar; its own, if there is no such lane
   Ballot,    // (bool) -> u32
   MatchAny,  // (scalar) -> u32, comparing bits
 

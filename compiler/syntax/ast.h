@@ -106,7 +106,6 @@ struct Unary {
 };
 struct Binary {
   Operator op;
-  Span op_span;
   ExprPtr left;
   ExprPtr right;
 };

@@ -275,7 +275,7 @@ class AstBuilder {
     for (size_t i = 1; i < node->children.size(); i += 2) {
       const Span op = span(terminal(node->children[i]));
       ParserRuleContext* right = rule(node->children[i + 1]);
-      left = make(join(span(node), span(right)), ast::Binary{*ast::binary_operator(op.text()), op,
+      left = make(join(span(node), span(right)), ast::Binary{*ast::binary_operator(op.text()),
                                                              std::move(left), expression(right)});
     }
     return left;
