@@ -1,7 +1,7 @@
-// The REPL's entries.
+#include "compiler/check/entry.h"
+
 #include <algorithm>
 
-#include "compiler/check/check.h"
 #include "compiler/check/evaluate/evaluator.h"
 #include "compiler/check/program/program.h"
 #include "compiler/check/thread_rules.h"

@@ -4,8 +4,8 @@
 
 #include "compiler/driver/adjoint.h"
 #include "compiler/driver/compile_cache.h"
-#include "compiler/driver/specialize.h"
 #include "compiler/driver/tuner.h"
+#include "compiler/driver/variants.h"
 
 namespace tile::python {
 namespace {

@@ -2,7 +2,7 @@
 #include <array>
 #include <chrono>
 
-#include "compiler/check/check.h"
+#include "compiler/check/entry.h"
 #include "compiler/ir/verifier.h"
 
 #include "tests/fuzz/mutation.h"

@@ -1,7 +1,7 @@
 // Products on arguments that tilerun cannot give, and over many launches.
 #include <array>
 
-#include "compiler/driver/specialize.h"
+#include "compiler/driver/variants.h"
 #include "tests/system/launch_test.h"
 
 namespace tile {

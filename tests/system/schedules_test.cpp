@@ -8,7 +8,7 @@
 
 #include "compiler/driver/compilation.h"
 #include "compiler/driver/device.h"
-#include "compiler/driver/specialize.h"
+#include "compiler/driver/variants.h"
 #include "runtime/cpu/cpu_module.h"
 
 namespace tile {

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "compiler/driver/specialize.h"
+#include "compiler/driver/variants.h"
 #include "tests/system/launch_test.h"
 
 namespace tile {

@@ -8,7 +8,7 @@
 #include <set>
 #include <sstream>
 
-#include "compiler/check/check.h"
+#include "compiler/check/entry.h"
 #include "compiler/check/limits.h"
 #include "compiler/check/unknown_names.h"
 #include "runtime/support/files.h"

@@ -4,7 +4,7 @@
 #include <regex>
 #include <set>
 
-#include "compiler/check/check.h"
+#include "compiler/check/entry.h"
 #include "compiler/check/program/program.h"
 #include "runtime/support/files.h"
 

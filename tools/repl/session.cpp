@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "compiler/driver/specialize.h"
+#include "compiler/driver/variants.h"
 #include "runtime/support/user_error.h"
 #include "tools/run/kernel_run.h"
 #include "tools/run/run_file.h"

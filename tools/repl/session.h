@@ -1,6 +1,7 @@
 // What the REPL remembers, and how an entry is checked, run and kept.
 #pragma once
 
+#include "compiler/check/entry.h"
 #include "compiler/driver/compilation.h"
 #include "compiler/driver/device.h"
 #include "tools/cli/console.h"

@@ -8,7 +8,7 @@
 #include <numeric>
 #include <random>
 
-#include "compiler/driver/specialize.h"
+#include "compiler/driver/variants.h"
 #include "compiler/gradient/forward.h"
 #include "compiler/gradient/gradient.h"
 #include "compiler/ir/query.h"

@@ -4,7 +4,7 @@
 #include <chrono>
 
 #include "compiler/driver/compile_cache.h"
-#include "compiler/driver/specialize.h"
+#include "compiler/driver/variants.h"
 #include "runtime/launch/host_program.h"
 
 namespace tile {

@@ -1,4 +1,4 @@
-#include "compiler/driver/specialize.h"
+#include "compiler/driver/variants.h"
 
 #include <algorithm>
 #include <bit>
