@@ -105,6 +105,9 @@ class BarrierPlacer {
     if (has_scratch) {
       state.synchronize(op->scratch.scope);
       state.pending.push_back(touches.back());
+      // A combiner runs on both sides of its op's barrier.
+      if (op->kind != OpKind::Reduce && op->kind != OpKind::Scan) return;
+      state.merge({accesses, accesses.empty()});
     } else if (has_order(*op, MemoryOrder::Acquire) && !is_barrier(region, std::next(op))) {
       insert(region, std::next(op),
              {Scope::Block, "the acquire precedes the whole block's accesses"}, state);
