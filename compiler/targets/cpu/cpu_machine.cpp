@@ -1,7 +1,10 @@
 // From LLVM IR to an object, and from there to machine code in this process.
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
+
+#include <mutex>
 
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/targets/cpu/cpu_primitives.h"
@@ -63,10 +66,18 @@ class JitCode final : public CpuCode {
   std::unique_ptr<llvm::orc::LLJIT> jit_;
 };
 
+void set_up_llvm() {
+  llvm::InitializeNativeTarget();
+  llvm::InitializeNativeTargetAsmPrinter();
+  llvm::InitializeNativeTargetAsmParser();
+  // In a loop that is marked parallel, interleaving reorders even one trip's own accesses.
+  llvm::cl::getRegisteredOptions()["enable-interleaved-mem-accesses"]->addOccurrence(0, "",
+                                                                                     "false");
+}
+
 llvm::orc::JITTargetMachineBuilder this_machine() {
-  [[maybe_unused]] static const bool failed = llvm::InitializeNativeTarget() ||
-                                              llvm::InitializeNativeTargetAsmPrinter() ||
-                                              llvm::InitializeNativeTargetAsmParser();
+  static std::once_flag once;
+  std::call_once(once, set_up_llvm);
   return take(llvm::orc::JITTargetMachineBuilder::detectHost());
 }
 
