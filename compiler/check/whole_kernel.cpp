@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/check/exact_extents.h"
 #include "compiler/check/thread_rules.h"
 #include "compiler/ir/query.h"
 
@@ -70,7 +71,8 @@ class OutputReads {
 
 bool check_whole_kernel(Emitter& out) {
   return check_thread_rules(out) &&
-         (!out.kernel.is_pipeline || OutputReads(out).check(out.kernel.body));
+         (out.kernel.is_pipeline ? OutputReads(out).check(out.kernel.body)
+                                 : check_exact_extents(out));
 }
 
 }  // namespace tile::check

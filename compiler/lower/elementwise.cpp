@@ -16,26 +16,36 @@ using llvm::Value;
 class SharedDivisor {
  public:
   SharedDivisor(Emitter& emitter, Value* divisor) : builder_(emitter.builder()) {
-    // The scale keeps both the divisor and its reciprocal normal.
+    // The scale keeps the divisor and both parts of its reciprocal normal.
     Value* size = magnitude(divisor);
     scale_ =
         builder_.CreateSelect(builder_.CreateFCmpOLT(size, number(0x1p-126)), number(0x1p24),
-                              builder_.CreateSelect(builder_.CreateFCmpOGE(size, number(0x1p125)),
-                                                    number(0x1p-4), number(1)));
+                              builder_.CreateSelect(builder_.CreateFCmpOGE(size, number(0x1p96)),
+                                                    number(0x1p-32), number(1)));
     divisor_ = builder_.CreateFMul(divisor, scale_);
     reciprocal_ = llvm::isa<llvm::Constant>(divisor_) ? builder_.CreateFDiv(number(1), divisor_)
                                                       : invert(emitter.device(), divisor_);
+    // Both parts have one sign, which keeps infinities and the signs of zeros.
+    high_ = builder_.CreateFMul(reciprocal_, number(1 - 0x1p-22));
+    Value* rest = builder_.CreateFMA(builder_.CreateFNeg(high_), divisor_, number(1));
+    low_ = builder_.CreateSelect(builder_.CreateFCmpORD(rest, rest),
+                                 builder_.CreateFMul(rest, reciprocal_), reciprocal_);
   }
 
-  Value* divide(Value* dividend, bool corrected) const {
+  Value* divide(Value* dividend) const {
     dividend = builder_.CreateFMul(dividend, scale_);
     Value* estimate = builder_.CreateFMul(dividend, reciprocal_);
-    if (!corrected) return estimate;
     Value* residue = builder_.CreateFMA(builder_.CreateFNeg(estimate), divisor_, dividend);
     // False where zeros, infinities or NaN are involved, and there the estimate is right.
     Value* ordinary = builder_.CreateFCmpOLT(magnitude(residue), magnitude(dividend));
     return builder_.CreateSelect(ordinary, builder_.CreateFMA(residue, reciprocal_, estimate),
                                  estimate);
+  }
+
+  // In half the instructions, by a reciprocal of 45 bits. Exact quotients still stay exact.
+  Value* divide_for_16_bits(Value* dividend) const {
+    dividend = builder_.CreateFMul(dividend, scale_);
+    return builder_.CreateFMA(dividend, high_, builder_.CreateFMul(dividend, low_));
   }
 
  private:
@@ -59,23 +69,26 @@ class SharedDivisor {
   Value* scale_;
   Value* divisor_;
   Value* reciprocal_;
+  Value* high_;
+  Value* low_;
 };
 
-bool shares_divisors(const Emitter& emitter, const ir::Op* op) {
+bool shares_divisors(const Emitter& emitter, const ir::Op& op) {
   constexpr size_t kUsesThatPay = 4;
-  if (emitter.for_cpu() || !op || op->kind != ir::OpKind::Compute ||
-      op->get<ScalarOp>() != ScalarOp::Div || op->result()->type.element != ScalarType::F32) {
+  if (emitter.for_cpu() || op.kind != ir::OpKind::Compute || op.get<ScalarOp>() != ScalarOp::Div ||
+      op.result()->type.element != ScalarType::F32) {
     return false;
   }
-  const Items& divisors = emitter.items(op->operands[1]);
+  const Items& divisors = emitter.items(op.operands[1]);
   const auto* constant = llvm::dyn_cast<llvm::ConstantFP>(divisors[0]);
   if (constant && constant->getValue().getExactInverse(nullptr))
     return false;  // Becomes a product.
   return llvm::DenseSet<Value*>(divisors.begin(), divisors.end()).size() * kUsesThatPay <=
-         item_count(op->result());
+         item_count(op.result());
 }
 
-Items divide_by_shared(Emitter& emitter, const ir::Op& op, bool corrected) {
+Items divide_by_shared(Emitter& emitter, const ir::Op& op,
+                       Value* (SharedDivisor::*divide)(Value*) const) {
   Builder& builder = emitter.builder();
   const Builder::FastMathFlagGuard restore(builder);
   builder.clearFastMathFlags();
@@ -84,9 +97,15 @@ Items divide_by_shared(Emitter& emitter, const ir::Op& op, bool corrected) {
   for (size_t item = 0; item < item_count(op.result()); ++item) {
     Value* divisor = emitter.item(op.operands[1], item);
     const SharedDivisor& shared = prepared.try_emplace(divisor, emitter, divisor).first->second;
-    quotients.push_back(shared.divide(emitter.item(op.operands[0], item), corrected));
+    quotients.push_back((shared.*divide)(emitter.item(op.operands[0], item)));
   }
   return quotients;
+}
+
+// By the host or a producer too, which must get the same extents and trip counts: so none is fused.
+bool may_be_computed_twice(const ir::Kernel& kernel, const ir::Value& value) {
+  return !value.type.is_tile() &&
+         value.level <= (kernel.has_blocks ? ir::Level::Block : ir::Level::Launch);
 }
 
 // A GPU converts two narrow floats in one instruction, and computes everything else one at a time.
@@ -133,20 +152,20 @@ Items compute_items(Emitter& emitter, ScalarOp op, ScalarType operand_type, Scal
 }
 
 void lower_compute(Emitter& emitter, const ir::Op& op) {
-  if (shares_divisors(emitter, &op))
-    return emitter.define(op.result(), divide_by_shared(emitter, op, true));
+  if (shares_divisors(emitter, op))
+    return emitter.define(op.result(), divide_by_shared(emitter, op, &SharedDivisor::divide));
   std::vector<Items> operands;
   for (const ir::Value* operand : op.operands) {
     operands.push_back(operand->type.is_tile()
                            ? emitter.items(operand)
                            : Items(item_count(op.result()), emitter.scalar(operand)));
   }
-  // Rounding a quotient to 16 bits drops all that its correction adds.
   const ScalarType type = op.result()->type.element;
-  if (is_float(type) && byte_size(type) == 2 &&
-      shares_divisors(emitter, op.operands[0]->definition)) {
-    operands[0] = divide_by_shared(emitter, *op.operands[0]->definition, false);
-  }
+  const ir::Op* source = op.operands[0]->definition;
+  if (is_float(type) && byte_size(type) == 2 && source && shares_divisors(emitter, *source))
+    operands[0] = divide_by_shared(emitter, *source, &SharedDivisor::divide_for_16_bits);
+  const Builder::FastMathFlagGuard restore(emitter.builder());
+  if (may_be_computed_twice(emitter.kernel(), *op.result())) emitter.builder().clearFastMathFlags();
   emitter.define(op.result(),
                  compute_items(emitter, op.get<ScalarOp>(), op.operands[0]->type.element,
                                op.result()->type.element, operands));
