@@ -220,14 +220,12 @@ class Arithmetic {
   Value* shift(ScalarOp op, bool sign, Value* a, Value* count) {
     const int64_t width = a->getType()->getScalarSizeInBits();
     Value* in_range = builder_.CreateICmpULT(count, integer_like(count, width));
-    // Clamped even where the result is then dropped: LLVM would otherwise make the whole one GPU
-    // shift, which looks only at the low 32 bits of a 64-bit count.
+    // Clamped even where the result is then dropped: LLVM would otherwise make a shift and its
+    // guard, ours or the user's, one GPU shift, which sees only the low 32 bits of a 64-bit count.
     Value* clamped =
         builder_.CreateBinaryIntrinsic(Intrinsic::umin, count, integer_like(count, width - 1));
-    const bool fills = op == Shr && sign;
-    Value* amount = builder_.CreateZExtOrTrunc(
-        fills || count->getType()->getScalarSizeInBits() > 32 ? clamped : count, a->getType());
-    if (fills) return builder_.CreateAShr(a, amount);
+    Value* amount = builder_.CreateZExtOrTrunc(clamped, a->getType());
+    if (op == Shr && sign) return builder_.CreateAShr(a, amount);
     Value* shifted = op == Shl ? builder_.CreateShl(a, amount) : builder_.CreateLShr(a, amount);
     return builder_.CreateSelect(in_range, shifted, integer_like(a, 0));
   }

@@ -53,6 +53,12 @@ class CodeTest(ToolTest):
 
 
 class GeneratedCode(CodeTest):
+    def test_a_guard_on_a_wide_count_outlives_its_shift(self):
+        source = """kernel k(a: u32, n: u64, y: out tensor<u32>[]) threads(1) {
+          y[] = where(n < 32, a << u32(n), 0);
+        }"""
+        self.assertRegex(self.fast_entry((self.write("k.tile", source),)), r"setp\.lt\.u64")
+
     def test_every_window_moves_in_16_bytes(self):
         for kernel in [
             *KERNELS,
@@ -158,11 +164,12 @@ class HardwareLimits(CodeTest):
     def test_parameters_must_fit_a_launch(self):
         def kernel(count):
             names = [f"a{i}" for i in range(count)]
-            sums = "".join(f"y[] += {name};" for name in names)
-            source = f"kernel k(y: mut tensor<f64>[], {': f64, '.join(names)}: f64) threads(1)"
+            sums = "".join(f"y[] += {name}[1, 1];" for name in names)
+            inputs = ", ".join(f"{name}: tensor<f64>[2, 2]" for name in names)
+            source = f"kernel k(y: mut tensor<f64>[], {inputs}) threads(1)"
             return [self.write("k.tile", f"{source} {{ {sums} }}")]
 
-        self.assemble(kernel(511), "sm_80")
-        error = self.tilec(*kernel(512), status=1).stderr
-        self.assertRegex(error, "k.tile:1:.* take 4104 bytes, but a launch on sm_80 .* most 4096")
-        self.assemble(kernel(600), "sm_90a")
+        self.assemble(kernel(170), "sm_80")
+        error = self.tilec(*kernel(171), status=1).stderr
+        self.assertRegex(error, "k.tile:1:.* take 4112 bytes, but a launch on sm_80 .* most 4096")
+        self.assemble(kernel(200), "sm_90a")

@@ -76,7 +76,7 @@ void emit_roles(Emitter& emitter, const std::function<void(Emitter&)>& run) {
   };
   branch(builder, builder.CreateICmpULT(warp, first_producer), consume, produce);
   // The other block may still arrive at this one's barriers.
-  if (kernel.resident && kernel.cluster > 1) device.synchronize_all(true);
+  if (kernel.resident && kernel.cluster > 1) device.leave_cluster();
 }
 
 }  // namespace tile::lower

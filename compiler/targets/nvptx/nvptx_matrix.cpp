@@ -122,6 +122,8 @@ class NvptxMatrix final : public MatrixPrimitives {
                 : "barrier.sync 1;");
   }
 
+  void leave_cluster() override { say("barrier.cluster.arrive;\n\tbarrier.cluster.wait;"); }
+
   void fence_for_engines() override { say("fence.proxy.async.shared::cta;"); }
 
   void init_barrier(Value* barrier, int count) override {

@@ -37,26 +37,31 @@ void pass_as_tensor_map(llvm::Argument& parameter) {
   parameter.addAttrs(attributes);
 }
 
-// The registers of one access: 32-bit words, or one 16-bit register for anything narrower.
+// The registers of one access: 32-bit words, or one 16-bit register for anything narrower. A 64-bit
+// element stays whole, since its halves would be separate accesses in a race.
 struct AccessShape {
   explicit AccessShape(const llvm::Type* type)
-      : bytes(bytes_of(type)), registers(std::max(bytes / 4, 1)) {}
+      : bytes(bytes_of(type)),
+        word_bits(type->getScalarSizeInBits() == 64 ? 64 : 32),
+        registers(std::max(8 * bytes / word_bits, 1)) {}
 
   std::string suffix() const {
-    return registers > 1 ? fmt::format("v{}.b32", registers) : fmt::format("u{}", 8 * bytes);
+    return registers > 1 ? fmt::format("v{}.b{}", registers, word_bits)
+                         : fmt::format("u{}", 8 * bytes);
   }
   std::string operands(int first) const {
     std::vector<std::string> names(registers);
     for (int i = 0; i < registers; ++i) names[i] = fmt::format("${}", first + i);
     return fmt::format("{{{}}}", fmt::join(names, ", "));
   }
-  std::string constraint() const { return bytes < 4 ? "h" : "r"; }
+  std::string constraint() const { return bytes < 4 ? "h" : word_bits == 32 ? "r" : "l"; }
   llvm::Type* packed_type(Builder& builder) const {
     if (registers == 1) return builder.getIntNTy(8 * bytes);
-    return llvm::FixedVectorType::get(builder.getInt32Ty(), registers);
+    return llvm::FixedVectorType::get(builder.getIntNTy(word_bits), registers);
   }
 
   int bytes;
+  int word_bits;
   int registers;
 };
 
@@ -199,8 +204,8 @@ class NvptxPrimitives final : public Primitives {
               {shared_address(mailbox), builder_.CreateIsNull(thread_)});
     loop(builder_, {}, [&](const Items&) {
       Value* full = assembly(builder_, builder_.getInt1Ty(),
-                             "mbarrier.try_wait.parity.shared.b64 $0, [$1], 0;", "=b,r,~{memory}",
-                             {shared_address(mailbox)}, true);
+                             "mbarrier.try_wait.parity.acquire.cluster.shared.b64 $0, [$1], 0;",
+                             "=b,r,~{memory}", {shared_address(mailbox)}, true);
       return Trip{builder_.CreateNot(full), {}};
     });
   }
