@@ -244,7 +244,7 @@ void Sweep::reverse_rule(const Op& op) {
   const Region& rule = op.regions[0];
   for (size_t i = 0; i < op.results.size(); ++i)
     now_[rule.arguments[i]] =
-        out_.convert(take_or_zero(op.results[i]), op.results[i]->type.element);
+        out_.convert(take_or_zero(op.results[i]), rule.arguments[i]->type.element);
   for (const Op& inner : rule.ops)
     clone(kernel_, inner, *out_.region, out_.region->ops.end(), now_);
   const bool has_one_shape = std::ranges::all_of(op.results, [&](const Value* result) {

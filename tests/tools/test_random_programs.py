@@ -5,21 +5,27 @@ from unittest.mock import patch
 
 from device_test import DeviceTest
 from random_programs.generator import generate
-from random_programs.judge import Trial
+from random_programs.judge import Refused, Trial
 from random_programs.launches import generate_pipeline
 from random_programs.pipeline import LIBRARY
 from random_programs.trials import trials_of
 from tool_test import ToolTest
 
 SEEDS = range(150)
+REFUSED = {141}  # Its gradient is among those that the manual lists.
 
 
 class OnCpu(DeviceTest):
     def test_programs_agree_with_numpy(self):
+        refused = set()
         for seed in SEEDS:
             for trial in trials_of(seed, self.device):
                 with self.subTest(seed=seed, options=trial.options):
-                    self.assertIsNone(trial.failure())
+                    try:
+                        self.assertIsNone(trial.failure())
+                    except Refused:
+                        refused.add(seed)
+        self.assertLessEqual(refused, REFUSED)
 
 
 class OnCuda(OnCpu):

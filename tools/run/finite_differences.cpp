@@ -272,6 +272,8 @@ void compare_with_finite_differences(Compilation& compilation, const std::string
   if (detaches(primal))
     faults.back().notes.push_back(
         {"", "finite differences see through `detach` and the `grad` clause of a `fn`"});
+  faults.back().notes.push_back(
+      {"", "a race in the kernel would cause this too: `--check` without `--grad` looks for one"});
   throw UserError(faults);
 }
 

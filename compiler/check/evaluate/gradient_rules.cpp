@@ -123,7 +123,13 @@ Value Evaluator::attach(const Rule& rule, const Value& returned) {
                 "a function with a `grad` clause can give floats only as values, but this gives {}",
                 out.describe(result));
   }
-  if (!out.differentiated || !has_inputs || !holds_floats(result)) return result;
+  if (!out.differentiated || !has_inputs) return result;
+  if (!holds_floats(result)) {
+    throw error("bad-gradient-rule", rule.function.span,
+                "this rule would never run: the function gives {}, which has no gradient",
+                out.describe(result))
+        .note("convert the result to a float inside the function");
+  }
 
   ir::Region region;
   Numbers operands;
@@ -136,7 +142,8 @@ Value Evaluator::attach(const Rule& rule, const Value& returned) {
       if (!is_float(number.type())) return broadcast(out, Scalar{number.type(), 0}, number.shape());
       operands.push_back(number);
       types.push_back({number.type(), number.shape()});
-      return region.arguments.emplace_back(out.kernel.new_value(types.back()));
+      const ScalarType type = is_float8(number.type()) ? ScalarType::F32 : number.type();
+      return region.arguments.emplace_back(out.kernel.new_value({type, number.shape()}));
     });
     Arguments arguments = rule.arguments;
     arguments.push_back({{}, {seed, out.span}});
