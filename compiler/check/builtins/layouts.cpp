@@ -32,7 +32,9 @@ Value coordinate(Call& call) {
   const Layout& layout = layout_argument(call, 0);
   const Number thread = cast(out, expect_integer(out, call[1], "a thread"), ScalarType::I32);
   const Number item = cast(out, expect_integer(out, call[2], "an item"), ScalarType::I32);
-  Numbers result(layout.rank(), Scalar{ScalarType::I32, 0});
+  // It varies with its arguments even along an axis that they do not split.
+  const Number zero = compute(out, Mul, {compute(out, Add, {thread, item}), Number::integer(0)});
+  Numbers result(layout.rank(), zero);
   for (const Digit& digit : layout.digits()) {
     if (digit.axis < 0) continue;
     const Number above = compute(

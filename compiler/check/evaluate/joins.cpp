@@ -33,11 +33,10 @@ class Merger {
  public:
   Merger(Emitter& out, ir::Op& branch) : out_(out), op_(branch) {}
 
-  // An assigned scalar depends on the condition even if both sides agree.
   Value variable(const Operand& a, const Operand& b) {
     if (a.value.is_same(b.value)) return a.value;
     if (a.as<Number>() && b.as<Number>()) return add_result(*a.as<Number>(), *b.as<Number>());
-    if (const auto merged = values(a.value, b.value)) return *merged;
+    if (const auto merged = values(a.value, b.value, false)) return *merged;
     throw differs_at_run_time(out_, a, b.value);
   }
 
@@ -47,9 +46,13 @@ class Merger {
   }
 
  private:
-  std::optional<Value> values(const Value& a, const Value& b) {
-    return zip(a, b, [&](const Number& x, const Number& y, Role) {
-      return x == y ? x : add_result(x, y);
+  // A scalar that is assigned or returned depends on the condition even if both sides agree: an
+  // effect must not happen once for the block just because two constants are equal.
+  std::optional<Value> values(const Value& a, const Value& b, bool returned) {
+    return zip(a, b, [&](const Number& x, const Number& y, Role role) {
+      const bool depends =
+          role == Role::Data && !x.is_tile() && (returned || x.assigned_at != y.assigned_at);
+      return x == y && !depends ? x : add_result(x, y);
     });
   }
 
@@ -69,25 +72,16 @@ class Merger {
   std::optional<Operand> result(const std::optional<Operand>& a, const std::optional<Operand>& b) {
     if (!a && !b) return std::nullopt;
     if (!a || !b) return one_sided(a ? *a : *b, a ? 1 : 0);
-    if (a->value.is_same(b->value)) return a;
+    if (a->value.is_same(b->value) && a->span == b->span) return a;
     const Restore span(out_.span, b->span);
     try {
-      if (const auto merged = values(a->value, b->value)) return Operand{alike(*merged), a->span};
+      if (const auto merged = values(a->value, b->value, true)) return Operand{*merged, a->span};
       throw error("returns-differ", b->span,
                   "this returns {}, which does not match the function's other result",
                   out_.describe(b->value));
     } catch (CompileError& failure) {
       throw failure.note(a->span, "this returns " + out_.describe(a->value));
     }
-  }
-
-  // Where only some literals of an array differed, the others take the type that those got.
-  Value alike(const Value& value) {
-    if (const auto* array = value.as<Array>()) return Array{unify(out_, array->elements)};
-    if (!value.is<Tuple>()) return value;
-    Tuple tuple = *value.as<Tuple>();
-    for (Value& member : tuple.members) member = alike(member);
-    return tuple;
   }
 
   Operand one_sided(const Operand& given, size_t other_side) {

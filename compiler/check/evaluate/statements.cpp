@@ -213,6 +213,10 @@ void Evaluator::assign(const ast::Expr& target, std::optional<ast::Operator> op,
   Value& held = scope().state.variables[variable(*name)].value;
   held = conform_to_variable(
       out, {op ? binary(*op, {held, at(target.span)}, value) : value.value, value.span}, held);
+  held = transform(held, [&](Number part, Role) {
+    part.assigned_at = out.steps;
+    return part;
+  });
 }
 
 void Evaluator::assign_element(const ast::Index& target, Span span, std::optional<ast::Operator> op,

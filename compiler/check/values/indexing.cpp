@@ -265,8 +265,9 @@ void check_indices(Emitter& out, const Operand& base, const Subscripts& subscrip
 
 Array with_element(Emitter& out, Array array, const Operand& index, const Operand& element) {
   const Number at = position(out, index, ScalarType::I32);
-  const Number value = coerce(out, expect_scalar(out, element, "an array's element"),
-                              *element_type(array), element.span);
+  Number value = coerce(out, expect_scalar(out, element, "an array's element"),
+                        *element_type(array), element.span);
+  value.assigned_at = out.steps;
   if (const auto known = at.known_integer()) {
     if (*known >= 0 && *known < std::ssize(array.elements)) array.elements[*known] = value;
     return array;

@@ -57,6 +57,10 @@ class Number {
   // Whether the two are sure to be the same.
   bool operator==(const Number& other) const;
 
+  // When a `var` got it, in the checker's steps. That tells a part that a branch left alone from
+  // one to which it gave the same value again.
+  int64_t assigned_at = 0;
+
  private:
   std::variant<Literal, Scalar, ir::Value*> content_;
   std::shared_ptr<const Recipe> recipe_;
