@@ -37,6 +37,8 @@ TEST(TypedValue, TakesTheTypeOfALiteral) {
 TEST(TypedValue, Generates) {
   EXPECT_EQ(show("zeros(2)", I8), "x: i8[2] = [0 0]");
   EXPECT_EQ(show("ones([1, 2])", BF16), "x: bf16[1, 2] =\n[[1 1]]");
+  EXPECT_EQ(show("arange(9007199254740993, 9007199254740995)"),
+            "x: i64[2] = [9007199254740993 9007199254740994]");
   EXPECT_EQ(show("arange(5, -1, -2)"), "x: i32[3] = [5 3 1]");
   EXPECT_EQ(show("arange(0, 1, 0.25)"), "x: f32[4] = [0 0.25 0.5 0.75]");
   EXPECT_EQ(show("reshape(arange(4), 2, 1, 2)"), "x: i32[2, 1, 2] =\n[[[0 1]]\n\n [[2 3]]]");

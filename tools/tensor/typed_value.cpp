@@ -51,6 +51,11 @@ TensorSource generated(ScalarType type, Shape shape, const Element& element) {
           }};
 }
 
+void fill_with_ones(HostTensor& tensor, Converter& /*converter*/) {
+  const Scalar one = Scalar::from_int(tensor.type(), 1);
+  for (int64_t i = 0; i < tensor.size(); ++i) tensor.set(i, one);
+}
+
 // SplitMix64's output for one counter, as a number in [0, 1).
 double uniform(uint64_t seed, uint64_t counter) {
   uint64_t bits = seed + (counter + 1) * 0x9e3779b97f4a7c15;
@@ -76,6 +81,16 @@ TensorSource normal_values(Shape shape, uint64_t seed) {
   });
 }
 
+double range_length(ScalarType type, Scalar start, Scalar stop, Scalar step) {
+  // A long double holds every 64-bit integer.
+  const auto exact = [](Scalar value) -> long double {
+    if (is_unsigned(value.type)) return value.bits;
+    return value.as_int();
+  };
+  if (is_float(type)) return std::ceil((stop.as_double() - start.as_double()) / step.as_double());
+  return static_cast<double>(std::ceil((exact(stop) - exact(start)) / exact(step)));
+}
+
 TensorSource range_values(std::vector<Scalar> bounds) {
   if (bounds.empty() || bounds.size() > 3) {
     throw UserError("arange takes (stop) or (start, stop, step); for a matrix, reshape it");
@@ -85,7 +100,7 @@ TensorSource range_values(std::vector<Scalar> bounds) {
   const ScalarType type = default_type(bounds);
   const Scalar start = bounds[0];
   const Scalar step = bounds[2];
-  const double length = std::ceil((bounds[1].as_double() - start.as_double()) / step.as_double());
+  const double length = range_length(type, start, bounds[1], step);
   if (!(std::abs(length) < 0x1p62)) throw UserError("this arange never ends");
   return generated(
       type, {std::max<int64_t>(static_cast<int64_t>(length), 0)}, [=](int64_t i, ScalarType) {
@@ -178,10 +193,7 @@ class ValueParser {
 
   TensorSource call(std::string_view name, int depth) {
     if (name == "zeros") return {ScalarType::F32, extents(), "", [](HostTensor&, Converter&) {}};
-    if (name == "ones") {
-      return generated(ScalarType::F32, extents(),
-                       [](int64_t, ScalarType type) { return Scalar::from_int(type, 1); });
-    }
+    if (name == "ones") return {ScalarType::F32, extents(), "", fill_with_ones};
     if (name == "rand") return uniform_values(extents(), seed_);
     if (name == "randn") return normal_values(extents(), seed_);
     if (name == "reshape") return reshaped(depth);

@@ -77,9 +77,13 @@ Value moved(const Call& call, const Operand& operand) {
     return result;
   }
   View view = expect_window(call, operand);
-  const Numbers step = positions(call, call[1], view);
-  for (size_t axis = 0; axis < step.size(); ++axis)
-    view.sides[axis].origin = offset_by(call.out, view.sides[axis].origin, step[axis]);
+  const Numbers step = expect_integers(call.out, call[1], call.what);
+  check_rank(call, call[1], step.size(), view);
+  for (size_t axis = 0; axis < step.size(); ++axis) {
+    // A clamped step, as an origin may be, could bring a distant window back inside its tensor.
+    const Number exact = coerce(call.out, step[axis], call.out.kernel.index_type, call[1].span);
+    view.sides[axis].origin = offset_by(call.out, view.sides[axis].origin, exact);
+  }
   return view;
 }
 

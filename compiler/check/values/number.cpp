@@ -14,6 +14,9 @@ ir::Value* Number::run_time() const {
 
 Number Number::with_recipe(Recipe recipe) const {
   constexpr int kLargestRecipe = 1000;
+  // A count of bits would change with the type in which it was computed again.
+  if (recipe.op == ScalarOp::Popcount || recipe.op == ScalarOp::Clz || recipe.op == ScalarOp::Ctz)
+    return *this;
   for (size_t i = 0; i < recipe.operands.size(); ++i) {
     const Number& operand = recipe.operands[i];
     if (!recipe.passes_type(i)) continue;
