@@ -16,12 +16,15 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
+from . import resident
 from .judge import Failed, Refused
 from .trials import trials_of
 
+SEEDS_OF_A_PROCESS = 40
+
 
 def outcome(arguments: argparse.Namespace, seed: int) -> str:
-    for trial in trials_of(seed, arguments.device, tuple(shlex.split(arguments.under))):
+    for trial in trials_of(seed, arguments.device, arguments.under):
         try:
             failure = trial.failure()
         except Refused:
@@ -36,6 +39,18 @@ def outcome(arguments: argparse.Namespace, seed: int) -> str:
     return "passed"
 
 
+def outcomes(arguments: argparse.Namespace, seeds: range) -> list[str]:
+    results = [outcome(arguments, seed) for seed in seeds]
+    if status := resident.finish(arguments.under):
+        print(f"seeds {seeds[0]} to {seeds[-1]}: the process ended with {status}", flush=True)
+        return ["failed"] * len(seeds)
+    return results
+
+
+def words(command: str) -> tuple[str, ...]:
+    return tuple(shlex.split(command))
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -45,14 +60,17 @@ def main() -> int:
     add("--count", type=int, default=100)
     add("--device", choices=["cpu", "cuda"], default="cpu")
     add("--jobs", type=int, default=os.cpu_count())
-    add("--under", default="", help="such as 'compute-sanitizer --error-exitcode 9'")
+    sanitizer = "compute-sanitizer --error-exitcode 9 --log-file %%p.log"
+    add("--under", type=words, default=(), help=f"a silent command, such as '{sanitizer}'")
     add("--whole", action="store_true", help="do not shrink failures")
     add("--out", type=Path, default=Path("failures"))
     arguments = parser.parse_args()
     os.environ["TILE_CACHE_MB"] = "0"
     seeds = range(arguments.first, arguments.first + arguments.count)
+    batches = (seeds[i : i + SEEDS_OF_A_PROCESS] for i in range(0, len(seeds), SEEDS_OF_A_PROCESS))
     with ProcessPoolExecutor(arguments.jobs) as pool:
-        counts = collections.Counter(pool.map(partial(outcome, arguments), seeds))
+        done = pool.map(partial(outcomes, arguments), batches)
+        counts = collections.Counter(result for batch in done for result in batch)
     print(", ".join(f"{count} {name}" for name, count in sorted(counts.items())))
     return 1 if counts["failed"] else 0
 

@@ -33,3 +33,11 @@ def tilerun(prefix: tuple[str, ...], folder: Path, arguments: list[str]) -> tupl
         process.communicate()
         resident.cache_clear()
     return status, message
+
+
+def finish(prefix: tuple[str, ...]) -> int:
+    """Ends the process and gives its exit status, which is where a sanitizer tells of faults."""
+    process = resident(prefix)
+    resident.cache_clear()
+    process.communicate()
+    return process.returncode
