@@ -1,4 +1,5 @@
-// A value is only ever replaced by an older one or a constant, so levels stay true.
+// A value is replaced only by an older one or a constant, and a uniform one never by a varying one,
+// so levels stay true.
 #include <algorithm>
 #include <map>
 
@@ -149,7 +150,9 @@ class Simplifier {
     if (simpler != nullptr && can_replace(op.result(), simpler)) return simpler;
     const auto [first, last] = available_.equal_range({op.kind, op.operands});
     for (auto other = first; other != last; ++other) {
-      if (same_result(*other->second, op)) return other->second->result();
+      Value* earlier = other->second->result();
+      if (earlier->level == Level::Thread && op.result()->level != Level::Thread) continue;
+      if (same_result(*other->second, op)) return earlier;
     }
     return nullptr;
   }
