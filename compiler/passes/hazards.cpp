@@ -79,6 +79,12 @@ Scope Hazards::between_accesses(const Touch& earlier, const Op& later) const {
   if (is_relaxed_atomic(*earlier.op) && is_relaxed_atomic(later)) {
     return earlier.before_lane_operation && !earlier.warp_synchronized ? Scope::Warp : Scope::None;
   }
+  // Positions tell nothing of a view whose strides change, as a `var`'s may.
+  for (size_t axis = 0; is_access(later) && axis < later.get<Access>().axes.size(); ++axis) {
+    const Value* stride = stride_of(later, axis);
+    if (stride->level == Level::Thread || changes_in(stride, earlier.earlier_trip))
+      return Scope::Block;
+  }
   return same_thread(earlier, later) || apart(earlier, later) ? Scope::None : Scope::Block;
 }
 
