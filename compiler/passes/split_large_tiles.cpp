@@ -190,11 +190,20 @@ class LoopSplitter : Splitter {
     int time, buffer;
   };
 
+  static bool releases(const Op& op) {
+    return op.kind == OpKind::Atomic && (op.get<Access>().order == MemoryOrder::Release ||
+                                         op.get<Access>().order == MemoryOrder::AcqRel);
+  }
+
   // Only the ops that the kernel started with have times.
   void number(const Region& region) {
     for (const Op& op : region.ops) {
       const int first = ++clock_;
       if (writes_memory(op)) writes_.push_back({first, buffer_of(op)});
+      // After a release, another block may write any tensor.
+      for (int i = 0; releases(op) && i < std::ssize(kernel_.buffers); ++i) {
+        if (!kernel_.buffers[i].is_shared()) writes_.push_back({first, i});
+      }
       for (const Region& inner : op.regions) number(inner);
       times_[&op] = {first, clock_};
     }

@@ -94,6 +94,16 @@ class GeneratedCode(CodeTest):
         for columns in [50257, 100_000]:
             self.assertNotIn("barrier of the", self.explain(softmax(columns), "sm_80"))
 
+    def test_a_large_tile_is_not_read_after_a_release(self):
+        source = """kernel k(x: mut tensor<i32>[65536], flag: mut tensor<i32>[]) blocks(2) {
+          let v = load(x);
+          atomic_store(flag[], 1, order = release);
+          x[0] = sum(v);
+        }"""
+        code = self.fast_entry((self.write("k.tile", source),))
+        self.assertIn("ld.global", code[: code.index("fence")])
+        self.assertNotIn("ld.global", code[code.index("fence") :])
+
     def test_large_tiles_broadcast_in_both_variants(self):
         source = """kernel k(x: tensor<f32>[2, 100000], w: tensor<f32>[100000],
             y: out tensor<f32>[2, 100000]) blocks(1) {
