@@ -225,7 +225,7 @@ Value concat(Call& call) {
 }
 
 Number same_width_bitcast(Emitter& out, const Number& number, ScalarType type) {
-  if (number.type() == type) return number;
+  if (number.type() == type) return number.without_recipe();
   if (number.constant()) return evaluate(Bitcast, type, {number.constant(), 1});
   const Number result = out.value(OpKind::Compute, {number}, {type, number.shape()}, Bitcast);
   result.run_time()->layout = number.layout();

@@ -72,9 +72,11 @@ bool has_arithmetic(const Number& number) {
   return number.recipe() && number.recipe()->op.value_or(ScalarOp::Select) != ScalarOp::Select;
 }
 
-bool has_negative_literal(const Number& number) {
+bool may_be_negative(const Number& number) {
   if (number.literal()) return number.literal()->integer < 0 && !number.literal()->is_mask;
-  return number.recipe() && std::ranges::any_of(number.recipe()->operands, has_negative_literal);
+  const Recipe* recipe = number.recipe();
+  return recipe && (recipe->op == ScalarOp::Sub || recipe->op == ScalarOp::Neg ||
+                    std::ranges::any_of(recipe->operands, may_be_negative));
 }
 
 // Arithmetic on literals is done in 64 bits for a 64-bit type, and else as with no context.
@@ -82,7 +84,7 @@ Number cast_recipe(Emitter& out, const Number& number, ScalarType type) {
   if (!has_arithmetic(number))
     return compute_again(out, number, [&](const Number& part) { return cast(out, part, type); });
   if (byte_size(type) < 8) return cast(out, number.without_recipe(), type);
-  const ScalarType whole = type == U64 && !has_negative_literal(number) ? U64 : I64;
+  const ScalarType whole = type == U64 && !may_be_negative(number) ? U64 : I64;
   return cast(out, coerce(out, number, is_float(number.type()) ? F64 : whole, out.span), type);
 }
 
