@@ -13,6 +13,8 @@ from torch import Tensor
 TOLERANCE = 1e-2
 ROW_TOLERANCE = 0.2  # The first rows of causal attention cancel to almost nothing.
 Formula = Callable[..., Tensor]
+# Autograd can take the host longer than the GPU, which must not wait for it between two events.
+HEAD_START_CYCLES = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ def measure_row(case: Case, row: Row, runner: TileRunner, with_peers: bool) -> N
         with row.attempt(name):
             launch = backward(peer(), inputs, seed)
             check(launch(), expected)
-            row.add_peer(name, gpu.median_seconds(launch))
+            row.add_peer(name, gpu.median_seconds(launch, HEAD_START_CYCLES))
 
 
 def rows_of(cases: list[Case]) -> list[Row]:

@@ -17,18 +17,21 @@ FEWEST_RUNS = 3
 MOST_RUNS = 200
 
 
-def median_seconds(launch: Callable[[], object]) -> float:
+def median_seconds(launch: Callable[[], object], head_start_cycles: int = 0) -> float:
     """A GPU's clock drops under long loads, so peers must run for as long as Tile does."""
-    estimate = median_of_runs(launch, FEWEST_RUNS)
-    return median_of_runs(launch, min(max(int(TIMING_SECONDS / estimate), FEWEST_RUNS), MOST_RUNS))
+    estimate = median_of_runs(launch, FEWEST_RUNS, 0)
+    runs = min(max(int(TIMING_SECONDS / estimate), FEWEST_RUNS), MOST_RUNS)
+    return median_of_runs(launch, runs, head_start_cycles)
 
 
-def median_of_runs(launch: Callable[[], object], runs: int) -> float:
+def median_of_runs(launch: Callable[[], object], runs: int, head_start_cycles: int) -> float:
     cache_bytes = torch.cuda.get_device_properties(0).L2_cache_size
     flush = torch.empty(FLUSHES_OF_L2 * cache_bytes // 4, dtype=torch.int32, device="cuda")
     events = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(runs)]
     for _ in range(WARMUP_RUNS):
         launch()
+    if head_start_cycles:
+        torch.cuda._sleep(head_start_cycles)
     for start, stop in events:
         flush.zero_()
         start.record()

@@ -25,6 +25,8 @@ void lower_open(Emitter& emitter, const ir::Op& op);
 void lower_release(Emitter& emitter, const ir::Op& op);
 // Comes first in a kernel, for all its threads.
 void start_rings(Emitter& emitter);
+// Keeps the producer, and so its block, alive while another block may still arrive at its barriers.
+void drain_rings(Emitter& producer);
 
 struct Slot {
   llvm::Value* place;

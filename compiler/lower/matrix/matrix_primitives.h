@@ -39,8 +39,6 @@ class MatrixPrimitives {
   virtual void set_registers(int count, bool more) = 0;
   // Of all the threads of the block, or of its cluster, producers too.
   virtual void synchronize_all(bool cluster) = 0;
-  // Waits for the cluster's threads, and for what they have sent to each other's shared memory.
-  virtual void leave_cluster() = 0;
   // Orders this thread's accesses to shared memory with the copy engine's and wgmma's.
   virtual void fence_for_engines() = 0;
 

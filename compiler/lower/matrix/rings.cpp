@@ -134,4 +134,13 @@ void start_rings(Emitter& emitter) {
   emitter.matrix().synchronize_all(kernel.resident && kernel.cluster > 1);
 }
 
+void drain_rings(Emitter& producer) {
+  const auto& buffers = producer.kernel().buffers;
+  for (int buffer = 0; buffer < std::ssize(buffers); ++buffer) {
+    const auto& staging = buffers[buffer].staging;
+    if (!staging || !staging->multicast) continue;
+    for (int slot = 0; slot < staging->slots; ++slot) next_slot_to_fill(producer, buffer);
+  }
+}
+
 }  // namespace tile::lower

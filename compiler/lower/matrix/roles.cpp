@@ -70,13 +70,12 @@ void emit_roles(Emitter& emitter, const std::function<void(Emitter&)>& run) {
     return emitter.when(builder.CreateICmpEQ(warp, first_producer), [&] {
       return emitter.when(device.elect(), [&] {
         run(ahead);
+        drain_rings(ahead);
         return Items();
       });
     });
   };
   branch(builder, builder.CreateICmpULT(warp, first_producer), consume, produce);
-  // The other block may still arrive at this one's barriers.
-  if (kernel.resident && kernel.cluster > 1) device.leave_cluster();
 }
 
 }  // namespace tile::lower

@@ -24,7 +24,6 @@ class CpuMatrix final : public MatrixPrimitives {
   void synchronize_all(bool /*cluster*/) override {
     call_service_(offsetof(CpuServices, cluster_barrier), {});
   }
-  void leave_cluster() override { synchronize_all(true); }
   void fence_for_engines() override {}
 
   void init_barrier(Value* barrier, int count) override {

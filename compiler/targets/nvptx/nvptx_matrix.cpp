@@ -122,8 +122,6 @@ class NvptxMatrix final : public MatrixPrimitives {
                 : "barrier.sync 1;");
   }
 
-  void leave_cluster() override { say("barrier.cluster.arrive;\n\tbarrier.cluster.wait;"); }
-
   void fence_for_engines() override { say("fence.proxy.async.shared::cta;"); }
 
   void init_barrier(Value* barrier, int count) override {
