@@ -1,18 +1,17 @@
 """Builds the CUB peers."""
 
 import ctypes
-import shutil
 import subprocess
 from pathlib import Path
 
 import torch
-from tile_runner import ROOT
+from tile_runner import NVCC, ROOT
 
 
 def build(source: str, library: Path, *options: str) -> ctypes.CDLL:
     major, minor = torch.cuda.get_device_capability()
     command = [
-        shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc",
+        NVCC,
         *("-O3", "-std=c++17", "-shared", "-Xcompiler=-fPIC", f"-arch=sm_{major}{minor}", *options),
         *(str(ROOT / "bench" / source), "-o", str(library)),
     ]

@@ -6,8 +6,8 @@ run keep their earlier figures.
 Parts A (memory-bound kernels), B (exchanges), C (device-wide algorithms), D (tensor cores), E and
 E-products (gradients) and F (compile times) need a GPU, PyTorch, Triton, safetensors and nvcc.
 Part F-python also needs the package tilec, and part F-cpp the program launch_time, which is built
-with the tests. Part cpu needs NumPy and g++. Tensors reach tilerun through files of up to 2 GB in
-$TMPDIR.
+with the tests. Part F-ptx needs only nvcc, and part cpu NumPy and g++. Tensors reach tilerun
+through files of up to 2 GB in $TMPDIR.
 """
 
 import argparse
@@ -32,6 +32,7 @@ MODULES = {
     "E-products": "product_gradients",
     "F": "compile_times",
     "F-cpp": "cpp_launches",
+    "F-ptx": "ptx_times",
     "F-python": "python_launches",
     "cpu": "on_cpu",
 }

@@ -2,11 +2,13 @@
 
 import os
 import re
+import shutil
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+NVCC = shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"
 TIMEOUT_SECONDS = 40
 
 
