@@ -194,6 +194,7 @@ struct AccessPlan {
   // The tensor's edges fall between such groups, so each is wholly inside or outside.
   bool whole_groups = true;
   bool invariant = false;  // Nothing writes these bytes during the launch.
+  bool ahead = false;      // A loop loads this for its next trip.
   std::string why_narrow;  // For --explain, if `width` is less than the device's.
 };
 

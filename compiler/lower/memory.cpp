@@ -151,8 +151,10 @@ class Mover {
 
   Value* fetch(int64_t item, size_t count, Value* predicate) {
     Value* fill = emitter_.to_memory(type_, Items(count, emitter_.scalar(op_.operands.back())));
+    // To save registers, ptxas would move an invariant load past barriers to the end of the trip.
+    const ir::AccessPlan& plan = op_.get<ir::Access>().plan;
     return emitter_.load_packed(addresses_.pointer(item), predicate, fill,
-                                op_.get<ir::Access>().plan.invariant);
+                                plan.invariant && !plan.ahead);
   }
 
   Value* load_if_cut(const Group& group, Value* otherwise) {

@@ -106,6 +106,13 @@ class AccessPlanner {
   Aliasing aliasing_;
 };
 
+void mark_loads_ahead(Region& body) {
+  for (Op& op : body.ops) {
+    if (op.kind == OpKind::Load && std::ranges::count(body.yields, op.result()) > 0)
+      std::get<Access>(op.attribute).plan.ahead = true;
+  }
+}
+
 }  // namespace
 
 int access_width(const Op& access, const Layout& layout) {
@@ -118,6 +125,7 @@ void plan_accesses(Kernel& kernel, const PassContext& context) {
   const AccessPlanner planner(kernel, context);
   walk(kernel.body, [&](Op& op) {
     if (is_access(op)) planner.plan(op);
+    if (is_loop(op)) mark_loads_ahead(op.regions.back());
   });
 }
 

@@ -157,6 +157,12 @@ class GeneratedCode(CodeTest):
                 report = self.assemble(kernel, "sm_90a")
                 self.assertEqual(self.spills_of_fast_variant(report), ["0"])
 
+    def test_an_adjoint_keeps_its_next_rows_loads_ahead_of_its_barriers(self):
+        kernel = (*KERNELS[1], "--grad", "--set-grad")
+        adjoint = self.ptx(kernel).split(".entry tile_layernorm$grad")[1].split(".entry")[0]
+        self.assertEqual(adjoint.count("ld.global.v4"), 4)
+        self.assertEqual(set(self.spills_of_fast_variant(self.assemble(kernel, "sm_90a"))), {"0"})
+
     def test_a_long_odd_row_assembles_everywhere(self):
         for arch in ARCHS:
             with self.subTest(arch):
