@@ -17,7 +17,7 @@ namespace {
 
 using enum ScalarOp;
 
-constexpr int kBlocksForEachProcessor = 4;
+constexpr int64_t kMostBlocksForEachProcessor = 8;
 constexpr int kPointsForEachProcessor = 1024;
 constexpr int64_t kMostBytesAhead = 16 * 1024;
 
@@ -67,17 +67,25 @@ class Regridder {
   Values extents;
 };
 
-bool all_add_to_the_same(const Kernel& kernel) {
+// How many elements all blocks add to, if a loop over the blocks could hold their sums.
+int64_t common_sums(const Kernel& kernel) {
   const Op* largest = largest_tile(kernel);
-  if (largest != nullptr && largest_size(*largest) > kMaxHeld) return false;
+  if (largest != nullptr && largest_size(*largest) > kMaxHeld) return 0;
   if (std::ranges::all_of(grid_of(kernel).operands,
                           [](const Value* n) { return constant_int(n) == 1; }))
-    return false;
-  return std::ranges::any_of(sums_of(kernel), [&](int buffer) {
-    return std::ranges::any_of(accesses_to(kernel, buffer), [](const Op* add) {
-      return std::ranges::all_of(address_of(*add), is_fixed);
-    });
-  });
+    return 0;
+  int64_t elements = 0;
+  for (const int buffer : sums_of(kernel)) {
+    for (const Op* add : accesses_to(kernel, buffer)) {
+      if (std::ranges::all_of(address_of(*add), is_fixed)) elements += size_of(*add);
+    }
+  }
+  return elements;
+}
+
+// About as many as the registers hold at once. Any more would only add their sums more often.
+int blocks_for_each_processor(int64_t sums) {
+  return static_cast<int>(std::clamp<int64_t>(kMaxHeld / sums, 1, kMostBlocksForEachProcessor));
 }
 
 // The load as it is in another trip. Null if its address takes more than arithmetic on the index.
@@ -230,14 +238,16 @@ std::set<int> keep_costly_operands(Kernel& kernel) {
 }
 
 void share_grid(Kernel& kernel) {
-  if (!all_add_to_the_same(kernel)) return;
+  const int64_t sums = common_sums(kernel);
+  if (sums == 0) return;
   Regridder grid(kernel);
   Writer& out = grid.out;
   Value* total = grid.number(1);
   for (Value* extent : grid.extents) total = out(Mul, {total, out(Max, {extent, grid.number(0)})});
   Value* processors =
       out.convert(out.value(OpKind::Processors, {}, {ScalarType::I32}), kernel.index_type);
-  Value* each = grid.number(kernel.has_blocks ? kBlocksForEachProcessor : kPointsForEachProcessor);
+  Value* each =
+      grid.number(kernel.has_blocks ? blocks_for_each_processor(sums) : kPointsForEachProcessor);
   Value* workers = out(Min, {total, out(Mul, {processors, each})});
   out.add(OpKind::Grid, {workers}, {});
   grid.finish({grid.tid(0), total, workers}, [&](Value* point) {
