@@ -19,6 +19,8 @@ namespace {
 using Numbers = std::vector<double>;
 
 constexpr double kRelativeStep = 1e-6;
+// A second opinion, for a kernel whose own rounding swallows part of the first step.
+constexpr double kWideRelativeStep = 1e-3;
 // Each element takes two launches, so of large tensors only a sample is compared.
 constexpr int64_t kElementsToLaunch = 1 << 22;
 constexpr int64_t kFewestSamples = 8;
@@ -101,9 +103,9 @@ class Reference {
     base_ = results();
   }
 
-  Slope slope(size_t parameter, int64_t element) {
+  Slope slope(size_t parameter, int64_t element, double relative_step) {
     const double value = start_[parameter].get(element).as_double();
-    const double step = kRelativeStep * std::max(1.0, std::abs(value));
+    const double step = relative_step * std::max(1.0, std::abs(value));
     const auto change = [&](double by) {
       start_[parameter].set(element, Scalar::from_double(ScalarType::F64, value + by));
       const double difference = loss_since_base();
@@ -155,7 +157,11 @@ struct Comparison {
     int64_t index;
     double derived;
     Reference::Slope expected;
+
+    double distance() const { return std::abs(derived - expected.value); }
+    bool is_rough() const { return !std::isfinite(expected.value) || expected.bend >= distance(); }
   };
+  size_t parameter;
   std::string name;
   Shape shape;
   std::vector<Element> elements = {};
@@ -169,17 +175,25 @@ struct Comparison {
     return most;
   }
 
+  void retry_with_wide_steps(Reference& reference, double allowed) {
+    for (Element& element : elements) {
+      if (element.distance() <= allowed || element.is_rough()) continue;
+      const Element again{element.index, element.derived,
+                          reference.slope(parameter, element.index, kWideRelativeStep)};
+      if (again.distance() > allowed || std::isnan(again.distance())) return;
+      element = again;
+    }
+  }
+
   // Gives whether they agree, and says how well.
-  std::pair<bool, std::string> judge(double tolerance, double least_scale) const {
-    const double scale = std::max(largest(), least_scale);
+  std::pair<bool, std::string> judge(double tolerance, double scale) const {
     const Element* worst = nullptr;
     double worst_error = -1;
     size_t rough = 0;
     for (const Element& element : elements) {
-      const double distance = std::abs(element.derived - element.expected.value);
+      const double distance = element.distance();
       const double error = std::isnan(distance) ? INFINITY : distance / scale;
-      if (error > tolerance &&
-          (!std::isfinite(element.expected.value) || element.expected.bend >= distance)) {
+      if (error > tolerance && element.is_rough()) {
         ++rough;
       } else if (error > worst_error) {
         worst = &element;
@@ -251,21 +265,23 @@ void compare_with_finite_differences(Compilation& compilation, const std::string
   double largest = kLeastScale;
   for (const auto& [parameter, slot] : slots) {
     Comparison& comparison =
-        comparisons.emplace_back(Comparison{all[slot].name, values[slot].shape()});
+        comparisons.emplace_back(Comparison{parameter, all[slot].name, values[slot].shape()});
     for (const int64_t i :
          sample(values[slot].size(),
                 std::clamp(kElementsToLaunch / elements, kFewestSamples, kMostSamples),
                 options.seed)) {
       const double derived = values[slot].get(i).as_double() -
                              (earlier.contains(parameter) ? earlier[parameter][i] : 0);
-      comparison.elements.push_back({i, derived, reference.slope(parameter, i)});
+      comparison.elements.push_back({i, derived, reference.slope(parameter, i, kRelativeStep)});
     }
     largest = std::max(largest, comparison.largest());
   }
   std::vector<Fault> faults;
   const double tolerance = std::max(tolerance_of(primal), tolerance_of(*adjoint.kernel));
-  for (const Comparison& comparison : comparisons) {
-    const auto [agrees, text] = comparison.judge(tolerance, kLeastScale * largest);
+  for (Comparison& comparison : comparisons) {
+    const double scale = std::max(comparison.largest(), kLeastScale * largest);
+    comparison.retry_with_wide_steps(reference, tolerance * scale);
+    const auto [agrees, text] = comparison.judge(tolerance, scale);
     agrees ? console.note(text) : faults.push_back({{"", text}});
   }
   if (faults.empty()) return;
