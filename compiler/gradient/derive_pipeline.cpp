@@ -170,9 +170,18 @@ class PipelineDerivation : Prepared {
     }
   }
 
+  // What such a launch reads is of no account: the adjoint neither repeats nor reverses it.
+  bool only_supplies(const Op& launch, int buffer) const {
+    const auto repeats = [&](const auto& callee) { return callee->name == callee_of(launch).name; };
+    return drawn_.contains(buffer) && uses_.writes(buffer)[0].launch == &launch &&
+           !reversals_.at(&launch).adjoint && std::ranges::none_of(adjoint_.launched, repeats);
+  }
+
   void refuse_early_reads() const {
     for (const auto& [parameter, launch] : early_reads) {
-      if (launch == nullptr || !reads_parameter(adjoint_, parameter)) continue;
+      if (launch == nullptr || !reads_parameter(adjoint_, parameter) ||
+          only_supplies(*launch, buffer_of_parameter(primal, parameter)))
+        continue;
       const std::string& name = primal.parameters[parameter].name;
       throw refusal(
           launch->span,
