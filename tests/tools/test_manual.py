@@ -6,13 +6,14 @@ The language of a block says how: see tests/README.md.
 import os
 import re
 import shlex
+import unittest
 
 import numpy as np
 from device_test import DeviceTest
 from host_test import CC, COMPILE, LINK, HostTest
 from manual import PAGES, blocks, blocks_in
 from test_package import setting
-from tool_test import BIN, ROOT, ToolTest, defines_for
+from tool_test import BIN, ROOT, SANITIZED, ToolTest, defines_for
 
 # tests/python/test_manual.py runs the last.
 LANGUAGES = {"tile", "sh", "repl", "usage", "c", "cpp", "cmake", "python"}
@@ -47,13 +48,15 @@ int main() {
 AROUND_WORKSPACE = """\
 #include <stdlib.h>
 #include "ops.h"
-#define cudaMalloc(pointer, bytes) (*(pointer) = malloc(bytes))
+static void* memory;
+#define cudaMalloc(pointer, bytes) (*(pointer) = memory = malloc(bytes))
 int main(void) {
   int32_t values[] = {3, 4}, total = 0;
   int64_t two = 2, one = 1;
   const DLTensor x = {values, {kDLCPU, 0}, 1, {kDLInt, 32, 1}, &two, 0, 0};
   const DLTensor sum = {&total, {kDLCPU, 0}, 1, {kDLInt, 32, 1}, &one, 0, 0};
   BLOCK
+  free(memory);
   return total != 7;
 }
 """
@@ -197,6 +200,7 @@ class OtherLanguages(HostTest):
             source = block.text.replace("tilert::cuda()", "tilert::cpu()")
             self.run_cpp(f"using cudaStream_t = void*;\n{source}{CPP_MAIN}", "softmax.o")
 
+    @unittest.skipIf(SANITIZED, "skipped: installed tools find no sanitizer")
     def test_cmake(self):
         cmake, prefix = setting("CMAKE_COMMAND"), self.folder / "installed"
         self.command(cmake, "--install", BIN.parent, "--prefix", prefix)

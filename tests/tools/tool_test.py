@@ -12,7 +12,8 @@ from unittest import mock
 ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("TILE_BIN", ROOT / "build/bin")).resolve()
 PATIENCE = 300  # Seconds. Only a hang takes that long.
-measures_bytes = unittest.skipIf("TILE_SANITIZED" in os.environ, "skipped: sanitizers take room")
+SANITIZED = "TILE_SANITIZED" in os.environ
+measures_bytes = unittest.skipIf(SANITIZED, "skipped: sanitizers take room")
 
 SAXPY = """\
 kernel saxpy(a: f32, x: tensor<f32>[N], y: mut tensor<f32>[N]) threads(N) {

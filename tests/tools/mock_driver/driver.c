@@ -152,8 +152,11 @@ int cuMemsetD32Async(uint32_t* address, uint32_t value, size_t count, void* stre
   return SUCCESS;
 }
 
+/* Never freed, so that a stale handle can still be told from a live one. */
 static Code* new_code(void) {
-  Code* code = malloc(sizeof *code);
+  static Code all[4096];
+  static _Atomic int count;
+  Code* code = &all[count++];
   *code = (Code){stack[depth]->id, 48 << 10};
   return code;
 }
