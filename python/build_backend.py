@@ -22,7 +22,7 @@ def use_toolchain() -> Settings:
     said = subprocess.check_output(["bash", ROOT / "dev", "toolchain"], env=plain, text=True)
     programs, *options = said.splitlines()
     os.environ["PATH"] = programs + os.pathsep + os.environ["PATH"]
-    os.environ["CCACHE_BASEDIR"] = str(ROOT)
+    os.environ.update(CCACHE_BASEDIR=str(ROOT), CCACHE_SLOPPINESS="locale")
     defines = (option.removeprefix("-D").partition("=") for option in options)
     return {f"cmake.define.{name}": value for name, _, value in defines}
 
