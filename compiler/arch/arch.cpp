@@ -11,7 +11,7 @@ constexpr auto kArchs = std::to_array<Arch>({
     {"sm_80", 80, 71, 163 * 1024, 1},
     {"sm_86", 86, 71, 99 * 1024, 1},
     {"sm_89", 89, 84, 99 * 1024, 1},
-    {"sm_90a", 90, 81, 227 * 1024, 16},
+    {"sm_90a", 90, 86, 227 * 1024, 16},
     {"sm_100", 100, 86, 227 * 1024, 8},
     {"sm_120", 120, 87, 99 * 1024, 1},
 });
@@ -47,6 +47,17 @@ const Arch* arch_for_capability(int capability) {
     }
   }
   return best;
+}
+
+// Hopper gives up its pairs of blocks before it gives up wgmma.
+const Arch* arch_for_older_driver(const Arch& arch) {
+  if (!arch.has_multicast()) return arch_for_capability(arch.capability - 1);
+  static const Arch unpaired = [&] {
+    Arch hopper = arch;
+    hopper.ptx_version = 81;
+    return hopper;
+  }();
+  return &unpaired;
 }
 
 }  // namespace tile

@@ -45,7 +45,7 @@ class Key {
 
   void add_part(const Target& target) {
     const auto& [cpu, arch, check] = target;
-    add(cpu, arch ? arch->name : "", check);
+    add(cpu, arch ? arch->name : "", arch ? arch->ptx_version : 0, check);
     if (!cpu) return;
     std::map<std::string, bool> features;
     for (const auto& [name, has] : llvm::sys::getHostCPUFeatures()) features[name.str()] = has;

@@ -12,15 +12,15 @@
 namespace tile {
 namespace {
 
-// PTX 8.N came with CUDA 12.N.
+// PTX 8.N came with CUDA 12.N, and one release later from 8.6 on.
 bool driver_reads(const Arch& arch) {
   const int minor = arch.ptx_version - 80;
-  return minor < 0 || cuda::driver_version() >= 12000 + 10 * minor;
+  return minor < 0 || cuda::driver_version() >= 12000 + 10 * (minor < 6 ? minor : minor + 1);
 }
 
 const Arch* best_arch_for(const CudaDevice& gpu) {
   const Arch* arch = arch_for_capability(gpu.capability);
-  while (arch && !driver_reads(*arch)) arch = arch_for_capability(arch->capability - 1);
+  while (arch && !driver_reads(*arch)) arch = arch_for_older_driver(*arch);
   return arch;
 }
 

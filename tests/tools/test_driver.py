@@ -114,6 +114,12 @@ class Tools(DriverTest):
             output = self.saxpy(device="cuda:1", gpu=gpu, cuda=cuda).stdout
             self.assertIn(f"load sm_{wanted} on 1\nlaunch on 1\n", output)
 
+    def test_hopper_on_an_older_driver_loses_only_its_pairs(self):
+        for cuda, paired in (12070, True), (12060, False), (12010, False), (13000, True):
+            output = self.run_on_mock(MATMUL, "-DT=bf16", *SQUARES, gpu=90, cuda=cuda).stdout
+            self.assert_has(output, "load sm_90 on 0", "map of 256 x 256")
+            self.assertEqual("multicast" in output, paired)
+
     def test_failures_are_the_users_to_mend(self):
         self.assertIn("(sm_70) is too old", self.saxpy(gpu=70, status=1).stderr)
         self.assertIn("no room for 4 more", self.saxpy(fail="cuMemAlloc_v2 2", status=1).stderr)

@@ -40,6 +40,17 @@ class MatmulCode(CodeTest):
     def test_blocks_stay_and_share_their_loads(self):
         self.assert_has(self.explain(MATMUL), "4 stages", "multicast", "stays on each")
 
+    def test_a_pair_orders_its_shared_memory_across_the_cluster(self):
+        code = self.fast_entry(MATMUL)
+        self.assertRegex(
+            code, r"fence.release.sync_restrict\S+\.cluster;\s+mbarrier.arrive.relaxed.cluster"
+        )
+        self.assertNotIn("mbarrier.arrive.shared::cluster", code)
+        waits = code.count("try_wait.parity.relaxed.cluster")
+        self.assertGreaterEqual(waits, 2, "for a full slot and for an empty one")
+        self.assertEqual(code.count("fence.acquire.sync_restrict::shared::cluster.cluster"), waits)
+        self.assertNotIn("sync_restrict", self.fast_entry((*ATTENTION, "-DCAUSAL=true")))
+
     def test_hints_are_followed(self):
         source = MATMUL[0].read_text().replace(")) {", ")) hint(stages = 3, cluster = 1) {", 1)
         text = self.explain((self.write("hinted.tile", source), "-DT=bf16"))

@@ -47,8 +47,8 @@ class MatrixPrimitives {
   virtual void arrive_expecting(llvm::Value* barrier, int64_t bytes) = 0;
   // In block `rank` of the cluster, or in this one if that is null.
   virtual void arrive(llvm::Value* barrier, llvm::Value* rank) = 0;
-  // Until the barrier is in a phase of the other parity.
-  virtual void await_phase(llvm::Value* barrier, llvm::Value* parity) = 0;
+  // Until the barrier is in a phase of the other parity. With `cluster`, other blocks count at it.
+  virtual void await_phase(llvm::Value* barrier, llvm::Value* parity, bool cluster) = 0;
 
   // TMA. A multicast writes the same place, and counts at the same barrier, in both blocks of a
   // pair.

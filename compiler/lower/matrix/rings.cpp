@@ -54,6 +54,10 @@ class Ring {
     return nth(staging_.barriers + staging_.slots * kBarrierBytes, slot, kBarrierBytes);
   }
 
+  void await(Value* barrier, Value* parity) const {
+    emitter_.matrix().await_phase(barrier, parity, staging_.multicast);
+  }
+
  private:
   Value* nth(int64_t start, Value* index, int64_t bytes) const {
     return builder_.CreateAdd(builder_.CreateMul(index, builder_.getInt32(bytes)),
@@ -83,15 +87,14 @@ Slot next_slot_to_fill(Emitter& emitter, int buffer) {
   Ring ring(emitter, buffer);
   const Ring::Turn turn = ring.take_turn(Count::Filled);
   if (ring.staging().feed != Feed::Bulk) return {ring.place(turn.slot), nullptr};
-  emitter.matrix().await_phase(ring.empty(turn.slot), emitter.builder().CreateXor(turn.parity, 1));
+  ring.await(ring.empty(turn.slot), emitter.builder().CreateXor(turn.parity, 1));
   return {ring.place(turn.slot), ring.full(turn.slot)};
 }
 
 void lower_open(Emitter& emitter, const ir::Op& op) {
   Ring ring(emitter, op.get<int>());
   const Ring::Turn turn = ring.take_turn(Count::Opened);
-  if (ring.staging().feed == Feed::Bulk)
-    emitter.matrix().await_phase(ring.full(turn.slot), turn.parity);
+  if (ring.staging().feed == Feed::Bulk) ring.await(ring.full(turn.slot), turn.parity);
   emitter.define(op.result(), {ring.place(turn.slot)});
 }
 

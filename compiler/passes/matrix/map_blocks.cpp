@@ -49,12 +49,13 @@ class Mapper {
     collect(kernel.body, false);
   }
 
-  void run() {
+  void run(const Arch& arch) {
     find_square();
     // A block of one warpgroup leaves room for others, which overlap with it by themselves.
     kernel_.resident = has_feed(kernel_, Feed::Bulk) && even_ &&
                        (kernel_.threads > kWarpgroupSize || kernel_.hints.cluster == 2);
-    if (kernel_.resident && repeatable_ && kernel_.hints.cluster != 1) find_pairs();
+    if (kernel_.resident && repeatable_ && kernel_.hints.cluster != 1 && arch.has_multicast())
+      find_pairs();
     if (kernel_.resident || rows_ >= 0 || !lengthening_.empty()) rewrite();
   }
 
@@ -239,7 +240,7 @@ void map_blocks(Kernel& kernel, const PassContext& context) {
   for (const OpKind kind : {OpKind::Print, OpKind::Assert, OpKind::Atomic}) {
     if (contains(kernel.body, kind)) return;
   }
-  Mapper(kernel).run();
+  Mapper(kernel).run(*context.target.arch);
   remove_dead_code(kernel, context);
 }
 

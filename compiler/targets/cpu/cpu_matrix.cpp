@@ -35,7 +35,9 @@ class CpuMatrix final : public MatrixPrimitives {
   void arrive(Value* barrier, Value* rank) override {
     call(Arrive, {barrier, rank ? rank : word(-1), word(0)});
   }
-  void await_phase(Value* barrier, Value* parity) override { call(AwaitPhase, {barrier, parity}); }
+  void await_phase(Value* barrier, Value* parity, bool /*cluster*/) override {
+    call(AwaitPhase, {barrier, parity});
+  }
 
   void fetch_box(Value* place, Value* map, const Items& origin, Value* barrier,
                  bool multicast) override {

@@ -133,17 +133,23 @@ class NvptxMatrix final : public MatrixPrimitives {
         {shared_address(barrier)});
   }
 
+  // A cluster's ordering is restricted to shared memory: a plain `.release.cluster` waits for
+  // global memory too, and a product then takes 1.6 times as long.
   void arrive(Value* barrier, Value* rank) override {
     if (!rank) return say("mbarrier.arrive.shared.b64 _, [$0];", {shared_address(barrier)});
     say("{ .reg .b32 there; mapa.shared::cluster.u32 there, $0, $1;\n\t"
-        "mbarrier.arrive.shared::cluster.b64 _, [there]; }",
+        "fence.release.sync_restrict::shared::cta.cluster;\n\t"
+        "mbarrier.arrive.relaxed.cluster.shared::cluster.b64 _, [there]; }",
         {shared_address(barrier), rank});
   }
 
-  void await_phase(Value* barrier, Value* parity) override {
-    say("{ .reg .pred over; again: mbarrier.try_wait.parity.shared.b64 over, [$0], $1;\n\t"
-        "@!over bra again; }",
+  void await_phase(Value* barrier, Value* parity, bool cluster) override {
+    say(fmt::format(
+            "{{ .reg .pred over; again: mbarrier.try_wait.parity{}.shared.b64 over, [$0], $1;"
+            "\n\t@!over bra again; }}",
+            cluster ? ".relaxed.cluster" : ""),
         {shared_address(barrier), parity});
+    if (cluster) say("fence.acquire.sync_restrict::shared::cluster.cluster;");
   }
 
   void fetch_box(Value* place, Value* map, const Items& origin, Value* barrier,

@@ -166,7 +166,10 @@ int cuModuleLoadDataEx(Code** module, const char* ptx, unsigned count, int* keys
   int major = 0, minor = 0, target = 0;
   char mark = 0;
   sscanf(strstr(ptx, ".version"), ".version %d.%d .target sm_%d%c", &major, &minor, &target, &mark);
-  REQUIRE(1000 * (major + 4) + 10 * minor <= version(), UNSUPPORTED_PTX_VERSION);
+  const int skipped = major == 8 && minor >= 6; /* CUDA 12.6 brought no PTX of its own. */
+  REQUIRE(1000 * (major + 4) + 10 * (minor + skipped) <= version(), UNSUPPORTED_PTX_VERSION);
+  REQUIRE(10 * major + minor >= 86 || !strstr(ptx, "sync_restrict"), INVALID_PTX);
+  if (strstr(ptx, ".multicast")) printf("multicast\n");
   REQUIRE(mark == 'a' ? target == capability() : target <= capability(), INVALID_PTX);
   printf("load sm_%d on %d\n", target, stack[depth]->gpu);
   return *module = new_code(), SUCCESS;
