@@ -17,7 +17,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
 endif()
 option(TILE_WERROR "Make warnings errors" ${PROJECT_IS_TOP_LEVEL})
 option(TILE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
-set(TILE_PYTHON "" CACHE FILEPATH "A Python with nanobind, to build the Python package for")
+set(TILE_PYTHON "" CACHE FILEPATH "A Python with nanobind and jaxlib, to build the Python package for")
 
 include(cmake/Dependencies.cmake)
 include(cmake/Sanitizers.cmake)

@@ -12,6 +12,7 @@ find_path(TILE_DLPACK_INCLUDE dlpack/dlpack.h REQUIRED)
 find_path(TILE_LIBEDIT_INCLUDE editline/readline.h REQUIRED)
 # `dev` says why conda's Boost has a folder of its own.
 find_library(TILE_BOOST_OPTIONS libboost_program_options.a REQUIRED PATH_SUFFIXES boost/lib)
+find_library(TILE_BOOST_CONTEXT libboost_context.a REQUIRED PATH_SUFFIXES boost/lib)
 cmake_path(GET TILE_BOOST_OPTIONS PARENT_PATH boost_libraries)
 find_path(TILE_BOOST_INCLUDE boost/program_options.hpp REQUIRED NO_CMAKE_PATH
   HINTS ${boost_libraries}/../include)

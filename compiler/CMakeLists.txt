@@ -1,9 +1,10 @@
 tile_library(tile_layout FOLDERS layout)
 tile_library(tile_diagnostics FOLDERS diagnostics)
 tile_library(tile_ir FOLDERS arch ir LINK tile_diagnostics tile_layout tile_runtime)
+tile_library(tile_analysis FOLDERS analysis transform LINK tile_ir)
 include(Front.cmake)
 
-tile_library(tile_passes FOLDERS passes LINK tile_ir)
+tile_library(tile_passes FOLDERS passes LINK tile_analysis)
 tile_library(tile_gradient FOLDERS gradient LINK tile_passes)
 
 tile_library(tile_backend FOLDERS lower targets LINK tile_passes)

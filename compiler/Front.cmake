@@ -28,7 +28,7 @@ tile_library(tile_syntax FOLDERS syntax LINK tile_diagnostics)
 target_link_libraries(tile_syntax PRIVATE tile_grammar)
 
 # The standard library's sources, and a table of them: see check/program/library.h.
-tile_library(tile_front FOLDERS check LINK tile_syntax tile_ir)
+tile_library(tile_front FOLDERS check LINK tile_syntax tile_analysis)
 file(GLOB_RECURSE library_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
   ${PROJECT_SOURCE_DIR}/stdlib/*.tile)
 foreach(path IN LISTS library_files)

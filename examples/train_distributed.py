@@ -11,6 +11,10 @@ from pathlib import Path
 import tilec
 import torch
 import torch.distributed as distributed
+
+# Its default arguments hold the process group if it is imported after one exists. Gloo's threads
+# then outlive `destroy_process_group`, and can abort the exit.
+import torch.distributed.nn
 from torch import nn
 
 EXAMPLES = Path(__file__).resolve().parent
@@ -41,7 +45,7 @@ def train(device: torch.device, steps: int) -> None:
     optimizer = torch.optim.SGD(model.parameters(), lr=0.2, momentum=0.5)
     for step in range(steps + 1):
         x = torch.randn(BATCH, FEATURES)[rank::ranks]
-        labels = (x @ teacher).argmax(1).to(device, torch.int32)
+        labels = (x @ teacher).argmax(1).to(device)
         loss = cross_entropy(model(x.to(device)), labels).mean()
         optimizer.zero_grad()
         loss.backward()

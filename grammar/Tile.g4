@@ -22,8 +22,9 @@ function
 
 generics : Less generic (Comma generic)* Comma? Greater;
 
-// A default stops short of the comparisons, whose '>' would be ambiguous.
-generic : name (Assign shift)?;
+// `N`, `T: float` or `B = 128`. A default stops short of the comparisons, whose '>' would be
+// ambiguous.
+generic : name (Colon constraint=Identifier)? (Assign shift)?;
 
 parameters : parameter (Comma parameter)* Comma?;
 

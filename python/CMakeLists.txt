@@ -7,13 +7,18 @@ find_package(Python 3.12 REQUIRED COMPONENTS Interpreter Development.Module Deve
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind REQUIRED CONFIG)
-add_compile_options(-ffile-prefix-map=${NB_DIR}=nanobind -ffile-prefix-map=${Python_INCLUDE_DIRS}=)
+# Only jaxlib's headers are used: the package runs without JAX.
+execute_process(COMMAND ${Python_EXECUTABLE} -c "import jaxlib; print(jaxlib.__path__[0])"
+  OUTPUT_VARIABLE jaxlib OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+add_compile_options(-ffile-prefix-map=${NB_DIR}=nanobind -ffile-prefix-map=${Python_INCLUDE_DIRS}=
+  -ffile-prefix-map=${jaxlib}=jaxlib)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/tilec)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(tile_python STABLE_ABI NB_DOMAIN tilec NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_include_directories(tile_python PRIVATE $<TARGET_PROPERTY:tilert,HEADER_DIRS>)
+target_include_directories(tile_python SYSTEM PRIVATE ${jaxlib}/include ${TILE_CUDA_INCLUDE})
 target_link_libraries(tile_python PRIVATE tile_driver tile_tensors tile_self_contained)
 target_link_options(tile_python PRIVATE LINKER:--version-script=${exports})
 set_source_files_properties(native/module.cpp
@@ -24,6 +29,8 @@ set_target_properties(tile_python PROPERTIES
 if(SKBUILD)
   install(TARGETS tile_python DESTINATION tilec)
   tile_remove_installed_rpath(tile_python tilec)
+  file(GLOB texts ${jaxlib}-*.dist-info/licenses/*)
+  install(FILES ${texts} DESTINATION tilec/licences/jaxlib)
   file(RELATIVE_PATH scripts ${SKBUILD_PLATLIB_DIR} ${SKBUILD_SCRIPTS_DIR})
   foreach(tool tilec tilerun)
     install(TARGETS ${tool} DESTINATION ${scripts})

@@ -1,7 +1,8 @@
 tile_library(tile_runtime FOLDERS abi cpu cuda launch support)
 target_include_directories(tile_runtime SYSTEM PRIVATE ${TILE_CUDA_INCLUDE})
+target_include_directories(tile_runtime SYSTEM BEFORE PRIVATE ${TILE_BOOST_INCLUDE})
 target_link_libraries(tile_runtime
-  PRIVATE nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE ${TILE_BOOST_CONTEXT} nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 
 # The public headers, with a copy of DLPack's.
 set(headers ${CMAKE_CURRENT_BINARY_DIR}/include)
@@ -15,7 +16,8 @@ target_sources(tilert PUBLIC FILE_SET HEADERS BASE_DIRS include ${headers}
 target_include_directories(tilert SYSTEM PRIVATE ${TILE_CUDA_INCLUDE})
 target_link_libraries(tilert PRIVATE tile_runtime tile_self_contained)
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/api/exports.map)
-target_link_options(tilert PRIVATE LINKER:--version-script=${exports}
+# The CPU's workers outlive a dlclose, so their code must too.
+target_link_options(tilert PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete
   $<$<NOT:$<BOOL:${TILE_SANITIZE}>>:LINKER:-z,defs>)
 set_target_properties(tilert PROPERTIES
   SOVERSION 1 LINK_DEPENDS ${exports} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)

@@ -14,6 +14,7 @@ endfunction()
 
 tile_tests(tile_unit_tests unit tile_runtime tile_tensors tile_layout tile_ir tile_front)
 tile_tests(tile_tests system tile_tools)
+target_include_directories(tile_tests SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 
 # Programs are found when the tests run, so a new one needs no build.
 foreach(device cpu cpu_sm_80 cpu_sm_90a cuda cuda_sm_75)

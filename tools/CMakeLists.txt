@@ -1,7 +1,7 @@
 tile_library(tile_tensors FOLDERS tensor LINK tile_runtime)
 target_link_libraries(tile_tensors PRIVATE nlohmann_json::nlohmann_json)
 
-tile_library(tile_tools FOLDERS cli compile repl run LINK tile_driver tile_tensors)
+tile_library(tile_tools FOLDERS cli compile opt repl run LINK tile_driver tile_tensors)
 target_link_libraries(tile_tools PRIVATE ${TILE_BOOST_OPTIONS} ${CMAKE_DL_LIBS})
 target_include_directories(tile_tools SYSTEM BEFORE PRIVATE
   ${TILE_BOOST_INCLUDE} ${TILE_LIBEDIT_INCLUDE})
@@ -13,3 +13,9 @@ foreach(tool tilec tilerun)
   add_executable(Tile::${tool} ALIAS ${tool})
   target_link_libraries(${tool} PRIVATE tile_tools tile_self_contained)
 endforeach()
+
+# For the compiler's developers, so it is not installed.
+if(TILE_TESTS)
+  add_executable(tile_opt tile_opt_main.cpp)
+  target_link_libraries(tile_opt PRIVATE tile_tools tile_self_contained)
+endif()

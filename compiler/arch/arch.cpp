@@ -7,13 +7,13 @@ namespace tile {
 namespace {
 
 constexpr auto kArchs = std::to_array<Arch>({
-    {"sm_75", 75, 70, 64 * 1024, 1},
-    {"sm_80", 80, 71, 163 * 1024, 1},
-    {"sm_86", 86, 71, 99 * 1024, 1},
-    {"sm_89", 89, 84, 99 * 1024, 1},
-    {"sm_90a", 90, 86, 227 * 1024, 16},
-    {"sm_100", 100, 86, 227 * 1024, 8},
-    {"sm_120", 120, 87, 99 * 1024, 1},
+    {"sm_75", 75, 70, 64 * 1024, 1, 0},
+    {"sm_80", 80, 71, 163 * 1024, 1, kMma},
+    {"sm_86", 86, 71, 99 * 1024, 1, kMma},
+    {"sm_89", 89, 84, 99 * 1024, 1, kMma | kFloat8Conversion | kFloat8Mma},
+    {"sm_90a", 90, 86, 227 * 1024, 16, kMma | kFloat8Conversion | kWgmma},
+    {"sm_100", 100, 86, 227 * 1024, 8, kMma | kFloat8Conversion | kFloat8Mma},
+    {"sm_120", 120, 87, 99 * 1024, 1, kMma | kFloat8Conversion | kFloat8Mma},
 });
 
 }  // namespace

@@ -1,6 +1,7 @@
 // What each GPU generation offers.
 #pragma once
 
+#include <cstdint>
 #include <span>
 #include <string_view>
 
@@ -9,18 +10,28 @@ namespace tile {
 constexpr int kWarpSize = 32;
 constexpr int kMaxThreads = 1024;
 
+// Code asks for these, and never compares capabilities: a later GPU may lack what an earlier has.
+enum Feature : uint8_t {
+  kMma = 1 << 0,  // The `mma.sync` shapes that Tile uses, with `cp.async` to feed them.
+  kFloat8Conversion = 1 << 1,  // Instructions that convert pairs of 8-bit floats.
+  kFloat8Mma = 1 << 2,
+  kWgmma = 1 << 3,
+};
+
 struct Arch {
   std::string_view name;
   int capability;    // 90 for sm_90a.
   int ptx_version;   // 80 for PTX 8.0: the oldest with all that we emit.
   int shared_bytes;  // The most that one block can have.
   int max_cluster;   // 1 without clusters.
+  int features;
 
-  // wgmma, which later generations replace.
-  bool has_warpgroups() const { return capability == 90; }
+  bool has(Feature feature) const { return (features & feature) != 0; }
   // Sharing loads between blocks takes fences that came with PTX 8.6.
-  bool has_multicast() const { return has_warpgroups() && ptx_version >= 86; }
-  bool has_float8_mma() const { return capability == 89 || capability >= 100; }
+  bool has_multicast() const { return has(kWgmma) && ptx_version >= 86; }
+  bool has_mixed_sign_wgmma() const { return has(kWgmma) && ptx_version >= 84; }
+  // The most bytes of arguments that a kernel can take.
+  int argument_bytes() const { return ptx_version >= 81 ? 32764 : 4096; }
 };
 
 std::span<const Arch> all_archs();

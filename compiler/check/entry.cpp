@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "compiler/check/evaluate/evaluator.h"
+#include "compiler/check/launch_rules.h"
 #include "compiler/check/program/program.h"
+#include "compiler/check/rounded_literals.h"
 #include "compiler/check/thread_rules.h"
 #include "compiler/check/values/structure.h"
 
@@ -19,11 +21,20 @@ namespace {
 
 using namespace check;
 
+std::map<std::string_view, ast::Generic::Constraint> constraints_of(const ast::Function& function) {
+  std::map<std::string_view, ast::Generic::Constraint> constraints;
+  for (const ast::Generic& generic : function.generics) {
+    if (generic.constraint_span) constraints.emplace(generic.name.text, generic.constraint);
+  }
+  return constraints;
+}
+
 bool same_parameters(Definition a, Definition b) {
   const auto type_of = [](const ast::Parameter& parameter) {
     return parameter.type ? parameter.type->span.text() : std::string_view();
   };
-  return std::ranges::equal(a.function->parameters, b.function->parameters, {}, type_of, type_of);
+  return std::ranges::equal(a.function->parameters, b.function->parameters, {}, type_of, type_of) &&
+         constraints_of(*a.function) == constraints_of(*b.function);
 }
 
 // A new `fn` replaces the earlier one with its parameter types, and overloads the others.
@@ -68,8 +79,8 @@ void finish(Evaluator& evaluator, const ast::Expr& last, bool print, CheckedEntr
   entry.result_layout = layout_of(value);
   if (!print || value.is<Nothing>()) return;
   const auto* view = value.as<View>();
-  const bool has_no_text =
-      value.is<Function>() || value.is<ir::MemoryOrder>() || (view && view->is_window());
+  const bool has_no_text = value.is<Function>() || value.is<ir::MemoryOrder>() ||
+                           value.is<ir::AtomicScope>() || (view && view->is_window());
   out.span = last.span;
   emit_print(out, {{has_no_text ? entry.result_type : value, last.span}});
 }
@@ -107,11 +118,13 @@ std::optional<CheckedEntry> check_entry(const std::shared_ptr<const EntryScope>&
     }
     if (tree.result) finish(evaluator, *tree.result, request.print_result, entry);
   });
-  if (!succeeded || !check_thread_rules(out)) return std::nullopt;
+  if (!succeeded || !check_thread_rules(out) || !check_rounded_literals(out)) return std::nullopt;
+  add_launch_rules(out);
 
   for (const std::string_view name : evaluator.visible_names()) entry.names.emplace_back(name);
   for (const Scope::Name* name : frame.scope.names())
-    std::ranges::copy(run_time_parts(frame.scope.value_of(*name)), std::back_inserter(entry.held));
+    std::ranges::copy(parts_and_ingredients(frame.scope.value_of(*name)),
+                      std::back_inserter(entry.held));
   next->scope = std::move(frame.scope);
   return entry;
 }

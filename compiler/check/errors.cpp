@@ -57,7 +57,9 @@ constexpr auto kForeignNames = std::to_array<ForeignNames>({
     {" gridDim num_programs ", "the grid is what `blocks(...)` says: use the same expression"},
     {" __syncthreads __syncwarp __threadfence syncthreads barrier debug_barrier ",
      "remove it: the compiler places the barriers"},
-    {" float float32 fp32 ", "the type is called `f32`"},
+    {" float ", "the type is called `f32`; for any float type, declare `<T: float>`"},
+    {" integer ", "the usual type is called `i32`; for any integer type, declare `<I: integer>`"},
+    {" float32 fp32 ", "the type is called `f32`"},
     {" double float64 fp64 ", "the type is called `f64`"},
     {" half __half float16 fp16 ", "the type is called `f16`"},
     {" bfloat16 __nv_bfloat16 ", "the type is called `bf16`"},
@@ -83,10 +85,12 @@ constexpr auto kForeignNames = std::to_array<ForeignNames>({
      "write `load(x[start +: 64])` and `store(y[start +: 64], t)`"},
     {" tile_map tile_sum tile_reduce tile_zeros tile_ones tile_arange tile_transpose ",
      "drop the prefix `tile_`"},
-    {" fmaxf fmax fminf fmin ", "write `maximum(a, b)` or `minimum(a, b)`"},
+    {" fmaxf fmax fminf fmin ",
+     "write `maximum(a, b)` or `minimum(a, b)`, which give NaN if either operand is NaN"},
     {" zeros_like ", "write `zeros(dtype(t), shape(t))`"},
     {" expand_dims unsqueeze None ", "`new` adds an axis: `t[:, new]`"},
-    {" dot ", "write `sum(a * b)`"},
+    {" dot ",
+     "write `sum(a * b)`; widen narrow operands first, since their products have their type"},
 });
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/arch/arch.h"
+#include "compiler/check/evaluate/constraints.h"
 #include "compiler/check/evaluate/types.h"
 #include "compiler/check/limits.h"
 #include "compiler/check/program/program.h"
@@ -31,20 +32,30 @@ const ArgumentType* argument_for(const ast::Parameter& parameter, const Bindings
   return found == bindings.arguments.end() || !parameter.type ? nullptr : &found->second;
 }
 
-std::optional<ScalarType> type_from_arguments(const ast::Function& kernel, std::string_view name,
-                                              const Bindings& bindings) {
+struct InferredType {
+  ScalarType type;
+  const ast::Parameter* source;
+};
+
+std::optional<InferredType> type_from_arguments(const ast::Function& kernel,
+                                                const ast::Generic& generic,
+                                                const Bindings& bindings) {
   // Typed-in values have no type of their own, and a float among them keeps its fraction.
   const auto rank = [](const ArgumentType* argument) {
     return !argument->flexible ? 2 : is_float(argument->element) ? 1 : 0;
   };
   const ArgumentType* best = nullptr;
+  std::optional<InferredType> inferred;
   for (const ast::Parameter& parameter : kernel.parameters) {
     const ArgumentType* argument = argument_for(parameter, bindings);
-    if (argument && is_name(parameter.type->element, name) &&
-        (!best || rank(argument) > rank(best)))
-      best = argument;
+    if (!argument || !is_name(parameter.type->element, generic.name.text) ||
+        (best && rank(argument) <= rank(best)))
+      continue;
+    best = argument;
+    inferred = {best->flexible ? type_for_untyped(generic, best->element) : best->element,
+                &parameter};
   }
-  return best ? std::optional(best->element) : std::nullopt;
+  return inferred;
 }
 
 // The extent of each axis that is a name alone, in the arguments that have the right rank.
@@ -107,6 +118,7 @@ class Signature {
           declare(source_.parameters[i].pattern.span, [&] { return parameter_value(i); });
       }
     }
+    if (!evaluator_.frame().failed) evaluator_.attempt([&] { declare_promises(); });
     if (clauses_.contains("hint"))
       kernel_.hints = evaluate_hints(evaluator_, *clauses_.at("hint"), bindings_);
     return (kernel_.is_pipeline || evaluator_.attempt([&] { declare_grid(); })) &&
@@ -125,9 +137,11 @@ class Signature {
     if (source_.result)
       throw error("kernel-returns-value", source_.result->span, "a kernel gives no value")
           .note("write results to a parameter such as `y: out tensor<f32>[N]`");
-    const std::vector<std::string_view> known{"blocks", "threads", "index", "hint", "grad"};
+    const std::vector<std::string_view> known{"blocks", "threads", "index",
+                                              "hint",   "grad",    "in_place"};
     for (const ast::Clause& clause : source_.clauses) {
       const std::string_view name = clause.name.text;
+      if (name == "_fills" && evaluator_.frame().module->is_library) continue;
       if (kernel_.is_pipeline && name != "index" && name != "grad") {
         throw error("bad-clause", clause.name.span, "a pipeline has no `{}` clause", name)
             .note("it runs once, on the host; the kernels that it launches have their own clauses");
@@ -138,9 +152,9 @@ class Signature {
             ? failure
             : failure.note(
                   "a kernel's clauses are `blocks(...)`, "
-                  "`threads(...)`, `index(...)`, `hint(...)` and `grad NAME`");
+                  "`threads(...)`, `index(...)`, `hint(...)`, `in_place(...)` and `grad NAME`");
       }
-      if (!clauses_.emplace(name, &clause).second)
+      if (!clauses_.emplace(name, &clause).second && name != "in_place")
         throw error("bad-clause", clause.name.span, "the clause `{}` is given twice", name);
       for (const ast::Argument& argument : clause.arguments) {
         if (argument.name.span && name != "hint")
@@ -156,6 +170,28 @@ class Signature {
               "before its body, write `threads(N)` for one thread at each of N points, or "
               "`blocks(M)` for M blocks that work on tiles");
     }
+  }
+
+  // What the author knows of the elements that are touched, where no analysis can find it out.
+  void declare_promises() {
+    for (const ast::Clause& clause : source_.clauses) {
+      if (clause.name.text == "_fills") {
+        for (const ast::Argument& tensor : clause.arguments) buffer_named(tensor).is_filled = true;
+      }
+      if (clause.name.text != "in_place") continue;
+      if (clause.arguments.size() != 2)
+        throw error("bad-clause", clause.span, "`in_place` takes the two tensors that may be one");
+      kernel_.in_place.emplace_back(buffer_named(clause.arguments[0]).parameter,
+                                    buffer_named(clause.arguments[1]).parameter);
+    }
+  }
+
+  ir::Buffer& buffer_named(const ast::Argument& argument) {
+    const Span name = argument.value->span;
+    const auto found = std::ranges::find(kernel_.buffers, name.text(), &ir::Buffer::name);
+    if (found == kernel_.buffers.end())
+      throw error("bad-clause", name, "`{}` is not a tensor parameter", name.text());
+    return *found;
   }
 
   Operands arguments_of(std::string_view name, size_t most) {
@@ -174,14 +210,27 @@ class Signature {
 
   Value generic_value(const ast::Generic& generic) {
     const std::string name(generic.name.text);
-    if (given_.contains(name)) return given_.at(name);
+    const auto checked = [&](const Operand& operand) {
+      check_constraint(out_, generic, *evaluator_.frame().module, operand);
+      return operand.value;
+    };
+    if (given_.contains(name)) return checked({given_.at(name), out_.span});
     if (const auto define = bindings_.defines.find(name); define != bindings_.defines.end())
-      return defined_value(name, define->second);
-    if (const auto value = type_from_arguments(source_, name, bindings_)) return *value;
-    if (const auto value = extent_from_arguments(name)) return *value;
+      return checked(defined_value(name, define->second));
+    if (const auto inferred = type_from_arguments(source_, generic, bindings_)) {
+      try {
+        return checked({inferred->type, out_.span});
+      } catch (CompileError& failure) {
+        throw failure.note(inferred->source->span,
+                           fmt::format("the argument `{}` is of `{}`",
+                                       inferred->source->pattern.name(), name_of(inferred->type)));
+      }
+    }
+    if (const auto value = extent_from_arguments(name)) return checked({*value, out_.span});
     if (generic.default_value) {
       const Candidates candidates = evaluate_candidates(
           evaluator_, *generic.default_value, "a compile-time parameter", bindings_, name);
+      std::ranges::for_each(candidates.all, checked);
       return candidates.all.at(candidates.chosen).value;
     }
     throw error("unbound-parameter", generic.name.span,
@@ -189,7 +238,7 @@ class Signature {
         .note(fmt::format("give it with `-D {0}=VALUE`, or a default with `<{0} = VALUE>`", name));
   }
 
-  Value defined_value(const std::string& name, const std::string& text) {
+  Operand defined_value(const std::string& name, const std::string& text) {
     const SourceFile& source = program_->sources.emplace_back("-D " + name, text);
     std::optional<ast::File> tree = parse_entry(source, out_.diagnostics);
     if (!tree) throw AlreadyReported{};
@@ -198,10 +247,8 @@ class Signature {
       throw error("bad-define", {&source, 0, static_cast<uint32_t>(source.text.size())},
                   "the value of `{}` must be one expression", name);
     }
-    return evaluator_
-        .compile_time(*program_->defines.emplace_back(std::move(tree->result)),
-                      "a compile-time parameter")
-        .value;
+    return evaluator_.compile_time(*program_->defines.emplace_back(std::move(tree->result)),
+                                   "a compile-time parameter");
   }
 
   std::optional<Value> extent_from_arguments(std::string_view name) const {
@@ -330,8 +377,8 @@ FixedValues fixed_values(const ast::Function& kernel, const Bindings& bindings,
     const auto extent = fixed.sizes.extract(name);
     if (bindings.defines.contains(name)) {
       fixed.parameters[name] = bindings.defines.at(name);
-    } else if (const auto type = type_from_arguments(kernel, name, bindings)) {
-      fixed.parameters[name] = name_of(*type);
+    } else if (const auto inferred = type_from_arguments(kernel, generic, bindings)) {
+      fixed.parameters[name] = name_of(inferred->type);
     } else if (extent) {
       fixed.parameters[name] = std::to_string(extent.mapped());
     }

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "compiler/check/limits.h"
+#include "compiler/check/shared_races.h"
 #include "compiler/check/why_varying.h"
+#include "compiler/ir/op_table.h"
 #include "compiler/ir/query.h"
 #include "compiler/ir/uniformity.h"
 
@@ -13,37 +15,11 @@ namespace {
 using ir::Level;
 using ir::OpKind;
 
-bool is_lane_operation(const ir::Op& op) {
-  return op.kind == OpKind::Shuffle || op.kind == OpKind::Ballot || op.kind == OpKind::MatchAny;
-}
+bool is_lane_operation(const ir::Op& op) { return has_trait(op, ir::kLanes); }
 
 bool is_tile_operation(const ir::Op& op) {
   return op.kind != OpKind::Extract && op.kind != OpKind::If && op.kind != OpKind::Detach &&
          !ir::is_loop(op) && ir::involves_tiles(op);
-}
-
-// Whether the two are written alike. Past a small depth they count as different.
-bool same_expression(const ir::Value* a, const ir::Value* b, int depth = 8) {
-  if (a == b) return true;
-  if (depth == 0 || !a->definition || !b->definition || a->definition->kind != b->definition->kind)
-    return false;
-  const ir::Op& x = *a->definition;
-  const ir::Op& y = *b->definition;
-  if (x.kind == OpKind::Constant) return ir::constant_of(a) == ir::constant_of(b);
-  if (x.kind != OpKind::Compute) return x.kind == OpKind::ThreadIndex;
-  return x.get<ScalarOp>() == y.get<ScalarOp>() &&
-         std::ranges::equal(x.operands, y.operands, [&](const ir::Value* p, const ir::Value* q) {
-           return same_expression(p, q, depth - 1);
-         });
-}
-
-bool same_element(const ir::Op& a, const ir::Op& b) {
-  const size_t axes = a.get<ir::Access>().axes.size();
-  if (axes != b.get<ir::Access>().axes.size()) return false;
-  for (size_t axis = 0; axis < axes; ++axis) {
-    if (!same_expression(ir::position_of(a, axis), ir::position_of(b, axis))) return false;
-  }
-  return true;
 }
 
 class Rules {
@@ -55,6 +31,7 @@ class Rules {
     check_uniform(kernel_.body);
     ir::walk(kernel_.body, [&](ir::Op& op) { check_launch_values(op); });
     choose_thread_count();
+    if (errors_ == 0) warn_of_shared_races(kernel_, varying_statements_, out_.diagnostics);
     return errors_ == 0;
   }
 
@@ -117,7 +94,8 @@ class Rules {
           offender = &op;
       });
     }
-    if (!offender && !ir::involves_tiles(statement)) return warn_of_race(statement);
+    if (!offender && !ir::involves_tiles(statement))
+      return varying_statements_.push_back(&statement);
     const ir::Value* condition = written_condition(varying_control(statement));
     const std::string_view what = !offender                         ? "the assignment of a tile"
                                   : is_lane_operation(*offender)    ? "a lane operation"
@@ -132,33 +110,6 @@ class Rules {
     report(failure, condition,
            "move it out of the branch or loop, or choose with `where`; what follows a varying "
            "`return`, `break` or `continue` is varying too");
-  }
-
-  void warn_of_race(const ir::Op& statement) {
-    // If each access has the element of the first store, they all have the same one.
-    std::map<int, const ir::Op*> stores;
-    std::vector<const ir::Op*> loads;
-    for (const ir::Region& region : statement.regions) {
-      ir::walk(region, [&](const ir::Op& op) {
-        if (!ir::is_access(op) || !kernel_.buffers[op.get<ir::Access>().buffer].is_shared()) return;
-        if (op.kind == OpKind::Store) stores.emplace(op.get<ir::Access>().buffer, &op);
-        if (op.kind == OpKind::Load) loads.push_back(&op);
-      });
-    }
-    for (const ir::Op* load : loads) {
-      const auto store = stores.find(load->get<ir::Access>().buffer);
-      if (store == stores.end() || same_element(*load, *store->second)) continue;
-      out_.diagnostics.warning(
-          "unordered-shared", load->span,
-          fmt::format("`{}` is read and written at different indices under varying control flow, "
-                      "where nothing orders one thread after another",
-                      kernel_.buffers[store->first].name),
-          {{store->second->span, "it is written here"},
-           {{},
-            "if a thread reads what another writes, put the two in separate statements of the "
-            "block"}});
-      stores.erase(store);
-    }
   }
 
   void check_launch_values(ir::Op& op) {
@@ -210,6 +161,7 @@ class Rules {
 
   Emitter& out_;
   ir::Kernel& kernel_;
+  std::vector<const ir::Op*> varying_statements_;
   int errors_ = 0;
 };
 

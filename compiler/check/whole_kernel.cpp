@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "compiler/check/exact_extents.h"
+#include "compiler/check/launch_rules.h"
+#include "compiler/check/rounded_literals.h"
 #include "compiler/check/thread_rules.h"
 #include "compiler/ir/query.h"
 
@@ -16,7 +18,7 @@ class OutputReads {
 
   bool check(const ir::Region& region) {
     for (const ir::Op& op : region.ops) {
-      // An earlier trip may have run any of a loop's launches.
+      // An earlier iteration may have run any of a loop's launches.
       if (ir::is_loop(op))
         ir::walk(op.regions[0], [&](const ir::Op& inner) { note_writes(inner); });
       if (!std::ranges::all_of(op.regions, [&](const ir::Region& inner) { return check(inner); }))
@@ -70,9 +72,11 @@ class OutputReads {
 }  // namespace
 
 bool check_whole_kernel(Emitter& out) {
-  return check_thread_rules(out) &&
-         (out.kernel.is_pipeline ? OutputReads(out).check(out.kernel.body)
-                                 : check_exact_extents(out));
+  const bool is_valid =
+      check_thread_rules(out) && check_rounded_literals(out) &&
+      (out.kernel.is_pipeline ? OutputReads(out).check(out.kernel.body) : check_exact_extents(out));
+  if (is_valid) add_launch_rules(out);
+  return is_valid;
 }
 
 }  // namespace tile::check

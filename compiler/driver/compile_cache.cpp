@@ -44,8 +44,8 @@ class Key {
   void add_part(const SourceFile* file) { add(file->path, file->text); }
 
   void add_part(const Target& target) {
-    const auto& [cpu, arch, check] = target;
-    add(cpu, arch ? arch->name : "", arch ? arch->ptx_version : 0, check);
+    const auto& [cpu, arch, check, cluster_limit] = target;
+    add(cpu, arch ? arch->name : "", arch ? arch->ptx_version : 0, check, cluster_limit);
     if (!cpu) return;
     std::map<std::string, bool> features;
     for (const auto& [name, has] : llvm::sys::getHostCPUFeatures()) features[name.str()] = has;

@@ -4,6 +4,7 @@
 #include <llvm/ADT/StringRef.h>
 #include <llvm/TargetParser/Host.h>
 
+#include "runtime/cpu/cores.h"
 #include "runtime/cpu/cpu_module.h"
 #include "runtime/cuda/cuda_module.h"
 #include "runtime/cuda/driver_version.h"
@@ -49,6 +50,12 @@ std::string Device::description() const {
 std::string Device::identity() const {
   return fmt::format("{}/{}/{}", gpu_ ? gpu_->name : "cpu " + llvm::sys::getHostCPUName().str(),
                      processors(), arch_ ? arch_->name : "native");
+}
+
+Target Device::target(bool check) const {
+  Target target{!gpu_, arch_, check};
+  if (gpu_ && arch_->max_cluster > 1) target.cluster_limit = gpu_->largest_cluster();
+  return target;
 }
 
 std::unique_ptr<LoadedModule> Device::load(const Generated& generated, bool check) const {

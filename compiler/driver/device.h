@@ -19,7 +19,7 @@ class Device {
   std::string description() const;
   // Equal for devices that run alike. Stored choices have it, so its form must not change.
   std::string identity() const;
-  Target target(bool check) const { return {!gpu_, arch_, check}; }
+  Target target(bool check) const;
 
   // The code was generated for `target(check)`.
   std::unique_ptr<LoadedModule> load(const Generated& generated, bool check) const;

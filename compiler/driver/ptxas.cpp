@@ -1,9 +1,11 @@
 #include "compiler/driver/ptxas.h"
 
+#include <fmt/format.h>
 #include <llvm/ADT/SmallString.h>
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/FileSystem.h>
-#include <llvm/Support/FileUtilities.h>
 #include <llvm/Support/Program.h>
+#include <llvm/Support/Regex.h>
 
 #include "runtime/support/files.h"
 #include "runtime/support/user_error.h"
@@ -11,34 +13,63 @@
 namespace tile {
 namespace {
 
-struct TemporaryFile {
-  explicit TemporaryFile(llvm::StringRef suffix) {
-    llvm::SmallString<128> name;
-    if (const std::error_code error = llvm::sys::fs::createTemporaryFile("tile", suffix, name)) {
-      throw UserError("cannot make a temporary file: " + error.message());
-    }
-    path = name.str();
-    remover.setFile(path);
+std::string make_temporary_file(llvm::StringRef suffix) {
+  llvm::SmallString<128> name;
+  if (const std::error_code error = llvm::sys::fs::createTemporaryFile("tile", suffix, name)) {
+    throw UserError("cannot make a temporary file: " + error.message());
   }
+  return std::string(name);
+}
 
-  std::string path;
-  llvm::FileRemover remover;
+struct Assembled {
+  std::string cubin;
+  std::string log;
 };
+
+Assembled run_ptxas(const std::string& ptx, const Arch& arch) {
+  const llvm::ErrorOr<std::string> ptxas = llvm::sys::findProgramByName("ptxas");
+  if (!ptxas) throw UserError("a cubin needs the CUDA toolkit's ptxas, which is not on PATH");
+  const TemporaryPath input(make_temporary_file("ptx"));
+  const TemporaryPath output(make_temporary_file("cubin"));
+  const TemporaryPath log(make_temporary_file("log"));
+  write_file(input.path(), ptx);
+  const int status = llvm::sys::ExecuteAndWait(
+      *ptxas, {*ptxas, "-arch", arch.name, "-v", "-lineinfo", "-o", output.path(), input.path()},
+      std::nullopt, {std::nullopt, log.path(), log.path()});
+  if (status != 0) throw UserError(*ptxas + " failed:\n" + read_file(log.path()));
+  return {read_file(output.path()), read_file(log.path())};
+}
 
 }  // namespace
 
-std::string run_ptxas(const std::string& ptx, const Arch& arch) {
-  const llvm::ErrorOr<std::string> ptxas = llvm::sys::findProgramByName("ptxas");
-  if (!ptxas) throw UserError("a cubin needs the CUDA toolkit's ptxas, which is not on PATH");
-  const TemporaryFile input("ptx");
-  const TemporaryFile output("cubin");
-  const TemporaryFile log("log");
-  write_file(input.path, ptx);
-  const int status = llvm::sys::ExecuteAndWait(
-      *ptxas, {*ptxas, "-arch", arch.name, "-lineinfo", "-o", output.path, input.path},
-      std::nullopt, {std::nullopt, log.path, log.path});
-  if (status != 0) throw UserError(*ptxas + " failed:\n" + read_file(log.path));
-  return read_file(output.path);
+bool has_ptxas() { return static_cast<bool>(llvm::sys::findProgramByName("ptxas")); }
+
+std::string assemble_cubin(const std::string& ptx, const Arch& arch) {
+  return run_ptxas(ptx, arch).cubin;
+}
+
+std::string describe_registers(const std::string& ptx, const Arch& arch) try {
+  const std::string log = run_ptxas(ptx, arch).log;
+  // An entry's own figures come first, and then those of the functions that it calls.
+  const llvm::Regex name("^([^']+)'");
+  const llvm::Regex registers("Used ([0-9]+) registers");
+  const llvm::Regex spills("([0-9]+) bytes spill stores");
+  std::string lines;
+  for (const llvm::StringRef entry : llvm::drop_begin(llvm::split(log, "entry function '"))) {
+    const auto find = [&](const llvm::Regex& pattern) {
+      llvm::SmallVector<llvm::StringRef> groups;
+      if (!pattern.match(entry, &groups)) throw UserError("ptxas said only:\n" + log);
+      return groups[1].str();
+    };
+    const std::string bytes = find(spills);
+    // The log has the last entry first.
+    lines.insert(0, fmt::format("    {}: {} registers a thread, {}\n", find(name), find(registers),
+                                bytes == "0" ? "no spills" : bytes + " bytes of spill stores"));
+  }
+  return fmt::format("ptxas for {}:\n{}", arch.name, lines);
+} catch (const UserError& failure) {
+  // A toolkit may be older than the GPU, and the rest of the explanation is still of use.
+  return fmt::format("Registers are unknown: {}\n", llvm::StringRef(failure.what()).trim().str());
 }
 
 }  // namespace tile

@@ -6,6 +6,7 @@
 
 #include "runtime/abi/tensor_map.h"
 #include "runtime/launch/host_program.h"
+#include "runtime/launch/overlap.h"
 
 namespace tile {
 namespace {

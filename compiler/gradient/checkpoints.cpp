@@ -4,15 +4,15 @@ namespace tile::gradient {
 
 using enum ScalarOp;
 
-Stretches::Stretches(const Writer& out, Value* total, Value* trips, int level, int levels)
-    : length(out.number_like(total, 1)), count(trips) {
+Stretches::Stretches(const Writer& out, Value* total, Value* iterations, int level, int levels)
+    : length(out.number_like(total, 1)), count(iterations) {
   if (level == 0) return;
   const auto number = [&](int value) { return out.number_like(total, value); };
   Value* bits = out(
       Sub, {number(8 * byte_size(total->type.element)), out(Clz, {out(Max, {total, number(0)})})});
   length = out(Shl, {number(1), out(Div, {out(Mul, {bits, number(level)}), number(levels)})});
-  count = out.where(out(Gt, {trips, number(0)}),
-                    out(Add, {out(Div, {out(Sub, {trips, number(1)}), length}), number(1)}));
+  count = out.where(out(Gt, {iterations, number(0)}),
+                    out(Add, {out(Div, {out(Sub, {iterations, number(1)}), length}), number(1)}));
 }
 
 Value* Stretches::before(const Writer& out, Value* turn) const {

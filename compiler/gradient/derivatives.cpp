@@ -36,9 +36,14 @@ Term choose(Term condition, Term yes, Term no) {
 
 Term square(Term x) { return x * x; }
 
-// Equal values share the gradient.
-Term share_of_extreme(ScalarOp loses, Term own, Term other) {
-  return choose(own(loses, other), own.like(0), choose(own(Eq, other), own.like(0.5), own.like(1)));
+// An op that chooses between its operands, or between x and -x, must choose the gradient too. A
+// factor of zero would turn an infinite gradient into NaN.
+std::optional<Term> chosen_gradient(ScalarOp op, Term own, Term other, Term g) {
+  const Term zero = g.like(0);
+  if (op == Abs) return choose(own(Gt, zero), g, choose(own(Lt, zero), -g, zero));
+  if (op != Min && op != Max) return std::nullopt;
+  // Equal values share the gradient.
+  return choose(own(op == Min ? Gt : Lt, other), zero, choose(own(Eq, other), g * g.like(0.5), g));
 }
 
 // The gradient meets the first factor first: the whole would leave the range of its type long
@@ -71,7 +76,10 @@ std::optional<Factors> slope_in_factors(ScalarOp op, Term x, Term y, bool second
   if (op != Atan2) return std::nullopt;
   const Term size = x(Abs)(Max, y(Abs));
   const Term scaled = (second ? -x : y) / size / (square(x / size) + square(y / size));
-  return Factors{x.like(1) / size, choose(size(Eq, x.like(INFINITY)), x.like(0), scaled)};
+  // The origin has no slope, and gets zero as `abs` does.
+  const Term zero = x.like(0);
+  const Term is_flat = size(Eq, zero)(Or, size(Eq, x.like(INFINITY)));
+  return Factors{choose(is_flat, zero, x.like(1) / size), choose(is_flat, zero, scaled)};
 }
 
 // Any other derivative by x, or with `second` by y.
@@ -87,11 +95,6 @@ std::optional<Term> slope(ScalarOp op, Term x, Term y, bool second) {
       return one(op, y);
     case Rem:
       return second ? -((x - x(Rem, y)) / y)(Round) : one;
-    case Abs:
-      return choose(x(Gt, zero), one, choose(x(Lt, zero), -one, x));
-    case Min:
-    case Max:
-      return share_of_extreme(op == Min ? Gt : Lt, second ? y : x, second ? x : y);
     case Sqrt:
       return x.like(0.5) / x(Sqrt);
     case Exp:
@@ -163,11 +166,13 @@ Value* pull_back(Writer& out, ScalarOp op, const Values& operands, size_t operan
   const Term x{&out, operands[0]};
   const Term y{&out, operands[operands.size() > 1 ? 1 : 0]};
   Term product{&out, g};
+  if (const auto chosen = chosen_gradient(op, operand == 1 ? y : x, operand == 1 ? x : y, product))
+    return chosen->value;
   if (const auto factors = slope_in_factors(op, x, y, operand == 1)) {
     product = product * factors->first * factors->second;
   } else if (const auto factor = slope(op, x, y, operand == 1)) {
     product = product * *factor;
-    masked &= op != Min && op != Max && !is_finite_constant(factor->value);
+    masked &= !is_finite_constant(factor->value);
   } else {
     return nullptr;
   }

@@ -1,9 +1,11 @@
 // The derivatives of scalar ops.
 #pragma once
 
-#include "compiler/gradient/writer.h"
+#include "compiler/ir/writer.h"
 
 namespace tile::gradient {
+
+using namespace ir;
 
 // What one operand gets of the gradient `g` of an op on floats. The operands have been widened.
 // Null if the op is constant in it, steps aside.

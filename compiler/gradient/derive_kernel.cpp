@@ -9,6 +9,7 @@
 #include "compiler/gradient/regrid.h"
 #include "compiler/gradient/sums.h"
 #include "compiler/gradient/sweep.h"
+#include "compiler/gradient/wide_rules.h"
 #include "compiler/ir/uniformity.h"
 #include "compiler/passes/aliasing.h"
 #include "compiler/passes/passes.h"
@@ -117,8 +118,9 @@ class KernelDerivation {
   void sweep() {
     normalize(kernel_);
     detach_cancelling(kernel_);
+    widen_rules(kernel_);
     mask_rules(kernel_);
-    const TripCounts trips = count_trips(kernel_);
+    const TripCounts iterations = count_iterations(kernel_);
     analyze_uniformity(kernel_);
     const Flow flow(kernel_);
     const Flow::Nodes needed = needed_in(kernel_, flow, wanted_);
@@ -139,7 +141,7 @@ class KernelDerivation {
       (buffer < 0 ? twins_.scalar_gradients[i] : twins_.gradients[buffer]) = gradients_[i];
       if (parameter.permission == Permission::Out) twins_.seeds.insert(gradients_[i]);
     }
-    Sweep(kernel_, flow, needed, trips, memory, twins_).derive();
+    Sweep(kernel_, flow, needed, iterations, memory, twins_).derive();
     strip_rules(kernel_.body);
     kernel_.hints.crowding = 2;
     kernel_.hints.occupancy = 0;

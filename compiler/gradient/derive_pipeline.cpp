@@ -16,7 +16,7 @@
 #include "compiler/gradient/pipeline_uses.h"
 #include "compiler/gradient/refusal.h"
 #include "compiler/gradient/restrider.h"
-#include "compiler/gradient/tidy.h"
+#include "compiler/transform/normalize.h"
 
 namespace tile::gradient {
 namespace {
@@ -30,13 +30,13 @@ bool is_adjoint(const Kernel& kernel) { return kernel.name.ends_with(adjoint_nam
 
 struct Prepared {
   Kernel primal;
-  TripCounts trips;
+  TripCounts iterations;
   std::map<int, const Op*> early_reads;  // By `out` parameter.
 
   explicit Prepared(const Kernel& pipeline) : primal(clone(pipeline)) {
     expose_reads_of_outputs(primal);
     normalize(primal);
-    trips = count_trips(primal);
+    iterations = count_iterations(primal);
     for (int i = 0; i < std::ssize(primal.parameters); ++i) {
       if (primal.parameters[i].permission == Permission::Out)
         early_reads[i] = early_read(primal, buffer_of_parameter(primal, i));
@@ -53,7 +53,7 @@ class PipelineDerivation : Prepared {
     given_ = declare_adjoint(adjoint_, wanted_);
     for (int i = 0; i < std::ssize(wanted_); ++i) declare_parameter(i);
     walk(primal.body, [&](const Op& op) {
-      // A loop's result holds the gradient between two trips.
+      // A loop's result holds the gradient between two iterations.
       for (size_t i = 1; is_loop(op) && i <= op.results.size(); ++i) {
         if (needed_.contains(*(op.regions[0].arguments.end() - i)))
           needed_.emplace(*(op.results.end() - i));
@@ -414,8 +414,8 @@ class PipelineDerivation : Prepared {
     }
   }
 
-  // Moves each gradient on, and leaves its cell empty for the next trip. The lists line up at the
-  // end.
+  // Moves each gradient on, and leaves its cell empty for the next iteration. The lists line up at
+  // the end.
   void pass_back(std::span<Value* const> from, std::span<Value* const> to) {
     const size_t count = std::min(from.size(), to.size());
     for (size_t i = 1; i <= count; ++i) {
@@ -500,7 +500,7 @@ class PipelineDerivation : Prepared {
   void reverse_loop(const Op& op) {
     const size_t count = op.results.size();
     const State entry{now(std::span(op.operands).last(count)), entries_.at(&op)};
-    Value* total = now_.at(trips.at(&op));
+    Value* total = now_.at(iterations.at(&op));
     const bool has_state = !entry.copies.empty() || count > 0;
     rewind(op, has_state ? kCheckpointLevels - 1 : 0, total, host_.number_like(total, 0), total,
            entry);
@@ -511,8 +511,8 @@ class PipelineDerivation : Prepared {
               const State& state) {
     const Region& body = loop.regions[0];
     const std::vector<int> buffers = uses_.state_of(loop);
-    const auto enter = [&](Value* trip, std::span<Value* const> carried, bool launches) {
-      if (loop.kind == OpKind::For) now_[body.arguments[0]] = trip;
+    const auto enter = [&](Value* iteration, std::span<Value* const> carried, bool launches) {
+      if (loop.kind == OpKind::For) now_[body.arguments[0]] = iteration;
       bind(std::span(body.arguments).last(carried.size()), carried);
       run(body, launches);
       return now(std::span(body.yields).last(carried.size()));

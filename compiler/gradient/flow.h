@@ -4,9 +4,11 @@
 
 #include <unordered_set>
 
-#include "compiler/gradient/writer.h"
+#include "compiler/ir/writer.h"
 
 namespace tile::gradient {
+
+using namespace ir;
 
 class Flow {
  public:

@@ -7,6 +7,7 @@
 #include "compiler/gradient/host.h"
 #include "compiler/ir/uniformity.h"
 #include "compiler/passes/aliasing.h"
+#include "compiler/transform/normalize.h"
 
 namespace tile::gradient {
 namespace {
@@ -63,17 +64,6 @@ void keep_meaning(Kernel& kernel, Region& region, Builder::Position op,
   }
 }
 
-// A conversion to the type that the value has already.
-void drop_idle_conversions(Region& body) {
-  ValueMap same;
-  walk(body, [&](const Op& op) {
-    if (computes(op, Convert) && op.operands[0]->type == op.result()->type &&
-        op.operands[0]->layout == op.result()->layout)
-      same[op.result()] = lookup(same, op.operands[0]);
-  });
-  replace_uses(body, same);
-}
-
 Kernel widened(const Kernel& original) {
   Kernel kernel = clone(original);
   std::unordered_map<Value*, ScalarType> narrow;
@@ -99,15 +89,15 @@ Kernel widened(const Kernel& original) {
 }  // namespace
 
 void strip_rules(Region& region) {
-  for (auto op = region.ops.begin(); op != region.ops.end();) {
-    if (op->kind == OpKind::Detach) {
-      op = replace_op(region, op,
-                      Values(op->operands.begin(), op->operands.begin() + std::ssize(op->results)));
-    } else {
-      std::ranges::for_each(op->regions, strip_rules);
-      ++op;
-    }
-  }
+  ValueMap undetached;
+  walk(region, [&](const Op& op) {
+    for (size_t i = 0; op.kind == OpKind::Detach && i < op.results.size(); ++i)
+      undetached[op.results[i]] = lookup(undetached, op.operands[i]);
+  });
+  replace_uses(region, undetached);
+  rewrite(region, [](Region& owner, Builder::Position op) {
+    if (op->kind == OpKind::Detach) owner.ops.erase(op);
+  });
 }
 
 Kernel silent_forward(const Kernel& kernel) {

@@ -133,6 +133,8 @@ Adjoint derive_adjoint(const ir::Kernel& kernel, const GradientRequest& request)
   }
   Adjoint adjoint{gradient::derive(kernel, wanted)};
   gradient::require_separate_gradients(adjoint.kernel);
+  // A derived gradient that is set is set everywhere. A written one must prove that.
+  for (ir::Buffer& buffer : adjoint.kernel.buffers) buffer.is_filled = !kernel.adjoint;
   for (int i = 0; i < std::ssize(wanted); ++i) {
     adjoint.reads_outputs |= kernel.parameters[i].permission == Permission::Out &&
                              gradient::reads_parameter(adjoint.kernel, i);

@@ -3,9 +3,11 @@
 
 #include <map>
 
-#include "compiler/gradient/writer.h"
+#include "compiler/ir/writer.h"
 
 namespace tile::gradient {
+
+using namespace ir;
 
 // An argument of a launch.
 struct View {

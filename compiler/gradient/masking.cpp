@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/gradient/derivatives.h"
 #include "compiler/gradient/flow.h"
 #include "compiler/gradient/sums.h"
 #include "compiler/passes/aliasing.h"
@@ -64,7 +65,7 @@ class Carriers {
     if (op.kind == OpKind::Exchange || op.kind == OpKind::Detach)
       return contains(op.operands[result]);
     if (op.kind != OpKind::For) return false;
-    // Later trips must keep what an earlier one, or the initial value, brought.
+    // Later iterations must keep what an earlier one, or the initial value, brought.
     const Region& body = op.regions[0];
     const Value* next = body.yields[result + 1];
     return (contains(next) || contains(op.operands[result + 3])) &&
@@ -90,6 +91,22 @@ void mask_rules(Kernel& kernel) {
     Region& rule = op.regions[0];
     mask_products(kernel, rule, flow.reached_from({rule.arguments.begin(), rule.arguments.end()}));
   });
+}
+
+std::unordered_set<const Value*> infinite_by_design(const Kernel& kernel) {
+  std::unordered_set<const Value*> infinite;
+  walk(kernel.body, [&](const Op& op) {
+    // exp(-inf) is 0, which is how a softmax ends its mask, and a maximum passes over the mask.
+    const bool ends = computes(op, Exp) || computes(op, Exp2) || computes(op, FastExp) ||
+                      computes(op, FastExp2) ||
+                      (op.kind == OpKind::Reduce && combining_op(op) == Max);
+    bool spreads = op.kind == OpKind::Constant && !is_finite_constant(op.result());
+    for_each_use(op, [&](const Value* value) { spreads |= infinite.contains(value); });
+    for (const Value* result : op.results) {
+      if (spreads && !ends && is_float(result->type.element)) infinite.insert(result);
+    }
+  });
+  return infinite;
 }
 
 bool counts_in_full(const Kernel& kernel, const Nesting& nesting, const MemoryPlan& memory,

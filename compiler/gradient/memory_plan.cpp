@@ -5,6 +5,11 @@
 #include "compiler/passes/aliasing.h"
 
 namespace tile::gradient {
+namespace {
+
+constexpr size_t kManyWrites = 256;
+
+}  // namespace
 
 MemoryPlan::MemoryPlan(Kernel& kernel)
     : kernel_(kernel), nesting_(kernel.body), footprints_(kernel) {
@@ -33,10 +38,13 @@ bool MemoryPlan::may_see(const Op& load, const Op& write) const {
       loop = nesting_.enclosing_loop(*loop);
     if (loop == nullptr || footprints_.meet_only_in_step(load, write)) return false;
   }
+  // Outside a loop, a load that seems to change costs only a copy. The proof is for each pair.
+  const bool is_one_of_many = writes_.at(buffer_of(load)).size() > kManyWrites;
+  if (is_one_of_many && nesting_.enclosing_loop(load) == nullptr) return true;
   return !footprints_.touch_once({&load, &write});
 }
 
-// Before the reversal gets to the loop: that is, up to the end of the trip that it is part of.
+// Before the reversal gets to the loop: that is, up to the end of the iteration that it is part of.
 bool MemoryPlan::is_overwritten(const Op& loop, const Op& load) const {
   const Op* outer = nesting_.enclosing_loop(loop);
   return std::ranges::any_of(writes_.at(buffer_of(load)), [&](const Op* write) {

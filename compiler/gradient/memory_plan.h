@@ -2,16 +2,18 @@
 //
 // A load that no write can come before reads the argument itself. Any other is "changing": the
 // adjoint repeats the writes, to a copy or to the `shared` tensor, and holds on to what it loaded.
-// Only a loop must load again, as it replays a trip, so the memory that it reads is part of its
-// state.
+// Only a loop must load again, as it replays an iteration, so the memory that it reads is part of
+// its state.
 #pragma once
 
 #include <set>
 #include <unordered_set>
 
-#include "compiler/gradient/footprints.h"
+#include "compiler/analysis/footprints.h"
 
 namespace tile::gradient {
+
+using namespace ir;
 
 class MemoryPlan {
  public:

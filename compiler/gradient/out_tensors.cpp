@@ -4,8 +4,8 @@
 
 #include "compiler/gradient/pipeline_uses.h"
 #include "compiler/gradient/sums.h"
-#include "compiler/gradient/tidy.h"
 #include "compiler/ir/uniformity.h"
+#include "compiler/transform/normalize.h"
 
 namespace tile::gradient {
 namespace {

@@ -4,9 +4,11 @@
 
 #include <set>
 
-#include "compiler/gradient/writer.h"
+#include "compiler/ir/writer.h"
 
 namespace tile::gradient {
+
+using namespace ir;
 
 // A launch that may read an element of the tensor before it is written; null if there is none.
 // Where that depends on the sizes, this gives a launched kernel a `require`.

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/gradient/memory_plan.h"
-#include "compiler/gradient/tidy.h"
+#include "compiler/transform/normalize.h"
 
 namespace tile::gradient {
 

@@ -1,10 +1,12 @@
 // What a pipeline's launches do with its tensors.
 #pragma once
 
+#include "compiler/analysis/nesting.h"
 #include "compiler/gradient/host.h"
-#include "compiler/gradient/nesting.h"
 
 namespace tile::gradient {
+
+using namespace ir;
 
 class PipelineUses {
  public:
@@ -26,11 +28,11 @@ class PipelineUses {
   bool always_runs(const Use& use) const { return nesting_.of(*use.launch).owner == nullptr; }
   // Whether the one launch has always run when the other does.
   bool comes_first(const Use& first, const Use& second) const;
-  // Through any other use, or in a later trip.
+  // Through any other use, or in a later iteration.
   bool is_written_after(const Use& use) const;
 
   bool is_written(int buffer) const;
-  // By the op or after it, up to the end of the trip that it is part of.
+  // By the op or after it, up to the end of the iteration that it is part of.
   bool is_written_from(const Op& op, int buffer, bool counting_itself) const;
   // Whether what the tensor holds before the launch can count in a result.
   bool has_past(const Op& launch, int buffer) const;
@@ -42,7 +44,7 @@ class PipelineUses {
   bool is_read(int buffer) const;
   // Whether it is an `out` parameter that one launch writes, once, and cannot write again alike.
   bool is_drawn_once(int buffer) const;
-  // The tensors through which a loop's trips may affect the ones after them.
+  // The tensors through which a loop's iterations may affect the ones after them.
   std::vector<int> state_of(const Op& loop) const;
 
  private:

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/gradient/sums.h"
+#include "compiler/ir/op_table.h"
 #include "compiler/passes/aliasing.h"
 
 namespace tile::gradient {
@@ -15,14 +16,18 @@ using Updates = std::map<const Op*, const Op*>;
 
 Updates updates_among(const Accesses& accesses, const Nesting& nesting) {
   Updates updates;
-  for (size_t i = 1; i < accesses.size(); ++i) {
-    const Op& add = *accesses[i];
-    for (const Op* exchange : std::span(accesses).first(i)) {
-      if (is_atomic(add, AtomicOp::Add) && is_atomic(*exchange, AtomicOp::Exchange) &&
-          same_elements(*exchange, add) && nesting.of(add).region == nesting.of(*exchange).region &&
-          updates.emplace(exchange, &add).second)
-        break;
-    }
+  std::map<Values, Accesses> unmatched;  // Exchanges, by address.
+  for (const Op* op : accesses) {
+    Accesses& exchanges = unmatched[address_of(*op)];
+    if (is_atomic(*op, AtomicOp::Exchange)) exchanges.push_back(op);
+    if (!is_atomic(*op, AtomicOp::Add)) continue;
+    const auto match = std::ranges::find_if(exchanges, [&](const Op* exchange) {
+      return same_elements(*exchange, *op) &&
+             nesting.of(*op).region == nesting.of(*exchange).region;
+    });
+    if (match == exchanges.end()) continue;
+    updates.emplace(*match, op);
+    exchanges.erase(match);
   }
   return updates;
 }
@@ -82,8 +87,9 @@ class PlainWriter {
 };
 
 bool is_cheap(const Op& op) {
-  return op.kind <= OpKind::ThreadIndex || (op.kind == OpKind::Compute && !involves_tiles(op) &&
-                                            !is_float(op.result()->type.element));
+  return has_trait(op, kLaunchInput | kIndex) ||
+         (op.kind == OpKind::Compute && !involves_tiles(op) &&
+          !is_float(op.result()->type.element));
 }
 
 // Moves the op before `to`, with the arithmetic that it needs, unless it needs more than that.

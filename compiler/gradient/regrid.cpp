@@ -7,10 +7,10 @@
 
 #include "compiler/gradient/memory_plan.h"
 #include "compiler/gradient/sums.h"
-#include "compiler/gradient/tidy.h"
 #include "compiler/ir/liveness.h"
 #include "compiler/passes/aliasing.h"
 #include "compiler/passes/passes.h"
+#include "compiler/transform/normalize.h"
 
 namespace tile::gradient {
 namespace {
@@ -88,8 +88,9 @@ int blocks_for_each_processor(int64_t sums) {
   return static_cast<int>(std::clamp<int64_t>(kMaxHeld / sums, 1, kMostBlocksForEachProcessor));
 }
 
-// The load as it is in another trip. Null if its address takes more than arithmetic on the index.
-Value* load_in_trip(Writer& out, const Op& loop, const Op& load, Value* index) {
+// The load as it is in another iteration. Null if its address takes more than arithmetic on the
+// index.
+Value* load_in_iteration(Writer& out, const Op& loop, const Op& load, Value* index) {
   const Region& body = loop.regions[0];
   std::set<const Value*> wanted(load.operands.begin(), load.operands.end());
   std::vector<const Op*> ops{&load};
@@ -106,8 +107,8 @@ Value* load_in_trip(Writer& out, const Op& loop, const Op& load, Value* index) {
   return copies.at(load.result());
 }
 
-// The sums leave room for few blocks, too few to cover each other's wait for memory. So what a trip
-// loads before its first reduction is loaded a trip ahead.
+// The sums leave room for few blocks, too few to cover each other's wait for memory. So what an
+// iteration loads before its first reduction is loaded an iteration ahead.
 void load_ahead(Kernel& kernel) {
   const auto loop = std::ranges::find_if(kernel.body.ops, [](const Op& op) {
     return op.kind == OpKind::For && is_defined_by(op.operands[0], OpKind::Tid);
@@ -126,18 +127,18 @@ void load_ahead(Kernel& kernel) {
     if (held > kMostBytesAhead) return;
     Value* first = nullptr;
     write_at(kernel, kernel.body, loop, load->span,
-             [&](Writer& out) { first = load_in_trip(out, *loop, *load, loop->operands[0]); });
+             [&](Writer& out) { first = load_in_iteration(out, *loop, *load, loop->operands[0]); });
     if (first == nullptr) continue;
     write_at(kernel, body, load, load->span, [&](Writer& out) {
       body.yields.push_back(
-          load_in_trip(out, *loop, *load, out(Add, {body.arguments[0], loop->operands[2]})));
+          load_in_iteration(out, *loop, *load, out(Add, {body.arguments[0], loop->operands[2]})));
     });
     replace_op(body, load, {add_carried(kernel, *loop, first)});
     kernel.hints.crowding = 1;  // What the loop carries now tells as much.
   }
 }
 
-// Whether the add is in the only loop, and all else is cheap to do again in every trip of it.
+// Whether the add is in the only loop, and all else is cheap to do again in every iteration of it.
 bool is_lone_product(const Kernel& whole, const Kernel& part, const Op& add,
                      const std::set<int>& kept) {
   const Op* loop = Nesting(part.body).of(add).owner;

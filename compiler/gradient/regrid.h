@@ -3,9 +3,11 @@
 
 #include <set>
 
-#include "compiler/gradient/writer.h"
+#include "compiler/ir/writer.h"
 
 namespace tile::gradient {
+
+using namespace ir;
 
 // Where all blocks add to the same elements, as to a weight's gradient, starts only enough blocks
 // to fill the device. Each takes many of the user's in turn, and adds once.

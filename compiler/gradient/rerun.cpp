@@ -115,11 +115,12 @@ Value* Sweep::load_again(const Op& load, Value* fill) {
   if (replay_.lost.contains(buffer)) {
     return unavailable(
         load.result()->type,
-        refusal(load.span,
-                fmt::format("it depends on what this loop reads from `{}`, which is overwritten",
-                            kernel_.buffers[buffer].name),
-                "keep what a trip needs of the one before in a `var`, or read from a tensor that "
-                "the kernel does not write"));
+        refusal(
+            load.span,
+            fmt::format("it depends on what this loop reads from `{}`, which is overwritten",
+                        kernel_.buffers[buffer].name),
+            "keep what an iteration needs of the one before in a `var`, or read from a tensor that "
+            "the kernel does not write"));
   }
   const Address address = address_in(replayed_buffer(load), load);
   Op& again = out_.add(OpKind::Load, joined(address.operands, {fill}), types_of(load.results),

@@ -60,8 +60,9 @@ bool Sweep::reverse_simple_combiner(const Op& op) {
   } else if (kind == Add) {
     if (unmasked_.contains(op.result())) unmasked_.insert(tile);
   } else {
-    // Equal elements share the gradient.
-    Value* loses = out_(kind == Max ? Lt : Gt, {now(tile), out_.fit(now(op.result()), shape)});
+    // Equal elements share the gradient, and so do NaNs, which beat every number.
+    Value* loses = out_(And, {out_(Ne, {now(tile), out_.fit(now(op.result()), shape)}),
+                              out_(Eq, {now(tile), now(tile)})});
     Value* wins = out_(Select, {loses, out_.number_like(g, 0), out_.number_like(g, 1)});
     Value* share = out_(Div, {g, out_.fit(wins, g->type.shape)});
     g = out_(Select, {loses, out_.number_like(g, 0), out_.fit(share, shape)});

@@ -14,16 +14,16 @@ struct Sweep::Rewind {
   const Op& loop;
   Values carried;  // As the body sees them.
   int levels;
-  Value* trips;
+  Value* iterations;
   Value* has_checkpoints;  // Settled once it is known whether any replay is needed.
   std::vector<const Op*>& replays;
 };
 
 namespace {
 
-int levels_for(const Value* trips, const Values& state) {
-  constexpr int64_t kFewTrips = 8;
-  if (constant_int(trips).value_or(kFewTrips + 1) <= kFewTrips) return 1;
+int levels_for(const Value* iterations, const Values& state) {
+  constexpr int64_t kFewIterations = 8;
+  if (constant_int(iterations).value_or(kFewIterations + 1) <= kFewIterations) return 1;
   return std::ranges::any_of(state, [](const Value* value) { return value->type.is_tile(); }) ? 2
                                                                                               : 3;
 }
@@ -129,7 +129,7 @@ void Sweep::reverse_loop(const Op& op) {
   const Values initial = part(op.operands, op.operands.size() - count, count);
   const Values& arguments = op.regions[0].arguments;
   const Values carried = part(arguments, arguments.size() - count, count);
-  // The value after one trip is the next one's argument, or the result.
+  // The value after one iteration is the next one's argument, or the result.
   for (size_t i = 0; i < count; ++i) {
     if (needs(op.results[i])) needed_.emplace(carried[i]);
   }
@@ -141,13 +141,13 @@ void Sweep::reverse_loop(const Op& op) {
   const MemoryPlan::Replay outer = std::exchange(replay_, memory_.replay_of(op));
   State state = now(initial);
   for (const MemoryPlan::Keeper& keeper : replay_.keepers) state.push_back(now(keeper.held));
-  Value* trips = now(trips_.at(&op));
+  Value* iterations = now(iterations_.at(&op));
   Value* choice = out_.value(OpKind::Processors, {}, {ScalarType::Bool});
   const Rewind plan{
-      op,    carried, levels_for(trips, state),
-      trips, choice,  checkpoints_.emplace_back(choice->definition, Accesses()).second};
+      op,         carried, levels_for(iterations, state),
+      iterations, choice,  checkpoints_.emplace_back(choice->definition, Accesses()).second};
   const Values gradients =
-      rewind(plan, plan.levels - 1, out_.number_like(trips, 0), trips, state, seeds);
+      rewind(plan, plan.levels - 1, out_.number_like(iterations, 0), iterations, state, seeds);
   replay_ = outer;
 
   auto gradient = gradients.begin();
@@ -156,13 +156,14 @@ void Sweep::reverse_loop(const Op& op) {
   }
 }
 
-// Reverses `count` trips from `first` on, given the state before them and the seeds after them.
+// Reverses `count` iterations from `first` on, given the state before them and the seeds after
+// them.
 Values Sweep::rewind(const Rewind& plan, int level, Value* first, Value* count, const State& state,
                      const Values& seeds) {
   const auto with_checkpoints = [&](Value* with, Value* without) {
     return level == 0 ? with : out_(Select, {plan.has_checkpoints, with, without});
   };
-  Stretches stretches(out_, plan.trips, count, level, plan.levels);
+  Stretches stretches(out_, plan.iterations, count, level, plan.levels);
   stretches.count = with_checkpoints(stretches.count, out_.number_like(count, 1));
   Terms captured;
   Op& loop = out_.repeat(stretches.count, seeds, [&](const Values& arguments) {
@@ -177,7 +178,7 @@ Values Sweep::rewind(const Rewind& plan, int level, Value* first, Value* count, 
         gradients = rewind(plan, level - 1, start, rest, reached, gradients);
         return;
       }
-      enter_trip(plan.loop, start, reached);
+      enter_iteration(plan.loop, start, reached);
       reverse(plan.loop.regions[0], plan.carried, gradients);
       gradients = seeds_for(plan.carried);
     });
@@ -212,7 +213,7 @@ Sweep::State Sweep::replay(const Rewind& plan, Value* first, Value* count, const
     });
   }
   const Op& loop = out_.repeat(count, part(state, 0, carried), [&](const Values& arguments) {
-    enter_trip(plan.loop, out_(Add, {first, arguments[0]}), std::span(arguments).subspan(1));
+    enter_iteration(plan.loop, out_(Add, {first, arguments[0]}), std::span(arguments).subspan(1));
     return now(std::span(plan.loop.regions[0].yields).last(carried));
   });
   plan.replays.push_back(&loop);
@@ -225,9 +226,9 @@ Sweep::State Sweep::replay(const Rewind& plan, Value* first, Value* count, const
   return reached;
 }
 
-void Sweep::enter_trip(const Op& loop, Value* trip, std::span<Value* const> carried) {
+void Sweep::enter_iteration(const Op& loop, Value* iteration, std::span<Value* const> carried) {
   const Region& body = loop.regions[0];
-  if (loop.kind == OpKind::For) now_[body.arguments[0]] = trip;
+  if (loop.kind == OpKind::For) now_[body.arguments[0]] = iteration;
   bind(std::span(body.arguments).last(loop.results.size()), carried);
   run(body, Run::First);
 }

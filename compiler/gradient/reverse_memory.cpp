@@ -98,7 +98,8 @@ void Sweep::reverse_write(const Op& op) {
   // Whatever was there before has no part in the result, and of two threads that store, one wins.
   give(data, atomic(AtomicOp::Exchange, address, out_.zero(type), op.per_thread), op.per_thread);
   if (nesting_.of(op).owner == nullptr && memory_.is_only_write(op) &&
-      twins_.seeds.contains(address.access.buffer) && is_surely_inside(kernel_, op))
+      twins_.seeds.contains(address.access.buffer) && is_surely_inside(kernel_, op) &&
+      !infinite_.contains(data))
     unmasked_.insert(data);
 }
 

@@ -1,6 +1,7 @@
 #include "compiler/gradient/sums.h"
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 #include "compiler/passes/aliasing.h"
@@ -10,6 +11,16 @@ namespace {
 
 using enum ScalarOp;
 using Position = Builder::Position;
+
+std::unordered_set<const Value*> values_defined_in(const Region& region) {
+  std::unordered_set<const Value*> values(region.arguments.begin(), region.arguments.end());
+  walk(region, [&](const Op& op) {
+    values.insert(op.results.begin(), op.results.end());
+    for (const Region& inner : op.regions)
+      values.insert(inner.arguments.begin(), inner.arguments.end());
+  });
+  return values;
+}
 
 class Gatherer {
  public:
@@ -29,9 +40,10 @@ class Gatherer {
   bool is_sum(const Op& op) const { return is_access(op) && sums_.contains(buffer_of(op)); }
 
   void merge(Region& region) {
-    std::vector<Position> earlier;
+    std::map<Values, std::vector<Position>> by_address;
     for (auto op = region.ops.begin(); op != region.ops.end(); ++op) {
       if (!is_sum(*op)) continue;
+      std::vector<Position>& earlier = by_address[address_of(*op)];
       const auto same =
           std::ranges::find_if(earlier, [&](Position other) { return same_elements(*other, *op); });
       if (same == earlier.end()) {
@@ -77,12 +89,14 @@ class Gatherer {
 
   void sink(Region& region, Position loop) {
     Region& body = loop->regions[0];
-    const Nesting nesting(kernel_.body);
+    const Nesting nesting(body);
+    const auto own = values_defined_in(body);
+    const auto moves = [&](const Value* value) { return own.contains(value); };
     Chosen chosen;
     int64_t held = 0;
     walk(body, [&](const Op& op) {
-      if (!is_sum(op) || nesting.enclosing_loop(op) != &*loop || !nesting.stays_put(op, *loop) ||
-          held + size_of(op) > kMaxHeld)
+      if (!is_sum(op) || nesting.enclosing_loop(op) != nullptr ||
+          std::ranges::any_of(address_of(op), moves) || held + size_of(op) > kMaxHeld)
         return;
       held += size_of(op);
       chosen.insert(&op);
@@ -132,14 +146,6 @@ std::set<int> sums_of(const Kernel& kernel) {
       sums.insert(buffer);
   }
   return sums;
-}
-
-Accesses accesses_to(const Kernel& kernel, int buffer) {
-  Accesses accesses;
-  walk(kernel.body, [&](const Op& op) {
-    if (is_access(op) && buffer_of(op) == buffer) accesses.push_back(&op);
-  });
-  return accesses;
 }
 
 void gather_sums(Kernel& kernel) { Gatherer(kernel).visit(kernel.body); }

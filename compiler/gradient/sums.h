@@ -3,14 +3,15 @@
 
 #include <set>
 
-#include "compiler/gradient/footprints.h"
+#include "compiler/analysis/footprints.h"
 
 namespace tile::gradient {
+
+using namespace ir;
 
 // What a loop may hold of sums, in elements.
 constexpr int64_t kMaxHeld = 16 * 1024;
 
-Accesses accesses_to(const Kernel& kernel, int buffer);
 bool is_atomic(const Op& op, AtomicOp kind);
 int64_t size_of(const Op& access);
 // The gradients that are only added to, so that the order does not matter.

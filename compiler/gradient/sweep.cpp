@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "compiler/gradient/derivatives.h"
+#include "compiler/gradient/masking.h"
 #include "compiler/ir/liveness.h"
 #include "compiler/passes/aliasing.h"
 #include "compiler/passes/passes.h"
@@ -17,20 +18,23 @@ namespace {
 using enum ScalarOp;
 
 // Whether the result is finite only where the operand is, and the op masks nothing.
-bool passes_on(ScalarOp op, size_t operand) {
-  return op == Add || op == Sub || op == Neg || op == Mul || op == Fma || op == Convert ||
-         op == Sqrt || (op == Div && operand == 0);
+bool passes_on(const Op& op, size_t operand) {
+  const ScalarOp kind = op.get<ScalarOp>();
+  if (kind == Convert) return !is_float8(op.result()->type.element);  // Those saturate.
+  return kind == Add || kind == Sub || kind == Neg || kind == Mul || kind == Fma || kind == Sqrt ||
+         (kind == Div && operand == 0);
 }
 
 }  // namespace
 
-Sweep::Sweep(Kernel& kernel, const Flow& flow, Flow::Nodes needed, const TripCounts& trips,
+Sweep::Sweep(Kernel& kernel, const Flow& flow, Flow::Nodes needed, const TripCounts& iterations,
              const MemoryPlan& memory, Twins twins)
     : kernel_(kernel),
       nesting_(kernel.body),
       needed_(std::move(needed)),
       restrider_(kernel, flow),
-      trips_(trips),
+      infinite_(infinite_by_design(kernel)),
+      iterations_(iterations),
       memory_(memory),
       twins_(std::move(twins)),
       out_(kernel, body_, kernel.span),
@@ -82,23 +86,22 @@ void Sweep::give(const Value* primal, Value* g, bool partial) {
   if (g == nullptr || !needs(primal)) return;
   g = out_.convert(out_.fit(g, primal->type.shape), wide(primal->type.element));
   partial &= !primal->type.is_tile();
-  for (Term& term : std::views::reverse(terms_)) {
-    if (term.value != primal || term.partial != partial) continue;
-    term.sum = out_.plus(term.sum, g);
-    return;
-  }
-  terms_.push_back({primal, partial, g});
+  const auto [place, is_new] = ledger_.places.try_emplace({primal, partial}, ledger_.terms.size());
+  if (is_new) ledger_.terms.push_back({primal, partial, nullptr});
+  Value*& sum = ledger_.terms[place->second].sum;
+  sum = out_.plus(sum, g);
+}
+
+Value* Sweep::Ledger::take(const Value* value, bool partial) {
+  const auto place = places.extract({value, partial});
+  return place ? std::exchange(terms[place.mapped()].sum, nullptr) : nullptr;
 }
 
 // Once all its uses are reversed. Null if none of them gave it anything.
 Value* Sweep::take(const Value* primal) {
   if (!needs(primal)) return nullptr;
-  Value* whole = nullptr;
-  Value* partial = nullptr;
-  std::erase_if(terms_, [&](const Term& term) {
-    if (term.value == primal) (term.partial ? partial : whole) = term.sum;
-    return term.value == primal;
-  });
+  Value* whole = ledger_.take(primal, false);
+  Value* partial = ledger_.take(primal, true);
   if (const auto shadow = shadows_.extract(primal))
     whole = out_.plus(whole, load_shared(out_, shadow.mapped()));
   if (!varies(primal)) {
@@ -123,9 +126,11 @@ Values Sweep::needed_among(std::span<Value* const> primals) const {
 
 // Gives the terms that the work leaves: in a region, those for values from outside it.
 Sweep::Terms Sweep::apart(const std::function<void()>& work) {
-  Terms outer = std::exchange(terms_, {});
+  Ledger outer = std::exchange(ledger_, {});
   work();
-  return std::exchange(terms_, std::move(outer));
+  Terms left = std::exchange(ledger_, std::move(outer)).terms;
+  std::erase_if(left, [](const Term& term) { return term.sum == nullptr; });
+  return left;
 }
 
 // The region's yields go to `targets`, which line up with them at the end. Each one that needs a
@@ -219,7 +224,7 @@ void Sweep::reverse_compute(const Op& op, Value* g) {
     const bool is_finite =
         (counts && is_safe) || (kind == Mul && unmasked_.contains(op.operands[1 - i]));
     give(op.operands[i], pull_back(out_, kind, operands, i, g, !is_finite), varies(op.result()));
-    if (counts && passes_on(kind, i)) unmasked_.insert(op.operands[i]);
+    if (counts && passes_on(op, i)) unmasked_.insert(op.operands[i]);
   }
 }
 

@@ -10,16 +10,18 @@
 // loads and stores where it can.
 //
 // There is no tape. A branch or a map is run again inside its own reversal, and a loop is replayed
-// up to each trip. What turns out not to be needed is removed afterwards.
+// up to each iteration. What turns out not to be needed is removed afterwards.
 #pragma once
 
 #include "compiler/gradient/flow.h"
 #include "compiler/gradient/memory_plan.h"
 #include "compiler/gradient/refusal.h"
 #include "compiler/gradient/restrider.h"
-#include "compiler/gradient/tidy.h"
+#include "compiler/transform/normalize.h"
 
 namespace tile::gradient {
+
+using namespace ir;
 
 // The buffers that the adjoint has beside the kernel's own. Gradients are accessed in a wide type.
 struct Twins {
@@ -32,7 +34,7 @@ struct Twins {
 class Sweep {
  public:
   // `needed` is all that a gradient flows through.
-  Sweep(Kernel& kernel, const Flow& flow, Flow::Nodes needed, const TripCounts& trips,
+  Sweep(Kernel& kernel, const Flow& flow, Flow::Nodes needed, const TripCounts& iterations,
         const MemoryPlan& memory, Twins twins);
 
   // Replaces the kernel's body.
@@ -46,6 +48,13 @@ class Sweep {
     Value* sum;
   };
   using Terms = std::vector<Term>;
+  // Terms in the order of their first gift. One that was taken has no sum.
+  struct Ledger {
+    Terms terms;
+    std::map<std::pair<const Value*, bool>, size_t> places;
+
+    Value* take(const Value* value, bool partial);
+  };
   // A second run finds the results of changing ops where the first one left them.
   enum class Run : uint8_t { First, Again };
   // The carried values, and then what the keepers hold.
@@ -97,7 +106,7 @@ class Sweep {
   Values rewind(const Rewind& plan, int level, Value* first, Value* count, const State& state,
                 const Values& seeds);
   State replay(const Rewind& plan, Value* first, Value* count, const State& state);
-  void enter_trip(const Op& loop, Value* trip, std::span<Value* const> carried);
+  void enter_iteration(const Op& loop, Value* iteration, std::span<Value* const> carried);
 
   // reverse_memory.cpp
   int gradient_buffer(int buffer);
@@ -131,7 +140,8 @@ class Sweep {
   Nesting nesting_;
   Flow::Nodes needed_;
   Restrider restrider_;
-  const TripCounts& trips_;
+  std::unordered_set<const Value*> infinite_;
+  const TripCounts& iterations_;
   const MemoryPlan& memory_;
   Twins twins_;
   Region body_;
@@ -140,7 +150,7 @@ class Sweep {
   ValueMap now_;               // The latest run's value for each of the kernel's own.
   MemoryPlan::Replay replay_;  // Of the loop being reversed, or of the kernel.
   bool reversing_ = false;
-  Terms terms_;
+  Ledger ledger_;
   // These are finite if the kernel's results are, so a product with one needs no mask.
   std::unordered_set<const Value*> unmasked_;
   // A tile that threads add to at places of their own has a gradient in shared memory.

@@ -1,9 +1,10 @@
 // The tile IR: SSA over scalars and tiles, with structured regions and no early exits.
 //
-//   %n: i32 = size 0
-//   %row: i32 = tid 0
-//   %v: f32[64] = load x[%row, %c0 +: 64], %fill
+//   %row: i32 = tid [0]
+//   %v: f32[64] = load x[%row of %m by 256:i64, 0 +: 64 of 64 by 4:i64] 0:f32
 //   %e: f32[64] = exp %v
+//
+// parser.h describes that text.
 //
 // Tuples, arrays, views and windows are the checker's: here they are the scalars that they hold.
 // A region sees the values defined before its op. "Index" below is Kernel::index_type.
@@ -55,8 +56,7 @@ struct Value {
 using Values = std::vector<Value*>;
 
 // Each kind is written as (operands) -> results; attribute. An op's tile operands have one shape
-// unless it says otherwise. The order counts: code tests for the inputs and for Stage to Send as
-// ranges.
+// unless it says otherwise. op_table.cpp has its name and traits.
 enum class OpKind : uint8_t {
   // Inputs, all without operands.
   Constant,     // -> scalar; Scalar
@@ -138,7 +138,7 @@ enum class OpKind : uint8_t {
   Detach,
 
   // A pipeline's. It has no Grid, and only Launch values.
-  Allocate,  // (extents); int, a scratch buffer, which is row-major. A loop's trips share memory.
+  Allocate,  // (extents); int, a scratch buffer, which is row-major. Iterations share memory.
   // (arguments, then an i64 for each of the callee's sizes, or -1); Callee. A scalar argument is
   // one operand. A tensor is a byte offset into its buffer, its extents, then its strides, all i64.
   Launch,
@@ -173,6 +173,8 @@ struct Reduction {
 
 enum class AtomicOp : uint8_t { Add, Min, Max, And, Or, Xor, Exchange, Cas, Load, Store };
 enum class MemoryOrder : uint8_t { Relaxed, Acquire, Release, AcqRel };
+// Whose atomics one is atomic with: those of its device, or also the host's and other GPUs'.
+enum class AtomicScope : uint8_t { Device, System };
 
 // An axis of an access has three operands: position (index), extent (index, not negative) and
 // stride (i64, bytes). An element is at the sum of its positions times the strides, and is outside
@@ -194,7 +196,7 @@ struct AccessPlan {
   // The tensor's edges fall between such groups, so each is wholly inside or outside.
   bool whole_groups = true;
   bool invariant = false;  // Nothing writes these bytes during the launch.
-  bool ahead = false;      // A loop loads this for its next trip.
+  bool ahead = false;      // A loop loads this for its next iteration.
   std::string why_narrow;  // For --explain, if `width` is less than the device's.
 };
 
@@ -209,6 +211,7 @@ struct Access {
   bool starts_aligned = false;
   AccessPlan plan = {};
   bool in_order = false;  // A relaxed atomic that keeps its place in the block's order, as a store.
+  AtomicScope scope = AtomicScope::Device;
 };
 
 enum class Scope : uint8_t { None, Warp, Block, Cluster };
@@ -274,6 +277,8 @@ struct Buffer {
   int64_t offset = 0;  // Of a shared one, once planned.
   std::optional<Staging> staging = {};
   bool is_scratch = false;
+  // The library, or the derivation of an adjoint, vouches that each launch writes every element.
+  bool is_filled = false;
 
   bool is_shared() const { return parameter < 0 && !is_scratch; }
 };
@@ -297,9 +302,11 @@ struct Kernel {
   int registers = 0;      // Made by passes: the most that a thread may have. 0 for no limit.
   int64_t shared_bytes = 0;
   Hints hints = {};
+  // Pairs of parameters that an `in_place` clause allows to be the same view.
+  std::vector<std::pair<int, int>> in_place = {};
   // Made by passes: only as many blocks start as there are multiprocessors, and each takes many of
   // the user's in turn.
-  bool resident = false;
+  bool persistent = false;
   // Made by passes: what they decided and why, for --explain.
   std::vector<std::pair<Span, std::string>> remarks = {};
   bool is_pipeline = false;

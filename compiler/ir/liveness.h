@@ -18,7 +18,7 @@ class Liveness {
   void keep(const Value* root);
   bool is_live(const Op& op) const { return ops_.contains(&op); }
   bool is_live(const Value* value) const { return values_.contains(value); }
-  // Whether it is live, or its loop needs it from trip to trip.
+  // Whether it is live, or its loop needs it from iteration to iteration.
   bool needs_result(const Op& op, size_t index) const;
 
  private:

@@ -3,41 +3,120 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <array>
+#include <algorithm>
+#include <cmath>
 
+#include "compiler/ir/op_table.h"
 #include "compiler/ir/query.h"
+#include "compiler/ir/text_fields.h"
 #include "runtime/launch/arguments.h"
 
 namespace tile::ir {
 namespace {
 
+template <class Range, class Spell>
+std::string list(const Range& items, const Spell& spell) {
+  std::vector<std::string> parts;
+  for (const auto& item : items) parts.push_back(spell(item));
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+std::string spell(Scalar value) {
+  if (value.type == ScalarType::Bool || value.type == ScalarType::I32)
+    return tile::to_string(value);
+  const double number = value.as_double();
+  const bool is_plain = !is_float(value.type) || !std::isnan(number);
+  const std::string text = !is_plain                       ? fmt::format("{:#x}", value.bits)
+                           : value.type == ScalarType::F64 ? fmt::format("{}", number)
+                           : is_float(value.type) ? fmt::format("{}", static_cast<float>(number))
+                                                  : tile::to_string(value);
+  return fmt::format("{}:{}", text, name_of(value.type));
+}
+
+std::string quoted(const std::string& text) {
+  std::string result = "\"";
+  for (const char letter : text) {
+    if (letter == '"' || letter == '\\' || letter == '\n') result += '\\';
+    result += letter == '\n' ? 'n' : letter;
+  }
+  return result + '"';
+}
+
+// Collects each field's text.
+struct FieldTexts {
+  template <class T>
+  void operator()(std::string_view name, const T& value) {
+    if constexpr (std::is_same_v<T, bool>) {
+      texts.push_back(value ? std::string(name) : fmt::format("{} = false", name));
+    } else if constexpr (Named<T>) {
+      texts.push_back(fmt::format("{} = {}", name, names(value).at(static_cast<size_t>(value))));
+    } else if constexpr (std::is_same_v<T, ScalarType>) {
+      texts.push_back(fmt::format("{} = {}", name, name_of(value)));
+    } else if constexpr (std::is_same_v<T, std::string>) {
+      texts.push_back(fmt::format("{} = {}", name, quoted(value)));
+    } else {
+      texts.push_back(fmt::format("{} = {}", name, value));
+    }
+  }
+  void buffer(std::string_view name, int number) {
+    texts.push_back(fmt::format("{} = {}", name, number < 0 ? "" : buffer_names.at(number)));
+  }
+
+  const std::vector<std::string>& buffer_names;
+  std::vector<std::string> texts = {};
+};
+
 class Printer {
  public:
-  explicit Printer(const Kernel& kernel) : kernel_(kernel) {}
+  explicit Printer(const Kernel& kernel) : kernel_(kernel) {
+    int unnamed = 0;
+    for (const Buffer& buffer : kernel.buffers)
+      buffers_.push_back(buffer.parameter < 0 ? fmt::format("@{}", unnamed++) : buffer.name);
+  }
 
   std::string print() {
-    std::vector<std::string> parameters;
-    for (const Parameter& parameter : kernel_.parameters)
-      parameters.push_back(fmt::format("{}: {}", parameter.name, declared_type(parameter)));
-    text_ = fmt::format("{} {}({})", kernel_.is_pipeline ? "pipeline" : "kernel", kernel_.name,
-                        fmt::join(parameters, ", "));
-    if (kernel_.threads > 0) text_ += fmt::format(" threads({})", kernel_.threads);
-    if (kernel_.cluster > 1) text_ += fmt::format(" cluster({})", kernel_.cluster);
-    if (kernel_.shared_bytes > 0) text_ += fmt::format(" shared({})", kernel_.shared_bytes);
+    const std::string parameters = list(kernel_.parameters, [&](const Parameter& parameter) {
+      const auto buffer = std::ranges::find(kernel_.buffers, &parameter - kernel_.parameters.data(),
+                                            &Buffer::parameter);
+      return fmt::format("{}: {}{}", parameter.name, declared_type(parameter),
+                         parameter.is_tensor ? changed(*buffer, Buffer{.parameter = 0}) : "");
+    });
+    text_ =
+        fmt::format("{} {}<{}>({}){}", kernel_.is_pipeline ? "pipeline" : "kernel", kernel_.name,
+                    fmt::join(kernel_.sizes, ", "), parameters, changed(kernel_, Kernel()));
+    for (size_t i = 0; i < kernel_.buffers.size(); ++i) {
+      const Buffer& buffer = kernel_.buffers[i];
+      if (buffer.parameter >= 0) continue;
+      text_ +=
+          fmt::format("\n  {}: {}{}", buffers_[i], to_string(Type{buffer.element, buffer.shape}),
+                      changed(buffer, Buffer()));
+      if (buffer.staging) text_ += " staging" + changed(*buffer.staging, Staging());
+    }
     print(kernel_.body, 1);
     return text_ + "\n";
   }
 
  private:
+  // The fields that differ from their defaults, in angle brackets.
+  template <class T>
+  std::string changed(const T& value, T defaults) const {
+    FieldTexts given{buffers_};
+    FieldTexts usual{buffers_};
+    fields(given, const_cast<T&>(value));
+    fields(usual, defaults);
+    std::erase_if(given.texts,
+                  [&](const auto& text) { return std::ranges::count(usual.texts, text); });
+    return given.texts.empty() ? "" : fmt::format(" <{}>", fmt::join(given.texts, ", "));
+  }
+
   void print(const Region& region, int depth) {
     if (!region.arguments.empty()) text_ += fmt::format(" |{}|", declare(region.arguments));
     text_ += " {\n";
     for (const Op& op : region.ops) {
       if (op.kind != OpKind::Constant) print(op, depth);
     }
-    if (!region.yields.empty()) {
-      text_ += fmt::format("{:{}}yield {}\n", "", 2 * depth, names(region.yields));
-    }
+    if (!region.yields.empty())
+      text_ += fmt::format("{:{}}yield {}\n", "", 2 * depth, names_of(region.yields));
     text_ += fmt::format("{:{}}}}", "", 2 * depth - 2);
   }
 
@@ -45,96 +124,97 @@ class Printer {
     text_.append(2 * static_cast<size_t>(depth), ' ');
     if (!op.results.empty()) text_ += declare(op.results) + " = ";
     text_ += op.kind == OpKind::Compute ? info(op.get<ScalarOp>()).name : name_of(op.kind);
-    const std::string operands = names(is_access(op) ? data_of(op) : op.operands);
-    for (const std::string& part : {attribute(op), operands}) {
+    for (const std::string& part :
+         {attribute(op), names_of(is_access(op) ? data_of(op) : op.operands)}) {
       if (!part.empty()) text_ += " " + part;
     }
-    if (op.scratch.bytes > 0) {
-      text_ += fmt::format(" scratch({} +: {})", op.scratch.offset, op.scratch.bytes);
-    }
+    text_ += changed(op, Op{.attribute = default_attribute(info(op.kind).attribute)});
     for (const Region& region : op.regions) print(region, depth + 1);
     text_ += "\n";
   }
 
   std::string attribute(const Op& op) {
-    if (is_access(op)) return access(op);
-    switch (op.kind) {
-      case OpKind::Argument:
+    switch (info(op.kind).attribute) {
+      case AttributeKind::Number:
+        return fmt::format("[{}]", op.get<int>());
+      case AttributeKind::Parameter:
         return kernel_.parameters[op.get<int>()].name;
-      case OpKind::Size:
+      case AttributeKind::Size:
         return kernel_.sizes[op.get<int>()];
-      case OpKind::Address:
-      case OpKind::Extents:
-      case OpKind::Clear:
-      case OpKind::Allocate:
-        return kernel_.buffers[op.get<int>()].name;
-      case OpKind::Launch:
-        return callee(op.get<Callee>());
-      case OpKind::Stride:
-        return fmt::format("{}.{}", kernel_.buffers[op.get<Axes>()[0]].name, op.get<Axes>()[1]);
-      case OpKind::Permute:
+      case AttributeKind::Buffer:
+        return buffers_[op.get<int>()];
+      case AttributeKind::Axes:
         return fmt::format("{}", op.get<Axes>());
-      case OpKind::Reduce:
+      case AttributeKind::TensorAxis:
+        return fmt::format("{}[{}]", buffers_[op.get<Axes>()[0]], op.get<Axes>()[1]);
+      case AttributeKind::Text:
+        return quoted(op.get<std::string>());
+      case AttributeKind::Reduction:
         return fmt::format("{}", op.get<Reduction>().axes);
-      case OpKind::Barrier:
-        return fmt::format("({})", op.get<Sync>().reason);
-      default:
+      case AttributeKind::Access:
+        return access(op);
+      case AttributeKind::Pieces:
+        return "[" +
+               list(op.get<Pieces>(),
+                    [&](const Piece& p) { return "piece" + changed(p, Piece()); }) +
+               "]";
+      case AttributeKind::Callee:
+        return fmt::format("{}({})", kernel_.launched[op.get<Callee>().kernel]->name,
+                           list(op.get<Callee>().buffers,
+                                [&](int buffer) { return buffer < 0 ? "_" : buffers_[buffer]; }));
+      case AttributeKind::None:
+      case AttributeKind::Scalar:
+      case AttributeKind::ScalarOp:
+      case AttributeKind::Sync:
+      case AttributeKind::Product:
         break;
     }
-    if (const auto* axis = std::get_if<int>(&op.attribute)) return fmt::format("[{}]", *axis);
-    const auto* message = std::get_if<std::string>(&op.attribute);
-    return message != nullptr ? fmt::format("{:?}", *message) : "";
+    return "";
   }
 
-  std::string callee(const Callee& callee) const {
-    std::vector<std::string> tensors;
-    for (const int buffer : callee.buffers)
-      tensors.push_back(buffer < 0 ? "_" : kernel_.buffers[buffer].name);
-    return fmt::format("{}({})", kernel_.launched[callee.kernel]->name, fmt::join(tensors, ", "));
-  }
-
-  // Each axis is POSITION [+: LENGTH] [< EXTENT] * STRIDE.
   std::string access(const Op& op) {
-    constexpr std::array kAtomics{"add ", "min ",      "max ", "and ",  "or ",
-                                  "xor ", "exchange ", "cas ", "load ", "store "};
     const auto& access = op.get<Access>();
     std::vector<std::string> axes;
+    int next_tile_axis = 0;
     for (size_t i = 0; i < access.axes.size(); ++i) {
       const AccessAxis& axis = access.axes[i];
       std::string text = name(position_of(op, i));
-      if (axis.tile_axis >= 0 && !axis.gathered) {
+      if (axis.tile_axis >= 0) {
         text += fmt::format(" +: {}", accessed_value(op)->type.shape[axis.tile_axis]);
+        if (axis.tile_axis != next_tile_axis++) text += fmt::format(" as {}", axis.tile_axis);
       }
-      if (axis.bounded) text += " < " + name(extent_of(op, i));
-      axes.push_back(text + " * " + name(stride_of(op, i)));
+      // `of` is an extent that is tested, and `within` one that is only known.
+      const auto extent = constant_of(extent_of(op, i));
+      if (axis.bounded || !extent || extent->bits != 0)
+        text += (axis.bounded ? " of " : " within ") + name(extent_of(op, i));
+      axes.push_back(text + " by " + name(stride_of(op, i)) + changed(axis, AccessAxis()));
     }
-    return fmt::format(
-        "{}{}[{}]",
-        op.kind == OpKind::Atomic ? kAtomics.at(static_cast<size_t>(access.atomic)) : "",
-        kernel_.buffers[access.buffer].name, fmt::join(axes, ", "));
+    std::string place = fmt::format("{}[{}]", buffers_[access.buffer], fmt::join(axes, ", "));
+    if (op.kind != OpKind::Atomic) return place;
+    return fmt::format("{} {}", names(access.atomic).at(static_cast<size_t>(access.atomic)), place);
   }
 
   std::string name(const Value* value) {
-    if (const auto constant = constant_of(value)) return tile::to_string(*constant);
+    if (const auto constant = constant_of(value)) return spell(*constant);
     return fmt::format("%{}", numbers_.try_emplace(value, numbers_.size()).first->second);
   }
 
-  std::string names(std::span<Value* const> values) {
-    std::vector<std::string> parts;
-    for (const Value* value : values) parts.push_back(name(value));
-    return fmt::format("{}", fmt::join(parts, ", "));
+  std::string names_of(std::span<Value* const> values) {
+    return list(values, [&](const Value* value) { return name(value); });
   }
 
   std::string declare(const Values& values) {
-    std::vector<std::string> parts;
-    for (const Value* value : values) {
-      parts.push_back(fmt::format("{}: {}", name(value), to_string(value->type)));
-      if (value->layout) parts.back() += " in " + tile::to_string(*value->layout);
-    }
-    return fmt::format("{}", fmt::join(parts, ", "));
+    return list(values, [&](const Value* value) {
+      const char* level = value->level == Level::Launch   ? "launch "
+                          : value->level == Level::Thread ? "varying "
+                                                          : "";
+      return fmt::format("{}: {}{}{}", name(value), level, to_string(value->type),
+                         value->layout ? " in " + tile::to_string(*value->layout) : "");
+    });
   }
 
   const Kernel& kernel_;
+  std::vector<std::string> buffers_;
   std::unordered_map<const Value*, size_t> numbers_;
   std::string text_;
 };

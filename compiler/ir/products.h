@@ -22,6 +22,7 @@ struct Product {
   };
   MatrixUnit unit = MatrixUnit::None;
   ScalarType element = ScalarType::F32;
+  ScalarType b_element = ScalarType::F32;  // It differs only between the 8-bit types.
   int64_t depth = 0;
   // The units share out the result as a grid of this many rows and columns.
   int unit_rows = 1;
@@ -36,7 +37,7 @@ struct Product {
 // How a staging buffer is filled.
 enum class Feed : uint8_t {
   Threads,    // By Stage, from registers.
-  AsyncCopy,  // By Fetch, in every thread (cp.async), some trips ahead of its use.
+  AsyncCopy,  // By Fetch, in every thread (cp.async), some iterations ahead of its use.
   Bulk,       // By Fetch, in the producer's one thread (TMA), as far ahead as there is room.
   Outgoing,   // By Send, which then copies it out (TMA). Each warp has slots of its own.
 };

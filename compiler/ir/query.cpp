@@ -1,24 +1,12 @@
 #include "compiler/ir/query.h"
 
 #include <algorithm>
-#include <array>
 
 #include "compiler/diagnostics/diagnostic.h"
+#include "compiler/ir/op_table.h"
 
 namespace tile::ir {
 namespace {
-
-// In the order of OpKind.
-constexpr auto kNames = std::to_array<std::string_view>(
-    {"constant",     "argument", "size",   "stride",        "address",     "processors", "tid",
-     "thread_index", "extents",  "grid",   "require",       "compute",     "map",        "if",
-     "for",          "loop",     "splat",  "iota",          "broadcast",   "permute",    "reshape",
-     "exchange",     "slice",    "flip",   "extract",       "gather",      "scatter",    "local",
-     "assemble",     "reduce",   "scan",   "matmul",        "load",        "store",      "atomic",
-     "clear",        "shuffle",  "ballot", "match_any",     "print",       "assert",     "failed",
-     "detach",       "allocate", "launch", "barrier",       "await",       "stage",      "fetch",
-     "open",         "release",  "send",   "commit_copies", "await_copies"});
-static_assert(kNames.size() == static_cast<size_t>(OpKind::AwaitCopies) + 1);
 
 Value* copy_value(Kernel& kernel, const Value* value, Op* definition, ValueMap& map) {
   Value* copy = &kernel.values->emplace_back(*value);
@@ -36,7 +24,7 @@ void copy_region(Kernel& kernel, const Region& from, Region& to, ValueMap& map) 
 
 }  // namespace
 
-std::string_view name_of(OpKind kind) { return kNames.at(static_cast<size_t>(kind)); }
+std::string_view name_of(OpKind kind) { return info(kind).name; }
 
 bool is_defined_by(const Value* value, OpKind kind) {
   return value->definition != nullptr && value->definition->kind == kind;
@@ -54,33 +42,9 @@ std::optional<int64_t> constant_int(const Value* value) {
 }
 
 bool has_effects(const Op& op) {
-  switch (op.kind) {
-    case OpKind::Extents:
-    case OpKind::Grid:
-    case OpKind::Require:
-    case OpKind::Store:
-    case OpKind::Atomic:
-    case OpKind::Clear:
-    case OpKind::Print:
-    case OpKind::Assert:
-    case OpKind::Failed:
-    case OpKind::Allocate:
-    case OpKind::Launch:
-    case OpKind::Barrier:
-    case OpKind::Stage:
-    case OpKind::Fetch:
-    case OpKind::Open:
-    case OpKind::Release:
-    case OpKind::Send:
-    case OpKind::CommitCopies:
-    case OpKind::AwaitCopies:
-    case OpKind::Loop:  // It may be waiting, or never end.
-      return true;
-    default:
-      return std::ranges::any_of(op.regions, [](const Region& region) {
-        return std::ranges::any_of(region.ops, has_effects);
-      });
-  }
+  return has_trait(op, kEffect) || std::ranges::any_of(op.regions, [](const Region& region) {
+           return std::ranges::any_of(region.ops, has_effects);
+         });
 }
 
 bool is_access(const Op& op) { return std::holds_alternative<Access>(op.attribute); }
@@ -90,7 +54,7 @@ bool writes_memory(const Op& op) {
          (op.kind == OpKind::Atomic && op.get<Access>().atomic != AtomicOp::Load);
 }
 
-bool uses_staging(const Op& op) { return op.kind >= OpKind::Stage && op.kind <= OpKind::Send; }
+bool uses_staging(const Op& op) { return has_trait(op, kStaging); }
 
 bool is_loop(const Op& op) { return op.kind == OpKind::For || op.kind == OpKind::Loop; }
 
@@ -268,7 +232,8 @@ Kernel clone(const Kernel& kernel) {
               .registers = kernel.registers,
               .shared_bytes = kernel.shared_bytes,
               .hints = kernel.hints,
-              .resident = kernel.resident,
+              .in_place = kernel.in_place,
+              .persistent = kernel.persistent,
               .remarks = kernel.remarks,
               .is_pipeline = kernel.is_pipeline,
               .launched = kernel.launched,

@@ -72,15 +72,15 @@ class Analysis {
   void visit_loop(Op& op, bool varying) {
     Region& body = op.regions[0];
     const bool counted = op.kind == OpKind::For;
-    const Level trips =
+    const Level iterations =
         std::max(highest(std::span(op.operands).first(counted ? 3 : 0)), body.yields[0]->level);
-    op.per_thread = varying || trips == Level::Thread;
-    if (counted) raise(body.arguments[0], trips);
+    op.per_thread = varying || iterations == Level::Thread;
+    if (counted) raise(body.arguments[0], iterations);
     for (size_t i = 0; i < op.results.size(); ++i) {
       Value* argument = carried_arguments(op)[i];
       const Value* next = next_values(op)[i];
       raise(argument, initial_values(op)[i]->level);
-      if (next != argument) raise(argument, std::max(trips, next->level));
+      if (next != argument) raise(argument, std::max(iterations, next->level));
       raise(op.results[i], argument->level);
     }
     visit(body, op.per_thread);

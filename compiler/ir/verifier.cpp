@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "compiler/diagnostics/diagnostic.h"
+#include "compiler/ir/op_table.h"
 #include "compiler/ir/query.h"
 
 namespace tile::ir {
@@ -24,6 +25,10 @@ bool same_elements(ValueSpan a, ValueSpan b) {
 }
 
 bool is_scalar(const Value* value, ScalarType type) { return value->type == Type{type}; }
+
+bool are_scalars(ValueSpan values, ScalarType type) {
+  return std::ranges::all_of(values, [&](const Value* value) { return is_scalar(value, type); });
+}
 
 class Verifier {
  public:
@@ -68,16 +73,49 @@ class Verifier {
     for (const Region& region : op.regions) verify(region);
     op_ = &op;
     for (const Value* result : op.results) define(result, &op);
-    if (is_access(op)) return verify_access(op);
+    verify_form(op);
+    verify_types(op);
+  }
+
+  void verify_form(const Op& op) const {
+    const OpInfo& row = info(op.kind);
+    expect(row.operands.allows(op.operands.size()), "it has as many operands as its row says");
+    expect(row.results.allows(op.results.size()), "it has as many results as its row says");
+    expect(row.regions.allows(op.regions.size()), "it has as many regions as its row says");
+    expect(op.attribute.index() == default_attribute(row.attribute).index(),
+           "it has its row's attribute");
+    if (row.attribute != AttributeKind::Buffer) return;
+    expect(std::cmp_less(static_cast<unsigned>(op.get<int>()), kernel_.buffers.size()) &&
+               kernel_.buffers[op.get<int>()].staging.has_value() == has_trait(op, kStaging),
+           "it names a buffer of the right kind");
+  }
+
+  // There is no default, so that the C++ compiler names a kind that has no rule.
+  void verify_types(const Op& op) const {
     switch (op.kind) {
       case OpKind::Constant:
-        return expect(is_scalar(op.result(), op.get<Scalar>().type), "it has its scalar's type");
+        return expect_result(op, op.get<Scalar>().type);
+      case OpKind::Argument:
+        return expect_result(op, kernel_.parameters.at(op.get<int>()).type);
+      case OpKind::Size:
+      case OpKind::Tid:
+        return expect_result(op, kernel_.index_type);
+      case OpKind::Stride:
+      case OpKind::Address:
+        return expect_result(op, ScalarType::I64);
+      case OpKind::Processors:
+      case OpKind::ThreadIndex:
+      case OpKind::Open:
+        return expect_result(op, ScalarType::I32);
+      case OpKind::Failed:
+        return expect_result(op, ScalarType::Bool);
       case OpKind::Grid:
       case OpKind::Extents:
       case OpKind::Allocate:
-        return expect(std::ranges::all_of(
-                          op.operands, [&](Value* v) { return is_scalar(v, kernel_.index_type); }),
-                      "extents have the index type");
+        return expect(are_scalars(op.operands, kernel_.index_type), "extents have the index type");
+      case OpKind::Require:
+      case OpKind::Assert:
+        return expect(are_scalars(op.operands, ScalarType::Bool), "it tests a bool");
       case OpKind::Launch:
         return verify_launch(op);
       case OpKind::Compute:
@@ -92,8 +130,111 @@ class Verifier {
       case OpKind::Reduce:
       case OpKind::Scan:
         return verify_combiner(op);
-      default:
+      case OpKind::Load:
+      case OpKind::Store:
+      case OpKind::Atomic:
+        return verify_access(op);
+      case OpKind::Splat:
+      case OpKind::Assemble:
+        return expect(
+            op.result()->type.is_tile() && are_scalars(op.operands, op.result()->type.element),
+            "it makes a tile of its scalars");
+      case OpKind::Iota:
+        return expect(is_integer(op.result()->type.element) && has_axis(op),
+                      "it counts along an axis");
+      case OpKind::Broadcast:
+      case OpKind::Permute:
+      case OpKind::Reshape:
+      case OpKind::Slice:
+      case OpKind::Extract:
+      case OpKind::Local:
         return verify_shapes(op);
+      case OpKind::Exchange:
+      case OpKind::Await:
+      case OpKind::Detach:
+        return expect(
+            same_types(
+                ValueSpan(op.operands).first(std::min(op.operands.size(), op.results.size())),
+                op.results),
+            "it keeps the type");
+      case OpKind::Flip:
+        return expect(same_types(op.operands, op.results) && has_axis(op), "it reverses an axis");
+      case OpKind::Gather:
+      case OpKind::Scatter:
+        return verify_permutation(op);
+      case OpKind::Matmul:
+        return verify_product(op);
+      case OpKind::Shuffle:
+        expect(is_scalar(op.operands[1], ScalarType::I32), "a lane is an i32");
+        return expect(is_scalar(op.operands[0], op.result()->type.element), "it moves a scalar");
+      case OpKind::Ballot:
+        expect(are_scalars(op.operands, ScalarType::Bool), "it tests a bool");
+        return expect_result(op, ScalarType::U32);
+      case OpKind::MatchAny:
+        expect(!op.operands[0]->type.is_tile(), "it compares scalars");
+        return expect_result(op, ScalarType::U32);
+      case OpKind::Stage:
+        return expect(op.operands[0]->type.is_tile() && is_scalar(op.operands[1], ScalarType::I32),
+                      "it takes a tile and a row");
+      case OpKind::Fetch:
+      case OpKind::Send:
+        return verify_box(op);
+      case OpKind::AwaitCopies:
+        return expect(op.get<int>() >= 0, "it counts groups");
+      case OpKind::Print:
+      case OpKind::Clear:
+      case OpKind::Barrier:
+      case OpKind::Release:
+      case OpKind::CommitCopies:
+        return;  // Their rows say it all.
+    }
+  }
+
+  void expect_result(const Op& op, ScalarType type) const {
+    expect(is_scalar(op.result(), type), "its result has the right type");
+  }
+
+  static bool has_axis(const Op& op) {
+    return op.get<int>() >= 0 && op.get<int>() < op.result()->type.rank();
+  }
+
+  void verify_permutation(const Op& op) const {
+    const Type& result = op.result()->type;
+    expect(has_axis(op) && op.operands[1]->type == Type{ScalarType::I32, result.shape},
+           "it has an i32 for each element of the result");
+    Type source = op.operands[0]->type;
+    if (op.kind == OpKind::Gather && source.rank() == result.rank())
+      source.shape[op.get<int>()] = result.shape[op.get<int>()];
+    expect(source == result && is_scalar(op.operands[2], result.element),
+           "its tile and its fill suit the result");
+  }
+
+  // A staged operand is an address, and no longer has a shape.
+  void verify_product(const Op& op) const {
+    const Type& result = op.result()->type;
+    expect(result.rank() == 2 && op.operands[2]->type == result, "it adds to a matrix");
+    const auto& product = op.get<Product>();
+    for (const int side : {0, 1}) {
+      const Type& type = op.operands[side]->type;
+      const bool is_staged = (side == 0 ? product.a : product.b).buffer >= 0;
+      expect(is_staged ? type == Type{ScalarType::I32}
+                       : type.rank() == 2 && type.shape[side] == result.shape[side],
+             "an operand is a stage's address, or a matrix that suits the result");
+    }
+    expect(product.a.buffer >= 0 || product.b.buffer >= 0 ||
+               op.operands[0]->type.shape[1] == op.operands[1]->type.shape[0],
+           "its operands agree in K");
+    expect(are_scalars(ValueSpan(op.operands).subspan(3), ScalarType::Bool),
+           "its condition is a bool");
+  }
+
+  void verify_box(const Op& op) const {
+    const ValueSpan box =
+        ValueSpan(op.operands).first(op.operands.size() - (op.kind == OpKind::Send ? 1 : 0));
+    expect(box.size() % 3 == 1, "a box is an offset, and three operands for each axis");
+    for (size_t i = 0; i < box.size(); ++i) {
+      expect(is_scalar(box[i], i % 3 == 0 ? ScalarType::I64 : kernel_.index_type),
+             "a box's offset and strides are i64, and the rest indices");
     }
   }
 
@@ -130,7 +271,6 @@ class Verifier {
   }
 
   void verify_map(const Op& op) const {
-    expect(op.regions.size() == 1 && !op.operands.empty(), "it has a region and a tile");
     expect(same_elements(op.operands, op.regions[0].arguments) &&
                same_elements(op.results, op.regions[0].yields),
            "its region maps elements to elements");
@@ -141,8 +281,7 @@ class Verifier {
   }
 
   void verify_if(const Op& op) const {
-    expect(op.regions.size() == 2 && is_scalar(op.operands.at(0), ScalarType::Bool),
-           "it has two regions and a condition");
+    expect(is_scalar(op.operands[0], ScalarType::Bool), "its condition is a bool");
     for (const Region& region : op.regions) {
       expect(same_types(region.yields, op.results), "each region yields the results");
     }
@@ -199,9 +338,10 @@ class Verifier {
   }
 
   void verify_shapes(const Op& op) const {
-    if (op.operands.empty() || op.results.empty()) return;
     const Type& from = op.operands[0]->type;
     const Type& to = op.result()->type;
+    expect(from.is_tile() && from.element == to.element,
+           "it takes a tile, and keeps its element type");
     switch (op.kind) {
       case OpKind::Broadcast:
         return expect(std::ranges::equal(from.shape, to.shape,
@@ -212,10 +352,10 @@ class Verifier {
         return expect(
             from.is_tile() && to.is_tile() && element_count(from.shape) == element_count(to.shape),
             "it keeps a tile's elements");
-      case OpKind::Exchange:
-      case OpKind::Flip:
-      case OpKind::Scatter:
-        return expect(from == to, "it keeps the type");
+      case OpKind::Extract:
+        return expect(op.operands.size() == 1 + from.shape.size() &&
+                          are_scalars(ValueSpan(op.operands).subspan(1), ScalarType::I32),
+                      "it has an i32 for each axis");
       case OpKind::Slice:
         return expect(from.rank() == to.rank() && op.operands.size() == 2 + from.shape.size(),
                       "it has an origin for each axis");

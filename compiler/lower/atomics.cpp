@@ -1,4 +1,6 @@
 // Lowers Atomic. Each element's operation is relaxed, and fences around them all give the order.
+#include <llvm/Transforms/Utils/LowerAtomic.h>
+
 #include "compiler/ir/query.h"
 #include "compiler/lower/addresses.h"
 #include "compiler/lower/ops.h"
@@ -16,20 +18,21 @@ constexpr AtomicOrdering kRelaxed = AtomicOrdering::Monotonic;
 // One element. Its values are integers of the element's width, as in memory.
 class Cell {
  public:
-  Cell(Emitter& emitter, ScalarType type, Value* pointer)
+  Cell(Emitter& emitter, ScalarType type, Value* pointer, ir::AtomicScope scope)
       : emitter_(emitter),
         builder_(emitter.builder()),
         type_(type),
         bits_type_(builder_.getIntNTy(8 * byte_size(type))),
         pointer_(pointer),
         align_(byte_size(type)),
-        scope_(emitter.device().atomic_scope(pointer)) {}
+        scope_(scope),
+        sync_scope_(emitter.device().atomic_scope(pointer, scope)) {}
 
   // Gives the old value, or nothing for a store.
   Items apply(AtomicOp op, Items operands) {
     for (Value*& operand : operands) operand = to_bits(operand);
     if (op != AtomicOp::Store) return {from_bits(read_and_apply(op, operands))};
-    builder_.CreateAlignedStore(operands[0], pointer_, align_)->setAtomic(kRelaxed, scope_);
+    builder_.CreateAlignedStore(operands[0], pointer_, align_)->setAtomic(kRelaxed, sync_scope_);
     return {};
   }
 
@@ -70,21 +73,26 @@ class Cell {
 
   Value* read() {
     llvm::LoadInst* load = builder_.CreateAlignedLoad(bits_type_, pointer_, align_);
-    load->setAtomic(kRelaxed, scope_);
+    load->setAtomic(kRelaxed, sync_scope_);
     return load;
   }
 
+  // Below 32 bits, only a compare-and-swap is sure to keep the system's scope.
+  bool needs_swaps() const { return scope_ == ir::AtomicScope::System && byte_size(type_) < 4; }
+
   Value* modify(AtomicRMWInst::BinOp op, Value* operand) {
-    return builder_.CreateAtomicRMW(op, pointer_, operand, align_, kRelaxed, scope_);
+    if (!needs_swaps()) return emitter_.device().modify(op, pointer_, operand, scope_);
+    return retry(
+        [&](Value* seen) { return llvm::buildAtomicRMWValue(op, builder_, seen, operand); });
   }
 
   Value* swap_if(Value* expected, Value* wanted) {
     return builder_.CreateAtomicCmpXchg(pointer_, expected, wanted, align_, kRelaxed, kRelaxed,
-                                        scope_);
+                                        sync_scope_);
   }
 
   Value* add_float(Value* operand) {
-    if (byte_size(type_) == 2 && !emitter_.device().adds_halves_atomically())
+    if (needs_swaps() || (byte_size(type_) == 2 && !emitter_.device().adds_halves_atomically()))
       return retry(ScalarOp::Add, operand);
     llvm::Type* type = type_ == ScalarType::F16    ? builder_.getHalfTy()
                        : type_ == ScalarType::BF16 ? builder_.getBFloatTy()
@@ -93,15 +101,20 @@ class Cell {
         modify(AtomicRMWInst::FAdd, builder_.CreateBitCast(operand, type)), bits_type_);
   }
 
-  // A value that would stay the same is not written, which spares a contended maximum most swaps.
   Value* retry(ScalarOp op, Value* operand) {
+    return retry([&](Value* seen) {
+      return to_bits(compute(emitter_, op, type_, type_, {from_bits(seen), from_bits(operand)}));
+    });
+  }
+
+  // A value that would stay the same is not written, which spares a contended maximum most swaps.
+  Value* retry(llvm::function_ref<Value*(Value*)> update) {
     return loop(builder_, {read()}, [&](const Items& seen) {
-      Value* wanted =
-          to_bits(compute(emitter_, op, type_, type_, {from_bits(seen[0]), from_bits(operand)}));
+      Value* wanted = update(seen[0]);
       Value* found = emitter_.when(
           builder_.CreateICmpNE(wanted, seen[0]),
           [&] { return Items{builder_.CreateExtractValue(swap_if(seen[0], wanted), 0)}; }, seen)[0];
-      return Trip{builder_.CreateICmpNE(found, seen[0]), {found}};
+      return Iteration{builder_.CreateICmpNE(found, seen[0]), {found}};
     })[0];
   }
 
@@ -111,15 +124,16 @@ class Cell {
   llvm::Type* bits_type_;
   Value* pointer_;
   llvm::Align align_;
-  llvm::SyncScope::ID scope_;
+  ir::AtomicScope scope_;
+  llvm::SyncScope::ID sync_scope_;
 };
 
 void fence_for(Emitter& emitter, const ir::Op& op, ir::MemoryOrder side, Value* acts) {
-  const ir::MemoryOrder order = op.get<ir::Access>().order;
-  if (order != side && order != ir::MemoryOrder::AcqRel) return;
+  const auto& access = op.get<ir::Access>();
+  if (access.order != side && access.order != ir::MemoryOrder::AcqRel) return;
   emitter.when(acts, [&] {
     emitter.builder().CreateFence(AtomicOrdering::AcquireRelease,
-                                  emitter.device().atomic_scope(nullptr));
+                                  emitter.device().atomic_scope(nullptr, access.scope));
     return Items();
   });
 }
@@ -130,6 +144,7 @@ void lower_atomic(Emitter& emitter, const ir::Op& op) {
   check_range(emitter, op);
   const ir::Value* moved = ir::accessed_value(op);
   const ScalarType type = moved->type.element;
+  const auto& access = op.get<ir::Access>();
   Addresses addresses(emitter, op);
   Value* acts = emitter.acts_for(op, moved);
   fence_for(emitter, op, ir::MemoryOrder::Release, acts);
@@ -141,7 +156,7 @@ void lower_atomic(Emitter& emitter, const ir::Op& op) {
         operands.push_back(emitter.item(operand, item));
       Value* pointer = addresses.pointer(item);
       emitter.note_access(pointer, byte_size(type), MemoryUse::Atomic);
-      return Cell(emitter, type, pointer).apply(op.get<ir::Access>().atomic, operands);
+      return Cell(emitter, type, pointer, access.scope).apply(access.atomic, operands);
     };
     Value* runs =
         emitter.both(emitter.both(acts, addresses.in_tile(item)), addresses.in_tensor(item));

@@ -32,7 +32,7 @@ void define_all(Emitter& emitter, ValueList values, const Items& flat) {
   }
 }
 
-Trip run_trip(Emitter& emitter, const ir::Op& op, const Items& carried) {
+Iteration run_iteration(Emitter& emitter, const ir::Op& op, const Items& carried) {
   const ir::Region& body = op.regions[0];
   define_all(emitter, ValueList(body.arguments).last(op.results.size()), carried);
   emitter.emit(body);
@@ -80,16 +80,16 @@ class Counter {
   Value* rising_;
 };
 
-constexpr int kUnrolledTrips = 4;
+constexpr int kUnrolledIterations = 4;
 
 // On a GPU, counting is a good part of a short loop's work, and its loads wait for each other.
 bool is_worth_unrolling(const Emitter& emitter, const ir::Op& op) {
   constexpr size_t kShortBody = 40;  // Values that a thread computes.
-  constexpr int64_t kFewTrips = 8;
+  constexpr int64_t kFewIterations = 8;
   const ir::Region& body = op.regions[0];
   if (emitter.for_cpu() || ir::constant_int(op.operands[2]) != 1 ||
       ir::constant_int(body.yields[0]) != 1 ||
-      ir::constant_int(op.operands[1]).value_or(kFewTrips) < kFewTrips) {
+      ir::constant_int(op.operands[1]).value_or(kFewIterations) < kFewIterations) {
     return false;
   }
   size_t values = 0;
@@ -102,26 +102,27 @@ bool is_worth_unrolling(const Emitter& emitter, const ir::Op& op) {
   return values <= kShortBody;
 }
 
-// Runs trips several at a time while enough are left. A state is the carried values, then the
+// Runs iterations several at a time while enough are left. A state is the carried values, then the
 // index.
 Items run_unrolled(Emitter& emitter, const ir::Op& op, Counter& counter, const Items& state) {
   Builder& builder = emitter.builder();
   Value* start = state.back();
-  Value* trips = builder.CreateSub(emitter.scalar(op.operands[1]), start);
-  Value* unrolled = builder.CreateSub(trips, builder.CreateAnd(trips, kUnrolledTrips - 1));
+  Value* iterations = builder.CreateSub(emitter.scalar(op.operands[1]), start);
+  Value* unrolled =
+      builder.CreateSub(iterations, builder.CreateAnd(iterations, kUnrolledIterations - 1));
   Value* end = builder.CreateAdd(start, unrolled);
-  const auto several_trips = [&](Items carried) {
-    for (int trip = 0; trip < kUnrolledTrips; ++trip) {
+  const auto several_iterations = [&](Items carried) {
+    for (int iteration = 0; iteration < kUnrolledIterations; ++iteration) {
       Value* index = carried.back();
       emitter.define(op.regions[0].arguments[0], {index});
-      carried = run_trip(emitter, op, carried).next;
+      carried = run_iteration(emitter, op, carried).next;
       carried.push_back(counter.advance(index).first);
     }
-    return Trip{builder.CreateICmpNE(carried.back(), end), carried};
+    return Iteration{builder.CreateICmpNE(carried.back(), end), carried};
   };
   return emitter.when(
       emitter.both(counter.starts_at(start), builder.CreateIsNotNull(unrolled)),
-      [&] { return loop(builder, state, several_trips); }, state);
+      [&] { return loop(builder, state, several_iterations); }, state);
 }
 
 bool only_polls(const ir::Op& op) {
@@ -144,7 +145,7 @@ void note_if_idle(Emitter& emitter, const ir::Op& op, const Items& before, const
                                                    builder.CreateBitCast(after[i], bits)));
   }
   emitter.when(idle, [&] {
-    emitter.device().note_idle_trip();
+    emitter.device().note_idle_iteration();
     return Items();
   });
 }
@@ -167,27 +168,28 @@ void lower_for(Emitter& emitter, const ir::Op& op) {
   Items state = flatten(emitter, ValueList(op.operands).last(op.results.size()));
   state.push_back(emitter.scalar(op.operands[0]));
   if (is_worth_unrolling(emitter, op)) state = run_unrolled(emitter, op, counter, state);
-  const auto one_trip = [&](const Items& carried) {
+  const auto one_iteration = [&](const Items& carried) {
     emitter.define(op.regions[0].arguments[0], {carried.back()});
-    Trip trip = run_trip(emitter, op, carried);
+    Iteration iteration = run_iteration(emitter, op, carried);
     const auto [next, in_range] = counter.advance(carried.back());
-    trip.next.push_back(next);
-    return Trip{emitter.both(trip.again, in_range), trip.next};
+    iteration.next.push_back(next);
+    return Iteration{emitter.both(iteration.again, in_range), iteration.next};
   };
   define_all(emitter, op.results,
              emitter.when(
                  counter.starts_at(state.back()),
-                 [&] { return loop(emitter.builder(), state, one_trip); }, state));
+                 [&] { return loop(emitter.builder(), state, one_iteration); }, state));
 }
 
 void lower_loop(Emitter& emitter, const ir::Op& op) {
   const bool watched = emitter.target().check && emitter.target().cpu && only_polls(op);
-  const auto one_trip = [&](const Items& carried) {
-    Trip trip = run_trip(emitter, op, carried);
-    if (watched) note_if_idle(emitter, op, carried, trip.next);
-    return trip;
+  const auto one_iteration = [&](const Items& carried) {
+    Iteration iteration = run_iteration(emitter, op, carried);
+    if (watched) note_if_idle(emitter, op, carried, iteration.next);
+    return iteration;
   };
-  define_all(emitter, op.results, loop(emitter.builder(), flatten(emitter, op.operands), one_trip));
+  define_all(emitter, op.results,
+             loop(emitter.builder(), flatten(emitter, op.operands), one_iteration));
 }
 
 }  // namespace tile::lower

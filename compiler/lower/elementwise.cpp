@@ -89,9 +89,6 @@ bool shares_divisors(const Emitter& emitter, const ir::Op& op) {
 
 Items divide_by_shared(Emitter& emitter, const ir::Op& op,
                        Value* (SharedDivisor::*divide)(Value*) const) {
-  Builder& builder = emitter.builder();
-  const Builder::FastMathFlagGuard restore(builder);
-  builder.clearFastMathFlags();
   std::unordered_map<Value*, SharedDivisor> prepared;
   Items quotients;
   for (size_t item = 0; item < item_count(op.result()); ++item) {
@@ -100,12 +97,6 @@ Items divide_by_shared(Emitter& emitter, const ir::Op& op,
     quotients.push_back((shared.*divide)(emitter.item(op.operands[0], item)));
   }
   return quotients;
-}
-
-// By the host or a producer too, which must get the same extents and trip counts: so none is fused.
-bool may_be_computed_twice(const ir::Kernel& kernel, const ir::Value& value) {
-  return !value.type.is_tile() &&
-         value.level <= (kernel.has_blocks ? ir::Level::Block : ir::Level::Launch);
 }
 
 // A GPU converts two narrow floats in one instruction, and computes everything else one at a time.
@@ -164,8 +155,6 @@ void lower_compute(Emitter& emitter, const ir::Op& op) {
   const ir::Op* source = op.operands[0]->definition;
   if (is_float(type) && byte_size(type) == 2 && source && shares_divisors(emitter, *source))
     operands[0] = divide_by_shared(emitter, *source, &SharedDivisor::divide_for_16_bits);
-  const Builder::FastMathFlagGuard restore(emitter.builder());
-  if (may_be_computed_twice(emitter.kernel(), *op.result())) emitter.builder().clearFastMathFlags();
   emitter.define(op.result(),
                  compute_items(emitter, op.get<ScalarOp>(), op.operands[0]->type.element,
                                op.result()->type.element, operands));

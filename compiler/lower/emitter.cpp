@@ -239,7 +239,7 @@ Items Emitter::repeat(llvm::Value* count, const Items& initial,
   state = loop(builder_, state, [&](const Items& carried) {
     Items next = body(carried.back(), Items(llvm::drop_end(carried)));
     next.push_back(builder_.CreateNSWAdd(carried.back(), builder_.getInt32(1)));
-    return Trip{builder_.CreateICmpSLT(next.back(), count), next};
+    return Iteration{builder_.CreateICmpSLT(next.back(), count), next};
   });
   state.pop_back();
   return state;

@@ -106,7 +106,7 @@ class Emitter {
   // Emits a branch, unless the predicate is null or constant, and gives `then()` or `otherwise`.
   Items when(llvm::Value* predicate, const std::function<Items()>& then,
              const Items& otherwise = {});
-  // Emits a loop of `count` (at least 1) trips over carried values; the index is an i32.
+  // Emits a loop of `count` (at least 1) iterations over carried values; the index is an i32.
   Items repeat(llvm::Value* count, const Items& initial,
                const std::function<Items(llvm::Value* index, const Items& carried)>& body);
   // Emits `body` as the always-inline function NAME.N, and calls it.

@@ -145,7 +145,7 @@ void check_room_for(const std::vector<Step>& inputs, const ir::Kernel& kernel, c
     const int64_t size = input.kind == Step::Kind::TensorMap ? kMapBytes : byte_size(input.type);
     bytes = round_up(bytes, std::min(size, kMapAlignment)) + size;
   }
-  const int64_t room = arch.ptx_version >= 81 ? 32764 : 4096;
+  const int64_t room = arch.argument_bytes();
   if (bytes <= room) return;
   throw CompileError("too-many-parameters", kernel.span,
                      fmt::format("the kernel's scalars, addresses and strides take {} bytes, but a "
@@ -181,16 +181,13 @@ Entry lower_entry(const ir::Kernel& kernel, const Target& target, const std::str
   const bool clustered = std::ranges::any_of(ops, reduces_across_cluster);
   Entry entry{.symbol = symbol,
               .threads = kernel.threads + producer_threads(kernel),
-              .cluster = clustered || kernel.resident ? kernel.cluster : 1,
+              .cluster = clustered || kernel.persistent ? kernel.cluster : 1,
               .shared_bytes = static_cast<int>(kernel.shared_bytes),
               .producers = producer_threads(kernel)};
   Emitter emitter(kernel, target, builder, device, sites);
   bind_inputs(emitter, entry);
   if (!target.cpu) enable_lines(*builder.GetInsertBlock()->getParent(), kernel.span);
   set_line(builder, kernel.span);
-  llvm::FastMathFlags may_fuse;
-  may_fuse.setAllowContract();
-  builder.setFastMathFlags(may_fuse);
   emitter.place().statements = builder.CreateAlloca(builder.getInt32Ty());
   builder.CreateStore(builder.getInt32(0), emitter.place().statements);
 

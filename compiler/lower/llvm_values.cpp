@@ -102,7 +102,7 @@ Items branch(Builder& builder, llvm::Value* predicate, const std::function<Items
 }
 
 Items loop(Builder& builder, const Items& initial,
-           const std::function<Trip(const Items& carried)>& body) {
+           const std::function<Iteration(const Items& carried)>& body) {
   llvm::BasicBlock* before = builder.GetInsertBlock();
   llvm::BasicBlock* top = new_block(builder, "loop");
   builder.CreateBr(top);
@@ -110,16 +110,16 @@ Items loop(Builder& builder, const Items& initial,
   Items carried;
   for (const llvm::Value* value : initial)
     carried.push_back(builder.CreatePHI(value->getType(), 2));
-  Trip trip = body(carried);
+  Iteration iteration = body(carried);
   for (size_t i = 0; i < carried.size(); ++i) {
     auto* merged = llvm::cast<llvm::PHINode>(carried[i]);
     merged->addIncoming(initial[i], before);
-    merged->addIncoming(trip.next[i], builder.GetInsertBlock());
+    merged->addIncoming(iteration.next[i], builder.GetInsertBlock());
   }
   llvm::BasicBlock* after = new_block(builder, "done");
-  builder.CreateCondBr(trip.again, top, after);
+  builder.CreateCondBr(iteration.again, top, after);
   builder.SetInsertPoint(after);
-  return std::move(trip.next);
+  return std::move(iteration.next);
 }
 
 void count(Builder& builder, llvm::Value* start, llvm::Value* end,
@@ -128,7 +128,7 @@ void count(Builder& builder, llvm::Value* start, llvm::Value* end,
     body(carried[0]);
     llvm::Value* next =
         builder.CreateNSWAdd(carried[0], llvm::ConstantInt::get(start->getType(), 1));
-    return Trip{builder.CreateICmpSLT(next, end), {next}};
+    return Iteration{builder.CreateICmpSLT(next, end), {next}};
   });
 }
 

@@ -27,13 +27,13 @@ llvm::BasicBlock* new_block(Builder& builder, const char* name);
 Items branch(Builder& builder, llvm::Value* predicate, const std::function<Items()>& then,
              const std::function<Items()>& otherwise);
 
-struct Trip {
+struct Iteration {
   llvm::Value* again;
   Items next;
 };
-// Emits a loop of at least one trip, and gives the last trip's `next`.
+// Emits a loop of at least one iteration, and gives the last iteration's `next`.
 Items loop(Builder& builder, const Items& initial,
-           const std::function<Trip(const Items& carried)>& body);
+           const std::function<Iteration(const Items& carried)>& body);
 // Counts from `start` to before `end`, which is greater.
 void count(Builder& builder, llvm::Value* start, llvm::Value* end,
            const std::function<void(llvm::Value* index)>& body);

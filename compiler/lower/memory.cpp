@@ -151,7 +151,8 @@ class Mover {
 
   Value* fetch(int64_t item, size_t count, Value* predicate) {
     Value* fill = emitter_.to_memory(type_, Items(count, emitter_.scalar(op_.operands.back())));
-    // To save registers, ptxas would move an invariant load past barriers to the end of the trip.
+    // To save registers, ptxas would move an invariant load past barriers to the end of the
+    // iteration.
     const ir::AccessPlan& plan = op_.get<ir::Access>().plan;
     return emitter_.load_packed(addresses_.pointer(item), predicate, fill,
                                 plan.invariant && !plan.ahead);
@@ -217,8 +218,9 @@ void lower_clear(Emitter& emitter, const ir::Op& op) {
   const int threads = emitter.block_threads();
   Value* start = buffer_start(emitter, op.get<int>());
   count(
-      builder, builder.getInt32(0), builder.getInt32(ceil_div(vectors, threads)), [&](Value* trip) {
-        Value* vector = builder.CreateAdd(builder.CreateMul(trip, builder.getInt32(threads)),
+      builder, builder.getInt32(0), builder.getInt32(ceil_div(vectors, threads)),
+      [&](Value* iteration) {
+        Value* vector = builder.CreateAdd(builder.CreateMul(iteration, builder.getInt32(threads)),
                                           emitter.thread_index());
         emitter.store(
             ScalarType::U32, Items(kWidestAccess / 4, builder.getInt32(0)),

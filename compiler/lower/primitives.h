@@ -65,14 +65,18 @@ class Primitives {
                            uint32_t /*site*/) {}
 
   // Tells it that a polling loop has gone round and changed none of its values.
-  virtual void note_idle_trip() {}
+  virtual void note_idle_iteration() {}
 
   // The same integer, as one that the optimizer can neither move nor recognize. What a rare path
   // computes from it stays on that path, and takes no registers elsewhere.
   virtual llvm::Value* opaque(llvm::Value* value) { return value; }
 
   // Who must see an atomic on `pointer`, or a fence if that is null.
-  virtual llvm::SyncScope::ID atomic_scope(llvm::Value* pointer) = 0;
+  virtual llvm::SyncScope::ID atomic_scope(llvm::Value* pointer, ir::AtomicScope scope) = 0;
+  // A relaxed read-modify-write, which gives the old value. With the system's scope, the operand
+  // has 32 bits or more.
+  virtual llvm::Value* modify(llvm::AtomicRMWInst::BinOp op, llvm::Value* pointer,
+                              llvm::Value* operand, ir::AtomicScope scope) = 0;
   // Whether LLVM can add atomically in the `half` and `bfloat` types.
   virtual bool adds_halves_atomically() const = 0;
 

@@ -1,4 +1,6 @@
 // Lowers Reduce. passes/reduction_plan.h explains the steps.
+#include <llvm/IR/PatternMatch.h>
+
 #include <bit>
 #include <map>
 #include <numeric>
@@ -18,6 +20,21 @@ using llvm::Value;
 using Tuple = Items;
 // By item number. Folding a digit leaves the items in which it is 0.
 using Partials = std::map<int64_t, Tuple>;
+
+// `fma(a, b, -0.0)`: see transform/fuse.h.
+bool is_open_product(Value* item) {
+  using namespace llvm::PatternMatch;
+  return match(item, m_Intrinsic<llvm::Intrinsic::fma>(m_Value(), m_Value(), m_NegZeroFP()));
+}
+
+Items add_products(Builder& builder, const Items& sums, const Items& products) {
+  Items results;
+  for (const auto [sum, product] : llvm::zip(sums, products)) {
+    const auto* call = llvm::cast<llvm::CallInst>(product);
+    results.push_back(builder.CreateFMA(call->getArgOperand(0), call->getArgOperand(1), sum));
+  }
+  return results;
+}
 
 class Reducer {
  public:
@@ -40,9 +57,6 @@ class Reducer {
   void run() {
     const auto first_lanes = std::ranges::find(plan_.local, Owner::Thread, &Digit::owner);
     Partials partials = fold_own_items({plan_.local.begin(), first_lanes});
-    // Fusing a product into a thread's own side of a sum would make the threads disagree.
-    const Builder::FastMathFlagGuard restore(builder_);
-    builder_.clearFastMathFlags();
     for (const Digit& digit : std::span(first_lanes, plan_.local.end())) {
       digit.owner == Owner::Item ? fold_items(partials, digit) : fold_lanes(partials, digit);
     }
@@ -151,8 +165,10 @@ class Reducer {
         sides[0].push_back(partials[left][0]);
         sides[1].push_back(partials[right][0]);
       }
-      const Items combined =
-          compute_items(emitter_, *simple_combiner(op_), types_[0], types_[0], sides);
+      const ScalarOp combiner = *simple_combiner(op_);
+      const Items combined = combiner == ScalarOp::Add && llvm::all_of(sides[1], is_open_product)
+                                 ? add_products(builder_, sides[0], sides[1])
+                                 : compute_items(emitter_, combiner, types_[0], types_[0], sides);
       for (size_t i = 0; i < pairs.size(); ++i) partials[pairs[i].first] = {combined[i]};
     } else {
       for (const auto& [left, right] : pairs)

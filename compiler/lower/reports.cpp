@@ -39,9 +39,10 @@ llvm::Function* append_function(Emitter& emitter) {
     builder.SetInsertPoint(go_on);
   };
   return_unless(function->getArg(1));
-  Value* index = builder.CreateAtomicRMW(
-      llvm::AtomicRMWInst::Add, field(offsetof(ReportHeader, count)), builder.getInt64(1),
-      llvm::Align(8), llvm::AtomicOrdering::Monotonic, emitter.device().atomic_scope(nullptr));
+  Value* index =
+      builder.CreateAtomicRMW(llvm::AtomicRMWInst::Add, field(offsetof(ReportHeader, count)),
+                              builder.getInt64(1), llvm::Align(8), llvm::AtomicOrdering::Monotonic,
+                              emitter.device().atomic_scope(nullptr, ir::AtomicScope::Device));
   return_unless(builder.CreateICmpULT(
       index, builder.CreateLoad(wide, field(offsetof(ReportHeader, capacity)))));
   Value* record = builder.CreateGEP(record_type, field(sizeof(ReportHeader)), index);
@@ -86,7 +87,8 @@ class Visit {
 
   void mark_failed() {
     builder_.CreateStore(builder_.getInt64(site_ + 1), failure_flag(emitter_))
-        ->setAtomic(llvm::AtomicOrdering::Monotonic, emitter_.device().atomic_scope(nullptr));
+        ->setAtomic(llvm::AtomicOrdering::Monotonic,
+                    emitter_.device().atomic_scope(nullptr, ir::AtomicScope::Device));
   }
 
  private:
@@ -146,7 +148,8 @@ void lower_assert(Emitter& emitter, const ir::Op& op) {
 void lower_failed(Emitter& emitter, const ir::Op& op) {
   Builder& builder = emitter.builder();
   llvm::LoadInst* flag = builder.CreateLoad(builder.getInt64Ty(), failure_flag(emitter));
-  flag->setAtomic(llvm::AtomicOrdering::Monotonic, emitter.device().atomic_scope(nullptr));
+  flag->setAtomic(llvm::AtomicOrdering::Monotonic,
+                  emitter.device().atomic_scope(nullptr, ir::AtomicScope::Device));
   emitter.define(op.result(), {builder.CreateIsNotNull(flag)});
   share_results(emitter, op);
 }

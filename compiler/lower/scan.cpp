@@ -243,8 +243,8 @@ class Scanner {
     }
     if (size > kWarpSize) {
       state = emitter_.repeat(
-          builder_.getInt32(size - 1), state, [&](llvm::Value* trip, const Items& carried) {
-            llvm::Value* number = builder_.CreateAdd(trip, builder_.getInt32(1));
+          builder_.getInt32(size - 1), state, [&](llvm::Value* iteration, const Items& carried) {
+            llvm::Value* number = builder_.CreateAdd(iteration, builder_.getInt32(1));
             return step(carried, number, read(advanced(slots, number), 1).front());
           });
     }

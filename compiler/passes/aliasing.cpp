@@ -22,6 +22,7 @@ int buffer_of(const Op& op) { return is_access(op) ? op.get<Access>().buffer : o
 Aliasing::Aliasing(const Kernel& kernel, const Assumptions& assumptions)
     : kernel_(kernel), disjoint_(assumptions.disjoint), written_(kernel.buffers.size()) {
   walk(kernel.body, [&](const Op& op) {
+    meets_others_ |= op.kind == OpKind::Atomic && op.get<Access>().scope == AtomicScope::System;
     if (!writes_memory(op)) return;
     written_[buffer_of(op)] = true;
     writes_parameter_ |= !kernel.buffers[buffer_of(op)].is_shared();
@@ -38,8 +39,8 @@ bool Aliasing::may_be_same(int buffer, int other) const {
 }
 
 bool Aliasing::may_change(int buffer) const {
-  return written_[buffer] ||
-         (!disjoint_ && writes_parameter_ && !kernel_.buffers[buffer].is_shared());
+  const bool any_parameter = meets_others_ || (!disjoint_ && writes_parameter_);
+  return written_[buffer] || (any_parameter && !kernel_.buffers[buffer].is_shared());
 }
 
 bool Aliasing::reads_only_constants(const Op& op) const {

@@ -26,6 +26,8 @@ class Aliasing {
   bool disjoint_;
   std::vector<bool> written_;
   bool writes_parameter_ = false;
+  // With an atomic of the system's scope, the host or another GPU may write during the launch.
+  bool meets_others_ = false;
 };
 
 // Of an access or a Clear.

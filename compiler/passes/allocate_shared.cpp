@@ -83,7 +83,7 @@ class Lifetimes {
                         slots.span, "counting its stages", false, true, kBarrierBytes});
   }
 
-  // A tensor from before a loop that the loop uses must last through all of its trips.
+  // A tensor from before a loop that the loop uses must last through all of its iterations.
   void extend_over(int start) {
     for (const auto& [index, request] : tensors_) {
       Request& tensor = requests[request];

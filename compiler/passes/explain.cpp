@@ -211,7 +211,7 @@ std::string explain(const Kernel& kernel, const Assumptions& assumptions) {
       fmt::format("kernel {}: {} a block, {} of shared memory", kernel.name,
                   counted(kernel.threads, "thread"), counted(kernel.shared_bytes, "byte"));
   if (has_feed(kernel, Feed::Bulk)) text += ", and a producer warpgroup";
-  if (kernel.cluster > 1 && !kernel.resident)
+  if (kernel.cluster > 1 && !kernel.persistent)
     text += fmt::format(", tiles spread over a cluster of {} blocks", kernel.cluster);
   if (kernel.registers > 0)
     text += fmt::format(", at most {} registers a thread", kernel.registers);

@@ -18,6 +18,10 @@ bool is_relaxed_atomic(const Op& op) {
          !op.get<Access>().in_order;
 }
 
+bool commutes(AtomicOp op) {
+  return op != AtomicOp::Exchange && op != AtomicOp::Cas && op != AtomicOp::Store;
+}
+
 int64_t length_along(const Op& op, size_t axis) {
   const int tile_axis = op.get<Access>().axes[axis].tile_axis;
   return tile_axis < 0 ? 1 : accessed_value(op)->type.shape[tile_axis];
@@ -32,7 +36,7 @@ std::optional<int64_t> small_constant(const Value* value) {
 }  // namespace
 
 Hazards::Hazards(const Kernel& kernel, const Assumptions& assumptions)
-    : kernel_(kernel), aliasing_(kernel, assumptions) {
+    : kernel_(kernel), aliasing_(kernel, assumptions), uses_(count_uses(kernel)) {
   note_enclosing_ops(kernel.body, nullptr);
 }
 
@@ -72,17 +76,27 @@ Scope Hazards::between(const Touch& earlier, const Touch& later) const {
   return scope == Scope::Warp && earlier.warp_synchronized ? Scope::None : scope;
 }
 
+// Threads that each do the same atomic race as in CUDA. The atomics of a whole block keep their
+// order wherever it could show.
+bool Hazards::are_unordered(const Op& a, const Op& b) const {
+  if (!is_relaxed_atomic(a) || !is_relaxed_atomic(b)) return false;
+  const AtomicOp kind = a.get<Access>().atomic;
+  if (kind != b.get<Access>().atomic) return false;
+  if (a.per_thread && b.per_thread) return true;
+  return commutes(kind) && !uses_.contains(a.result()) && !uses_.contains(b.result());
+}
+
 Scope Hazards::between_accesses(const Touch& earlier, const Op& later) const {
   if (!writes_memory(*earlier.op) && !writes_memory(later)) return Scope::None;
-  // A later trip writes other rows, or the same ones with the same threads.
+  // A later iteration writes other rows, or the same ones with the same threads.
   if (earlier.op == &later && later.kind == OpKind::Stage) return Scope::None;
-  if (is_relaxed_atomic(*earlier.op) && is_relaxed_atomic(later)) {
+  if (are_unordered(*earlier.op, later)) {
     return earlier.before_lane_operation && !earlier.warp_synchronized ? Scope::Warp : Scope::None;
   }
   // Positions tell nothing of a view whose strides change, as a `var`'s may.
   for (size_t axis = 0; is_access(later) && axis < later.get<Access>().axes.size(); ++axis) {
     const Value* stride = stride_of(later, axis);
-    if (stride->level == Level::Thread || changes_in(stride, earlier.earlier_trip))
+    if (stride->level == Level::Thread || changes_in(stride, earlier.earlier_iteration))
       return Scope::Block;
   }
   return same_thread(earlier, later) || apart(earlier, later) ? Scope::None : Scope::Block;
@@ -100,7 +114,7 @@ bool Hazards::same_thread(const Touch& earlier, const Op& later) const {
   bool spread = false;
   for (size_t axis = 0; axis < later.get<Access>().axes.size(); ++axis) {
     const Value* position = position_of(later, axis);
-    if (changes_in(position, earlier.earlier_trip)) return false;
+    if (changes_in(position, earlier.earlier_iteration)) return false;
     if (later.get<Access>().axes[axis].bounded) {
       spread |= differs_by_thread(position);
     } else if (position->level == Level::Thread) {
@@ -134,7 +148,7 @@ bool Hazards::apart(const Touch& earlier, const Op& later) const {
     if (later.get<Access>().axes[axis].bounded) {
       found |= apart_along(earlier, later, axis);
     } else if (position != position_of(*earlier.op, axis) || position->level == Level::Thread ||
-               changes_in(position, earlier.earlier_trip)) {
+               changes_in(position, earlier.earlier_iteration)) {
       return false;  // The views start at different places, so their positions cannot be compared.
     }
   }
@@ -145,17 +159,17 @@ bool Hazards::apart_along(const Touch& earlier, const Op& later, size_t axis) co
   const Affine before = affine(position_of(*earlier.op, axis));
   const Affine after = affine(position_of(later, axis));
   if (before.terms != after.terms) return follows_loop(earlier, later, axis);
-  int64_t per_trip = 0;
+  int64_t per_iteration = 0;
   for (const auto& [value, coefficient] : after.terms) {
-    const auto change = change_per_trip(value, earlier.earlier_trip);
+    const auto change = change_per_iteration(value, earlier.earlier_iteration);
     if (!change || value->level == Level::Thread || value->type.is_tile()) return false;
-    per_trip += coefficient * *change;
+    per_iteration += coefficient * *change;
   }
-  // One trip back is the nearest: older ones are further off in the same direction.
-  const int64_t distance = after.constant - before.constant + per_trip;
+  // One iteration back is the nearest: older ones are further off in the same direction.
+  const int64_t distance = after.constant - before.constant + per_iteration;
   if (std::abs(distance) >= kMaxCoefficient * kMaxAffineOps) return false;
-  return (per_trip >= 0 && distance >= length_along(*earlier.op, axis)) ||
-         (per_trip <= 0 && -distance >= length_along(later, axis));
+  return (per_iteration >= 0 && distance >= length_along(*earlier.op, axis)) ||
+         (per_iteration <= 0 && -distance >= length_along(later, axis));
 }
 
 // Whether the later access lies beyond all that the earlier one reached in a loop of known bounds.
@@ -173,7 +187,8 @@ bool Hazards::follows_loop(const Touch& earlier, const Op& later, size_t axis) c
   before.terms.erase(index);
   const bool rest_is_fixed = std::ranges::none_of(after.terms, [&](const auto& term) {
     return term.first->level == Level::Thread || term.first->type.is_tile() ||
-           changes_in(term.first, loop) || change_per_trip(term.first, earlier.earlier_trip) != 0;
+           changes_in(term.first, loop) ||
+           change_per_iteration(term.first, earlier.earlier_iteration) != 0;
   });
   const int64_t last = *start + (*stop - 1 - *start) / step * step;
   const int64_t distance = after.constant - before.constant - last;
@@ -188,7 +203,7 @@ bool Hazards::changes_in(const Value* value, const Op* loop) const {
   return false;
 }
 
-std::optional<int64_t> Hazards::change_per_trip(const Value* value, const Op* loop) const {
+std::optional<int64_t> Hazards::change_per_iteration(const Value* value, const Op* loop) const {
   if (!changes_in(value, loop)) return 0;
   const Region& body = loop->regions[0];
   const size_t from_end = body.arguments.end() - std::ranges::find(body.arguments, value);

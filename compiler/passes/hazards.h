@@ -18,8 +18,8 @@ namespace tile {
 // A use of memory that no barrier has yet separated from what follows.
 struct Touch {
   const ir::Op* op = nullptr;
-  bool scratch = false;                  // Of the op's scratch, not of its buffer.
-  const ir::Op* earlier_trip = nullptr;  // The loop in whose earlier trip it happened.
+  bool scratch = false;                       // Of the op's scratch, not of its buffer.
+  const ir::Op* earlier_iteration = nullptr;  // The loop in whose earlier iteration it happened.
   bool warp_synchronized = false;
   bool before_lane_operation = false;
   bool operator==(const Touch&) const = default;
@@ -43,6 +43,7 @@ class Hazards {
 
   void note_enclosing_ops(const ir::Region& region, const ir::Op* owner);
   std::pair<int64_t, int64_t> shared_range(const Touch& touch) const;
+  bool are_unordered(const ir::Op& a, const ir::Op& b) const;
   ir::Scope between_accesses(const Touch& earlier, const ir::Op& later) const;
   bool same_thread(const Touch& earlier, const ir::Op& later) const;
   bool is_first_thread_only(const ir::Op& op) const;
@@ -51,11 +52,12 @@ class Hazards {
   bool apart_along(const Touch& earlier, const ir::Op& later, size_t axis) const;
   bool follows_loop(const Touch& earlier, const ir::Op& later, size_t axis) const;
   bool changes_in(const ir::Value* value, const ir::Op* loop) const;
-  std::optional<int64_t> change_per_trip(const ir::Value* value, const ir::Op* loop) const;
+  std::optional<int64_t> change_per_iteration(const ir::Value* value, const ir::Op* loop) const;
   static Affine affine(const ir::Value* value);
 
   const ir::Kernel& kernel_;
   Aliasing aliasing_;
+  std::unordered_map<const ir::Value*, int> uses_;
   std::unordered_map<const ir::Value*, const ir::Op*> value_owners_;
   std::unordered_map<const ir::Op*, const ir::Op*> op_owners_;
 };

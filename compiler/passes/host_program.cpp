@@ -9,6 +9,7 @@
 #include "compiler/ir/query.h"
 #include "compiler/passes/aliasing.h"
 #include "compiler/passes/host_translation.h"
+#include "compiler/passes/in_place.h"
 #include "compiler/passes/matrix/staging.h"
 #include "compiler/passes/step_writer.h"
 #include "runtime/abi/alignment.h"
@@ -53,7 +54,9 @@ class LaunchWriter {
     const int blocks = count_blocks(extents, target);
     std::vector<size_t> to_end{out_.jump_unless(out_.test(Gt, blocks, out_.wide(0)))};
     for (const HostVariant& variant : variants) {
-      const std::vector<size_t> to_next = guard(variant);
+      std::vector<size_t> to_next = guard(variant);
+      if (variant.cluster > 1 && &variant != &variants.back())
+        to_next.push_back(out_.jump_unless(has_room_for_cluster(variant.cluster)));
       launch(variant.entry, variant.kernel, blocks, target.check);
       to_end.push_back(out_.jump());
       for (const size_t jump : to_next) out_.land(jump);
@@ -145,6 +148,10 @@ class LaunchWriter {
     return jumps;
   }
 
+  int has_room_for_cluster(int blocks) {
+    return out_.test(Le, out_.wide(blocks), out_.add({.kind = Step::Kind::ClusterLimit}));
+  }
+
   int has_forward_strides(int parameter) {
     int all = out_.constant(Scalar::from_bool(true));
     const auto& shape = manifest_.parameters[parameter].shape;
@@ -189,7 +196,7 @@ class LaunchWriter {
   }
 
   void launch(int entry, const Kernel& variant, int blocks, bool check) {
-    if (variant.resident) {
+    if (variant.persistent) {
       const int processors = out_.add({.kind = Step::Kind::Processors, .type = ScalarType::I32});
       const int room = out_.compute(
           Div, kWide, {out_.compute(Convert, kWide, {processors}), out_.wide(variant.cluster)});
@@ -287,6 +294,8 @@ KernelManifest write_host_program(const Kernel& kernel, const Target& target,
     translate_for_host(kernel, out,
                        {OpKind::Allocate, OpKind::Clear, OpKind::Launch, OpKind::Require});
   }
+  if (std::ranges::any_of(variants, [](const HostVariant& v) { return !v.assumptions.disjoint; }))
+    find_races_in_place(kernel, manifest.parameters);
   if (!variants.empty()) LaunchWriter(kernel, manifest).write(target, variants);
   return manifest;
 }

@@ -19,6 +19,7 @@ struct HostVariant {
   Assumptions assumptions;
   ir::Kernel kernel;  // After the passes.
   int entry = 0;
+  int cluster = 1;  // The entry's. Blocks that split a tile but never meet need none.
 };
 
 // `kernel` is as the checker gave it. It leaves a pipeline's `launched` empty.

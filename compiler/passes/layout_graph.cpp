@@ -10,7 +10,7 @@ namespace {
 
 using namespace ir;
 
-constexpr double kTripsGuessed = 8;
+constexpr double kIterationsGuessed = 8;
 
 Axes differing_axes(const Shape& a, const Shape& b) {
   Axes axes;
@@ -173,7 +173,8 @@ void LayoutGraph::visit(Op& op, double weight) {
       join(op.results[i], op.result());
     }
   }
-  for (Region& region : op.regions) visit(region, is_loop(op) ? weight * kTripsGuessed : weight);
+  for (Region& region : op.regions)
+    visit(region, is_loop(op) ? weight * kIterationsGuessed : weight);
   if (!involves_tiles(op)) return;
   for (const LayoutTie& tie : ties_of(op)) join(*tie.use, tie.like);
   if (is_access(op) || op.kind == OpKind::Reduce || op.kind == OpKind::Scan) {

@@ -55,7 +55,7 @@ void limit_registers(Kernel& kernel, const PassContext& /*context*/) {
     kernel.registers = registers_for(kernel.hints.occupancy, kernel);
     return;
   }
-  if (kernel.cluster == 1 || kernel.resident) return;
+  if (kernel.cluster == 1 || kernel.persistent) return;
   bool ragged = false;
   walk(kernel.body,
        [&](const Op& op) { ragged |= is_access(op) && !op.get<Access>().plan.whole_groups; });

@@ -1,4 +1,4 @@
-// The passes that take a checked kernel to one that lower/ can emit. pipeline.cpp orders them.
+// The passes that take a checked kernel to one that lower/ can emit. pass_list.cpp orders them.
 #pragma once
 
 #include <functional>
@@ -20,8 +20,6 @@ void run_passes(ir::Kernel& kernel, const PassContext& context);
 
 // Drops what the host program checks, and makes assumed strides constants.
 void specialize(ir::Kernel& kernel, const PassContext& context);
-// Folds constants and identities, and shares equal values.
-void simplify(ir::Kernel& kernel, const PassContext& context);
 void remove_dead_code(ir::Kernel& kernel, const PassContext& context);
 // Removes all that the roots do not depend on.
 void keep_only(ir::Kernel& kernel, const std::function<bool(const ir::Op&)>& is_root);

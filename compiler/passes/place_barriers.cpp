@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "compiler/ir/builder.h"
+#include "compiler/ir/op_table.h"
 #include "compiler/ir/query.h"
 #include "compiler/passes/hazards.h"
 #include "compiler/passes/passes.h"
@@ -68,7 +69,7 @@ class BarrierPlacer {
 
  private:
   void visit_loop(Region& region, Position loop, State& state) {
-    // A hazard with what came before the loop needs one barrier, not one in each trip.
+    // A hazard with what came before the loop needs one barrier, not one in each iteration.
     Region& body = loop->regions[0];
     std::vector<Touch> touches = accesses_in(*loop);
     walk(body, [&](const Op& inner) {
@@ -82,7 +83,7 @@ class BarrierPlacer {
       insert(body, body.ops.end(), {Scope::Block, "the loops nest too deeply to analyze"}, after);
     }
     if (!after.pending.empty()) {
-      for (Touch& touch : after.pending) touch.earlier_trip = &*loop;
+      for (Touch& touch : after.pending) touch.earlier_iteration = &*loop;
       after.merge(state);
       visit(body, after);
     }
@@ -112,7 +113,7 @@ class BarrierPlacer {
       insert(region, std::next(op),
              {Scope::Block, "the acquire precedes the whole block's accesses"}, state);
     }
-    if (op->kind == OpKind::Shuffle || op->kind == OpKind::Ballot || op->kind == OpKind::MatchAny) {
+    if (has_trait(*op, kLanes)) {
       for (Touch& touch : state.pending) touch.before_lane_operation = true;
     }
   }
@@ -150,7 +151,7 @@ class BarrierPlacer {
   std::string describe(const Touch& earlier, const Touch& later) const {
     const std::string when =
         fmt::format("line {}{}", earlier.op->span.line(),
-                    earlier.earlier_trip != nullptr ? " in the last trip" : "");
+                    earlier.earlier_iteration != nullptr ? " in the last iteration" : "");
     if (earlier.scratch || later.scratch)
       return fmt::format("reuses the shared memory of {}", when);
     return fmt::format("{} `{}`, which other threads {} at {}",

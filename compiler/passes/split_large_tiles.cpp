@@ -389,7 +389,7 @@ bool try_cluster(Kernel& kernel, const PassContext& context) {
   // More than 8 blocks are harder to place together, so their parts grow first.
   const uint64_t wanted = std::max(std::min<uint64_t>(blocks_for(kBestClusterPart), 8),
                                    blocks_for(kLargestWithoutCluster));
-  const int blocks = std::min(static_cast<int>(wanted), context.target.arch->max_cluster);
+  const int blocks = std::min(static_cast<int>(wanted), context.target.max_cluster());
   if (blocks == 1 || elements <= kLargestWithoutCluster) return false;
   return try_split(kernel, context, std::min(elements - 1, kLargestInOneBlock), [&](Kernel& copy) {
     ClusterSplitter(copy, context.assumptions, blocks).run();

@@ -79,7 +79,8 @@ class Stager {
     }
     access.plan.unit_axis = type.rank() - 1;
     access.plan.width = std::gcd(type.shape.back(), kWidestAccess / byte_size(type.element));
-    access.plan.why_narrow = "the tile's rows are no multiple of 16 bytes";
+    if (access.plan.width * byte_size(type.element) < kWidestAccess)
+      access.plan.why_narrow = "the tile's rows are no multiple of 16 bytes";
     Builder builder = builder_at(depths_.at(tile));
     builder.set_span(span);
     Values operands =

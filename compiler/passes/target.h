@@ -1,6 +1,7 @@
 // What a kernel is compiled for.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -14,6 +15,10 @@ struct Target {
   // Whose lowering to use. Null, only on the CPU, for the one that suits a CPU.
   const Arch* arch = nullptr;
   bool check = false;
+  // A part of a GPU may have room only for smaller clusters than its architecture allows.
+  int cluster_limit = INT32_MAX;
+
+  int max_cluster() const { return std::min(arch->max_cluster, cluster_limit); }
 };
 
 constexpr int kWidestAccess = 16;  // Bytes.

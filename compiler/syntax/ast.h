@@ -206,7 +206,10 @@ struct Stmt {
 };
 
 struct Generic {
+  enum class Constraint { none, floats, integers };
   Name name;
+  Constraint constraint = Constraint::none;
+  Span constraint_span;
   ExprPtr default_value;
 };
 

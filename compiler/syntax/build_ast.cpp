@@ -35,6 +35,17 @@ void add_names(const ast::Pattern& pattern, std::set<std::string_view>& names) {
   }
 }
 
+ast::Generic::Constraint constraint_named(Span name) {
+  using enum ast::Generic::Constraint;
+  if (!name) return none;
+  if (name.text() == "float") return floats;
+  if (name.text() == "integer") return integers;
+  throw CompileError("bad-constraint", name, fmt::format("unknown constraint `{}`", name.text()))
+      .note(
+          "a type may be constrained to `float` or `integer`; a size or another value is "
+          "declared by its name alone, as in `<T: float, N>`");
+}
+
 class AstBuilder {
  public:
   explicit AstBuilder(Span part) : part_(part) {}
@@ -124,7 +135,9 @@ class AstBuilder {
   }
 
   ast::Generic generic(Grammar::GenericContext* node) {
-    return {name(node->name()), expression(node->shift())};
+    const Span constraint = node->constraint ? span(node->constraint) : Span{};
+    return {name(node->name()), constraint_named(constraint), constraint,
+            expression(node->shift())};
   }
 
   ast::Parameter parameter(Grammar::ParameterContext* node) {

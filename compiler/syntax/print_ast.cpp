@@ -143,7 +143,9 @@ std::string show(const Subscript& subscript) {
 }
 
 std::string show(const Generic& generic) {
-  return fmt::format("(generic {}{})", generic.name.text,
+  const Span constraint = generic.constraint_span;
+  return fmt::format("(generic {}{}{})", generic.name.text,
+                     constraint ? fmt::format(" (constraint {})", constraint.text()) : "",
                      labelled("default", generic.default_value));
 }
 

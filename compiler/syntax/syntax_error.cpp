@@ -314,12 +314,13 @@ Diagnostic general(const Failure& at) {
     const Span end{at.span(-1).file, at.span(-1).end, at.span(-1).end};
     const bool divides = end.file->text.compare(end.end, 3, " //") == 0 ||
                          end.file->text.compare(end.end, 2, "//") == 0;
-    return error("missing-semicolon", end, "expected `;` at the end of this statement",
-                 divides ? "`//` starts a comment; integers are divided with `/`"
-                 : at.type() == Grammar::RightBrace && at.rule() == Grammar::RuleSimpleStatement &&
-                         at.text(-1) != ")"
-                     ? "a result is given with `return x;`"
-                     : "");
+    return error(
+        "missing-semicolon", end, "expected `;` at the end of this statement",
+        divides ? "`//` starts a comment; integers are divided with `/`, which rounds towards 0"
+        : at.type() == Grammar::RightBrace && at.rule() == Grammar::RuleSimpleStatement &&
+                at.text(-1) != ")"
+            ? "a result is given with `return x;`"
+            : "");
   }
   if (at.rule() == Grammar::RuleBlock && at.expects(Grammar::RightBrace))
     return expected(at, "a statement or `}`");

@@ -5,13 +5,22 @@ namespace {
 
 class Walker {
  public:
-  explicit Walker(const ExprVisitor& visit) : visit_(visit) {}
+  explicit Walker(ExprVisitor visit) : visit_(std::move(visit)) {}
+
+  // Whether the code that has been entered declares it, in a scope that is still open.
+  bool declares(std::string_view name) const { return declared_.contains(name); }
 
   void operator()(const Expr& expr) {
     visit_(expr);
     std::visit(*this, expr.node);
   }
-  void operator()(const Function& node) { all(node.parameters, node.result, node.body); }
+  void operator()(const Function& node) {
+    all(node.parameters, node.result);
+    in_scope([&] {
+      for (const Parameter& parameter : node.parameters) declare(parameter.pattern);
+      all(node.body);
+    });
+  }
 
   void operator()(const IntegerLiteral&) {}
   void operator()(const FloatLiteral&) {}
@@ -29,19 +38,40 @@ class Walker {
   void operator()(const Lambda& node) { all(node.function); }
 
   void operator()(const Stmt& node) { std::visit(*this, node.node); }
-  void operator()(const Binding& node) { all(node.type, node.value); }
+  void operator()(const Binding& node) {
+    all(node.type, node.value);
+    declare(node.pattern);
+  }
   void operator()(const Assign& node) { all(node.target, node.value); }
   void operator()(const Evaluate& node) { all(node.value); }
   void operator()(const If& node) { all(node.condition, node.then, node.otherwise); }
-  void operator()(const For& node) { all(node.start, node.stop, node.step, node.body); }
+  void operator()(const For& node) {
+    all(node.start, node.stop, node.step);
+    in_scope([&] {
+      declare(node.index);
+      all(node.body);
+    });
+  }
   void operator()(const While& node) { all(node.condition, node.body); }
   void operator()(const Break&) {}
   void operator()(const Continue&) {}
   void operator()(const Return& node) { all(node.value); }
   void operator()(const Launch& node) { all(node.arguments); }
-  void operator()(const Block& node) { all(node.statements); }
+  void operator()(const Block& node) {
+    in_scope([&] { all(node.statements); });
+  }
 
  private:
+  void declare(const Pattern& pattern) {
+    if (pattern.kind == Pattern::Kind::name) in_order_.push_back(declared_.insert(pattern.name()));
+    for (const Pattern& member : pattern.members) declare(member);
+  }
+  void in_scope(const std::function<void()>& walk_inside) {
+    const size_t outside = in_order_.size();
+    walk_inside();
+    for (; in_order_.size() > outside; in_order_.pop_back()) declared_.erase(in_order_.back());
+  }
+
   void operator()(const Argument& node) { all(node.value); }
   void operator()(const Subscript& node) { all(node.first, node.second); }
   void operator()(const Parameter& node) { all(node.type, node.default_value); }
@@ -64,7 +94,9 @@ class Walker {
     ((*this)(parts), ...);
   }
 
-  const ExprVisitor& visit_;
+  ExprVisitor visit_;
+  std::multiset<std::string_view> declared_;
+  std::vector<std::multiset<std::string_view>::iterator> in_order_;
 };
 
 }  // namespace
@@ -72,6 +104,16 @@ class Walker {
 void walk(const Expr& expr, const ExprVisitor& visit) { Walker{visit}(expr); }
 
 void walk(const Function& function, const ExprVisitor& visit) { Walker{visit}(function); }
+
+std::set<std::string_view> free_names(const Function& function) {
+  std::set<std::string_view> found;
+  Walker walker([&](const Expr& expr) {
+    const auto* name = expr.as<Name>();
+    if (name && !walker.declares(name->text)) found.insert(name->text);
+  });
+  walker(function);
+  return found;
+}
 
 void walk_statements(const Stmt& statement, const std::function<void(const Stmt&)>& visit) {
   visit(statement);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "compiler/syntax/ast.h"
 
@@ -10,6 +11,9 @@ namespace tile::ast {
 using ExprVisitor = std::function<void(const Expr&)>;
 void walk(const Expr& expr, const ExprVisitor& visit);
 void walk(const Function& function, const ExprVisitor& visit);
+
+// The names that it uses where no parameter, binding or loop of its own declares them.
+std::set<std::string_view> free_names(const Function& function);
 
 // Visits the statement, then those in its blocks.
 void walk_statements(const Stmt& statement, const std::function<void(const Stmt&)>& visit);

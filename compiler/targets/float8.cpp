@@ -40,8 +40,6 @@ Value* widen_float8(Builder& builder, ScalarType type, Value* bits) {
 }
 
 Value* narrow_to_float8(Builder& builder, ScalarType type, Value* value) {
-  const Builder::FastMathFlagGuard restore(builder);
-  builder.clearFastMathFlags();
   const int fraction_bits = type == ScalarType::F8E4M3 ? 3 : 2;
   const int dropped_bits = 23 - fraction_bits;
   const double least = Scalar{type, 1}.as_double();

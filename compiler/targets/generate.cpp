@@ -57,13 +57,12 @@ class Generator {
     if (options_.keep_ir && checked.is_pipeline) result_.ir += ir::to_string(checked);
     std::vector<HostVariant> variants;
     for (const Assumptions& assumptions : wanted.own) {
-      ir::Kernel kernel = ir::clone(checked);
-      run_passes(kernel, {target_, assumptions});
-      if (options_.keep_ir) result_.ir += ir::to_string(kernel);
-      if (options_.explain && variants.empty()) result_.explanation += explain(kernel, assumptions);
-      const int entry = static_cast<int>(entries_.size());
-      if (options_.emit_code || options_.keep_llvm) entries_.push_back(lower(kernel));
-      variants.push_back({assumptions, std::move(kernel), entry});
+      add_variant(checked, {target_, assumptions}, variants);
+      // Pairs fit almost everywhere, so the next variant serves where they do not.
+      const int cluster = variants.back().cluster;
+      const bool is_last = &assumptions == &wanted.own.back();
+      if (options_.for_any_context && cluster > (is_last ? 1 : 2))
+        add_variant_without_clusters(checked, assumptions, variants);
     }
     KernelManifest manifest = write_host_program(checked, target_, variants);
     for (size_t i = 0; i < checked.launched.size(); ++i)
@@ -71,6 +70,28 @@ class Generator {
     // It was left out because the arguments at hand never reach it.
     if (!checked.is_pipeline && variants.empty()) refuse_every_launch(manifest);
     return manifest;
+  }
+
+  void add_variant(const ir::Kernel& checked, const PassContext& context,
+                   std::vector<HostVariant>& variants) {
+    ir::Kernel kernel = ir::clone(checked);
+    run_passes(kernel, context);
+    if (options_.keep_ir) result_.ir += ir::to_string(kernel);
+    if (options_.explain && variants.empty())
+      result_.explanation += explain(kernel, context.assumptions);
+    HostVariant& variant = variants.emplace_back(
+        HostVariant{context.assumptions, std::move(kernel), static_cast<int>(entries_.size())});
+    if (options_.emit_code || options_.keep_llvm)
+      variant.cluster = entries_.emplace_back(lower(variant.kernel)).cluster;
+  }
+
+  void add_variant_without_clusters(const ir::Kernel& checked, const Assumptions& assumptions,
+                                    std::vector<HostVariant>& variants) try {
+    PassContext context{target_, assumptions};
+    context.target.cluster_limit = 1;
+    add_variant(checked, context, variants);
+  } catch (const CompileError&) {  // NOLINT(bugprone-empty-catch)
+    // Its tiles fit only a cluster, so the kernel is still of use on a whole GPU.
   }
 
   // The prefix keeps a kernel's name apart from PTX's words, the C library and its own variants.

@@ -38,6 +38,7 @@ struct GenerateOptions {
   bool keep_llvm = false;
   bool explain = false;
   bool emit_code = true;
+  bool for_any_context = false;  // Adds variants for a GPU that has no room for the clusters.
   const ImageRequest* image = nullptr;
 };
 

@@ -93,10 +93,10 @@ nb::dict Arguments::by_name() const {
 void Arguments::read_array(size_t index, Request& request) {
   const DeclaredParameter& parameter = kernel_.parameters[index];
   const Array& array = read_.emplace_back(library->read(objects[index], parameter.name));
-  if (index == first_array_) request.gpu = array.gpu;
-  if (array.gpu != request.gpu) {
+  if (index == first_array_) gpu = array.gpu;
+  if (array.gpu != gpu) {
     throw UserError(fmt::format("`{}` is on {}, but `{}` is on {}",
-                                kernel_.parameters[first_array_].name, device_name(request.gpu),
+                                kernel_.parameters[first_array_].name, device_name(gpu),
                                 parameter.name, device_name(array.gpu)));
   }
   if (parameter.permission != Permission::Read && !array.writable) {
@@ -131,6 +131,8 @@ Request Arguments::read() {
     }
   }
   for (const auto& [name, value] : other_keywords_) read_keyword(name, value, request);
+  request.stream = library->stream(gpu);
+  request.device = &device_for(gpu, request.stream);
   return request;
 }
 

@@ -23,6 +23,7 @@ class Arguments {
   std::pmr::vector<nb::handle> objects{&memory_};
   std::pmr::vector<nb::handle> arrays{&memory_};
   const Library* library = nullptr;
+  int gpu = kCpu;  // Where the arrays are, once they have been read.
 
  private:
   void place(nb::handle keyword, nb::handle value);

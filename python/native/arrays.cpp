@@ -49,13 +49,13 @@ std::string about(const std::string& parameter, std::string_view problem) {
 
 Library::Library(nb::handle source)
     : name(nb::cast<std::string>(source.attr("NAME"))),
-      waits(nb::cast<bool>(source.attr("WAITS"))),
       detour(nb::getattr(source, "detour", nb::none())),
       source_(nb::borrow(source)),
       describe_(nb::getattr(source, "describe", nb::none())),
       empty_(nb::getattr(source, "empty", nb::none())),
       stream_(nb::getattr(source, "stream", nb::none())),
       note_writes_(nb::getattr(source, "note_writes", nb::none())),
+      wants_determinism_(nb::getattr(source, "wants_determinism", nb::none())),
       empty_on_cpu_(nb::getattr(source, "empty_on_cpu", nb::none())),
       empty_on_gpu_(nb::getattr(source, "empty_on_gpu", nb::none())),
       current_gpu_(nb::getattr(source, "current_gpu", nb::none())) {
@@ -141,10 +141,19 @@ nb::object Library::allocate(nb::handle like, int gpu, ScalarType type,
 
 void* Library::stream(int gpu) const {
   if (gpu == kCpu) return nullptr;
-  if (!exchange_) return reinterpret_cast<void*>(nb::cast<uintptr_t>(stream_(gpu)));
+  if (!stream_.is_none()) return reinterpret_cast<void*>(nb::cast<uintptr_t>(stream_(gpu)));
   void* stream = nullptr;
-  if (exchange_->current_work_stream(kDLCUDA, gpu, &stream) != 0) throw nb::python_error();
+  if (exchange_ && exchange_->current_work_stream(kDLCUDA, gpu, &stream) != 0)
+    throw nb::python_error();
   return stream;
+}
+
+bool Library::wants_determinism() const {
+  return !wants_determinism_.is_none() && nb::cast<bool>(wants_determinism_());
+}
+
+void Library::alert_not_deterministic(const std::string& culprit) const {
+  source_.attr("alert_not_deterministic")(to_str(culprit));
 }
 
 void Library::note_writes(nb::handle arrays) const {

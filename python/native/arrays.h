@@ -37,14 +37,19 @@ class Library {
   // Row-major and with any contents, on `gpu`, where `like` is.
   nb::object allocate(nb::handle like, int gpu, ScalarType type,
                       std::span<const int64_t> shape) const;
+  nb::object copy(nb::handle array) const { return source_.attr("copy")(array); }
   void* stream(int gpu) const;
 
+  // JAX's outputs are XLA's to allocate.
+  bool allocates() const { return !empty_.is_none(); }
   void note_writes(nb::handle arrays) const;
+  // Whether the user has asked it for the same results at every run.
+  bool wants_determinism() const;
+  // It raises or warns, as it would for an op of its own.
+  void alert_not_deterministic(const std::string& culprit) const;
 
   const std::string name;
-  // Whether a launch must end before its call does.
-  const bool waits;
-  // PyTorch's: it makes the calls that cannot be launched directly. None for the others.
+  // It makes the calls that cannot be launched directly: some of PyTorch's, and all of JAX's.
   const nb::object detour;
 
  private:
@@ -53,7 +58,7 @@ class Library {
   Array read_in_python(nb::handle array) const;
   Array read_through_dlpack(nb::handle array) const;
 
-  nb::object source_, describe_, empty_, stream_, note_writes_;
+  nb::object source_, describe_, empty_, stream_, note_writes_, wants_determinism_;
   // PyTorch's: they allocate without its dispatcher, on the CPU and on the current GPU.
   nb::object empty_on_cpu_, empty_on_gpu_, current_gpu_;
   std::map<ScalarType, nb::object> dtypes_;

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
-#include "compiler/driver/adjoint.h"
 #include "compiler/driver/compile_cache.h"
 #include "compiler/driver/tuner.h"
 #include "compiler/driver/variants.h"
+#include "compiler/gradient/gradient.h"
+#include "compiler/ir/query.h"
+#include "compiler/passes/in_place.h"
+#include "python/native/determinism.h"
 
 namespace tile::python {
 namespace {
@@ -13,11 +16,11 @@ namespace {
 // Sizes may differ at every call.
 constexpr size_t kMostProblemsKept = 4096;
 
-const Device& device_numbered(int gpu) {
-  static auto& devices = *new std::map<int, Device>;
-  const auto found = devices.find(gpu);
-  if (found != devices.end()) return found->second;
-  return devices.emplace(gpu, gpu == kCpu ? Device::cpu() : Device::cuda(gpu)).first->second;
+bool prints_or_asserts(const ir::Kernel& kernel) {
+  return ir::contains(kernel.body, ir::OpKind::Print) ||
+         ir::contains(kernel.body, ir::OpKind::Assert) ||
+         std::ranges::any_of(kernel.launched,
+                             [](const auto& callee) { return prints_or_asserts(*callee); });
 }
 
 void append(std::string& key, int64_t number) {
@@ -43,7 +46,8 @@ std::vector<DeclaredParameter> parameters_of(const Program& program, const std::
   std::vector<DeclaredParameter> gradients;
   for (DeclaredParameter& parameter : parameters) {
     using enum Permission;
-    const Permission own = std::exchange(parameter.permission, Read);
+    Permission own = std::exchange(parameter.permission, Read);
+    if (std::ranges::count(adjoint->kept, parameter.name) > 0) own = Mut;
     if (std::ranges::count(adjoint->gradients, parameter.name) == 0) continue;
     gradients.push_back({parameter.name + ".grad", true,
                          own == Read  ? Out
@@ -65,13 +69,28 @@ size_t Specialization::Hash::operator()(const Variants& variants) const {
   return hash;
 }
 
-const LoadedModule& Specialization::variant_for(const LaunchArguments& arguments) {
+const Variant& Specialization::variant_for(const LaunchArguments& arguments) {
   const Variants variants = variants_met_by(interface, arguments, device.processors());
-  return *program_.find_or_compile(variants_, variants, [&](Compilation& compilation) {
+  return program_.find_or_compile(variants_, variants, [&](Compilation& compilation) {
     const KernelRequest request{&checked_, variants};
     const Target target = device.target(false);
-    return device.load(generate_cached(compilation, name_, bindings_, request, target), false);
+    return Variant{
+        device.load(generate_cached(compilation, name_, bindings_, request, target), false),
+        why_results_vary(program_.program(), checked_, variants)};
   });
+}
+
+bool Specialization::has_reports() const { return prints_or_asserts(checked_); }
+
+// An input that would race is copied.
+bool Specialization::sees_writes(int input, int written) const {
+  return std::ranges::count(interface.parameters[written].races_with, input) == 0 &&
+         may_read_after_writing(checked_, input, written);
+}
+
+std::vector<bool> Specialization::filled_outputs(const LaunchArguments& arguments) {
+  if (!filled_) filled_.emplace(checked_);
+  return filled_->in_launch(interface, arguments, device.processors());
 }
 
 JitKernel::JitKernel(JitProgram& program, std::string kernel, std::optional<AdjointForm> adjoint)
@@ -94,7 +113,7 @@ std::unique_ptr<JitKernel> JitKernel::adjoint(AdjointForm form) const {
 std::string JitKernel::signature_of(const Request& request) const {
   std::string key;
   key.reserve(256);
-  append(key, request.gpu);
+  append(key, reinterpret_cast<intptr_t>(request.device));
   for (size_t i = 0; i < parameters.size(); ++i) {
     const LaunchArgument& value = request.values[i];
     key += static_cast<char>(value.index());
@@ -155,11 +174,18 @@ Bindings JitKernel::bindings_of(const Request& request) const {
   return bindings;
 }
 
-ir::Kernel JitKernel::check(Compilation& compilation, const Bindings& bindings) const {
+ir::Kernel JitKernel::check(Compilation& compilation, Bindings bindings) const {
   if (!adjoint_) return compilation.check(name, bindings);
   GradientRequest request{.others = Gradient::None};
   for (const std::string& tensor : adjoint_->gradients) request.named[tensor] = Gradient::Set;
-  return check_adjoint(compilation, name, bindings, request).kernel;
+  bindings.differentiated = true;
+  ir::Kernel primal = compilation.check(name, bindings);
+  for (Parameter& parameter : primal.parameters) {
+    if (std::ranges::count(adjoint_->kept, parameter.name) > 0)
+      parameter.permission = Permission::Mut;
+  }
+  return compilation.run_stage([&](Diagnostics&) { return derive_adjoint(primal, request); })
+      .kernel;
 }
 
 Specialization& JitKernel::specialize(const Request& request, const Choice& choice) {
@@ -170,9 +196,9 @@ Specialization& JitKernel::specialize(const Request& request, const Choice& choi
 
   Bindings bindings = bindings_of(request);
   bindings.choice = choice;
-  const Device& device = device_numbered(request.gpu);
-  const Identity identity{request.gpu,
-                          fixed_values(program_.program(), name, bindings, {}).parameters, choice};
+  const Device& device = *request.device;
+  const Identity identity{&device, fixed_values(program_.program(), name, bindings, {}).parameters,
+                          choice};
   const auto make = [&](Compilation& compilation) {
     ir::Kernel checked = check(compilation, bindings);
     KernelManifest interface = compilation.describe(checked);
@@ -186,7 +212,7 @@ Specialization& JitKernel::specialize(const Request& request, const Choice& choi
 
 std::shared_ptr<const Choice> JitKernel::recall(const Request& request) const {
   const Tuner tuner(program_.compilation(), name, bindings_of(request), integers_of(request),
-                    device_numbered(request.gpu).identity());
+                    request.device->identity());
   if (!tuner.has_choices()) return nullptr;
   try {
     const std::optional<Choice> choice = tuner.recall(TuningStore::of_user());

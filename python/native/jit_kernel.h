@@ -8,16 +8,16 @@
 #include <unordered_map>
 
 #include "compiler/check/declaration.h"
-#include "compiler/driver/device.h"
+#include "compiler/driver/filled_outputs.h"
+#include "python/native/devices.h"
 #include "python/native/jit_program.h"
 
 namespace tile::python {
 
-constexpr int kCpu = -1;  // In place of a GPU's ordinal.
-
 // A call's arguments, with nothing of Python left in them.
 struct Request {
-  int gpu = kCpu;
+  const Device* device = nullptr;
+  void* stream = nullptr;
   // A scalar is a bool, an i64, a u64 or an f64, whatever its parameter's type.
   std::pmr::vector<LaunchArgument> values;
   std::map<std::string, std::string> constants;  // Tile expressions.
@@ -28,6 +28,11 @@ struct Preparation;
 
 struct TextHash : std::hash<std::string_view> {
   using is_transparent = void;
+};
+
+struct Variant {
+  std::unique_ptr<LoadedModule> module;  // It has one kernel.
+  std::string why_results_vary;          // See determinism.h.
 };
 
 class Specialization {
@@ -41,8 +46,14 @@ class Specialization {
         bindings_(std::move(bindings)),
         checked_(std::move(checked)) {}
 
-  // It has one kernel. Every size must be known.
-  const LoadedModule& variant_for(const LaunchArguments& arguments);
+  // Every size must be known.
+  const Variant& variant_for(const LaunchArguments& arguments);
+  // By parameter: whether the launch is sure to write all of that `out` tensor.
+  std::vector<bool> filled_outputs(const LaunchArguments& arguments);
+  // Whether it has a `print` or an `assert`, which a tracer must not drop.
+  bool has_reports() const;
+  // Whether an input that is the same view as a written tensor may see what the kernel writes.
+  bool sees_writes(int input, int written) const;
 
   const Device& device;
   const KernelManifest interface;
@@ -57,14 +68,17 @@ class Specialization {
   std::string name_;
   Bindings bindings_;
   ir::Kernel checked_;
-  std::unordered_map<Variants, std::unique_ptr<LoadedModule>, Hash> variants_;
+  std::optional<FilledOutputs> filled_;
+  std::unordered_map<Variants, Variant, Hash> variants_;
 };
 
-// Which of a kernel's adjoints. Both lists name the kernel's own parameters.
+// Which of a kernel's adjoints. The lists name the kernel's own parameters.
 struct AdjointForm {
   std::vector<std::string> gradients;  // Tensors. An input's is an `out` tensor of the adjoint.
   // The `out` tensors that the forward call left out. They bound nothing there, so neither here.
   std::vector<std::string> allocated;
+  // The `out` tensors whose first values need a gradient where the kernel leaves them, as if `mut`.
+  std::vector<std::string> kept;
 };
 
 class JitKernel {
@@ -97,7 +111,7 @@ class JitKernel {
       recent;
 
  private:
-  using Identity = std::tuple<int, std::map<std::string, std::string>, Choice>;
+  using Identity = std::tuple<const Device*, std::map<std::string, std::string>, Choice>;
 
   // Equal for requests that give the same compile-time parameters, and quicker to find than those.
   std::string signature_of(const Request& request) const;
@@ -105,7 +119,7 @@ class JitKernel {
   std::string problem_of(const Request& request) const;
   std::map<std::string, int64_t> integers_of(const Request& request) const;
   Bindings bindings_of(const Request& request) const;
-  ir::Kernel check(Compilation& compilation, const Bindings& bindings) const;
+  ir::Kernel check(Compilation& compilation, Bindings bindings) const;
   std::shared_ptr<const Choice> recall(const Request& request) const;
 
   JitProgram& program_;

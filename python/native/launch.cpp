@@ -2,8 +2,11 @@
 
 #include <fmt/format.h>
 
-#include "python/native/preparation.h"
-#include "runtime/launch/report_buffer.h"
+#include <list>
+
+#include "python/native/execution.h"
+#include "python/native/signals.h"
+#include "runtime/launch/overlap.h"
 
 namespace tile::python {
 namespace {
@@ -20,19 +23,20 @@ class Launch {
         objects_(given.objects.size(), request.values.get_allocator()) {}
 
   nb::object run() {
+    if (!ready_.why_results_vary.empty() && library_.wants_determinism()) {
+      library_.alert_not_deterministic(fmt::format(
+          "`{}` ({})", ready_.module->manifest().kernels[0].name, ready_.why_results_vary));
+    }
     for (const auto& [parameter, scalar] : ready_.scalars) request_.values[parameter] = scalar;
     for (const Preparation::Output& output : ready_.outputs) allocate(output);
     if (const nb::object written = given_written_arrays()) library_.note_writes(written);
     // The library reuses the workspace only in the stream's order, so it may have it back at once.
     const Memory workspace = borrow(ready_.workspace_bytes);
-    const LaunchOptions options{.stream = library_.stream(request_.gpu),
-                                .workspace = workspace.address,
-                                .workspace_bytes = ready_.workspace_bytes};
-    if (ready_.has_reports) {
-      run_and_report(options);
-    } else {
-      start(options);
-    }
+    const Memory report = borrow(report_bytes(ready_));
+    deliver(without_gil({.stream = request_.stream,
+                         .report = report.address,
+                         .workspace = workspace.address,
+                         .workspace_bytes = ready_.workspace_bytes}));
     return results();
   }
 
@@ -42,12 +46,11 @@ class Launch {
     uint64_t address = 0;
   };
 
-  LaunchArguments arguments() const { return {request_.values, ready_.sizes}; }
   nb::handle any_array() const { return given_.arrays.empty() ? Py_None : given_.arrays[0]; }
 
   void allocate(const Preparation::Output& output) {
     nb::object& array = objects_[output.parameter];
-    array = library_.allocate(any_array(), request_.gpu, output.type, output.shape);
+    array = library_.allocate(any_array(), given_.gpu, output.type, output.shape);
     const std::string& name = kernel_.parameters[output.parameter].name;
     request_.values[output.parameter] = output.at(library_.read(array, name).address);
   }
@@ -83,34 +86,14 @@ class Launch {
   Memory borrow(int64_t bytes) const {
     if (bytes == 0) return {};
     const nb::object owner =
-        library_.allocate(any_array(), request_.gpu, ScalarType::U8, {&bytes, 1});
+        library_.allocate(any_array(), given_.gpu, ScalarType::U8, {&bytes, 1});
     return {owner, library_.read(owner, "workspace").address};
   }
 
-  void start(const LaunchOptions& options) const {
+  KernelReport without_gil(const LaunchOptions& options) const {
     const nb::gil_scoped_release others_may_run;  // A GPU's queue may be full, too.
-    ready_.module->launch(0, arguments(), options);
-    if (library_.waits && ready_.device->gpu()) ready_.device->gpu()->synchronize(options.stream);
-  }
-
-  void run_and_report(LaunchOptions options) const {
-    const CudaDevice* gpu = ready_.device->gpu();
-    if (gpu && gpu->is_capturing(options.stream)) {
-      throw UserError(fmt::format(
-          "`{}` prints or asserts, so its call waits for it, which a CUDA graph cannot capture",
-          kernel_.name));
-    }
-    const Memory memory = borrow(gpu ? ReportBuffer::kUsualBytes : 0);
-    const KernelReport report = [&] {
-      const nb::gil_scoped_release others_may_run;
-      const ReportBuffer buffer(gpu, options.stream, memory.address, ReportBuffer::kUsualBytes);
-      buffer.clear();
-      options.report = buffer.address();
-      ready_.module->launch(0, arguments(), options);
-      return buffer.read(ready_.module->manifest().kernels[0]);
-    }();
-    if (!report.output.empty()) nb::print(to_str(report.output), nb::str(""));
-    if (!report.faults.empty()) throw UserError(report.faults);
+    const SignalsHandled signals(!ready_.device->gpu());
+    return execute(ready_, request_.values, options);
   }
 
   const JitKernel& kernel_;
@@ -121,10 +104,29 @@ class Launch {
   std::pmr::vector<nb::object> objects_;  // By parameter: those allocated here.
 };
 
+// As NumPy does, the kernel reads copies of the inputs that it would overwrite.
+nb::object launch_on_copies(JitKernel& kernel, const Arguments& arguments, Request request) {
+  const KernelManifest& interface = kernel.specialize(request).interface;
+  std::vector<nb::object> copies;
+  std::list<Array> described;
+  for (const size_t input : overwritten_inputs(interface, request.values)) {
+    const nb::object& copy = copies.emplace_back(arguments.library->copy(arguments.objects[input]));
+    described.push_back(arguments.library->read(copy, kernel.parameters[input].name));
+    request.values[input] = described.back().argument();
+  }
+  const std::shared_ptr<const Preparation> ready = prepare(kernel, request);
+  return Launch(kernel, arguments, request, *ready).run();
+}
+
 }  // namespace
 
 nb::object launch(JitKernel& kernel, const Arguments& arguments, Request request) {
-  const std::shared_ptr<const Preparation> ready = prepare(kernel, request);
+  std::shared_ptr<const Preparation> ready;
+  try {
+    ready = prepare(kernel, request);
+  } catch (const OverlapError&) {
+    return launch_on_copies(kernel, arguments, std::move(request));
+  }
   return Launch(kernel, arguments, request, *ready).run();
 }
 

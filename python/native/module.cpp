@@ -1,12 +1,18 @@
 // tilec._native, whose types are in tilec/_native.pyi.
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "python/native/bound_call.h"
 #include "python/native/launch.h"
 #include "python/native/symbolic_shapes.h"
 #include "python/native/torch_checks.h"
+#include "python/native/xla_call.h"
+#include "runtime/launch/overlap.h"
 
 namespace tile::python {
 namespace {
@@ -34,8 +40,8 @@ JitKernel* make_kernel(nb::pointer_and_handle<JitProgram> program, const std::st
 }
 
 JitKernel* make_adjoint(const JitKernel& kernel, std::vector<std::string> gradients,
-                        std::vector<std::string> allocated) {
-  return kernel.adjoint({std::move(gradients), std::move(allocated)}).release();
+                        std::vector<std::string> allocated, std::vector<std::string> kept) {
+  return kernel.adjoint({std::move(gradients), std::move(allocated), std::move(kept)}).release();
 }
 
 const char* permission_of(const DeclaredParameter& parameter) {
@@ -46,9 +52,30 @@ nb::object call(JitKernel& kernel, const nb::tuple& positional, const nb::dict& 
                 nb::handle caller) {
   Arguments arguments(kernel, positional, keywords);
   const nb::object& detour = arguments.library->detour;
+  if (!arguments.library->allocates()) return detour(caller, arguments.by_name());
   std::optional<Request> request = detour.is_none() ? arguments.read() : read_if_plain(arguments);
   return request ? launch(kernel, arguments, std::move(*request))
                  : detour(caller, arguments.by_name());
+}
+
+const Specialization& specialization_for(JitKernel& kernel, const nb::dict& given) {
+  Arguments outline(kernel, nb::tuple(), given);
+  return BoundCall(kernel, outline.read(), {}).code;
+}
+
+// An element's bytes, the address, the shape, and the strides in bytes.
+using View = std::tuple<int, uint64_t, std::vector<int64_t>, std::vector<int64_t>>;
+
+TensorArgument tensor_of(const View& view) {
+  const auto& [bytes, address, shape, strides] = view;
+  return {scalar_type_named("u" + std::to_string(8 * bytes)).value(), address, shape, strides};
+}
+
+void add_overlap_tests(nb::module_& module) {
+  module.def("share_elements", [](const View& a, const View& b) {
+    return overlap_of(tensor_of(a), tensor_of(b)) != Overlap::None;
+  });
+  module.def("overlaps_itself", [](const View& view) { return overlaps_itself(tensor_of(view)); });
 }
 
 void add_kernels(nb::module_& module) {
@@ -78,7 +105,31 @@ void add_kernels(nb::module_& module) {
            [](JitKernel& kernel, const nb::dict& given, const nb::dict& symbols) {
              Arguments outline(kernel, nb::tuple(), given);
              return missing_outputs(kernel, outline, symbols);
-           });
+           })
+      .def("has_reports",
+           [](JitKernel& kernel, const nb::dict& outline) {
+             return specialization_for(kernel, outline).has_reports();
+           })
+      .def("sees_writes", [](JitKernel& kernel, const nb::dict& outline, int input, int written) {
+        return specialization_for(kernel, outline).sees_writes(input, written);
+      });
+}
+
+void add_xla_calls(nb::module_& module) {
+  nb::class_<StagedCall>(module, "StagedCall")
+      .def_ro("site", &StagedCall::site)
+      .def_ro("outputs", &StagedCall::outputs)
+      .def_ro("workspace_bytes", &StagedCall::workspace_bytes)
+      .def_ro("report_bytes", &StagedCall::report_bytes)
+      .def_ro("has_reports", &StagedCall::has_reports)
+      .def_ro("scalars", &StagedCall::scalars);
+  module.def("stage_for_xla",
+             [](JitKernel& kernel, const nb::dict& given, const std::string& label) {
+               Arguments outline(kernel, nb::tuple(), given);
+               return stage_for_xla(kernel, outline, label);
+             });
+  module.def("interrupt_xla", interrupt_xla);
+  module.def("xla_handlers", xla_handlers);
 }
 
 }  // namespace
@@ -95,6 +146,8 @@ NB_MODULE(_native, module) {
       nb::arg("after_in_parent") = nb::cpp_function([] { resume_after_fork(false); }),
       nb::arg("after_in_child") = nb::cpp_function([] { resume_after_fork(true); }));
   add_kernels(module);
+  add_overlap_tests(module);
+  add_xla_calls(module);
   nb::class_<JitProgram>(module, "Program")
       .def("__init__", parse, nb::arg(), nb::arg().none(), nb::arg())
       .def("texts", texts_of)

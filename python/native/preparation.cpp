@@ -6,6 +6,7 @@
 
 #include "python/native/bound_call.h"
 #include "runtime/launch/host_program.h"
+#include "runtime/launch/overlap.h"
 #include "runtime/launch/report_reader.h"
 
 namespace tile::python {
@@ -21,9 +22,7 @@ uint64_t imaginary_address(size_t parameter) {
 
 Preparation::Output output_for(size_t index, const Parameter& parameter,
                                std::vector<int64_t> shape) {
-  std::vector<int64_t> strides(shape.size());
-  uint64_t stride = byte_size(parameter.type);
-  for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) strides[axis] = stride;
+  std::vector<int64_t> strides = row_major_strides(parameter.type, shape);
   return {index, parameter.type, std::move(shape), std::move(strides)};
 }
 
@@ -46,9 +45,16 @@ Preparation prepare_choice(JitKernel& kernel, const Request& request, const Choi
   for (const Preparation::Output& output : ready.outputs)
     call.values[output.parameter] = output.at(imaginary_address(output.parameter));
   const LaunchArguments arguments{call.values, ready.sizes};
-  ready.module = &call.code.variant_for(arguments);
+  const Variant& variant = call.code.variant_for(arguments);
+  ready.module = variant.module.get();
+  ready.why_results_vary = variant.why_results_vary;
   const KernelManifest& manifest = ready.module->manifest().kernels[0];
   ready.workspace_bytes = HostProgram(manifest, arguments, processors).dry_run();
+  if (!ready.outputs.empty()) {
+    const std::vector<bool> filled = call.code.filled_outputs(arguments);
+    for (Preparation::Output& output : ready.outputs)
+      output.needs_zeros = !filled[output.parameter];
+  }
   ready.has_reports = has_reports(manifest);
   ready.is_disjoint = written_tensors_are_disjoint(manifest, request.values);
   return ready;
@@ -81,7 +87,7 @@ void write_key(const Request& request, fmt::memory_buffer& key) {
     key.resize(key.size() + sizeof word);
     std::memcpy(key.end() - sizeof word, &word, sizeof word);
   };
-  add(request.gpu);
+  add(reinterpret_cast<uintptr_t>(request.device));
   for (const LaunchArgument& value : request.values) {
     if (const auto* tensor = std::get_if<TensorArgument>(&value)) {
       add(tensor->address % kWidestAccess << 24 | tensor->shape.size() << 16 |
@@ -110,11 +116,19 @@ void write_key(const Request& request, fmt::memory_buffer& key) {
 // Overlap picks a kernel's variant. In a pipeline the views' own distances do, which no key has.
 bool suits(const Preparation& ready, const Request& request) {
   const KernelManifest& manifest = ready.module->manifest().kernels[0];
-  return ready.is_disjoint == written_tensors_are_disjoint(manifest, request.values) &&
-         (ready.is_disjoint || !manifest.is_pipeline);
+  if (written_tensors_are_disjoint(manifest, request.values)) return ready.is_disjoint;
+  check_overlap(manifest, request.values);
+  return !ready.is_disjoint && !manifest.is_pipeline;
 }
 
 }  // namespace
+
+std::vector<int64_t> row_major_strides(ScalarType type, std::span<const int64_t> shape) {
+  std::vector<int64_t> strides(shape.size());
+  uint64_t stride = byte_size(type);
+  for (size_t axis = shape.size(); axis-- > 0; stride *= shape[axis]) strides[axis] = stride;
+  return strides;
+}
 
 std::shared_ptr<const Preparation> prepare(JitKernel& kernel, const Request& request) {
   fmt::memory_buffer buffer;

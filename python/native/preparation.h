@@ -14,6 +14,7 @@ struct Preparation {
     ScalarType type;
     std::vector<int64_t> shape;
     std::vector<int64_t> strides;
+    bool needs_zeros = false;  // The kernel may leave some of it unwritten.
   };
 
   const Device* device = nullptr;
@@ -22,11 +23,16 @@ struct Preparation {
   std::vector<int64_t> sizes;
   std::vector<Output> outputs;
   uint64_t workspace_bytes = 0;
+  std::string_view why_results_vary;
   bool has_reports = false;
   bool is_disjoint = false;
 };
 
-// With the remembered choice if that can run, and otherwise with the defaults.
+// In bytes.
+std::vector<int64_t> row_major_strides(ScalarType type, std::span<const int64_t> shape);
+
+// With the remembered choice if that can run, and otherwise with the defaults. It throws an
+// OverlapError for tensors that the kernel cannot take as they lie.
 std::shared_ptr<const Preparation> prepare(JitKernel& kernel, const Request& request);
 
 }  // namespace tile::python

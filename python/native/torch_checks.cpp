@@ -18,6 +18,8 @@ struct Torch {
   nb::object is_negated = tensor.attr("is_neg");
   nb::object is_grad_enabled = root.attr("is_grad_enabled");
   nb::object dispatch_modes = core.attr("_len_torch_dispatch_stack");
+  nb::object has_function_modes = core.attr("_is_torch_function_mode_enabled");
+  nb::object pre_dispatch_modes = root.attr("_ops").attr("_len_torch_dispatch_stack_pre_dispatch");
   nb::object has_transforms = core.attr("_are_functorch_transforms_active");
   nb::object is_tracing = core.attr("_is_tracing");
   nb::object is_meta = interned("is_meta");
@@ -41,7 +43,9 @@ bool are_watched(Tensors tensors) {
     if (!tensor.type().is(names.tensor) && !tensor.type().is(names.parameter)) return true;
     if (holds(names.is_negated(tensor))) return true;
   }
-  return holds(names.dispatch_modes()) || holds(names.is_tracing());
+  // A tracer before the dispatcher comes with a function mode, which is far quicker to ask about.
+  return holds(names.dispatch_modes()) || holds(names.is_tracing()) ||
+         (holds(names.has_function_modes()) && holds(names.pre_dispatch_modes()));
 }
 
 }  // namespace

@@ -6,8 +6,7 @@ y = k.softmax(x)
 
 from . import _values  # noqa: F401 - The extension uses it, and a fork must not find it half read.
 from ._errors import CompileError, CompileWarning, Error, LaunchError
-from ._kernel import Kernel
-from ._module import Module, compile, load
+from ._module import Kernel, Module, compile, load
 from ._native import VERSION as _VERSION
 
 __version__: str = _VERSION

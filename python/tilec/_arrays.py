@@ -30,13 +30,16 @@ Description = tuple[str | None, int, Shape, Shape, int, bool]
 
 
 class Library(Protocol):
-    """A module. PyTorch's has more, and lets DLPack's `exchange` do `describe` and `stream`."""
+    """A module. PyTorch's lets DLPack's `exchange` do `describe` and `stream`.
+
+    It also has a `detour` for the calls that cannot be launched directly, and JAX's has only that.
+    """
 
     NAME: str
-    WAITS: bool  # Whether a launch must end before its call does.
 
     def describe(self, array: Any) -> Description: ...
     def empty(self, like: Any, element: str, shape: Shape) -> Any: ...
+    def copy(self, array: Any) -> Any: ...
     def stream(self, gpu: int) -> int: ...
 
 

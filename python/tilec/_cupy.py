@@ -3,7 +3,6 @@ import cupy
 from ._arrays import Description, Shape, dtype_of, element_of
 
 NAME = "CuPy"
-WAITS = False
 
 
 def describe(array: cupy.ndarray) -> Description:
@@ -14,6 +13,10 @@ def describe(array: cupy.ndarray) -> Description:
 def empty(like: cupy.ndarray, element: str, shape: Shape) -> cupy.ndarray:
     with like.device:
         return cupy.empty(shape, dtype_of(element))
+
+
+def copy(array: cupy.ndarray) -> cupy.ndarray:
+    return array.copy("K")
 
 
 def stream(gpu: int) -> int:

@@ -1,14 +1,49 @@
+import contextlib
 import hashlib
+import operator
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from . import _native
+from ._arrays import library_in
 from ._forks import LOCK
-from ._kernel import BY_KEY, Kernel
+from ._kernel import BY_KEY, KernelHandle
 
 Path = str | os.PathLike[str]
 Origin = tuple[Callable[..., "Module"], tuple[Any, ...]]
+
+
+class Kernel(KernelHandle):
+    """A kernel or a pipeline of a `Module`."""
+
+    __module__ = "tilec"
+
+    def __init__(self, module: "Module", name: str, key: str, native: _native.Kernel) -> None:
+        super().__init__(name, key, native)
+        self._module = module
+        self._call = native.call
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Launches it, and gives its `out` tensors: None, the one, or a tuple.
+
+        Parameters come by position or by name; an `out` tensor that is left out is allocated.
+        Compile-time parameters and sizes come by name, where no argument tells them.
+        """
+        compiler = sys.modules.get("torch.compiler")
+        if compiler is not None and compiler.is_dynamo_compiling():
+            from ._torch_compile import call_in_graph
+
+            return call_in_graph(self._key, args, kwargs)
+        return self._call(args, kwargs, self)
+
+    def __repr__(self) -> str:
+        names = [f"{p.permission} {p.name}".removeprefix("read ") for p in self._parameters]
+        return f"<tilec.Kernel {self._name}({', '.join(names)})>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, (self._module, self._name)
 
 
 class Module:
@@ -51,6 +86,10 @@ _modules: dict[str, Module] = {}  # By their digests.
 
 def _open(path: bytes, text: bytes | None, include: list[bytes]) -> Module:
     """Pickles name this function."""
+    if "torch" in sys.modules:
+        # A checkpointing policy names the op before any call. A call reports too old a PyTorch.
+        with contextlib.suppress(ImportError):
+            library_in("_torch")
     program = _native.Program(path, text, include)
     whole_path = path if text is not None else os.path.abspath(path)
     origin = whole_path, text, list(map(os.path.abspath, include))

@@ -5,7 +5,6 @@ import numpy as np
 from ._arrays import CPU, Description, Shape, dtype_of, element_of
 
 NAME = "NumPy"
-WAITS = False
 
 
 def describe(array: np.ndarray) -> Description:
@@ -15,3 +14,7 @@ def describe(array: np.ndarray) -> Description:
 
 def empty(like: Any, element: str, shape: Shape) -> np.ndarray:
     return np.empty(shape, dtype_of(element))
+
+
+def copy(array: np.ndarray) -> np.ndarray:
+    return np.array(array)

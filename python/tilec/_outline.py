@@ -5,7 +5,6 @@ from typing import NamedTuple
 from ._arrays import TYPES, Description, Shape
 
 NAME = "outlines"
-WAITS = False
 
 
 class Outline(NamedTuple):

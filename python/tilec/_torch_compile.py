@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from typing import Any
 
 import torch
@@ -9,38 +10,91 @@ from torch._dynamo.guards import GuardBuilder, _get_closure_vars, install_guard
 from torch._guards import Guard, Source, TracingContext
 from torch._subclasses.fake_tensor import is_fake
 
-from ._kernel import BY_KEY, Kernel
-from ._torch_autograd import call
-from ._torch_op import Given, holds_float, scalars_of, tensors_of, written_by
+from ._kernel import BY_KEY, Given, KernelHandle
+from ._torch_call import scalars_of, tensors_of, written_by
+from ._torch_detour import detour
 
 
-def inputs_behind(view: torch.Tensor) -> list[Source]:
+def add_check(builder: GuardBuilder, code: str, **names: Any) -> None:
+    builder.add_python_lambda_leaf_guard_to_root([code], [code], {**_get_closure_vars(), **names})
+
+
+def traced_inputs() -> list[Any]:
     """Only Dynamo's own trace knows any."""
     context: Any = TracingContext.try_get()
     symbols = context and context.fake_mode and context.fake_mode.shape_env
+    return (symbols and symbols.tracked_fakes) or []
+
+
+def inputs_behind(view: torch.Tensor) -> list[Source]:
     return [
         traced.source
-        for traced in (symbols and symbols.tracked_fakes) or ()
+        for traced in traced_inputs()
         if isinstance(traced.fake, torch.Tensor) and torch._C._is_alias_of(traced.fake, view)
     ]
 
 
-def check_apart(builder: GuardBuilder, guard: Guard, other: Source) -> None:
-    code = [f"not is_alias_of({builder.arg_ref(guard)}, {builder.arg_ref(other.name)})"]
-    names = {**_get_closure_vars(), "is_alias_of": torch._C._is_alias_of}
-    builder.add_python_lambda_leaf_guard_to_root(code, code, names)
+def placement(a: torch.Tensor, b: torch.Tensor) -> Any:
+    return torch._C._is_alias_of(a, b) and (a.storage_offset(), b.storage_offset())
 
 
-def keep_apart(kernel: Kernel, tensors: Given) -> None:
-    """Dynamo would reuse the graph for inputs that overlap. These guards make it trace again."""
+def check_placement(builder: GuardBuilder, guard: Guard, other: Guard) -> None:
+    now = placement(builder.get(guard), builder.get(other))
+    code = f"placement({builder.arg_ref(guard)}, {builder.arg_ref(other)}) == {now}"
+    add_check(builder, code, placement=placement)
+
+
+def keep_placement(kernel: KernelHandle, tensors: Given) -> None:
+    """Dynamo would reuse the graph for inputs that overlap otherwise, unless guards stop it."""
     for (name, first), (other, second) in itertools.combinations(tensors.items(), 2):
-        if {name, other}.isdisjoint(written_by(kernel)) or torch._C._is_alias_of(first, second):
+        if {name, other}.isdisjoint(written_by(kernel)):
             continue
         for a, b in itertools.product(inputs_behind(first), inputs_behind(second)):
-            install_guard(a.make_guard(functools.partial(check_apart, other=b)))
+            if a != b:
+                check = functools.partial(check_placement, other=b.make_guard(check_placement))
+                install_guard(a.make_guard(check))
 
 
-def take_numpy_scalars(kernel: Kernel, given: Given) -> None:
+def check_sign(builder: GuardBuilder, guard: Guard) -> None:
+    value = builder.get(guard)
+    if type(value) is float and value == 0:
+        code = f"copysign(1, {builder.arg_ref(guard)}) == {math.copysign(1, value)}"
+        add_check(builder, code, copysign=math.copysign)
+
+
+def fix_symbolic_zeros(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """A symbol's zero has no sign, so the graph gets the number that the symbol stands for."""
+
+    def fixed(value: Any, argument: Any) -> Any:
+        is_zero = isinstance(value, torch.SymFloat) and float(value) == 0
+        return value.node.hint if is_zero else argument
+
+    if node := torch._dynamo.utils.get_current_node():
+        key, positional, named = node.args
+        node.args = (
+            key,
+            tuple(map(fixed, args, positional)),
+            {name: fixed(kwargs[name], argument) for name, argument in named.items()},
+        )
+
+
+def keep_signs_of_zeros() -> None:
+    """Dynamo's guards take -0.0 for 0.0, and a zero may come from any of the graph's floats."""
+    for guard in list(TracingContext.get().guards_context.dynamo_guards):
+        if guard.create_fn_name() in ("CONSTANT_MATCH", "EQUALS_MATCH"):
+            install_guard(guard.originating_source.make_guard(check_sign))
+    for traced in traced_inputs():
+        if isinstance(traced.fake, torch.SymFloat):
+            install_guard(traced.source.make_guard(check_sign))
+
+
+def holds_float(tensor: torch.Tensor) -> bool:
+    """What Dynamo makes of a NumPy float. The graph reads it at each launch."""
+    facts = tensor.ndim, tensor.device.type, tensor.requires_grad, tensor.is_floating_point()
+    return facts == (0, "cpu", False, True)
+
+
+def take_numpy_scalars(kernel: KernelHandle, given: Given) -> None:
     """Dynamo makes tensors of them, and does not know their values."""
     for name in tensors_of(given).keys() - {p.name for p in kernel._parameters if p.is_tensor}:
         if name not in scalars_of(kernel) or not holds_float(given[name]):
@@ -57,5 +111,9 @@ def call_in_graph(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
     kernel = BY_KEY[key]
     given = kernel._native.by_name(tuple(args), dict(kwargs))
     take_numpy_scalars(kernel, given)
-    keep_apart(kernel, tensors_of(given))
-    return call(kernel, given)
+    keep_placement(kernel, tensors_of(given))
+    floats = [value for value in given.values() if isinstance(value, float | torch.SymFloat)]
+    if TracingContext.try_get() and 0 in map(float, floats):
+        fix_symbolic_zeros(args, kwargs)
+        keep_signs_of_zeros()
+    return detour(kernel, given)

@@ -36,6 +36,11 @@ def tile_expression(value: Any, name: str) -> str:
     )
 
 
+def plain_value(value: Any, name: str, is_compile_time: bool) -> bool | int | float | str:
+    """What a graph can hold of a scalar, a size or a compile-time parameter."""
+    return tile_expression(value, name) if is_compile_time else plain_number(value, name)
+
+
 def type_name(value: Any) -> str:
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.dtype):

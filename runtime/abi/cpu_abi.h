@@ -20,7 +20,7 @@ struct CpuServices {
   uint32_t (*shuffle)(CpuThread*, uint32_t value, uint32_t lane);
   uint32_t (*ballot)(CpuThread*, uint32_t predicate);
   uint32_t (*match_any)(CpuThread*, uint64_t value);
-  // With checks on, a polling loop calls this after each trip that changed none of its values.
+  // With checks on, a polling loop calls this after each iteration that changed none of its values.
   void (*yield)(CpuThread*);
   void (*cluster_barrier)(CpuThread*);
   // The shared memory of block `rank` of the caller's cluster.

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
+
+#include "runtime/abi/scalar.h"
 
 namespace tile {
 
@@ -19,12 +22,21 @@ enum class HardwareCall : uint32_t {
   CommitPieces,  //
   AwaitPieces,   // how many groups may still run
   LoadMatrices,  // place, count, whether transposed, the results
-  WarpProduct,   // ScalarType, then four registers of a, two of b and four accumulators in one list
-  // ScalarType, columns, whether a and b are transposed, whether to add, the accumulators, a's
+  WarpProduct,   // types, then four registers of a, two of b and four accumulators in one list
+  // types, columns, whether a and b are transposed, whether to add, the accumulators, a's
   // registers or null, a's descriptor, b's descriptor
   StartProduct,
   CommitProducts,  //
   AwaitProducts,   // how many groups may still run
 };
+
+// A product's types: the low byte is a's, and the next holds the bits in which b's differs.
+inline uint64_t operand_types_word(ScalarType a, ScalarType b) {
+  return static_cast<uint64_t>(a) | (static_cast<uint64_t>(a) ^ static_cast<uint64_t>(b)) << 8;
+}
+
+inline std::pair<ScalarType, ScalarType> operand_types_in(uint64_t word) {
+  return {static_cast<ScalarType>(word & 0xFF), static_cast<ScalarType>((word ^ word >> 8) & 0xFF)};
+}
 
 }  // namespace tile

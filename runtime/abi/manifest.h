@@ -35,6 +35,9 @@ struct Parameter {
   bool is_tensor = false;
   Permission permission = Permission::Read;
   std::vector<Dimension> shape;
+  // Of a written tensor: the parameters that must not be the same view, since one block may then
+  // read through them what another writes.
+  std::vector<int> races_with = {};
 };
 
 // One instruction. Registers hold Scalars and may be assigned more than once.
@@ -45,7 +48,7 @@ struct Step {
     Size,        // result = run-time size `index`
     Address,     // result (i64) = the address of tensor parameter `index`
     Stride,      // result (i64) = its stride in bytes along axis `immediate`; see stride_for_launch
-    Disjoint,    // result (bool) = no written tensor's bytes overlap another tensor's
+    Disjoint,    // result (bool) = no written tensor shares an element with another tensor
     Processors,  // result (i32) = the device's multiprocessors, or the CPU's workers
     Report,      // result (i64) = the address of the report buffer
     FirstBlock,  // result (i64) = what this launch adds to its blocks' numbers in reports
@@ -66,6 +69,7 @@ struct Step {
     // arguments: a scalar, or a tensor's address, extents and strides (i64). Last come its sizes
     // (i64, negative if not given). `message` is where the source launches it.
     Call,
+    ClusterLimit,  // result (i64) = the most blocks that a cluster may have; since version 2
   };
   Kind kind = Kind::Constant;
   int result = -1;
@@ -116,8 +120,8 @@ struct KernelManifest {
 };
 
 struct Manifest {
-  static constexpr int kVersion = 1;
-  std::string arch;  // "sm_80"; empty for the CPU's own lowering.
+  static constexpr int kVersion = 2;  // Every earlier one is read too.
+  std::string arch;                   // "sm_80"; empty for the CPU's own lowering.
   std::vector<KernelManifest> kernels;
 };
 

@@ -40,6 +40,7 @@ bool is_well_formed(const KernelManifest& kernel, const Entries& entries, const 
     case Constant:
     case Disjoint:
     case Processors:
+    case ClusterLimit:
     case Report:
     case FirstBlock:
       return has_result;

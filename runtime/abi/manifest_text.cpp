@@ -29,7 +29,7 @@ constexpr auto names(Step::Kind) {
   return std::array{"constant",   "argument",   "size",        "address",     "stride",
                     "disjoint",   "processors", "report",      "first_block", "copy",
                     "compute",    "jump",       "jump_unless", "require",     "launch",
-                    "tensor_map", "scratch",    "zero",        "call"};
+                    "tensor_map", "scratch",    "zero",        "call",        "cluster_limit"};
 }
 
 template <class Enum>
@@ -77,7 +77,9 @@ static void from_json(const json& in, ScalarOp& op) {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Piece, kind, text, type, shape)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Site, kind, location, pieces, in_blocks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Dimension, text, size, extent)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Parameter, name, type, is_tensor, permission, shape)
+// The first release wrote no `races_with`.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Parameter, name, type, is_tensor, permission, shape,
+                                                races_with)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, kind, result, type, op, operands, index, immediate,
                                    message)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entry, symbol, threads, cluster, shared_bytes, tensor_maps,
@@ -101,10 +103,10 @@ Manifest manifest_of_ptx(std::string_view ptx, std::string_view file) {
   int version = 0;
   uint64_t sum = 0;
   std::string text;
-  if (line >> version && version != Manifest::kVersion) {
+  if (line >> version && (version < 1 || version > Manifest::kVersion)) {
     throw UserError(fmt::format(
-        "{} has a manifest of version {}, and this Tile reads version {}: compile again", file,
-        version, Manifest::kVersion));
+        "{} has a manifest of version {}, and this Tile reads versions 1 to {}: compile again",
+        file, version, Manifest::kVersion));
   }
   std::getline(line >> std::hex >> sum >> std::ws, text);
 

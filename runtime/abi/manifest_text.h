@@ -15,7 +15,7 @@ namespace tile {
 
 std::string manifest_comment(const Manifest& manifest);
 
-// Throws a UserError that names `file` if the manifest is missing, damaged or of another version.
+// Throws a UserError that names `file` if the manifest is missing, damaged or of a later version.
 Manifest manifest_of_ptx(std::string_view ptx, std::string_view file);
 
 }  // namespace tile

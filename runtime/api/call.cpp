@@ -4,21 +4,30 @@
 
 #include <algorithm>
 
+#include "runtime/abi/alignment.h"
 #include "runtime/api/dlpack_types.h"
+#include "runtime/cuda/contexts.h"
 #include "runtime/support/user_error.h"
 
 namespace tile::api {
 namespace {
 
-DLDevice device_of(std::span<const tilert_argument> given) {
-  DLDevice device{kDLCPU, 0};
+int current_gpu(void* stream) {
+  const cuda::Context context = cuda::context_of_stream(stream);
+  return context ? cuda::gpu_of(context.handle) : 0;
+}
+
+// Managed memory is on no one GPU, and DLPack gives it the id 0. Another id is the caller's choice.
+DLDevice device_of(std::span<const tilert_argument> given, void* stream) {
+  std::optional<int> managed;
   for (const tilert_argument& argument : given) {
     if (argument.kind != TILERT_TENSOR || !argument.value.tensor) continue;
     const DLDevice its = argument.value.tensor->device;
     if (its.device_type == kDLCUDA) return its;
-    if (its.device_type == kDLCUDAManaged) device = {kDLCUDA, its.device_id};
+    if (its.device_type == kDLCUDAManaged && managed.value_or(0) == 0) managed = its.device_id;
   }
-  return device;
+  if (!managed) return {kDLCPU, 0};
+  return {kDLCUDA, *managed != 0 ? *managed : current_gpu(stream)};
 }
 
 bool can_reach(DLDevice runner, DLDevice memory) {
@@ -72,7 +81,7 @@ Scalar scalar_for(const Parameter& parameter, const tilert_argument& given) {
 
 Call::Call(const KernelManifest& kernel, std::span<const tilert_argument> given,
            const tilert_options& options)
-    : device_(options.device.device_type != 0 ? options.device : device_of(given)),
+    : device_(options.device.device_type != 0 ? options.device : device_of(given, options.stream)),
       needs_memory_(!options.workspace_query) {
   const size_t parameters = kernel.parameters.size();
   // The binder names what is missing.
@@ -130,9 +139,10 @@ void Call::add_tensor(const Parameter& parameter, const DLTensor* given) {
     strides[axis] = static_cast<int64_t>((tensor.strides ? tensor.strides[axis] : dense) * bytes);
     dense *= shape[axis];
   }
-  values_.emplace_back(std::in_place_type<TensorArgument>, *type,
-                       reinterpret_cast<uint64_t>(tensor.data) + tensor.byte_offset, shape,
-                       strides);
+  uint64_t address = reinterpret_cast<uint64_t>(tensor.data) + tensor.byte_offset;
+  // A query's tensors need no data, so they are taken to lie apart.
+  if (!needs_memory_) address = address % kAlignmentSeen + ((values_.size() + 1) << 48);
+  values_.emplace_back(std::in_place_type<TensorArgument>, *type, address, shape, strides);
 }
 
 }  // namespace tile::api

@@ -10,7 +10,8 @@
 #include "runtime/abi/manifest_text.h"
 #include "runtime/api/failure.h"
 #include "runtime/cpu/cpu_module.h"
-#include "runtime/cuda/driver.h"
+#include "runtime/cuda/contexts.h"
+#include "runtime/support/user_error.h"
 
 // By their symbols alone, since only their addresses matter here.
 #define TILE_DECLARE(name) extern "C" void tile_helper_##name() asm(#name);
@@ -43,27 +44,15 @@ std::unique_ptr<LoadedModule> load_on_cpu(const ModuleImage& image) {
       std::move(manifest), [entries](const std::string& symbol) { return entries.at(symbol); });
 }
 
-// Unlike its address, no later context has it. Null is the current context; 0 is none.
-unsigned long long id_of(CUcontext context) {
-  static const cuda::Call<CUresult(CUcontext, unsigned long long*)> get_id{"cuCtxGetId"};
-  unsigned long long id = 0;
-  return get_id.unchecked(context, &id) == CUDA_SUCCESS ? id + 1 : 0;
-}
-
-bool current_context_is_on(int ordinal) {
-  CUdevice device = 0;
-  return cuda::driver().context_device.unchecked(&device) == CUDA_SUCCESS && device == ordinal;
-}
-
 }  // namespace
 
 struct Module::InContext {
-  bool exists() const { return id_of(gpu.context) == id; }
+  bool exists() const { return cuda::identify(gpu.context) == context; }
   Place place(bool is_current) const { return {*code, &gpu, is_current}; }
 
   int ordinal;
   CudaDevice gpu;
-  unsigned long long id;
+  cuda::Context context;
   std::unique_ptr<CudaModule> code;
   InContext* next;
   std::atomic<bool> is_primary = false;
@@ -111,13 +100,13 @@ int Module::kernel_named(const char* name) const {
       fmt::format("the module has no kernel `{}`; it has `{}`", name, fmt::join(names, "`, `")));
 }
 
-Place Module::place_on(DLDevice device) {
+Place Module::place_on(DLDevice device, void* stream) {
   if (device.device_type == kDLCPU) return {on_cpu(), nullptr};
   if (device.device_type != kDLCUDA || device.device_id < 0) {
     throw UserError(fmt::format("kernels run on kDLCPU or kDLCUDA, and not on device {} of type {}",
                                 device.device_id, static_cast<int>(device.device_type)));
   }
-  return on_gpu(device.device_id);
+  return on_gpu(device.device_id, stream);
 }
 
 const LoadedModule& Module::on_cpu() {
@@ -136,28 +125,33 @@ Module::InContext* Module::find_context(const Test& test) const {
   return loaded;
 }
 
-Place Module::on_gpu(int ordinal) {
-  const InContext* found = find_context([ordinal, id = id_of(nullptr)](const InContext& loaded) {
-    return loaded.id == id && loaded.ordinal == ordinal;
-  });
-  if (found) return found->place(true);
-  if (current_context_is_on(ordinal)) return load_on_gpu(ordinal, true).place(true);
-  found = find_context([&](const InContext& loaded) {
+Place Module::on_gpu(int ordinal, void* stream) {
+  if (const cuda::Context own = cuda::context_of_stream(stream)) {
+    const InContext* found =
+        find_context([&](const InContext& loaded) { return loaded.context == own; });
+    if ((found ? found->ordinal : cuda::gpu_of(own.handle)) == ordinal)
+      return (found ? *found : load_in(CudaDevice(own.handle))).place(stream == nullptr);
+  }
+  InContext* primary = find_context([&](const InContext& loaded) {
     return loaded.is_primary && loaded.ordinal == ordinal && loaded.exists();
   });
-  return (found ? *found : load_on_gpu(ordinal, false)).place(false);
+  if (!primary) {
+    primary = &load_in(CudaDevice(std::optional(ordinal)));
+    primary->is_primary = true;
+  }
+  return primary->place(false);
 }
 
-const Module::InContext& Module::load_on_gpu(int ordinal, bool in_current_context) {
+Module::InContext& Module::load_in(const CudaDevice& gpu) {
   const std::lock_guard lock(loading_);
-  const CudaDevice gpu(in_current_context ? std::nullopt : std::optional(ordinal));
-  const unsigned long long id = id_of(gpu.context);
-  InContext* found = find_context([&](const InContext& loaded) { return loaded.id == id; });
+  const cuda::Context context = cuda::identify(gpu.context);
+  InContext* found =
+      find_context([&](const InContext& loaded) { return loaded.context == context; });
   if (!found) {
     auto code = std::make_unique<CudaModule>(gpu, manifest_, ptx_);
-    contexts_ = found = new InContext{ordinal, gpu, id, std::move(code), contexts_};
+    contexts_ = found =
+        new InContext{cuda::gpu_of(gpu.context), gpu, context, std::move(code), contexts_};
   }
-  if (!in_current_context) found->is_primary = true;
   return *found;
 }
 

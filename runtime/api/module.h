@@ -31,16 +31,16 @@ class Module {
   int kernel_named(const char* name) const;
   const KernelManifest& kernel(int index) const { return manifest_.kernels[index]; }
 
-  // On a GPU, in the caller's context if that is on this GPU, or else in the primary one. Only the
+  // On a GPU, in the stream's context if that is on this GPU, or else in the primary one. Only the
   // first call for a context takes a lock.
-  Place place_on(DLDevice device);
+  Place place_on(DLDevice device, void* stream);
 
  private:
   struct InContext;
 
   const LoadedModule& on_cpu();
-  Place on_gpu(int ordinal);
-  const InContext& load_on_gpu(int ordinal, bool in_current_context);
+  Place on_gpu(int ordinal, void* stream);
+  InContext& load_in(const CudaDevice& gpu);
   template <class Test>
   InContext* find_context(const Test& test) const;
 

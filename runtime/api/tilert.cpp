@@ -62,15 +62,32 @@ void deliver(const KernelReport& report, const tilert_options& options) {
   if (!report.faults.empty()) throw Failure(TILERT_KERNEL_FAILED, UserError(report.faults).what());
 }
 
+bool is_shared_with_gpus(const tilert_argument& argument) {
+  if (argument.kind != TILERT_TENSOR) return false;
+  const DLDeviceType memory = argument.value.tensor->device.device_type;
+  return memory == kDLCUDAHost || memory == kDLCUDAManaged;
+}
+
+// A launch on the CPU starts at once, while work on the stream may still be filling its tensors.
+void wait_for_stream(void* stream) {
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  cuda::driver().is_capturing(static_cast<CUstream>(stream), &capture);
+  if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
+    throw UserError("a launch on the CPU cannot be captured: name a GPU in the option `device`");
+  cuda::driver().synchronize(static_cast<CUstream>(stream));
+}
+
 void launch(Module& module, const char* name, std::span<const tilert_argument> arguments,
             const tilert_options& options) {
   const int index = module.kernel_named(name);
   const Call call(module.kernel(index), arguments, options);
-  const auto [code, gpu, in_context] = module.place_on(call.device());
+  const auto [code, gpu, in_context] = module.place_on(call.device(), options.stream);
   if (options.workspace_query) {
     *options.workspace_query = code.workspace_bytes(index, call.arguments());
     return;
   }
+  if (!gpu && options.stream && std::ranges::any_of(arguments, is_shared_with_gpus))
+    wait_for_stream(options.stream);
   LaunchOptions settings{.stream = options.stream,
                          .workspace = reinterpret_cast<uint64_t>(options.workspace),
                          .workspace_bytes = options.workspace_bytes,
@@ -91,7 +108,7 @@ void read_report(Module& module, const char* name, const tilert_options& options
   if (!options.report || options.device.device_type == 0) {
     throw UserError("reading a report needs the options `report` and `device`");
   }
-  const auto [code, gpu, in_context] = module.place_on(options.device);
+  const auto [code, gpu, in_context] = module.place_on(options.device, options.stream);
   deliver(report_buffer(gpu, options).read(code.manifest().kernels[index]), options);
 }
 

@@ -2,18 +2,20 @@
 
 #include <fmt/format.h>
 
+#include <atomic>
 #include <span>
 #include <stdexcept>
 #include <utility>
 
 #include "runtime/cpu/context.h"
+#include "runtime/cpu/interrupts.h"
 #include "runtime/cpu/race_checker.h"
 #include "runtime/cpu/seeded_schedule.h"
 
 namespace tile {
 namespace {
 
-constexpr size_t kStackHeadroom = size_t{64} << 10;  // For the services and the C library's math.
+constexpr size_t kStackHeadroom = size_t{64} << 10;  // For services, math and signals' handlers.
 constexpr int kGarbage = 0xCD;
 
 }  // namespace
@@ -24,6 +26,7 @@ struct ClusterRunner::Fiber : CpuThread {
   int rank = 0;  // Of its block in the cluster.
   void* context = nullptr;
   Fiber* next = nullptr;
+  int unsafe_to_drop = 0;  // Counts the services under way that may allocate.
 };
 
 struct ClusterRunner::Services {
@@ -44,12 +47,16 @@ struct ClusterRunner::Services {
   template <class Action>
   static void attempt(Fiber& fiber, const Action& action) {
     ClusterRunner& runner = *fiber.runner;
+    ++fiber.unsafe_to_drop;
+    std::atomic_signal_fence(std::memory_order_seq_cst);
     try {
       action();
     } catch (...) {
       runner.failure_ = std::current_exception();
     }
     if (runner.failure_) runner.abandon(fiber);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    --fiber.unsafe_to_drop;
   }
 
   template <class Check>
@@ -170,7 +177,8 @@ ClusterRunner::ClusterRunner(const Entry& entry, CpuEntry function, const uint64
       function_(function),
       arguments_(arguments),
       checker_(checker),
-      schedule_(schedule) {
+      schedule_(schedule),
+      fibers_(&memory_) {
   const int threads = entry.fibers ? entry.threads : 1;
   const size_t warps = (threads + kLanes - 1) / kLanes;
   const size_t kilobytes = (entry.shared_bytes + 1023) / 1024;
@@ -180,7 +188,7 @@ ClusterRunner::ClusterRunner(const Entry& entry, CpuEntry function, const uint64
   blocks_.resize(blocks);
   shared_.resize(blocks * kilobytes);
   for (SharedKilobyte& kilobyte : shared_) kilobyte.bytes.fill(std::byte{kGarbage});
-  stacks_ = Stacks::borrow(fibers_.size(), entry.stack_bytes + kStackHeadroom);
+  stacks_.emplace(fibers_.size(), entry.stack_bytes + kStackHeadroom);
   for (size_t i = 0; i < fibers_.size(); ++i) {
     Fiber& fiber = fibers_[i];
     fiber.services = &Services::kTable;
@@ -195,7 +203,7 @@ ClusterRunner::ClusterRunner(const Entry& entry, CpuEntry function, const uint64
   }
 }
 
-ClusterRunner::~ClusterRunner() { Stacks::recycle(std::move(stacks_)); }
+ClusterRunner::~ClusterRunner() = default;
 
 void ClusterRunner::run(int64_t first_block, int64_t end_block) {
   if (!entry_.fibers) return run_fibers(first_block, end_block);
@@ -210,15 +218,36 @@ void ClusterRunner::run_fibers(int64_t first_block, int64_t end_block) {
     Fiber& fiber = fibers_[i];
     fiber.block = first_block + fiber.rank;
     fiber.block_end = end_block + fiber.rank;
-    fiber.context = make_context(stacks_->top(i), Services::start);
+    fiber.context =
+        make_context<Services::start>(stacks_->top(i), entry_.stack_bytes + kStackHeadroom);
     if (i > 0) ready_.push_back(fiber);
   }
   hardware_.reset();
   unfinished_ = fibers_.size();
-  Services::running = fibers_.data();
-  switch_context(caller_, fibers_[0].context);
+  enter(fibers_[0], fibers_[0].context);
   if (failure_) std::rethrow_exception(failure_);
   if (unfinished_ > 0) report_deadlock();
+}
+
+// Returns once the fibers have ended, or can go no further.
+void ClusterRunner::enter(Fiber& fiber, void* context) {
+  Fiber* next = &fiber;
+  while (true) {
+    Services::running = next;
+    switch_context(caller_, context);
+    next = std::exchange(Services::running, nullptr);
+    if (!paused_) return;
+    context = std::exchange(paused_, nullptr);
+    poll_now();
+  }
+}
+
+void ClusterRunner::pause_fiber_at(const void* stack_pointer) {
+  Fiber* fiber = Services::running;
+  if (!fiber || fiber->unsafe_to_drop > 0) return;
+  ClusterRunner& runner = *fiber->runner;
+  if (!runner.stacks_->holds(fiber - runner.fibers_.data(), stack_pointer)) return;
+  switch_context(runner.paused_, runner.caller_);
 }
 
 void ClusterRunner::switch_from(Fiber& fiber) {

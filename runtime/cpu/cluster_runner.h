@@ -8,6 +8,8 @@
 #include <array>
 #include <exception>
 #include <memory>
+#include <memory_resource>
+#include <optional>
 #include <vector>
 
 #include "runtime/abi/cpu_abi.h"
@@ -31,6 +33,10 @@ class ClusterRunner : private Scheduler {
 
   // Both are multiples of the cluster's size.
   void run(int64_t first_block, int64_t end_block);
+
+  // For a signal's handler. If that is the stack pointer of this thread's running fiber, and it is
+  // safe to drop, the thread polls (see interrupts.h) before this returns.
+  static void pause_fiber_at(const void* stack_pointer);
 
  private:
   static constexpr uint32_t kLanes = 32;
@@ -66,6 +72,7 @@ class ClusterRunner : private Scheduler {
   void wake() override;
 
   void run_fibers(int64_t first_block, int64_t end_block);
+  void enter(Fiber& fiber, void* context);
   bool meet(Fiber& fiber, Meeting& meeting, const char* call);
   const std::array<uint64_t, kLanes>& exchange(Fiber& fiber, uint64_t value, const char* call);
   void switch_from(Fiber& fiber);
@@ -78,12 +85,14 @@ class ClusterRunner : private Scheduler {
   RaceChecker* checker_;
   SeededSchedule* schedule_;
 
-  std::vector<Fiber> fibers_;
-  std::vector<Warp> warps_;
-  std::vector<Meeting> blocks_;
+  std::array<std::byte, 1024> storage_;  // Enough for an entry without fibers.
+  std::pmr::monotonic_buffer_resource memory_{storage_.data(), storage_.size()};
+  std::pmr::vector<Fiber> fibers_;
+  std::pmr::vector<Warp> warps_{&memory_};
+  std::pmr::vector<Meeting> blocks_{&memory_};
   Meeting cluster_;
   std::vector<SharedKilobyte> shared_;
-  std::unique_ptr<Stacks> stacks_;
+  std::optional<Stacks> stacks_;
 
   std::unique_ptr<Hardware> hardware_;  // Made when a cluster first uses it.
 
@@ -91,6 +100,7 @@ class ClusterRunner : private Scheduler {
   Queue parked_;
   size_t unfinished_ = 0;
   void* caller_ = nullptr;  // The context that `run` waits in.
+  void* paused_ = nullptr;  // That of a signal's handler, on the running fiber's stack.
   std::exception_ptr failure_;
 };
 

@@ -3,17 +3,16 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
-#include <future>
-#include <thread>
 
 #include "runtime/cpu/cluster_runner.h"
+#include "runtime/cpu/cores.h"
+#include "runtime/cpu/interrupts.h"
 #include "runtime/cpu/race_checker.h"
+#include "runtime/cpu/worker_pool.h"
 
 namespace tile {
 namespace {
 
-// A stack and its guard are two of the 65,530 mappings that Linux allows a process.
-constexpr int64_t kMostFibers = 16384;
 // Few enough that taking one costs nothing, and enough to even out uneven blocks.
 constexpr int64_t kSharesPerWorker = 16;
 
@@ -29,24 +28,16 @@ void run_on_all_workers(const Entry& entry, CpuEntry function, const uint64_t* a
 
   std::atomic<int64_t> next = 0;
   const auto work = [&] {
+    if (next >= blocks) return;  // This worker came too late to need stacks.
     ClusterRunner runner(entry, function, arguments, nullptr);
     for (int64_t first = next.fetch_add(share); first < blocks; first = next.fetch_add(share)) {
       runner.run(first, std::min(first + share, blocks));
     }
   };
-  // No thread outlives its launch, so a process that has launched can still fork.
-  std::vector<std::future<void>> others;
-  for (int64_t i = 1; i < workers; ++i) others.push_back(std::async(std::launch::async, work));
-  work();
-  for (std::future<void>& other : others) other.get();
+  run_on_workers(static_cast<int>(workers), fibers > 1 ? workers * fibers : 0, std::cref(work));
 }
 
 }  // namespace
-
-int cpu_workers() {
-  static const int workers = std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-  return workers;
-}
 
 CpuModule::CpuModule(Manifest manifest, Finder find, bool check)
     : LoadedModule(std::move(manifest), cpu_workers(), check),
@@ -68,6 +59,7 @@ void CpuModule::launch_entry(const EntryLaunch& launch) const {
   const KernelManifest& kernel = manifest().kernels[launch.kernel];
   const Entry& entry = kernel.entries[launch.entry];
   const CpuEntry function = functions_[launch.kernel][launch.entry];
+  poll_if_due();
   if (!check_) return run_on_all_workers(entry, function, launch.words.data(), launch.blocks);
 
   if (schedule_)

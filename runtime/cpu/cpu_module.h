@@ -8,9 +8,6 @@
 
 namespace tile {
 
-// How many blocks run at once.
-int cpu_workers();
-
 class CpuModule final : public LoadedModule {
  public:
   using Finder = std::function<CpuEntry(const std::string& symbol)>;

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstddef>
-#include <memory>
+#include <span>
+#include <vector>
 
 namespace tile {
 
-// Fiber stacks in one mapping, each above a guard page. Pages take memory only once touched.
+// Fiber stacks, each above a guard page. Pages take memory only once touched. Mapping and guarding
+// cost more than most launches, so the stacks come from the process's spares and go back to them.
 class Stacks {
  public:
   Stacks(size_t count, size_t bytes);
@@ -13,17 +15,13 @@ class Stacks {
   Stacks(const Stacks&) = delete;
   Stacks& operator=(const Stacks&) = delete;
 
-  // Mapping and guarding cost more than most launches, so finished launches leave theirs for later.
-  static std::unique_ptr<Stacks> borrow(size_t count, size_t bytes);
-  static void recycle(std::unique_ptr<Stacks> stacks);
+  static void keep_spares_up_to(size_t count);
 
   std::byte* top(size_t index) const;
+  bool holds(size_t index, const void* address) const;
 
  private:
-  size_t count_;
-  size_t bytes_;
-  size_t pitch_;
-  std::byte* mapping_;
+  std::vector<std::span<std::byte>> mappings_;
 };
 
 }  // namespace tile

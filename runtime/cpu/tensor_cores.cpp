@@ -120,14 +120,14 @@ void Hardware::load_matrices(CpuThread& thread, const uint64_t* words) {
 }
 
 void Hardware::warp_product(CpuThread& thread, const uint64_t* words) {
-  const auto type = static_cast<ScalarType>(words[0]);
+  const auto [type, b_type] = operand_types_in(words[0]);
   auto* registers = reinterpret_cast<uint32_t*>(words[1]);
   const std::vector<double> rows = own_rows(thread, type, registers);
   const auto pairs = scheduler_.gather(thread, pair_of(registers[4], registers[5]));
   for (const int side : {0, 1}) {
     std::vector<double> column;
     for (const int half : {0, 1})
-      append_half(column, type, pairs, thread.thread % 4 * 2 + side, half);
+      append_half(column, b_type, pairs, thread.thread % 4 * 2 + side, half);
     for (const int row : {0, 1})
       accumulate(type, registers[6 + 2 * row + side], std::span(rows).subspan(row * column.size()),
                  column);
@@ -135,13 +135,13 @@ void Hardware::warp_product(CpuThread& thread, const uint64_t* words) {
 }
 
 void Hardware::start_product(CpuThread& thread, const uint64_t* words) {
-  const auto type = static_cast<ScalarType>(words[0]);
+  const auto [type, b_type] = operand_types_in(words[0]);
   const uint64_t columns = words[1];
   const bool adds = words[4] != 0;
   auto* sums = reinterpret_cast<uint32_t*>(words[5]);
   const auto* registers = reinterpret_cast<const uint32_t*>(words[6]);
   const Described a(type, words[7], words[2] != 0);
-  const Described b(type, words[8], words[3] != 0);
+  const Described b(b_type, words[8], words[3] != 0);
   const uint64_t lane = thread.thread % kLanes;
   const uint64_t warp_row = thread.thread / kLanes % 4 * 16;
   WatchedMemory& shared = shared_[rank_of(thread)];

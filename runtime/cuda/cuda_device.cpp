@@ -4,11 +4,13 @@
 
 #include <array>
 
+#include "runtime/cuda/contexts.h"
 #include "runtime/cuda/driver.h"
 
 namespace tile {
 namespace {
 
+using cuda::attribute;
 using cuda::CurrentContext;
 using cuda::driver;
 
@@ -22,10 +24,19 @@ int start_driver_and_count() {
   return count;
 }
 
-int attribute(CUdevice device, CUdevice_attribute which) {
-  int value = 0;
-  driver().device_attribute(&value, which, device);
-  return value;
+CUcontext context_for(std::optional<int> ordinal) {
+  const int count = start_driver_and_count();
+  CUcontext context = nullptr;
+  if (!ordinal) driver().current_context(&context);
+  if (context) return context;
+  if (ordinal.value_or(0) >= count) {
+    throw cuda::DriverError(
+        fmt::format("there is no GPU {}: the driver has {}", ordinal.value_or(0), count));
+  }
+  CUdevice device = 0;
+  driver().device_get(&device, ordinal.value_or(0));
+  driver().retain_primary_context(&context, device);
+  return context;
 }
 
 class Event {
@@ -56,26 +67,22 @@ int cuda_device_count() {
   }
 }
 
-CudaDevice::CudaDevice(std::optional<int> ordinal) {
-  const int count = start_driver_and_count();
-  CUdevice device = 0;
-  if (!ordinal) driver().current_context(&context);
-  if (context) {
-    driver().context_device(&device);
-  } else if (ordinal.value_or(0) < count) {
-    driver().device_get(&device, ordinal.value_or(0));
-    driver().retain_primary_context(&context, device);
-  } else {
-    throw cuda::DriverError(
-        fmt::format("there is no GPU {}: the driver has {}", ordinal.value_or(0), count));
-  }
+CudaDevice::CudaDevice(std::optional<int> ordinal) : CudaDevice(context_for(ordinal)) {}
+
+CudaDevice::CudaDevice(CUcontext context) : context(context) {
+  const CUdevice device = cuda::gpu_of(context);
   std::array<char, 256> text{};
   driver().device_name(text.data(), text.size(), device);
   name = text.data();
   capability = 10 * attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
                attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  processors = attribute(device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+  processors = cuda::processors_of(context);
   l2_bytes = attribute(device, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
+}
+
+int CudaDevice::largest_cluster() const {
+  constexpr int kClustersSince = 90;
+  return capability < kClustersSince ? 1 : cuda::largest_cluster_in(context);
 }
 
 void CudaDevice::synchronize(void* stream) const {

@@ -19,6 +19,10 @@ struct CudaDevice {
   // With no ordinal, the calling thread's context if it has one. Otherwise that GPU's primary
   // context, which then lives as long as the process, as under the CUDA runtime.
   explicit CudaDevice(std::optional<int> ordinal = {});
+  explicit CudaDevice(CUctx_st* context);
+
+  // In blocks. The first call for a context asks the driver, which loads a little code.
+  int largest_cluster() const;
 
   // Waits for a stream, and reports a fault in any kernel on it.
   void synchronize(void* stream = nullptr) const;
@@ -27,7 +31,7 @@ struct CudaDevice {
   CUctx_st* context = nullptr;
   std::string name;
   int capability = 0;  // 90 for an H100.
-  int processors = 0;
+  int processors = 0;  // Those of the context, which may be only a part of the GPU.
   int l2_bytes = 0;
 };
 

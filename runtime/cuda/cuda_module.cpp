@@ -73,6 +73,24 @@ CUfunction prepare(CUmodule module, const Entry& entry) {
   return function;
 }
 
+// The limit never changes in a context, so launches need not ask for it.
+void set_cluster_limit(std::vector<KernelManifest>& kernels, const CudaDevice& device) {
+  for (KernelManifest& kernel : kernels) {
+    for (Step& step : kernel.launch_steps) {
+      if (step.kind != Step::Kind::ClusterLimit) continue;
+      step.kind = Step::Kind::Constant;
+      step.immediate = device.largest_cluster();
+    }
+    set_cluster_limit(kernel.launched, device);
+  }
+}
+
+Manifest fitted_to(const CudaDevice& device, Manifest manifest) {
+  check_architecture(device, manifest.arch);
+  set_cluster_limit(manifest.kernels, device);
+  return manifest;
+}
+
 void encode(const TensorMap& map, CUtensorMap* encoded) {
   constexpr std::array<uint32_t, TensorMap::kMostAxes> kEveryElement{1, 1, 1, 1, 1};
   constexpr uint64_t kNeverRead = 16;  // An empty tensor may have no address.
@@ -99,10 +117,9 @@ void CudaModule::Unloader::operator()(CUmod_st* module) const {
 }
 
 CudaModule::CudaModule(const CudaDevice& device, Manifest manifest, const std::string& ptx)
-    : LoadedModule(std::move(manifest), device.processors),
+    : LoadedModule(fitted_to(device, std::move(manifest)), device.processors),
       context_(device.context),
       module_(nullptr, {device.context}) {
-  check_architecture(device, this->manifest().arch);
   const CurrentContext current(context_);
   module_.reset(load_ptx(device, ptx));
   for (const KernelManifest& kernel : this->manifest().kernels) {

@@ -64,6 +64,12 @@ const Driver& driver() {
   return instance;
 }
 
+int attribute(CUdevice device, CUdevice_attribute which) {
+  int value = 0;
+  driver().device_attribute(&value, which, device);
+  return value;
+}
+
 int driver_version() {
   int version = 0;
   driver().version(&version);

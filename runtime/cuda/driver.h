@@ -45,6 +45,8 @@ struct Driver {
 
   Call<decltype(cuCtxGetCurrent)> current_context{"cuCtxGetCurrent"};
   Call<CUresult(CUdevice*)> context_device{"cuCtxGetDevice"};
+  Call<decltype(cuCtxGetId)> context_id{"cuCtxGetId"};
+  Call<CUresult(CUstream, CUcontext*)> stream_context{"cuStreamGetCtx"};
   Call<decltype(cuCtxPushCurrent)> push_context{"cuCtxPushCurrent_v2"};
   Call<decltype(cuCtxPopCurrent)> pop_context{"cuCtxPopCurrent_v2"};
 
@@ -71,6 +73,8 @@ struct Driver {
 };
 
 const Driver& driver();
+
+int attribute(CUdevice device, CUdevice_attribute which);
 
 // Apart from the others, because drivers from before Hopper lack it.
 const Call<decltype(cuTensorMapEncodeTiled)>& encode_tensor_map();

@@ -165,22 +165,4 @@ ByteRange byte_range(const TensorArgument& tensor) {
   return range;
 }
 
-bool written_tensors_are_disjoint(const KernelManifest& kernel,
-                                  std::span<const LaunchArgument> values) {
-  const auto range_of = [&](size_t i) {
-    const auto* tensor = std::get_if<TensorArgument>(&values[i]);
-    return tensor ? byte_range(*tensor) : ByteRange{};
-  };
-  for (size_t written = 0; written < values.size(); ++written) {
-    if (kernel.parameters[written].permission == Permission::Read) continue;
-    const ByteRange a = range_of(written);
-    for (size_t other = 0; other < values.size(); ++other) {
-      if (other == written) continue;
-      const ByteRange b = range_of(other);
-      if (a.begin < b.end && b.begin < a.end) return false;
-    }
-  }
-  return true;
-}
-
 }  // namespace tile

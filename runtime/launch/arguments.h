@@ -51,8 +51,4 @@ struct ByteRange {
 };
 ByteRange byte_range(const TensorArgument& tensor);
 
-// Whether no written tensor's range overlaps another tensor's.
-bool written_tensors_are_disjoint(const KernelManifest& kernel,
-                                  std::span<const LaunchArgument> values);
-
 }  // namespace tile

@@ -5,6 +5,7 @@
 
 #include <cstdio>
 
+#include "runtime/launch/overlap.h"
 #include "runtime/support/user_error.h"
 
 namespace tile {
@@ -23,18 +24,6 @@ Remark split_location(const std::string& text) {
     }
   }
   return {"", text};
-}
-
-// By a stride of 0, or by having more bytes than its range. To find every case is NP-hard.
-bool surely_overlaps_itself(const TensorArgument& tensor) {
-  double bytes = byte_size(tensor.type);
-  bool repeats = false;
-  for (size_t axis = 0; axis < tensor.shape.size(); ++axis) {
-    bytes *= static_cast<double>(tensor.shape[axis]);
-    repeats |= tensor.shape[axis] > 1 && tensor.strides[axis] == 0;
-  }
-  const ByteRange range = byte_range(tensor);
-  return bytes > 0 && (repeats || bytes > static_cast<double>(range.end - range.begin));
 }
 
 }  // namespace
@@ -85,7 +74,7 @@ uint64_t HostProgram::run(Launcher& launcher, uint64_t report, uint64_t workspac
     if (!tensor || tensor->strides.size() != tensor->shape.size()) {
       refuse_argument(parameter, values_[i], "a launch needs its memory and strides");
     }
-    if (parameter.permission != Permission::Read && surely_overlaps_itself(*tensor)) {
+    if (parameter.permission != Permission::Read && overlaps_itself(*tensor)) {
       refuse_argument(parameter, values_[i],
                       "it is written, and some of its elements share memory");
     }
@@ -96,6 +85,7 @@ uint64_t HostProgram::run(Launcher& launcher, uint64_t report, uint64_t workspac
 }
 
 void HostProgram::run(Run& run, uint64_t workspace) {
+  check_overlap(kernel_, values_);
   run.launcher.enter(kernel_, {values_, sizes_});
   run_ = &run;
   workspace_ = workspace;
@@ -136,6 +126,8 @@ void HostProgram::call(const Step& step) {
   };
   try {
     HostProgram(callee, {values, rest}, processors_).run(*run_, workspace_ + numbers[0]);
+  } catch (const OverlapError& error) {
+    throw OverlapError(refused(error));
   } catch (const UserError& error) {
     throw refused(error);
   }
@@ -216,6 +208,8 @@ Scalar HostProgram::value_of(const Step& step) const {
       return Scalar::from_bool(written_tensors_are_disjoint(kernel_, values_));
     case Step::Kind::Processors:
       return Scalar::from_int(ScalarType::I32, processors_);
+    case Step::Kind::ClusterLimit:  // A GPU's module puts its own limit in this step's place.
+      return i64(INT32_MAX);
     case Step::Kind::Report:
       return i64(run_ ? run_->report : 0);
     case Step::Kind::FirstBlock:

@@ -3,6 +3,8 @@
 #include <bit>
 #include <set>
 
+#include "runtime/launch/overlap.h"
+
 namespace tile {
 namespace {
 

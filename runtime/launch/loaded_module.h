@@ -32,6 +32,7 @@ class LoadedModule {
               const LaunchOptions& options = {}) const;
   // It depends on the arguments' shapes and scalars, and is 0 but for a pipeline.
   uint64_t workspace_bytes(int kernel, const LaunchArguments& arguments) const;
+  virtual void zero(uint64_t address, uint64_t bytes, void* stream) const = 0;
 
  protected:
   struct EntryLaunch {
@@ -47,7 +48,6 @@ class LoadedModule {
   // Only a launch that is interpreted has an EntryLaunch's `launched` and `values`.
   LoadedModule(Manifest manifest, int processors, bool always_interpret = false);
   virtual void launch_entry(const EntryLaunch& launch) const = 0;
-  virtual void zero(uint64_t address, uint64_t bytes, void* stream) const = 0;
 
  private:
   class DeviceLauncher;

@@ -3,17 +3,18 @@
 #include <atomic>
 #include <memory>
 #include <unordered_map>
+#include <utility>
 
 namespace tile {
 namespace {
 
 constexpr size_t kMostPlans = 1024;
 
-// The destructor of a static object may launch, after those of its thread's objects have run.
-thread_local bool thread_is_ending = false;
+thread_local bool plans_are_bypassed = false;
 
 thread_local struct ThreadPlans {
-  ~ThreadPlans() { thread_is_ending = true; }
+  // The destructor of a static object may launch, after those of its thread's objects have run.
+  ~ThreadPlans() { plans_are_bypassed = true; }
 
   PlanCache::Found use(const std::unique_ptr<LaunchPlan>& plan) const {
     return {plan && plan->suits(key) ? plan.get() : nullptr, &key};
@@ -26,6 +27,10 @@ thread_local struct ThreadPlans {
 std::atomic<uint64_t> next_owner = 0;
 
 }  // namespace
+
+PlanCache::Bypass::Bypass() : outer_(std::exchange(plans_are_bypassed, true)) {}
+
+PlanCache::Bypass::~Bypass() { plans_are_bypassed = outer_; }
 
 PlanCache::PlanCache(const Manifest& manifest, int processors)
     : manifest_(manifest),
@@ -40,7 +45,7 @@ bool PlanCache::set_key(LaunchKey& key, int kernel, const LaunchArguments& argum
 }
 
 PlanCache::Found PlanCache::find(int kernel, const LaunchArguments& arguments) const {
-  if (thread_is_ending) return {};
+  if (plans_are_bypassed) return {};
   ThreadPlans& plans = thread_plans;
   if (!set_key(plans.key, kernel, arguments)) return {};
   const auto found = plans.by_hash.find(plans.key.hash());
@@ -48,7 +53,7 @@ PlanCache::Found PlanCache::find(int kernel, const LaunchArguments& arguments) c
 }
 
 PlanCache::Found PlanCache::find_or_make(int kernel, const LaunchArguments& arguments) const {
-  if (thread_is_ending) return {};
+  if (plans_are_bypassed) return {};
   ThreadPlans& plans = thread_plans;
   if (!set_key(plans.key, kernel, arguments)) return {};
   if (plans.by_hash.size() > kMostPlans) plans.by_hash.clear();

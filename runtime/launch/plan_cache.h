@@ -7,6 +7,18 @@ namespace tile {
 
 class PlanCache {
  public:
+  // While it exists this thread finds and makes no plan, so one that is being replayed stays whole.
+  class Bypass {
+   public:
+    Bypass();
+    ~Bypass();
+    Bypass(const Bypass&) = delete;
+    Bypass& operator=(const Bypass&) = delete;
+
+   private:
+    bool outer_;
+  };
+
   // The manifest must outlive this object.
   PlanCache(const Manifest& manifest, int processors);
 

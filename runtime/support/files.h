@@ -4,9 +4,12 @@
 #include <cstdint>
 #include <cstdio>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+
+#include "runtime/support/temporary_path.h"
 
 namespace tile {
 
@@ -14,6 +17,7 @@ struct FileCloser {
   void operator()(std::FILE* file) const { std::fclose(file); }
 };
 
+// A pipe cannot seek, so it is read into memory at once.
 class InputFile {
  public:
   explicit InputFile(std::string path);
@@ -24,21 +28,25 @@ class InputFile {
   std::string read(uint64_t offset, uint64_t bytes) const;
 
  private:
+  void drain_pipe();
   void require_bytes(uint64_t offset, uint64_t bytes) const;
 
   std::string path_;
-  std::unique_ptr<std::FILE, FileCloser> file_;
+  std::unique_ptr<std::FILE, FileCloser> file_;  // Null for a pipe.
+  std::string piped_;
   uint64_t size_ = 0;
 };
 
 std::string read_file(const std::string& path);
 
+// Refuses a file that is read-only, or whose folder is missing or read-only.
+void check_writable(const std::string& path);
+
 // Written beside its destination and renamed by `commit`, so that a reader sees the old file or the
-// whole new one. A device or a pipe is written directly.
+// whole new one. A stream, such as a pipe, is written directly.
 class OutputFile {
  public:
   explicit OutputFile(std::string path);
-  ~OutputFile();
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
 
@@ -46,6 +54,8 @@ class OutputFile {
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
   // Reports a full disk. Flush every file of a set before committing the first.
   void flush();
+  // Waits for the disk, for a file that takes over data that exists nowhere else.
+  void make_durable();
   void commit();
 
  private:
@@ -53,7 +63,7 @@ class OutputFile {
 
   std::string path_;
   std::string destination_;
-  std::string temporary_;
+  std::optional<TemporaryPath> temporary_;
   std::unique_ptr<std::FILE, FileCloser> file_;
 };
 
@@ -69,6 +79,16 @@ class LockedFile {
  private:
   std::string path_;
   std::unique_ptr<std::FILE, FileCloser> file_;
+};
+
+// Other FolderLocks of the folder, in any process, wait until this one goes away. On a file system
+// that cannot lock folders it does nothing.
+class FolderLock {
+ public:
+  explicit FolderLock(const std::string& path);
+
+ private:
+  std::unique_ptr<std::FILE, FileCloser> folder_;
 };
 
 void write_file(const std::string& path, std::string_view contents);

@@ -83,6 +83,38 @@ class ArrayCases(PackageTest):
             self.assert_equal(KERNELS.fourth_power(y, x), 16)
             self.assert_equal(KERNELS.fourth_power(y, y), 16)
 
+    def test_what_a_kernel_does_not_write_is_zero(self):
+        values = floats([1, -1, -1] * 20)
+        x = self.array(values)
+        for _ in range(3):
+            # The allocator has just had these back.
+            del [self.array(np.full(60, 1234.5, np.float32)) for _ in range(4)][:]
+            self.assert_equal(KERNELS.keep_positive(x), np.maximum(values, 0))
+            self.assert_equal(KERNELS.select_positive(x)[0], np.arange(60) < 20)
+
+    def test_overlapping_arguments_give_numpys_answer(self):
+        if not self.is_mutable:
+            self.skipTest("its arrays are never written")
+        a, b = np.sign(random(2, 300, 300))
+        for _ in range(2):
+            x = self.array(a.copy())
+            self.assert_equal(example("matmul")(x, self.array(b), x), a @ b)
+            self.assert_equal(example("transpose")(x, x), (a @ b).T)
+            row = self.array(b[0].copy())
+            self.assert_equal(KERNELS.reverse_twice(row, row), b[0, ::-1])
+            # The same shapes and alignment, first in place and then shifted.
+            x = self.array(np.arange(40, dtype=np.float32))
+            KERNELS.scale(x[:36], x[:36], FACTOR=1)
+            self.assert_equal(KERNELS.scale(x[:36], x[4:]), 2 * np.arange(36))
+
+    def test_written_arguments_may_interleave_but_not_overlap(self):
+        if not self.is_mutable:
+            self.skipTest("its arrays are never written")
+        x = self.array(np.ones((3, 6), np.float32))
+        KERNELS.both(x[:, 0:2], x[:, 2:4])
+        self.refuses(tilec.LaunchError, "partly overlaps", KERNELS.both, x[:, 0:2], x[:, 1:3])
+        self.assert_equal(x, [[2, 2, 3, 3, 1, 1]] * 3)
+
     def test_matmul(self):
         a, b = random(200, 136, dtype=np.float16), random(136, 264, dtype=np.float16)
         c = example("matmul")(self.array(a), self.array(b))

@@ -15,6 +15,16 @@ kernel back(x: tensor<f32>[N], y: tensor<f32>[N], d_x: mut tensor<f32>[N], d_y: 
     threads(N) { d_x[tid()] += y[tid()] * d_y[tid()]; }
 pipeline outer(x: tensor<f32>[N], y: out tensor<f32>[N]) { launch k(x, y); }
 """
+SOME = """
+kernel evens(x: tensor<f64>[N], y: out tensor<f64>[N]) threads(N / 2) {
+  y[2 * tid()] = x[tid()] * x[tid()];
+}
+pipeline twice(x: tensor<f64>[N], y: out tensor<f64>[N]) {
+  let between = zeroed(f64, [N]);
+  launch evens(x, between);
+  launch evens(between, y);
+}
+"""
 # Only `a` has a gradient that can be derived.
 PARTLY = """
 kernel k(a: tensor<f32>[N], b: tensor<f32>[N], top: mut tensor<f32>[], y: out tensor<f32>[N])
@@ -92,18 +102,72 @@ class OnCpu(PackageTest):
         KERNELS.product(x, x, whole[::2])
         whole.sum().backward()
         assert_close((whole[1::2], x.grad), (torch.ones_like(x), 2 * x))
+        x = self.random(3, dtype=torch.float32)
         text = "an `out` tensor that is given cannot require a gradient"
-        self.refuses(tilec.LaunchError, text, KERNELS.product, x, x, whole[::2])
+        self.refuses(tilec.LaunchError, text, tilec.compile(WRITTEN).k, x, x + 1)
+
+    def test_an_out_tensor_keeps_the_gradient_of_what_is_not_written(self):
+        k = tilec.compile(SOME)
+
+        def work(x):
+            x = x.clone()
+            k.evens(x[0], x[1])
+            k.twice(x[1], x[2])
+            KERNELS.product(x[1], x[2], x[0])
+            return x
+
+        gradcheck(work, self.random(3, 4))
 
     def test_writes_that_can_have_no_gradient(self):
         x, leaf = self.random(3), self.random(3)
         before = leaf.clone()
         self.refuses(RuntimeError, "leaf Variable", KERNELS.saxpy, 2, x, leaf)
         assert_close(leaf, before)
-        self.refuses(tilec.LaunchError, "shares its memory", KERNELS.saxpy, 2, before, before[:])
+        y = self.random(3, dtype=torch.float32).clone()
+        self.refuses(tilec.LaunchError, "the same view", KERNELS.write_then_read, y, y[:])
         with torch.no_grad():
             KERNELS.saxpy(2, x, leaf)
         assert_close(leaf, before + 2 * x)
+
+    def test_views_that_share_no_element(self):
+        def work(qkv):
+            qkv = qkv.clone()
+            KERNELS.both(qkv[:, 0:2], qkv[:, 2:4])
+            KERNELS.grow(qkv[0, ::2], qkv[0, 1::2])
+            return qkv
+
+        ones = torch.ones(2, 6, dtype=torch.float64, device=self.device, requires_grad=True)
+        self.assertEqual(work(ones)[1].tolist(), [2, 2, 3, 3, 1, 1])
+        gradcheck(work, self.random(2, 6))
+
+    def test_an_input_that_a_written_tensor_overlaps_is_read_first(self):
+        def work(x):
+            x = x.clone()
+            KERNELS.grow(x[:-1], x[1:])
+            return x
+
+        x = self.random(5)
+        assert_close(work(x)[1:], x[:-1] * x[1:])
+        gradcheck(work, x)
+
+    def test_the_same_view_twice(self):
+        def work(x):
+            x = x.clone()
+            KERNELS.saxpy(2, x[0], x[0])
+            KERNELS.product(x[1], x[2], x[1])
+            return example("transpose")(x, x)
+
+        x = self.random(3, 3)
+        with torch.no_grad():
+            expected = work(x)
+        assert_close(work(x), expected)
+        gradcheck(work, x)
+
+    def test_written_tensors_that_partly_overlap_are_refused(self):
+        x = self.random(2, 4).clone()
+        before = x.clone()
+        self.refuses(tilec.LaunchError, "partly overlaps", KERNELS.both, x[:, :2], x[:, 1:3])
+        assert_close(x, before)
 
     def test_a_changed_input_is_noticed_and_a_changed_output_is_not_needed(self):
         gradcheck(lambda x: KERNELS.product(x, x).mul_(2), self.random(3))

@@ -162,7 +162,7 @@ class Calls(PackageTest):
 
     def test_a_warning_points_at_the_call(self):
         source = """kernel k(x: tensor<f32>[N], y: out tensor<f32>[]) blocks(1) {
-            y[] = max(load(x[0 +: 4])); }"""
+            y[] = max(load(x[i32(x[0]) +: 4])); }"""
         with self.assertWarnsRegex(tilec.CompileWarning, r"<source>:2:\d+: warning: ") as caught:
             self.assertEqual(tilec.compile(source).k(X), 3)
         self.assertEqual(caught.filename, __file__)

@@ -1,14 +1,35 @@
+import contextlib
+import io
 import os
 
 import array_cases
 import numpy as np
 import tilec
-from package_test import KERNELS, library, random
+from package_test import KERNELS, PackageTest, example, floats, library, random, softmax_of
 
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 jax = library("jax")
 from jax.experimental.layout import Format, Layout  # noqa: E402
+
+INCREMENT = """
+kernel k(x: tensor<f32>[N], a: f32, y: out tensor<f32>[N]) threads(N) { y[tid()] = x[tid()] + a; }
+"""
+ENDLESS = """
+import signal, subprocess, jax, tilec
+k = tilec.compile('''kernel k(x: tensor<i32>[N], y: out tensor<i32>[1]) threads(1) {
+  while x[0] == 1 { atomic_store(y[0], 0); }
+  y[0] = 1;
+}''').k
+ends, endless = jax.numpy.zeros(1 << 20, "int32"), jax.numpy.ones(1 << 20, "int32")
+# XLA runs a call on a thread of its own if its input is not ready yet.
+slowly = jax.jit(lambda x: jax.lax.fori_loop(0, 50, lambda _, v: v[::-1], x))
+k(slowly(ends))
+signal.signal(signal.SIGINT, signal.default_int_handler)
+subprocess.Popen(["sh", "-c", "sleep 1; kill -INT $PPID"])
+try: k(slowly(endless))
+except KeyboardInterrupt: print(k(ends))
+"""
 
 
 class OnCpu(array_cases.ArrayCases):
@@ -46,12 +67,95 @@ class OnCpu(array_cases.ArrayCases):
 
     def test_what_is_no_single_array_is_refused(self):
         x = self.array(random(4))
-        self.refuses(tilec.LaunchError, "outside jit", jax.jit(lambda v: KERNELS.scale(v)), x)
         keys = jax.random.split(jax.random.key(0))
         self.refuses(tilec.LaunchError, "no element type for key", KERNELS.scale, keys)
         both = jax.sharding.Mesh(jax.devices("cpu"), "i")
         spread = jax.device_put(x, jax.sharding.NamedSharding(both, jax.P("i")))
         self.refuses(tilec.LaunchError, "is on several", KERNELS.scale, spread)
+        elsewhere = jax.device_put(x, jax.devices("cpu")[0])
+        self.refuses(tilec.LaunchError, ", but `b` is on", KERNELS.product, x, elsewhere)
+
+    def test_jaxs_debugging_options(self):
+        k = tilec.compile(INCREMENT).k
+        for option in jax.debug_nans, jax.disable_jit, jax.checking_leaks:
+            for device in self.device, jax.devices("cpu")[0]:
+                with jax.default_device(device):
+                    x = jax.numpy.ones(4)
+                with self.subTest(option), option():
+                    results = [k(x, 1), k(x, 2)]
+                    self.assert_equal(np.stack(results), [[2] * 4, [3] * 4])
+                    self.assertEqual(results[0].devices(), {device})
+
+    def test_a_new_scalar_compiles_nothing(self):
+        k, x = tilec.compile(INCREMENT).k, self.array(floats([-0.0]))
+        k(x, 0.0), k(x, 1), k(x, 2)
+        with jax.no_tracing():
+            results = [k(x, a).item() for a in (0.5, 3, -0.0, 0.0)]
+        self.assertEqual(str(results), "[0.5, 3.0, -0.0, 0.0]")
+        self.assertEqual([len(KERNELS.block_sums(x, extra)) for extra in (0, 2)], [1, 3])
+
+    def test_jit(self):
+        k = tilec.compile(INCREMENT).k
+
+        @jax.jit
+        def work(x):
+            square, _, cube = KERNELS.powers(k(k(x, 1), 2))
+            return jax.lax.fori_loop(0, 2, lambda _, v: KERNELS.fourth_power(v), cube - 3 * square)
+
+        self.assert_equal(work(self.array(floats([0, -2]))), [0, 2**16])
+        self.assert_equal(work(self.array(floats([-2] * 5))), [2**16] * 5)
+        x = random(7, 100)
+        y = jax.jit(lambda x: example("softmax")(x.T))(self.array(x.T.copy()))
+        np.testing.assert_allclose(y, softmax_of(x), rtol=1e-5)
+
+    def test_jit_keeps_prints_asserts_and_errors(self):
+        good, bad = self.array(floats([1, 2])), self.array(floats([1, -2]))
+
+        @jax.jit
+        def work(x):
+            KERNELS.root(x)
+            KERNELS.show(x)
+            return x + 1
+
+        with contextlib.redirect_stdout(io.StringIO()):
+            self.refuses(Exception, "negative", lambda: work(bad).block_until_ready())
+        with contextlib.redirect_stdout(io.StringIO()) as output:
+            work(good).block_until_ready()
+        self.assertEqual(output.getvalue(), "x is 1\nx is 2\n")
+        self.refuses(tilec.LaunchError, "too few", jax.jit(lambda x: KERNELS.positive(x[:1])), good)
+        self.refuses(tilec.LaunchError, "the rank is 1", jax.jit(lambda x: KERNELS.copy(x)), good)
+
+    def test_jit_gathers_an_array_that_is_on_several_devices(self):
+        both = jax.sharding.NamedSharding(jax.sharding.Mesh(jax.devices("cpu"), "i"), jax.P("i"))
+        x = jax.device_put(floats([0, 1, 2, 3]), both)
+        self.assert_equal(jax.jit(KERNELS.reverse)(x), [3, 2, 1, 0])
+        self.refuses(tilec.LaunchError, "must run on one device", jax.jit(KERNELS.root), x)
+
+    def test_other_transformations_are_refused_by_name(self):
+        x = self.array(random(2, 2))
+        mesh = jax.sharding.Mesh([self.device], "i")
+        specs = {"in_specs": jax.P("i"), "out_specs": jax.P("i")}
+        for name, transformed in {
+            "grad": jax.grad(lambda x: KERNELS.copy(x).sum()),
+            "vmap": jax.vmap(lambda x: KERNELS.scale(x)),
+            "shard_map": jax.shard_map(lambda x: KERNELS.copy(x), mesh=mesh, **specs),
+        }.items():
+            self.refuses(tilec.LaunchError, f"inside {name}", transformed, x)
+            self.refuses(tilec.LaunchError, f"inside {name}", jax.jit(transformed), x)
+        traced = jax.jit(lambda x, extra: KERNELS.block_sums(x, extra))
+        self.refuses(TypeError, "make it a static argument", traced, x[0], 1)
+
+    def test_a_gradient_by_hand(self):
+        square = jax.custom_vjp(lambda x: KERNELS.product(x, x))
+        square.defvjp(lambda x: (square(x), x), lambda x, g: (KERNELS.product(2 * x, g),))
+        self.assert_equal(jax.grad(lambda x: square(x).sum())(self.array(floats([1, 2]))), [2, 4])
+
+
+class Interrupts(PackageTest):
+    def test_ctrl_c_stops_an_endless_kernel_and_later_calls_work(self):
+        for is_asynchronous in "01":
+            os.environ.update(JAX_PLATFORMS="cpu", JAX_CPU_ENABLE_ASYNC_DISPATCH=is_asynchronous)
+            self.assertEqual(self.python("-B", "-c", ENDLESS), "[1]\n")
 
 
 class OnCuda(OnCpu):

@@ -70,8 +70,10 @@ class OnCpu(array_cases.ArrayCases):
             self.refuses(tilec.LaunchError, "inside vmap or torch.func", transformed, x)
 
     def test_a_tracer_sees_the_launch(self):
-        graph = make_fx(lambda x: KERNELS.scale(x, FACTOR=3))(self.array(floats([1, 2])))
-        self.assert_equal(graph(self.array(floats([5, 6]))), [15, 18])
+        for pre_dispatch in False, True:
+            trace = make_fx(lambda x: KERNELS.scale(x, FACTOR=3), pre_dispatch=pre_dispatch)
+            graph = trace(self.array(floats([1, 2])))
+            self.assert_equal(graph(self.array(floats([5, 6]))), [15, 18])
 
     def test_export_works_and_the_older_tracer_is_refused(self):
         model = torch.nn.Module()
@@ -132,6 +134,22 @@ class OnCuda(OnCpu):
         with torch.cuda.stream(torch.cuda.Stream()):
             torch.cuda._sleep(200_000_000)
             self.assert_equal(KERNELS.scale(x.add_(1)), [2] * 4)
+
+    def test_the_callers_context_is_used(self):
+        x = torch.zeros(4, device="cuda")
+        wide = torch.randn(4, 151_936, device="cuda")
+        KERNELS.scale(x.add_(0))
+        for processors in 8, 32:
+            context = torch.cuda.green_contexts.GreenContext.create(processors, 0)
+            context.set_context()
+            try:
+                for _ in range(3):
+                    torch.cuda._sleep(100_000_000)
+                    self.assert_equal(KERNELS.scale(x.add_(1)), 2 * self.values(x))
+                torch.testing.assert_close(example("softmax")(wide), wide.softmax(-1))
+            finally:
+                context.pop_context()
+            self.assert_equal(KERNELS.scale(x.add_(1)), 2 * self.values(x))
 
     def test_a_graph_replays_launches_that_were_compiled_while_it_was_captured(self):
         x, graph = self.array(random(64, 64)).half(), torch.cuda.CUDAGraph()

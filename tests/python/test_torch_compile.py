@@ -1,5 +1,8 @@
 """Kernels under torch.compile, with no break in the graph."""
 
+import contextlib
+import io
+import itertools
 import os
 import tempfile
 from unittest import mock
@@ -13,6 +16,7 @@ os.environ["TORCHINDUCTOR_CACHE_DIR"] = CACHE.name
 torch = library("torch")
 from torch._dynamo.testing import CompileCounterWithBackend  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
+from torch.utils.checkpoint import checkpoint  # noqa: E402
 
 softmax, layernorm = example("softmax"), example("layernorm")
 
@@ -94,8 +98,8 @@ class OnCpu(PackageTest):
         self.assertEqual(self.graphs.frame_count, 1)
 
     def test_a_write_that_can_have_no_gradient(self):
-        compiled = self.compile(lambda x: KERNELS.saxpy(2, x[:3], x[1:]))
-        self.refuses(Exception, "shares its memory", compiled, self.random(4).requires_grad_() + 1)
+        compiled = self.compile(lambda x: KERNELS.write_then_read(x[1:], x[1:]))
+        self.refuses(Exception, "the same view", compiled, self.random(4).requires_grad_() + 1)
 
     def test_tensors_that_are_separate_stay_so(self):
         def work(x, calls, y):
@@ -108,16 +112,85 @@ class OnCpu(PackageTest):
         assert_close(y, reversed_y)
         self.assertEqual((x.grad.tolist(), calls.tolist()), ([3] * 6, [2] * 6))
 
-    def test_overlapping_views_are_refused(self):
-        compiled = self.compile(lambda x: KERNELS.saxpy(1, x[:-1], x[1:]))
-        self.refuses(Exception, "so the call cannot be traced", compiled, self.random(4))
+    def test_views_that_share_no_element(self):
+        def work(x):
+            qkv = x + 0
+            KERNELS.both(qkv[:, 0:2], qkv[:, 2:4])
+            return qkv
 
-    def test_views_that_overlap_only_at_a_later_call_are_refused(self):
-        compiled, x = self.compile(lambda x, y: KERNELS.saxpy(1, x, y[1:])), self.random(5)
-        for _ in range(2):
-            compiled(self.random(3), self.random(4))
+        compiled = self.compile(work, "inductor", dynamic=True)
+        for rows in 3, 5:
+            x = torch.ones(rows, 6, device=self.device, requires_grad=True)
+            y = compiled(x)
+            y.sum().backward()
+            self.assertEqual([y.tolist(), x.grad.tolist()], [[[2, 2, 3, 3, 1, 1]] * rows] * 2)
         self.assertEqual(self.graphs.frame_count, 1)
-        self.refuses(Exception, "so the call cannot be traced", compiled, x[:3], x[:4])
+
+    def counting(self):
+        return torch.arange(8.0, device=self.device)
+
+    def test_overlapping_views_mean_what_they_do_in_eager_mode(self):
+        cases = [
+            (lambda x: KERNELS.saxpy(1, x[0, :-1], x[0, 1:]), [0, 1, 3, 5, 4, 5, 6, 7]),
+            (lambda x: KERNELS.write_then_read(x[1], x.view(-1)[4:]), [0, 1, 2, 3, 6, 6, 6, 6]),
+            (lambda x: KERNELS.reverse(x[0], x[0]), [3, 2, 1, 0, 4, 5, 6, 7]),
+            (lambda x: KERNELS.both(x[:, :2], x[:, 2:]), [0, 2, 6, 9, 8, 10, 18, 21]),
+            (lambda x: KERNELS.both(x[:], x[:]), [0, 6, 12, 18, 24, 30, 36, 42]),
+        ]
+        for (work, expected), dynamic in itertools.product(cases, (False, True)):
+            torch.compiler.reset()
+            x = self.counting()
+            self.compile(work, dynamic=dynamic)(x.view(2, 4).detach())
+            self.assertEqual(x.tolist(), expected)
+
+    def test_inputs_may_overlap_otherwise_at_each_call(self):
+        compiled = self.compile(lambda x, y: KERNELS.write_then_read(x, y))
+        for _ in range(2):
+            compiled(self.random(3), self.random(3))
+        self.assertEqual(self.graphs.frame_count, 1)
+        for a, b in (0, 4), (0, 1), (1, 1), (2, 1), (0, 4):
+            x, expected = self.counting(), self.counting()
+            expected[b : b + 3] = 6 if a == b else x[a : a + 3] + 1
+            compiled(x[a : a + 3], x[b : b + 3])
+            assert_close(x, expected)
+
+    def test_written_tensors_that_partly_overlap_are_refused(self):
+        compiled = self.compile(lambda x, n: KERNELS.both(x[:, :n], x[:, 3 : 3 + n]), dynamic=True)
+        compiled(self.random(2, 9), 3)
+        self.refuses(tilec.LaunchError, "partly overlaps", compiled, self.random(2, 9), 4)
+
+    def test_a_zero_keeps_its_sign(self):
+        def work(a, x):
+            return KERNELS.fill(a, x.clone()), KERNELS.fill(-a, x.clone())
+
+        for values in (0.0, -0.0, 0.0), (1.0, 2.0, -0.0, 0.0, -0.0):
+            torch.compiler.reset()
+            compiled, x = self.compile(work), self.random(2)
+            for a in values:
+                assert_close(*[torch.cat(f(a, x)).signbit() for f in (compiled, work)])
+
+    def test_prints_and_asserts_are_never_dropped(self):
+        def work(x):
+            KERNELS.show(x[:1])
+            KERNELS.root(x)
+            KERNELS.show(x[1:])
+            return KERNELS.root(x.abs())
+
+        compiled = self.compile(work, "inductor")
+        x = torch.tensor([4.0, 16], device=self.device, requires_grad=True)
+        with contextlib.redirect_stdout(io.StringIO()) as output:
+            compiled(x).sum().backward()
+            self.assertEqual(output.getvalue(), "x is 4\nx is 16\n")
+            self.refuses(tilec.LaunchError, "negative", compiled, (-x).detach().requires_grad_())
+        self.assertEqual(x.grad.tolist(), [0.25, 0.125])
+
+    def test_checkpointing(self):
+        def inner(x):
+            return KERNELS.scale(KERNELS.root(x.exp())).sin()
+
+        x = self.random(4).requires_grad_()
+        compiled = self.compile(lambda x: checkpoint(inner, x, use_reentrant=False))
+        assert_close(*[torch.autograd.grad(f(x).sum(), x) for f in (compiled, inner)])
 
     def test_a_numpy_float_is_read_at_each_launch(self):
         def work(a, x):

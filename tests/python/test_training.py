@@ -16,7 +16,7 @@ import torch.nn.functional as F
 sys.path.append({str(ROOT / "examples")!r})
 import train_distributed as train
 train.layernorm = lambda x, weight, bias: F.layer_norm(x, weight.shape, weight, bias)
-train.cross_entropy = lambda x, labels: F.cross_entropy(x, labels.long(), reduction="none")
+train.cross_entropy = lambda x, labels: F.cross_entropy(x, labels, reduction="none")
 train.main()
 """
 

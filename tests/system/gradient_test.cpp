@@ -26,6 +26,7 @@ using Uses = std::map<std::string, std::string>;
 Uses derived() {
   Uses uses{
       {"fma", "fma(a, b, a)"},
+      {"unfused", "unfused(a * b) + a"},
       {"clamp", "clamp(a, b / 2, b)"},
       {"where", "where(a > b, a % b, -b)"},
       {"detach", "a * (b + detach(b * 0))"},
@@ -97,9 +98,11 @@ Uses refused() {
 // `scratch` and `zeroed` are a pipeline's: programs/gradients/pipelines.tile has them.
 constexpr const char* kWithoutFloats =
     "acq_rel acquire all any arange argmax argmin argsort assert atomic_and atomic_or atomic_xor "
-    "ballot block_threads blocked bool cdiv clz coordinate copies ctz dtype has_layout i16 i32 i64 "
+    "ballot block_threads blocked bool cdiv clz coordinate copies ctz device dtype has_layout i16 "
+    "i32 i64 "
     "i8 indices inf inside isinf isnan item_count items layout match_any nan ones origin philox pi "
     "popcount print processors rand randn relaxed release require scratch shape striped stripmined "
+    "system "
     "tf32 thread_count thread_index threads tid u16 u32 u64 u8 warp_raked warp_striped zeroed "
     "zeros";
 
@@ -207,9 +210,9 @@ TEST_F(AdjointLaunch, GradientsHaveStridesOfTheirOwn) {
 
 TEST_F(AdjointLaunch, RefusesAGradientThatIsAnotherArgument) {
   Matrix both{};
-  EXPECT_THAT([&] { launch(both, rows_, both, rows_); },
-              testing::ThrowsMessage<UserError>(
-                  testing::HasSubstr("`d_x` is written, so it cannot be another")));
+  EXPECT_THAT(
+      [&] { launch(both, rows_, both, rows_); },
+      testing::ThrowsMessage<UserError>(testing::HasSubstr("`d_x` and `d_y` are the same view")));
 }
 
 }  // namespace

@@ -73,7 +73,7 @@ TEST(LaunchPlan, DoesWhatTheInterpreterWould) {
     const std::vector<int64_t> shape(2, one_of(64, 128));
     const std::vector<int64_t> strides{one_of(256, 258), 2};
     const bool overlap = launch % 4 == 0;
-    const uint64_t a = overlap ? one_of(4096, 8192) : somewhere() + one_of(0, 2);
+    const uint64_t a = overlap ? one_of(4096, 1 << 20) : somewhere() + one_of(0, 2);
     const uint64_t c = overlap ? 4096 : somewhere();
     const std::vector<LaunchArgument> values{TensorArgument{ScalarType::F16, a, shape, strides},
                                              TensorArgument{ScalarType::F16, c, shape, strides},

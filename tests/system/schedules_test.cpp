@@ -18,7 +18,7 @@ constexpr const char* kSource = R"(
 import algorithms;
 pipeline scan(x: tensor<i64>[N], y: out tensor<i64>[N]) { launch device_scan(x, y); }
 pipeline select(x: tensor<i64>[N], y: out tensor<i64>[N]) {
-  launch device_select(x, y, y[N - 1], keep = |v| v % 2 == 0);
+  launch device_select(x, y[:N - 1], y[N - 1], keep = |v| v % 2 == 0);
 }
 pipeline sort(x: tensor<i64>[N], y: out tensor<i64>[N]) {
   launch device_sort(reshape(bitcast(u16, x), [4 * N]), reshape(bitcast(u16, y), [4 * N]));

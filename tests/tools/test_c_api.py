@@ -11,7 +11,18 @@ from pathlib import Path
 import numpy as np
 import tilert_binding as api
 from host_test import CC, COMPILE, LIBRARY, LINK, HostTest
-from tilert_binding import CPU, CUDA, OK, Array, Device, cuda, handle_from, outcome, tilert
+from tilert_binding import (
+    CPU,
+    CUDA,
+    CUDA_HOST,
+    OK,
+    Array,
+    Device,
+    cuda,
+    handle_from,
+    outcome,
+    tilert,
+)
 from tool_test import ROOT, SAXPY, has_gpu, measures_bytes
 
 KERNELS = (
@@ -270,6 +281,18 @@ class OnCuda(OnCpu):
         runnable = handle_from("cuGraphInstantiateWithFlags", graph, c_uint64(0))
         self.replay = lambda: cuda("cuGraphLaunch", runnable, self.stream)
 
+    def test_a_launch_on_the_cpu_waits_for_the_stream_that_fills_pinned_memory(self):
+        count = 1 << 24
+        pinned = handle_from("cuMemAllocHost_v2", c_size_t(4 * count))
+        ctypes.memset(pinned, 0, 4 * count)
+        source, total = self.array(np.ones(count)), Array(Device(CPU, 0), 0)
+        last = source.view([1], data=pinned, device=Device(CUDA_HOST, 0), byte_offset=4 * count - 4)
+        cuda("cuMemcpyDtoHAsync_v2", pinned, source.address, c_size_t(4 * count), self.stream)
+        self.launch("add", last, total, stream=self.stream)
+        self.assertEqual(total.read(), 1)
+        with self.captured():
+            self.assert_fails(self.attempt("add", last, total, stream=self.stream), "be captured")
+
     def test_a_graph_captures_even_the_first_launch(self):
         x, y = self.array([1, 2]), self.array([0, 0])
         with self.captured():
@@ -349,7 +372,7 @@ class Library(ApiTest):
         for damaged, message in [
             (b"", "has no manifest"),
             (ptx[:-40], "damaged manifest"),
-            (ptx.replace(b"tile-manifest 1", b"tile-manifest 9"), "of version 9"),
+            (ptx.replace(b"tile-manifest 2", b"tile-manifest 9"), "of version 9"),
         ]:
             module, result = self.load_ptx(damaged)
             self.assert_fails(result, message, api.INVALID_MODULE)

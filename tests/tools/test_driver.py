@@ -15,6 +15,12 @@ ROOMY = """kernel roomy() blocks(1) threads(32) {
   s[thread_index()] = 1;
   print(s[0]);
 }"""
+FILL = """kernel fill(x: out tensor<f32>[131072]) blocks(1) {
+  let t = sqrt(f32(arange(131072)));
+  store(x, t / sum(t));
+}"""
+RESIDENT = "kernel resident() blocks(processors()) threads(32) {}"
+SOFTMAX = ROOT / "examples/softmax.tile"
 MATMUL = ROOT / "examples/matmul.tile"
 SQUARES = "a=ones(256, 256)", "b=ones(256, 256)"
 
@@ -62,6 +68,33 @@ class Library(DriverTest):
                 self.host(f"{start}quiet 0, reset 0, quiet 0, unload"),
                 "load sm_80 on 0, launch on 0, load sm_80 on 0, launch on 0, unload",
             )
+
+    def test_managed_memory_runs_on_the_current_gpu_unless_its_id_names_another(self):
+        for steps, gpu in [
+            ("managed 0", 0),
+            ("use 1, managed 0", 1),
+            ("use 0, managed 1", 1),
+            ("use 1, stream 8, managed 0", 0),
+        ]:
+            self.assertEqual(self.host(steps, FILL), f"load sm_80 on {gpu}, launch on {gpu}")
+
+    def grids(self, steps, source, **settings):
+        output = self.host(steps, source, ["--arch", "sm_90a"], grids=1, **settings)
+        return [line for line in output.split(", ") if not line.startswith(("load", "launch"))]
+
+    def test_a_part_of_a_gpu_gets_a_variant_without_the_cluster(self):
+        whole, part = "8 blocks in clusters of 8", "1 blocks in clusters of 1"
+        twice = "managed 0, managed 0"
+        self.assertEqual(self.grids(twice, FILL, cluster=4), [part, part])
+        self.assertEqual(self.grids(twice, FILL, cluster=8), [whole, whole])
+        for way in "green", "stream":
+            steps = f"use 0, {twice}, {way} 16, {twice}, {way} 32, managed 0"
+            self.assertEqual(self.grids(steps, FILL), [whole, whole, part, part, whole])
+
+    def test_processors_are_those_of_the_streams_context(self):
+        steps = "resident 0, green 16, resident 0, use 0, resident 0, stream 8, resident 0"
+        counts = [int(line.split()[0]) for line in self.grids(steps, RESIDENT)]
+        self.assertEqual(counts, [100, 16, 100, 8])
 
     def test_failures_have_their_status_and_advice(self):
         for failure, wanted in [
@@ -119,6 +152,26 @@ class Tools(DriverTest):
             output = self.run_on_mock(MATMUL, "-DT=bf16", *SQUARES, gpu=90, cuda=cuda).stdout
             self.assert_has(output, "load sm_90 on 0", "map of 256 x 256")
             self.assertEqual("multicast" in output, paired)
+
+    def cluster(self, *arguments, limit):
+        return int(
+            self.run_on_mock(*arguments, cluster=limit, grids=1)
+            .stdout.split("clusters of")[1]
+            .split()[0]
+        )
+
+    def test_a_long_row_takes_the_cluster_that_fits_whatever_is_cached(self):
+        row = "x=ones(1, 151936)"
+        for limit, wanted in (16, 16), (14, 8), (4, 1), (16, 16):
+            self.assertEqual(self.cluster(SOFTMAX, row, limit=limit), wanted)
+        self.tilec(SOFTMAX, "-DT=f32", "-DN=151936", "--arch", "sm_90a", "-o", "k.ptx")
+        self.assertEqual([self.cluster("k.ptx", row, limit=limit) for limit in (16, 14)], [16, 1])
+
+    def test_products_are_paired_only_where_pairs_fit(self):
+        self.tilec(MATMUL, "-DT=bf16", "--arch", "sm_90a", "-o", "k.ptx")
+        for program in [MATMUL, "-DT=bf16"], ["k.ptx"]:
+            for limit in 1, 2:
+                self.assertEqual(self.cluster(*program, *SQUARES, limit=limit), limit)
 
     def test_failures_are_the_users_to_mend(self):
         self.assertIn("(sm_70) is too old", self.saxpy(gpu=70, status=1).stderr)

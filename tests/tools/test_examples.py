@@ -126,6 +126,24 @@ class OnCpu(DeviceTest):
         x = np.array([[-1000.0, -1001.0, -np.inf], [1000.0, 999.0, 0.0]])
         self.assert_close(self.y("softmax", "-DT=f32", x=x), softmax(x))
 
+    def test_typed_in_whole_numbers_are_floats(self):
+        row, one, zero = "[[1, 2, 3, 4]]", "[1, 1, 1, 1]", "[0, 0, 0, 0]"
+        for example, *arguments in [
+            ("softmax", f"x={row}"),
+            ("layernorm", f"x={row}", f"weight={one}", f"bias={zero}"),
+            ("rmsnorm", f"x={row}", f"weight={one}"),
+            ("geglu", "gate=[1, 2]", "up=[3, 4]"),
+            ("rope", f"x=[{row}]", "positions=[1]"),
+            ("linear", f"x={row}", f"weight={row}", "bias=[1]"),
+        ]:
+            command = [f"examples/{example}.tile", *arguments]
+            self.assertEqual(self.output(*command), self.output(*command, "-DT=f32"))
+
+    def test_softmax_refuses_a_file_of_integers(self):
+        np.save(self.folder / "x.npy", np.array([[1, 2, 3]]))
+        result = self.tilerun("examples/softmax.tile", "x=x.npy", status=1)
+        self.assertIn("`T` must be a float type, but it is `i64`", result.stderr)
+
     def test_layernorm(self):
         for type_name in TOLERANCES:
             for rows, columns in [(3, 1), (7, 333), (4, 4096)]:
@@ -151,6 +169,23 @@ class OnCpu(DeviceTest):
             (loss,) = self.results("cross_entropy", ["loss"], option, logits=logits, labels=labels)
             self.assert_close(loss, expected)
 
+    def test_cross_entropy_of_a_label_out_of_range(self):
+        for labels in [
+            np.array([3, 1, 2**32 + 1], np.int64),
+            np.array([7, 1, 3], np.int32),
+            np.array([255, 1, 3], np.uint8),
+        ]:
+            inputs: dict = {
+                "logits": normal(3, 3).astype(np.float32),
+                "labels": labels,
+            }
+            (loss,) = self.results("cross_entropy", ["loss"], **inputs)
+            assert_array_equal(np.isnan(loss), [True, False, True])
+        inputs["labels"] = np.array([3, 1, -100], np.int64)
+        (gradient,) = self.results("cross_entropy", ["d_logits"], "--grad", **inputs)
+        assert_array_equal(np.isnan(gradient), [[True] * 3, [False] * 3, [False] * 3])
+        assert_array_equal(gradient[2], 0)
+
     def test_stencil(self):
         for x in [normal(1, 2), normal(32, 512), normal(37, 391)]:
             p = np.pad(x, 1)
@@ -173,6 +208,16 @@ class OnCpu(DeviceTest):
             table = normal(11, size)
             got = self.y("embedding", f"-DT={type_name}", table=table, ids=ids)
             assert_array_equal(got, table[ids.clip(0, 10)] * known[:, None])
+
+    def test_embedding_of_an_id_past_32_bits(self):
+        got = self.y("embedding", table=np.ones((2, 1)), ids=np.array([1, 2**32 + 1], np.int64))
+        assert_array_equal(got, [[1], [0]])
+
+    def test_topk_of_integers(self):
+        x = np.array([[-(2**63), 2**60, 2**60 + 1, -(2**63)]], np.int64)
+        values, positions = self.results("topk", ["values", "positions"], "-DK=4", x=x)
+        assert_array_equal(positions, [[2, 1, 0, 3]])
+        assert_array_equal(values, x[:, [2, 1, 0, 3]])
 
     def test_topk(self):
         for columns, k in [(5, 5), (333, 8), (4096, 3)]:

@@ -37,7 +37,10 @@ class CodeTest(ToolTest):
         return self.ptx(kernel).split(".entry ")[1]
 
     def explain(self, kernel, arch="sm_90a"):
-        return self.tilec(*kernel, "--arch", arch, "--emit", "none", "--explain").stdout
+        without_ptxas = {"PATH": self.folder}  # It would take most of the time.
+        return self.tilec(
+            *kernel, "--arch", arch, "--emit=none", "--explain", env=without_ptxas
+        ).stdout
 
     def assemble(self, kernel, arch):
         if not shutil.which("ptxas"):
@@ -53,6 +56,34 @@ class CodeTest(ToolTest):
 
 
 class GeneratedCode(CodeTest):
+    def test_a_long_unrolled_loop_gives_code_in_proportion(self):
+        source = """kernel k<S>(x: tensor<f32>[N], c: bool, y: out tensor<f32>[N]) threads(N) {
+          var s = f32(0);
+          const for i in 0..S { if c { s += x[tid() + i]; } }
+          y[tid()] = s;
+        }"""
+        path = self.write("k.tile", source)
+        short, long = (self.ptx((path, f"-DS={steps}")) for steps in [160, 1600])
+        self.assertEqual(long.count("ld.global"), 10 * short.count("ld.global"))
+        self.assertLess(long.count(";"), 20 * short.count(";"))
+
+    def test_every_instruction_of_a_system_atomic_has_that_scope(self):
+        source = (ROOT / "tests/programs/atomics/system_scope.tile").read_text()
+        path = self.write("k.tile", source.replace("scope = device", "scope = system"))
+        kernels = [("-kintegers", f"-DT={name}") for name in ["i8", "u16", "u32", "i64"]]
+        kernels += [("-kfloats", f"-DT={name}") for name in ["f16", "bf16", "f32", "f64"]]
+        for kernel in [*kernels, ("-kmessage",)]:
+            with self.subTest(kernel):
+                code = self.ptx((path, *kernel), "sm_75")
+                strong = re.findall(
+                    r"\s((?:atom|red|fence|membar|ld.relaxed|st.relaxed)\.\S+)", code
+                )
+                self.assertTrue(strong)
+                self.assertEqual([name for name in strong if ".sys" not in name], [])
+                # The host may write what the kernel only reads.
+                self.assertNotIn(".nc.", code)
+                self.assemble((path, *kernel), "sm_75")
+
     def test_a_guard_on_a_wide_count_outlives_its_shift(self):
         source = """kernel k(a: u32, n: u64, y: out tensor<u32>[]) threads(1) {
           y[] = where(n < 32, a << u32(n), 0);

@@ -172,7 +172,7 @@ class Code(ToolTest):
     def adjoint(self, source, *options):
         """The IR of what `--grad` adds."""
         text = self.tilec(source, "--grad", "--emit=ir", "--arch=sm_90a", *options).stdout
-        return text[text.rfind("\n", 0, text.index(".grad(")) :]
+        return text[text.rfind("\n", 0, text.index(".grad")) :]
 
     def test_a_gradient_that_is_set_is_neither_cleared_nor_read(self):
         options = [self.write("softmax.tile", SOFTMAX), "-DT=bf16", "-DN=256"]

@@ -7,7 +7,7 @@ from tool_test import ToolTest
 
 def on_a_tile(elements, body, clauses=""):
     return f"""kernel k(x: mut tensor<f32>[N]) blocks(1) {clauses} {{
-      var t = load(x[0 +: {elements}]);
+      var t = load(x[0 +: {elements}], fill = 0);
       {body}
       store(x[0 +: {elements}], t);
     }}"""
@@ -44,6 +44,22 @@ class Limits(ToolTest):
         source = on_a_tile(256, "const for _ in 0..150 { t += 1 + 0 * max(t); }")
         output = self.tilerun(self.write("k.tile", source), "x=zeros(2)").stdout
         self.assertEqual(output, "x: f32[2] = [150 150]\n")
+
+    def unrolled(self, body, *options):
+        source = f"""kernel k(x: tensor<f32>[N], j: i32, y: out tensor<f32>[N]) threads(N) {{
+          var s = x[tid()];
+          {body}
+          y[tid()] = s;
+        }}"""
+        return self.tilerun(self.write("k.tile", source), "x=[1, 2]", "j=4000", *options).stdout
+
+    def test_long_unrolled_programs(self):
+        array = "var a = [f32(0); 4096]; for i in 0..N { a[j + i] = s + f32(i); } s = a[j + 1];"
+        self.assertEqual(self.unrolled(array), "y: f32[2] = [2 3]\n")
+        chain = "const for i in 0..10000 { s = s * 0.5 + f32(i); }"
+        self.assertEqual(self.unrolled(chain), "y: f32[2] = [19996 19996]\n")
+        terms = "const for i in 0..4000 { s += x[i] * detach(x[0]); }"
+        self.assertEqual(self.unrolled(terms, "--grad"), "d_x: f32[2] = [3 3]\n")
 
     def printing(self, what, times, status):
         source = self.write("k.tile", f"kernel k() threads({times}) {{ print({what}); }}")

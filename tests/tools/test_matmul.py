@@ -1,5 +1,7 @@
 """Matrix products against NumPy in float64. Small whole numbers make every sum exact."""
 
+from itertools import product
+
 import numpy as np
 from device_test import DeviceTest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -12,8 +14,8 @@ fn operand(x, flipped, r, c, R, C) {
   if flipped == 1 { return transpose(load(x[c +: C, r +: R])); }
   return load(x[r +: R, c +: C]);
 }
-kernel general<T, U, BM, BN, BK, A = 0, B = 0, P = f32, STAGES = 0, CLUSTER = 0>(
-    a: tensor<T>[A0, A1], b: tensor<T>[B0, B1], c: out tensor<U>[M, N], k: i32)
+kernel general<T, TB, U, BM, BN, BK, A = 0, B = 0, P = f32, STAGES = 0, CLUSTER = 0>(
+    a: tensor<T>[A0, A1], b: tensor<TB>[B0, B1], c: out tensor<U>[M, N], k: i32)
     blocks(cdiv(M, BM), cdiv(N, BN)) hint(stages = STAGES, cluster = CLUSTER) {
   let (i, j) = tid();
   var acc = zeros(dtype(matmul(zeros(T, [1, 1]), zeros(T, [1, 1]))), [BM, BN]);
@@ -47,7 +49,7 @@ kernel both(a: tensor<bf16>[80, K], b: tensor<bf16>[K, 64], c: out tensor<f32>[8
 }
 """
 
-# Its second product runs a trip late on sm_90a.
+# Its second product runs an iteration late on sm_90a.
 CHAIN = """\
 kernel chain(q: tensor<bf16>[64, 16], k: tensor<bf16>[S, 16], v: tensor<bf16>[S, 32],
              bias: tensor<f32>[S], start: i32, stop: i32, o: out tensor<f32>[64, 32]) blocks(1) {
@@ -102,6 +104,7 @@ class Products(DeviceTest):
             if type_name[0] in "iu":
                 stored = [x.astype(np.int64) for x in stored]
             defines |= dict(zip(["BM", "BN", "BK"], tile, strict=True), T=type_name, U=result)
+            defines["TB"] = type_name
             options = [f"-D{name}={value}" for name, value in defines.items()]
             got = self.run_on(
                 self.write("general.tile", GENERAL),
@@ -114,6 +117,27 @@ class Products(DeviceTest):
                 b=stored[1],
             )
             assert_array_equal(got, a @ b)
+
+    def check_mixed_types(self):
+        """Each operand has values that the other's type cannot hold."""
+        values: dict[str, list[float]] = {
+            "u8": [0, 3, 200, 255],
+            "i8": [-128, -2, 5, 127],
+            "f8e4m3": [-1.125, 0, 1, 1.875],
+            "f8e5m2": [-512, 0, 512, 1024],
+        }
+        random = np.random.default_rng(0)
+        source = self.write("general.tile", GENERAL)
+        pairs = [("u8", "i8"), ("i8", "u8"), ("f8e4m3", "f8e5m2"), ("f8e5m2", "f8e4m3")]
+        for (left, right), flipped in product(pairs, [0, 1]):
+            with self.subTest(left=left, right=right, flipped=flipped):
+                a, b = random.choice(values[left], (80, 96)), random.choice(values[right], (96, 48))
+                result = "f32" if left[0] == "f" else "i32"
+                options = f"-DT={left} -DTB={right} -DU={result} -DB={flipped} M=80 N=48 k=96"
+                stored = np.ascontiguousarray(b.T if flipped else b)
+                tile = "-DBM=64", "-DBN=32", "-DBK=64"
+                got = self.run_on(source, "c", *options.split(), *tile, a=a, b=stored)
+                assert_array_equal(got, a @ b)
 
 
 class OnCpu(Products):
@@ -132,6 +156,8 @@ class OnCpu(Products):
             for type_name in ["i8", "u8", "i16"]:
                 self.check(size, tile, type_name, "i32", B=b)
 
+    test_mixed_types = Products.check_mixed_types
+
     def test_each_type_of_result(self):
         for result in ["i8", "f16", "bf16", "f64"]:
             self.check((70, 96, 8), (64, 64, 16), result=result)
@@ -142,10 +168,10 @@ class OnCpu(Products):
         for tile in [(128, 176, 32), (192, 64, 32), (256, 64, 32), (64, 272, 16)]:
             self.check((260, 280, 72), tile)
 
-    def test_any_number_of_trips_and_stages(self):
+    def test_any_number_of_iterations_and_stages(self):
         for stages in [2, 3]:
-            for trips in [0, 1, 2, 3, 4, 7]:
-                self.check((136, 40, 32 * trips), (128, 32, 32), STAGES=stages)
+            for iterations in [0, 1, 2, 3, 4, 7]:
+                self.check((136, 40, 32 * iterations), (128, 32, 32), STAGES=stages)
 
     def test_clusters_with_odd_and_even_grids(self):
         for size in [(128, 64, 96), (380, 136, 96), (2200, 72, 40)]:
@@ -186,7 +212,7 @@ class OnCpu(Products):
             got = self.run_on(source, "c", f"-DT={type_name}", a=a)
             assert_array_equal(got, a @ np.pad(a[1:, 1:], (0, 1)))
 
-    def test_chained_products_with_any_number_of_trips(self):
+    def test_chained_products_with_any_number_of_iterations(self):
         q, k, v, bias = whole(64, 16), whole(128, 16), whole(128, 32), whole(128)
         source = self.write("chain.tile", CHAIN)
         for start, stop in [(0, 0), (64, 32), (0, 1), (32, 96), (0, 128)]:
@@ -243,6 +269,17 @@ class OnCpu(Products):
                 got = self.example("attention", "o", *options, q=q, k=k, v=v)
                 self.assert_close(got, weights @ v.repeat(2, axis=1), 3e-2)
 
+    def test_attention_on_large_scores(self):
+        large = np.full((1, 1, 130, 64), 30000, "f4")
+        for name in "attention", "attention_training":
+            with self.subTest(name):
+                got = self.example(name, "o", "-DT=bf16", q=large, k=large, v=large)
+                np.testing.assert_array_equal(got, 29952)
+        # Each of 130 queries gives each key a weight of 1 / 130.
+        options = "-DT=bf16", "--grad", "d_log_sum=zeros(1,1,130)"
+        got = self.example("attention_training", "d_v", *options, q=large, k=large, v=large)
+        self.assert_close(got, np.ones_like(large), 1e-2)
+
 
 class OnCpuAsSm80(OnCpu):
     options = ("--arch", "sm_80")
@@ -260,6 +297,13 @@ class OnCpuAsSm75(Products):
             self.check((136, 104, 200), (64, 48, 32), type_name, B=1)
 
     test_attention_example = OnCpu.test_attention_example
+    test_mixed_types = OnCpu.test_mixed_types
+
+
+class OnCpuAsSm89(Products):
+    options = ("--arch", "sm_89")
+
+    test_mixed_types = OnCpu.test_mixed_types
 
 
 class OnCuda(OnCpu):
@@ -282,3 +326,4 @@ class OnCudaAsSm89(Products):
 
     test_each_type = OnCpu.test_each_type
     test_f8_example = OnCpu.test_f8_example
+    test_mixed_types = OnCpu.test_mixed_types

@@ -51,6 +51,20 @@ class MatmulCode(CodeTest):
         self.assertEqual(code.count("fence.acquire.sync_restrict::shared::cluster.cluster"), waits)
         self.assertNotIn("sync_restrict", self.fast_entry((*ATTENTION, "-DCAUSAL=true")))
 
+    def test_mixed_types_take_their_own_instructions(self):
+        source = ROOT / "tests/programs/matmul/mixed_types.tile"
+        for types, arch, instruction in [
+            ("u8 i8 i32", "sm_80", r"mma\.sync\S+\.s32\.u8\.s8\.s32"),
+            ("i8 u8 i32", "sm_90a", r"wgmma\S+\.s32\.s8\.u8"),
+            ("f8e4m3 f8e5m2 f32", "sm_89", r"mma\.sync\S+\.f32\.e4m3\.e5m2\.f32"),
+            ("f8e5m2 f8e4m3 f32", "sm_90a", r"wgmma\S+\.f32\.e5m2\.e4m3"),
+        ]:
+            with self.subTest(types, arch=arch):
+                defines = [f"-D{name}={t}" for name, t in zip("ABC", types.split(), strict=True)]
+                kernel = (source, "-k", "mixed", *defines)
+                self.assertRegex(self.ptx(kernel, arch), instruction)
+                self.assemble(kernel, arch)
+
     def test_hints_are_followed(self):
         source = MATMUL[0].read_text().replace(")) {", ")) hint(stages = 3, cluster = 1) {", 1)
         text = self.explain((self.write("hinted.tile", source), "-DT=bf16"))
@@ -65,7 +79,7 @@ class MatmulCode(CodeTest):
 
     def test_a_loop_that_loads_before_its_first_product_overlaps_too(self):
         kernel = (self.write("chain.tile", CHAIN),)
-        self.assertIn("during the next trip", self.explain(kernel))
+        self.assertIn("during the next iteration", self.explain(kernel))
         self.assertNotIn("Potential Performance Loss", self.assemble(kernel, "sm_90a"))
 
     def test_older_gpus_fetch_ahead_too(self):

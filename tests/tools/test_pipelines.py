@@ -8,8 +8,8 @@ TWO_STEPS = str(ROOT / "tests/programs/pipelines/two_steps.tile")
 FILLS = """\
 kernel fill(x: out tensor<u8>[N]) threads(N) { x[tid()] = 1; }
 pipeline inner(n: i32) { launch fill(scratch(u8, [n])); }
-pipeline main(trips: i32, y: out tensor<u8>[40]) {
-  for i in 0..trips {
+pipeline main(iterations: i32, y: out tensor<u8>[40]) {
+  for i in 0..iterations {
     launch fill(scratch(u8, [1000]));
     launch inner(300);
     launch inner(10);
@@ -33,8 +33,8 @@ class Pipelines(ToolTest):
         (main,) = self.manifest("fills.ptx")["kernels"]
         self.assertEqual([kernel["name"] for kernel in main["launched"]], ["fill", "inner"])
 
-    def test_trips_and_inner_pipelines_share_workspace(self):
-        result = self.tilerun(self.write("fills.tile", FILLS), "trips=20", "--bench")
+    def test_iterations_and_inner_pipelines_share_workspace(self):
+        result = self.tilerun(self.write("fills.tile", FILLS), "iterations=20", "--bench")
         self.assertIn(f"; {1024 + 300} bytes of workspace", result.stdout)
 
     def test_runs_from_ptx(self):

@@ -137,6 +137,25 @@ class PipeTest(ToolTest):
         """
         self.assert_prints(script, "1 2", "3 2")
 
+    def test_functions_overload_on_constraints(self):
+        script = """
+            fn f<T: float>(x: T) { return 1; }
+            fn f<T: integer>(x: T) { return 2; }
+            print(f(0.5), f(1));
+            fn f<T: float>(x: T) { return 3; }
+            print(f(0.5), f(1));
+        """
+        self.assert_prints(script, "1 2", "3 2")
+
+    def test_a_later_entry_gets_the_exact_value_of_literals(self):
+        script = """
+            let chosen = where(sum(arange(4)) > 0, 0.1, 0.2);
+            let scale = |x| x * chosen;
+            let chosen = 0;
+            scale(f64(1)) == 0.1
+        """
+        self.assert_prints(script, "true")
+
     def test_entries_of_several_lines(self):
         script = """
             fn f(x)

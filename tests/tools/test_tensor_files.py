@@ -1,13 +1,18 @@
+import functools
+import json
 import os
 import pickle
 import resource
+import signal
 import subprocess
 import sys
+import time
 import unittest
+from unittest import mock
 
 import numpy as np
 from float8_reference import CODES, VALUES
-from tool_test import BIN, SAXPY, ToolTest, measures_bytes
+from tool_test import BIN, PATIENCE, SAXPY, ToolTest, measures_bytes
 
 try:
     import safetensors
@@ -18,6 +23,17 @@ else:
     HAS_SAFETENSORS = True
 
 DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+
+
+TWO_RESULTS = "kernel k(a: out tensor<u8>[1], b: out tensor<u8>[100000]) threads(1) {}"
+
+
+def with_header(header, data):
+    return len(header).to_bytes(8, "little") + header.encode() + data
+
+
+def header_of(whole):
+    return json.loads(whole[8 : 8 + int.from_bytes(whole[:8], "little")])
 
 
 def copy_kernel(rank):
@@ -137,6 +153,26 @@ class NpyTest(TensorFileTest):
         self.assert_refused(self.write("x.npy", self.read("x.npz")), "a zip archive")
         self.assert_refused("missing.npy", "No such file")
 
+    def test_a_git_lfs_pointer_is_named(self):
+        for name in "x.npy", "x.safetensors":
+            pointer = self.write(name, "version https://git-lfs.github.com/spec/v1\nsize 9\n")
+            self.assert_refused(pointer, "git lfs pull")
+
+    def test_any_name_and_a_pipe_give_the_same(self):
+        self.assert_refused(self.write("x.csv", "1,2\n3,4\n"), "neither a .npy nor a .safetensors")
+        array = extremes("f4")
+        whole = self.read(self.save(array))
+        self.enterContext(mock.patch.dict(os.environ, HOME=str(self.folder)))
+        for name in self.write("A.NPY", whole), self.write("x.bin", whole), "~/A.NPY":
+            self.copy(name, to="~/Y.NPY")
+            self.assert_same(np.load(self.folder / "Y.NPY"), array)
+        reader, writer = os.pipe()
+        self.addCleanup(os.close, reader)
+        with open(writer, "wb") as pipe:
+            pipe.write(whole)
+        self.copy(f"/dev/fd/{reader}", pass_fds=[reader])
+        self.assert_same(np.load(self.folder / "y.npy"), array)
+
     def test_a_mismatched_file_is_named(self):
         self.assert_refused(self.save(np.ones(5, "f4")), "wants tensor<f32>[A, B], but got f32[5]")
 
@@ -199,6 +235,63 @@ class SafetensorsTest(TensorFileTest):
         self.assert_same(tensors["a"], np.array([0, 0, 7], "u1"))
         self.assert_same(tensors["b"], np.array([0.5]))
 
+    def test_saving_keeps_the_other_tensors_and_the_metadata(self):
+        old = {dtype: extremes(dtype) for dtype in DTYPES} | {"empty": np.zeros((0, 2), "f4")}
+        old |= {"odd": np.arange(3, dtype="u1"), "large": np.arange(300_001, dtype="f4")}
+        file = self.save_all(old)
+        self.copy("[[1, 2, 3]]", to=f"{file}:f4")
+        self.copy("[[true]]", to=file)
+        new = old | {"f4": np.array([[1, 2, 3]], "i4"), "y": np.array([[True]])}
+        saved = self.load(file)
+        self.assertEqual(set(saved), set(new))
+        for name, array in new.items():
+            self.assert_same(saved[name], array)
+            begin = header_of(self.read(file))[name]["data_offsets"][0]
+            self.assertEqual(begin % array.itemsize, 0)
+        self.assertEqual(header_of(self.read(file))["__metadata__"], {"format": "pt"})
+
+    def test_saving_keeps_a_type_that_tile_lacks(self):
+        scales = {"dtype": "F8_E8M0", "shape": [3], "data_offsets": [0, 3]}
+        self.write("m.safetensors", with_header(json.dumps({"s": scales}), b"abc"))
+        self.copy("[[1]]", to="m.safetensors")
+        whole = self.read("m.safetensors")
+        self.assertEqual(header_of(whole)["s"], scales | {"data_offsets": [4, 7]})
+        self.assertEqual(whole[-7:], b"\1\0\0\0abc")
+
+    def test_a_file_whose_contents_cannot_be_kept_is_refused(self):
+        whole = self.read(self.save_all({"w": extremes("f4")}))
+        for contents in whole[:-1], whole.replace(b"shape", b"shame"), b"my notes, misnamed":
+            file = self.write("m.safetensors", contents)
+            self.assertIn("would lose what it holds", self.copy("[[1]]", to=file, status=1).stderr)
+            self.assertEqual(self.read(file), contents)
+        self.copy("[[1]]", to=self.write("m.safetensors", ""))
+
+    def test_results_sent_to_one_file_by_any_path_are_all_kept(self):
+        self.write("k.tile", TWO_RESULTS)
+        os.symlink("r.safetensors", self.folder / "link.safetensors")
+        os.symlink(".", self.folder / "here")
+        for other in "link.safetensors", "here/r.safetensors", "./r.safetensors":
+            self.tilerun("k.tile", "-o", "a=r.safetensors", "-o", f"b={other}")
+            self.assertEqual(sorted(self.load("r.safetensors")), ["a", "b"])
+            os.remove(self.folder / "r.safetensors")
+
+    def test_runs_that_save_to_one_file_at_once_lose_nothing(self):
+        file = self.save_all({"w": np.zeros(4 << 20, "u1")})
+        command = [BIN / "tilerun", self.write("k.tile", TWO_RESULTS), "--device", "cpu", "-o"]
+        runs = [
+            subprocess.Popen(
+                [*command, f"a={file}:{name}"], cwd=self.folder, stdout=subprocess.DEVNULL
+            )
+            for name in "abcdef"
+        ]
+        self.assertEqual([run.wait(PATIENCE) for run in runs], [0] * 6)
+        self.assertEqual(sorted(self.load(file)), list("abcdefw"))
+
+    def test_a_header_may_start_with_white_space(self):
+        header = ' \n{"w": {"dtype": "U8", "shape": [1, 2], "data_offsets": [0, 2]}}'
+        self.copy(self.write("M.SafeTensors", with_header(header, b"\1\2")) + ":w")
+        self.assert_same(np.load(self.folder / "y.npy"), np.array([[1, 2]], "u1"))
+
     def test_mistakes(self):
         file = self.save_all({"bias": extremes("f4"), "weight": extremes("f4")})
         self.assert_refused(file, "say which tensor")
@@ -223,6 +316,38 @@ class OutputTest(TensorFileTest):
             self.assertIn("never changed", self.copy("x.npy", to=name, status=1).stderr)
         self.assertEqual(self.read("x.npy"), before)
 
+    def test_a_read_only_file_is_refused_before_the_launch(self):
+        source = self.write(
+            "k.tile", 'kernel k(y: out tensor<i32>[1]) threads(1) { print("ran"); }'
+        )
+        os.chmod(self.folder / self.write("y.npy", "old"), 0o444)
+        result = self.tilerun(source, "-o", "y=y.npy", status=1)
+        self.assertIn("cannot write y.npy: it is read-only", result.stderr)
+        self.assertEqual((result.stdout, self.read("y.npy")), ("", b"old"))
+
+    def test_two_results_cannot_share_a_npy_file(self):
+        self.write("k.tile", TWO_RESULTS)
+        for link in "link.npy", "link.safetensors":
+            os.symlink("r.npy", self.folder / link)
+            result = self.tilerun("k.tile", "-o", "a=r.npy", "-o", f"b={link}", status=1)
+            self.assertIn("two results would be saved as one", result.stderr)
+        self.assertNotIn("r.npy", self.files())
+
+    def test_a_signal_leaves_no_partial_file(self):
+        # The second output is a pipe that nobody reads, which holds the run with the first unsaved.
+        os.mkfifo(self.folder / "b.npy")
+        command = [BIN / "tilerun", self.write("k.tile", TWO_RESULTS), "--device", "cpu"]
+        command += ["-o", f"a={self.write('a.npy', 'old')}", "-o", "b=b.npy"]
+        for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+            not_ignored = functools.partial(signal.signal, number, signal.SIG_DFL)
+            run = subprocess.Popen(command, cwd=self.folder, preexec_fn=not_ignored)
+            while len(self.files()) == 3 and run.poll() is None:
+                time.sleep(0.005)
+            run.send_signal(number)
+            self.assertEqual(run.wait(PATIENCE), -number)
+            self.assertEqual(self.files(), ["a.npy", "b.npy", "k.tile"])
+            self.assertEqual(self.read("a.npy"), b"old")
+
     def test_a_failed_launch_keeps_the_old_file(self):
         source = 'kernel k(y: out tensor<i32>[1]) threads(1) { assert(tid() > 0, "no"); }'
         self.write("y.npy", "old")
@@ -230,8 +355,7 @@ class OutputTest(TensorFileTest):
         self.assertEqual(self.read("y.npy"), b"old")
 
     def test_a_full_disk_keeps_every_old_file(self):
-        source = "kernel k(a: out tensor<u8>[1], b: out tensor<u8>[100000]) threads(1) {}"
-        self.write("k.tile", source)
+        self.write("k.tile", TWO_RESULTS)
         outputs = ["-o", f"a={self.write('a.npy', 'old')}", "-o", f"b={self.write('b.npy', 'old')}"]
 
         def limit_files():

@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 import unittest
+from pathlib import Path
 
 from tool_test import SAXPY, SOFTMAX, ToolTest
 
@@ -25,6 +26,20 @@ class EmitTest(ToolTest):
         self.tilec("softmax.tile", *SIZES, "-o", "out.ptx")
         ptx = self.tilec("softmax.tile", *SIZES, "-o", "-").stdout
         self.assertEqual(ptx, self.read("out.ptx").decode())
+
+    def test_a_source_may_come_from_a_pipe(self):
+        for name in "-", "/dev/stdin":
+            self.assertIn(".entry tile_saxpy", self.tilec(name, input=SAXPY).stdout)
+            result = self.tilerun(name, "a=2", "x=[1]", "y=[1]", input=SAXPY)
+            self.assertEqual(result.stdout, "y: f32[1] = [3]\n")
+        self.assertIn("-o", self.tilec("-", "--emit", "object", input=SAXPY, status=2).stderr)
+        failing = 'kernel k() threads(1) { assert(tid() > 0, "no"); }'
+        self.assertIn("/dev/stdin:1:25", self.tilerun("-", input=failing, status=1).stderr)
+
+    def test_standard_output_by_name_is_appended_to(self):
+        with open(self.folder / self.write("log", "earlier\n"), "a") as log:
+            self.tilec("saxpy.tile", "-o", "/dev/stdout", stdout=log)
+        self.assertRegex(self.read("log").decode(), r"(?s)^earlier\n.*\.entry tile_saxpy")
 
     def test_ptx_names_source_lines(self):
         ptx = self.tilec("saxpy.tile", "-o", "-").stdout
@@ -76,6 +91,24 @@ class EmitTest(ToolTest):
     def test_explain(self):
         text = self.tilec("softmax.tile", *SIZES, "--emit", "none", "--explain").stdout
         self.assert_has(text, "load(x[row])", "16 bytes", "shared memory")
+
+    @unittest.skipUnless(shutil.which("ptxas"), "skipped: no ptxas")
+    def test_explain_gives_registers_and_spills(self):
+        source = """
+        kernel roomy(y: mut tensor<f32>[N]) threads(N) { y[tid()] += 1; }
+        kernel tight(y: mut tensor<f32>[131072]) blocks(1) threads(1024) {
+          let t = exchange(load(y), striped(1024, 128));
+          store(y, t / sum(t));
+        }"""
+        text = self.tilec(self.write("k.tile", source), "--emit=none", "--explain").stdout
+        self.assertRegex(text, r"tile_roomy: \d+ registers a thread, no spills\n")
+        self.assertRegex(text, r"tile_tight: \d+ registers a thread, \d+ bytes of spill stores\n")
+
+    def test_explain_outlives_a_ptxas_that_refuses(self):
+        self.write("ptxas", "#!/bin/sh\necho too old >&2; exit 1\n")
+        Path(self.folder, "ptxas").chmod(0o755)
+        text = self.tilec("saxpy.tile", "--explain", env={"PATH": self.folder}).stdout
+        self.assert_has(text, "y[i] += a * x[i];", "Registers are unknown", "too old")
 
     def test_explain_leaves_standard_output_to_the_code(self):
         plain = self.tilec("saxpy.tile", "-o", "-")
@@ -145,6 +178,20 @@ class FailureTest(ToolTest):
         ]:
             self.assertIn(message, self.tilec(*arguments, status=1).stderr)
         self.assertEqual(self.read("k.tile").decode(), SAXPY)
+
+    def test_sources_data_and_read_only_files_are_not_replaced(self):
+        self.write("k.tile", SAXPY)
+        os.symlink("b.tile", self.folder / "link.ptx")
+        os.chmod(self.folder / self.write("locked.ptx", "mine"), 0o444)
+        names = [self.write(name, "mine") for name in ("b.tile", "C.TILE", "m.cu", "m.safetensors")]
+        for name in [*names, "link.ptx", "locked.ptx"]:
+            for option in "-o", "--depfile":
+                error = self.tilec("k.tile", option, name, status=1).stderr
+                self.assertRegex(error, f"would replace {name}|{name}: it is read-only")
+                self.assertEqual(self.read(name), b"mine")
+        os.symlink("k.ptx", self.folder / "k.d")
+        self.assertIn("two outputs", self.tilec("k.tile", "--depfile", "k.d", status=1).stderr)
+        self.assertNotIn("k.ptx", self.files())
 
     def test_a_closed_pipe_is_no_signal(self):
         reader, writer = os.pipe()

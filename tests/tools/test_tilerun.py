@@ -1,3 +1,6 @@
+import functools
+import os
+
 import numpy as np
 from tool_test import SAXPY, SOFTMAX, ToolTest, has_gpu
 
@@ -20,6 +23,20 @@ class RunTest(ToolTest):
     def copied(self, value, *options):
         self.tilerun("copy.tile", f"x={value}", "-o", "y=y.npy", *options)
         return np.load(self.folder / "y.npy")
+
+    def test_the_workers_follow_the_affinity_or_the_setting(self):
+        source = "kernel k(y: out tensor<i32>[processors()]) threads(1) {}"
+        one_core = functools.partial(os.sched_setaffinity, 0, [min(os.sched_getaffinity(0))])
+
+        def run(setting, status=0):
+            environment = os.environ | {"TILE_NUM_THREADS": setting}
+            file = self.write("workers.tile", source)
+            return self.tilerun(file, env=environment, preexec_fn=one_core, status=status)
+
+        self.assertEqual(run("").stdout, "y: i32[1] = [0]\n")
+        self.assertEqual(run("3").stdout, "y: i32[3] = [0 0 0]\n")
+        for setting in "0", "-1", "2x", "99999999999":
+            self.assertIn("TILE_NUM_THREADS is a whole number", run(setting, 1).stderr)
 
     def test_results_go_to_standard_output_and_notes_do_not(self):
         result = self.tilerun("saxpy.tile", *VALUES, device="auto")

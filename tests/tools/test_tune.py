@@ -188,7 +188,7 @@ kernel k<B = tune(1, 2)>(n: i32, y: out tensor<i32>[M]) threads(n) { require(B =
 
     def test_warnings_and_notes_appear_once(self):
         source = """\
-kernel k<B = tune(2, 4)>(x: tensor<f32>[N]) blocks(1) { print(max(load(x[0 +: B]))); }
+kernel k<B = tune(2, 4)>(x: tensor<f32>[N]) blocks(1) { print(max(load(x[i32(x[0]) +: B]))); }
 """
         np.save(self.folder / "x.npy", np.array([0.1]))
         for result in [self.tune(source, "x=x.npy"), self.tilerun("k.tile", "x=x.npy")]:

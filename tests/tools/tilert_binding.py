@@ -8,7 +8,7 @@ import numpy as np
 from host_test import LIBRARY
 
 OK, INVALID_ARGUMENT, INVALID_MODULE, DEVICE_ERROR, KERNEL_FAILED = range(5)
-CPU, CUDA = 1, 2
+CPU, CUDA, CUDA_HOST = 1, 2, 3
 Printer = ctypes.CFUNCTYPE(None, c_char_p, c_size_t, c_void_p)
 
 

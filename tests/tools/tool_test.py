@@ -41,7 +41,7 @@ def has_gpu():
 def defines_for(source, values):
     """-D options for the compile-time parameters among `values` that have no default."""
     generics = ",".join(re.findall(r"(?:kernel|pipeline) \w+<(.*?)>", source)).split(",")
-    names = {name.strip() for name in generics}
+    names = {name.partition(":")[0].strip() for name in generics if "=" not in name}
     return [f"-D{name}={value}" for name, value in values.items() if name in names]
 
 

@@ -74,6 +74,7 @@ std::vector<Case> generated_cases() {
                 {{fmt::format("{} error {}", line, name), {std::move(fragment)}}},
                 std::move(bindings)};
   };
+  const std::string constrained = "kernel k<T: float>(x: tensor<T>[N]) blocks(1) {}";
   const std::string generic = "kernel k<N>(x: tensor<f32>[N]) blocks(1) {}";
   Case many = one("too-many-errors", repeated("print(missing);\n", 100), 0, "after 20 errors");
   for (int line = check::kMaxErrors; line > 0; --line)
@@ -103,6 +104,9 @@ std::vector<Case> generated_cases() {
           1, "250000 operations"),
       one("bad-define", generic, 1, "-D N:1:1", {.defines = {{"N", "let x = 1;"}}}),
       one("unknown-name", generic, 1, "-D N:1:1", {.defines = {{"N", "float32"}}}),
+      one("unmet-constraint", constrained, 1, "-D T:1:1", {.defines = {{"T", "i32"}}}),
+      one("unmet-constraint", constrained, 1, "the argument `x` is of `i64`",
+          {.arguments = {{"x", {.element = ScalarType::I64, .shape = {2}}}}}),
       one("argument-rank", generic, 1, "but got f32[2, 3]",
           {.arguments = {{"x", {.shape = {2, 3}}}}}),
       many,

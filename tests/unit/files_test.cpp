@@ -26,6 +26,15 @@ TEST(OutputFile, WritesThroughASymbolicLink) {
   EXPECT_EQ(folder.read("a"), "new");
 }
 
+TEST(OutputFile, KeepsALinkToAFileThatIsNotThereYet) {
+  const ScratchFolder folder;
+  fs::create_symlink("a", folder.path("link"));
+  write_file(folder.path("link"), "new");
+  EXPECT_EQ(folder.read("a"), "new");
+  fs::create_symlink("loop", folder.path("loop"));
+  EXPECT_THAT([&] { write_file(folder.path("loop"), ""); }, FailsWith("symbolic links"));
+}
+
 TEST(Files, NameThePathAndTheCause) {
   const ScratchFolder folder;
   EXPECT_THAT([&] { read_file(folder.path("a")); }, FailsWith("/a: No such file"));

@@ -30,6 +30,15 @@ TEST(Syntax, HasRustsPrecedence) {
   EXPECT_THAT(tree_of("a - b - c / d / e"), HasSubstr("(- (- a b) (/ (/ c d) e))"));
 }
 
+TEST(Syntax, KeepsConstraints) {
+  Diagnostics diagnostics;
+  const auto program =
+      load_program_text("a.tile", "fn f<T: float, I: integer = i32, N>() {}", {}, diagnostics);
+  EXPECT_THAT(print_ast(*program),
+              HasSubstr("(generic T (constraint float)) "
+                        "(generic I (constraint integer) (default i32)) (generic N)"));
+}
+
 // How many ops of the kind the kernel has.
 int count_ops(const std::string& text, ir::OpKind kind, const Bindings& bindings = {}) {
   Diagnostics diagnostics;

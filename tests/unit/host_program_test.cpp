@@ -50,7 +50,7 @@ TEST_F(HostProgramTest, SeesOverlapThroughANegativeStride) {
   x_address = 4096 + 16;
   EXPECT_EQ(launch().back(), 1U);
   x_strides = {-4};
-  EXPECT_EQ(launch().back(), 0U);
+  expect_refusal("`y` is written, and partly overlaps `x`");
 }
 
 TEST_F(HostProgramTest, SizesAnOutputThatWasLeftOut) {

@@ -34,6 +34,22 @@ TEST(TypedValue, TakesTheTypeOfALiteral) {
   EXPECT_EQ(show("[[], []]"), "x: f32[2, 0] = []");
 }
 
+TEST(TypedValue, ReadsWhatTileNumPyAndPyTorchPrint) {
+  EXPECT_EQ(show("[[1 2 3] [4 5 6]]"), "x: i32[2, 3] =\n[[1 2 3]\n [4 5 6]]");
+  EXPECT_EQ(show("[[[ 1. -2.]]\r\n\r\n [[ 1.e+03 nan]]]"),
+            "x: f32[2, 1, 2] =\n[[[1 -2]]\n\n [[1000 nan]]]");
+  EXPECT_EQ(show("[ True False]"), "x: bool[2] = [true false]");
+  EXPECT_EQ(show("array([1., 2.], dtype=float16)"), "x: f16[2] = [1 2]");
+  EXPECT_EQ(show("array([255], dtype=uint8)"), "x: u8[1] = [255]");
+  EXPECT_EQ(show("tensor([1.], device='cuda:0', dtype=torch.bfloat16,\n  grad_fn=<MulBackward0>)"),
+            "x: bf16[1] = [1]");
+}
+
+TEST(TypedValue, ReadsNumbersAsTheyAreTyped) {
+  EXPECT_EQ(show("[+1, 1_000, 0xFF, \u22123]"), "x: i32[4] = [1 1000 255 -3]");
+  EXPECT_EQ(show("[+.5, +inf, NaN, -Infinity, 1E+2]"), "x: f32[5] = [0.5 inf nan -inf 100]");
+}
+
 TEST(TypedValue, Generates) {
   EXPECT_EQ(show("zeros(2)", I8), "x: i8[2] = [0 0]");
   EXPECT_EQ(show("ones([1, 2])", BF16), "x: bf16[1, 2] =\n[[1 1]]");
@@ -77,7 +93,13 @@ TEST(TypedValue, CoarseRandomNumbersKeepTheirMean) {
 
 TEST(TypedValue, SaysWhatIsWrong) {
   expect_refusal("[1, 2", "expected `,` or `]` at the end");
-  expect_refusal("[1 2]", "expected `,` or `]` before `2]`");
+  for (const char* mixed : {"[1,5 2,5]", "[1 000, 2 000]"})
+    expect_refusal(mixed, "commas between all");
+  expect_refusal("[1 - 2]", "cannot read `-`");
+  expect_refusal("[1 2 ... 9]", "elements that were not printed");
+  expect_refusal("array([1], dtype=complex64)", "cannot read `dtype=complex64`");
+  for (const char* number : {"+-1", "1__0", "_1", "0x", "0x-1"})
+    expect_refusal(number, "cannot read");
   expect_refusal("1,5", "expected the end before `,5`");
   expect_refusal("[[1], [2, 3]]", "rows differ in shape: [1] and [2]");
   expect_refusal("data.csv", "FILE.npy");

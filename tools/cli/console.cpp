@@ -7,6 +7,7 @@
 
 #include "compiler/driver/compilation.h"
 #include "runtime/support/files.h"
+#include "runtime/support/paths.h"
 #include "runtime/support/user_error.h"
 #include "tools/cli/picture_colors.h"
 
@@ -30,6 +31,8 @@ class FaultLocator {
     if (colon == std::string::npos) return {};
     const std::string path = location.substr(0, colon);
     const auto typed = console_.typed_sources.find(path);
+    // A pipe has been read already, and opening it again could wait for ever.
+    if (typed == console_.typed_sources.end() && is_stream(path)) return {};
     const SourceFile& file = files_.emplace_back(
         path, typed == console_.typed_sources.end() ? read_file(path) : typed->second);
     const int line = std::stoi(location.substr(colon + 1));

@@ -114,7 +114,7 @@ class CommandLine {
     if (reply_) return {.reply = reply_};
     if (!has("grad") && (has("wrt") || has("set-grad")))
       throw UsageError(fmt::format("--{} needs --grad", has("wrt") ? "wrt" : "set-grad"));
-    return {.file = words_.empty() ? std::nullopt : std::optional(words_.front()),
+    return {.file = file(),
             .kernel = one("kernel"),
             .defines = split_assignments(all("define"), "-D NAME=VALUE"),
             .include_folders = all("include"),
@@ -125,6 +125,11 @@ class CommandLine {
   }
 
  private:
+  std::optional<std::string> file() const {
+    if (words_.empty()) return {};
+    return words_.front() == "-" ? "/dev/stdin" : words_.front();
+  }
+
   void parse(const Texts& arguments, const po::options_description& options) try {
     // An abbreviation that works today would break when an option is added.
     const int style =

@@ -7,10 +7,13 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "runtime/support/temporary_path.h"
+
 namespace tile {
 namespace {
 
 void report_crash(int /*signal*/) {
+  remove_temporary_files();
   for (const std::string_view text :
        {std::string_view("internal error: a crash\n"), kAskForReport}) {
     if (write(STDERR_FILENO, text.data(), text.size()) < 0) break;
@@ -32,6 +35,10 @@ void catch_signals() {
   for (const int signal : {SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP}) {
     sigaction(signal, &action, nullptr);
   }
+  for (const int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU}) {
+    // One that is ignored, as under nohup, stays so.
+    if (std::signal(signal, end_without_litter) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
   // These then come back as failed writes.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
@@ -43,6 +50,12 @@ bool wants_color(int descriptor) {
 }
 
 }  // namespace
+
+void end_without_litter(int signal) {
+  remove_temporary_files();
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
 
 int tool_main(Tool tool, int argc, char** argv) {
   catch_signals();

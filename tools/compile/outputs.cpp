@@ -2,12 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <deque>
 #include <filesystem>
 #include <set>
 
 #include "compiler/check/program/user_sources.h"
 #include "runtime/support/files.h"
+#include "runtime/support/paths.h"
 #include "runtime/support/user_error.h"
 
 namespace tile {
@@ -28,6 +30,19 @@ std::string for_make(const std::string& path) {
   return text;
 }
 
+// tilec writes nothing of these kinds but its own headers, so such a name is a slip.
+void check_not_users_work(const std::string& path) {
+  constexpr std::array kExtensions{".tile", ".c",   ".cc", ".cpp", ".cxx", ".cu", ".cuh",
+                                   ".h",    ".hpp", ".py", ".npy", ".npz", ".pt", ".safetensors"};
+  const std::string target = resolve_links(path);
+  if (std::error_code missing; fs::file_size(target, missing) == 0 || missing) return;
+  for (const char* extension : kExtensions) {
+    if (!has_extension(path, extension) && !has_extension(target, extension)) continue;
+    throw UserError(
+        fmt::format("the output would replace {}, which is a {} file", path, extension));
+  }
+}
+
 void check_destinations(const std::vector<Output>& outputs, const Program& program) {
   std::set<fs::path> seen;
   for (const Output& output : outputs) {
@@ -37,7 +52,8 @@ void check_destinations(const std::vector<Output>& outputs, const Program& progr
         throw UserError(fmt::format("the output would replace the source, {}", output.path));
       }
     }
-    if (!seen.insert(fs::absolute(output.path, missing).lexically_normal()).second) {
+    if (!output.is_header) check_not_users_work(output.path);
+    if (!seen.insert(resolve_links(output.path)).second) {
       throw UserError(fmt::format("two outputs would both be {}", output.path));
     }
   }

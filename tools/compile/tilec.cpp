@@ -8,6 +8,7 @@
 #include "compiler/driver/compilation.h"
 #include "compiler/driver/object_file.h"
 #include "compiler/driver/ptxas.h"
+#include "runtime/support/paths.h"
 #include "tools/cli/selection.h"
 #include "tools/compile/adjoints.h"
 #include "tools/compile/outputs.h"
@@ -29,6 +30,10 @@ const Arch& arch_of(const CompileOptions& options) {
 std::string output_path(const CompileOptions& options) {
   if (options.output) return *options.output;
   if (!emits_code(options.emit)) return std::string(kStandardOutput);
+  if (is_stream(*options.file)) {
+    if (options.emit == Emit::Ptx) return std::string(kStandardOutput);
+    throw UsageError("a source from a pipe gives the output no name: give one with -o");
+  }
   const char* extension = options.emit == Emit::Ptx     ? "ptx"
                           : options.emit == Emit::Cubin ? "cubin"
                                                         : "o";
@@ -60,12 +65,16 @@ Compiled compile_kernels(Compilation& compilation, const CompileOptions& options
   for (const ir::Kernel& kernel : kernels) {
     requests.push_back({&kernel, ahead_of_time_variants(kernel)});
   }
+  const bool counts_registers = options.explain && !kernels.empty() && has_ptxas();
   Compiled compiled{
       compilation.generate(requests, {.target = {false, &arch_of(options), options.check},
                                       .keep_ir = options.emit == Emit::Ir,
                                       .keep_llvm = options.emit == Emit::Llvm,
                                       .explain = options.explain,
-                                      .emit_code = emits_code(options.emit)})};
+                                      .emit_code = emits_code(options.emit) || counts_registers,
+                                      .for_any_context = emits_code(options.emit)})};
+  if (counts_registers)
+    compiled.generated.explanation += describe_registers(compiled.generated.ptx, arch_of(options));
   if (options.emit == Emit::Object) {
     const std::string name = std::filesystem::path(output_path(options)).stem();
     compiled.object =
@@ -87,7 +96,7 @@ std::string output_of(const Compilation& compilation, const Compiled& compiled,
     case Emit::Llvm:
       return generated.llvm;
     case Emit::Cubin:
-      return run_ptxas(generated.ptx, arch_of(options));
+      return assemble_cubin(generated.ptx, arch_of(options));
     case Emit::Object:
       return compiled.object.object;
     case Emit::None:
@@ -116,7 +125,7 @@ void compile(const CompileOptions& options, const Console& console) {
     if (options.emit == Emit::Object) {
       const std::string header = std::filesystem::path(path).replace_extension("h");
       check_may_replace_header(header);
-      files.push_back({header, compiled.object.header});
+      files.push_back({header, compiled.object.header, true});
     }
     if (options.depfile) files.push_back({*options.depfile, depfile(path, compilation.program())});
     write_outputs(files, compilation.program());

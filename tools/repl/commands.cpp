@@ -8,6 +8,7 @@
 
 #include "compiler/layout/picture.h"
 #include "runtime/support/files.h"
+#include "runtime/support/paths.h"
 #include "runtime/support/user_error.h"
 #include "tools/tensor/text_cursor.h"
 
@@ -33,9 +34,9 @@ std::string trimmed(std::string_view text) {
   return std::string(text.substr(0, text.find_last_not_of(kSpaces) + 1));
 }
 
-std::string unquoted(const std::string& text) {
+std::string path_in(const std::string& text) {
   const bool quoted = text.size() > 1 && text.front() == '"' && text.back() == '"';
-  return quoted ? text.substr(1, text.size() - 2) : text;
+  return with_home_expanded(quoted ? text.substr(1, text.size() - 2) : text);
 }
 
 Change reply(const Session& session, std::string_view text) {
@@ -71,14 +72,14 @@ Layout layout_of(Session& session, const std::string& text) {
 }
 
 Change show_layout(Session& session, const std::string& text) {
-  const bool quoted = text.ends_with(".svg\"");
-  if (!quoted && !text.ends_with(".svg")) {
+  const bool quoted = has_extension(text, ".svg\"");
+  if (!quoted && !has_extension(text, ".svg")) {
     const Layout layout = layout_of(session, text);
     return reply(session, fmt::format("{}\n{}\n", to_string(layout), draw_text(layout)));
   }
   const size_t file = quoted ? text.rfind('"', text.size() - 2) : text.find_last_of(kSpaces) + 1;
   if (file == std::string::npos) throw UserError("the file's name lacks its opening quote");
-  write_file(unquoted(text.substr(file)), draw_svg(layout_of(session, text.substr(0, file))));
+  write_file(path_in(text.substr(file)), draw_svg(layout_of(session, text.substr(0, file))));
   return reply(session, "");
 }
 
@@ -92,7 +93,7 @@ Change show_ptx(Session& session, const std::string& text) {
 
 Change load(Session& session, const std::string& text) {
   if (text.empty()) throw UserError("give a file, as in :load helpers.tile");
-  return session.run(unquoted(text), read_file(unquoted(text)));
+  return session.run(path_in(text), read_file(path_in(text)));
 }
 
 Change threads(Session& session, const std::string& text) {

@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "runtime/support/user_error.h"
+#include "tools/cli/tool_main.h"
 #include "tools/repl/commands.h"
 #include "tools/repl/interrupt.h"
 
@@ -80,7 +81,8 @@ class Channel {
 };
 
 [[noreturn]] void serve(Session& session, const Channel& channel) try {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  std::signal(SIGTERM, end_without_litter);
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
   std::signal(SIGINT, SIG_IGN);  // At the prompt, Ctrl-C only clears the line.
   while (true) {
     const std::string input = channel.text();
@@ -119,7 +121,8 @@ void Worker::start() {
 int Worker::stop() {
   int status = 0;
   if (process_ == 0) return status;
-  kill(process_, SIGKILL);
+  kill(process_, SIGTERM);
+  shutdown(socket_, SHUT_RDWR);  // This ends one that still ignores the signal, as its parent may.
   while (waitpid(process_, &status, 0) < 0 && errno == EINTR) {
   }
   close(socket_);

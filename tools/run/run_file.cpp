@@ -9,6 +9,7 @@
 #include "compiler/gradient/gradient.h"
 #include "runtime/abi/manifest_text.h"
 #include "runtime/support/files.h"
+#include "runtime/support/paths.h"
 #include "tools/cli/selection.h"
 #include "tools/run/adjoint_run.h"
 #include "tools/run/finite_differences.h"
@@ -43,9 +44,19 @@ void check_output(const std::string& name, const std::string& text, const Kernel
   }
 }
 
+TensorPath destination_of(const std::string& name, const std::string& text) {
+  TensorPath path = *parse_tensor_path(text);
+  if (!path.is_npy() && !path.name) path.name = name;
+  return path;
+}
+
 void check_outputs(const KernelManifest& kernel, const RunSetting& setting) {
-  for (const auto& [name, text] : setting.options.outputs)
+  std::vector<TensorToSave> tensors;
+  for (const auto& [name, text] : setting.options.outputs) {
     check_output(name, text, kernel, setting.given);
+    tensors.push_back({destination_of(name, text), nullptr});
+  }
+  check_destinations(tensors);
 }
 
 void save_results(const RunOptions& options, const KernelManifest& kernel,
@@ -54,9 +65,7 @@ void save_results(const RunOptions& options, const KernelManifest& kernel,
   for (size_t i = 0; i < kernel.parameters.size(); ++i) {
     const auto output = options.outputs.find(kernel.parameters[i].name);
     if (output == options.outputs.end()) continue;
-    TensorPath path = *parse_tensor_path(output->second);
-    if (!path.is_npy() && !path.name) path.name = output->first;
-    tensors.push_back({path, &host.values[i]});
+    tensors.push_back({destination_of(output->first, output->second), &host.values[i]});
   }
   save_tensors(tensors);
 }
@@ -189,7 +198,7 @@ Device open_device(const DeviceChoice& choice, const Arch* arch) {
 }
 
 void run_file(const RunOptions& options, const Console& console) {
-  if (options.file->ends_with(".ptx")) return run_ptx(options, console);
+  if (has_extension(*options.file, ".ptx")) return run_ptx(options, console);
   run_source(options, console);
 }
 

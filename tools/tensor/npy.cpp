@@ -107,7 +107,8 @@ class HeaderParser {
 void check_magic(const InputFile& file) {
   const std::string start = file.read(0, std::min<uint64_t>(file.size(), kMagic.size()));
   if (kMagic.starts_with(start)) return;
-  const char* cause = start.starts_with("PK")     ? "it is a zip archive, as np.savez writes"
+  const char* cause = is_git_lfs_pointer(file)    ? kGitLfsAdvice
+                      : start.starts_with("PK")   ? "it is a zip archive, as np.savez writes"
                       : start.starts_with('\x80') ? "it is a pickle, which is never loaded"
                                                   : "it does not start as np.save's files do";
   throw UserError(fmt::format("{} is not a .npy file: {}", file.path(), cause));
@@ -125,8 +126,16 @@ void write_as_f32(OutputFile& file, const HostTensor& tensor) {
 
 }  // namespace
 
+bool looks_like_npy(const InputFile& file) {
+  return file.size() >= kMagic.size() && file.read(0, kMagic.size()) == kMagic;
+}
+
 TensorSource open_npy(const std::string& path) {
-  auto file = std::make_shared<const InputFile>(path);
+  return read_npy(std::make_shared<const InputFile>(path));
+}
+
+TensorSource read_npy(std::shared_ptr<const InputFile> file) {
+  const std::string path = file->path();
   check_magic(*file);
   const uint64_t version = read_little_endian(*file, kMagic.size(), 1);
   if (version < 1 || version > 3) {

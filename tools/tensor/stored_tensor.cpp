@@ -96,6 +96,11 @@ TensorSource open_stored(std::shared_ptr<const InputFile> file, const StoredTens
           }};
 }
 
+bool is_git_lfs_pointer(const InputFile& file) {
+  constexpr std::string_view kStart = "version https://git-lfs";
+  return file.size() >= kStart.size() && file.read(0, kStart.size()) == kStart;
+}
+
 uint64_t read_little_endian(const InputFile& file, uint64_t offset, int bytes) {
   uint64_t number = 0;
   file.read(offset, std::as_writable_bytes(std::span(&number, 1)).first(bytes));

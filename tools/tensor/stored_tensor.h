@@ -18,6 +18,11 @@ struct StoredTensor {
 // Throws a UserError unless the file is long enough.
 TensorSource open_stored(std::shared_ptr<const InputFile> file, const StoredTensor& stored);
 
+// A clone without Git LFS has a few lines of text in the place of each large file.
+bool is_git_lfs_pointer(const InputFile& file);
+constexpr const char* kGitLfsAdvice =
+    "it is a Git LFS pointer, and `git lfs pull` fetches the data";
+
 // Of a header's field.
 uint64_t read_little_endian(const InputFile& file, uint64_t offset, int bytes);
 void write_little_endian(OutputFile& file, uint64_t number, int bytes);

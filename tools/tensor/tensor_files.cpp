@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <list>
+#include <set>
 
 #include "runtime/support/user_error.h"
 #include "tools/tensor/npy.h"
@@ -11,43 +12,88 @@
 #include "tools/tensor/typed_value.h"
 
 namespace tile {
+namespace {
 
-std::optional<TensorPath> parse_tensor_path(std::string_view text) {
-  constexpr std::string_view kBeforeName = ".safetensors:";
-  if (const size_t found = text.find(kBeforeName); found != std::string_view::npos) {
-    const size_t name = found + kBeforeName.size();
-    return TensorPath{std::string(text.substr(0, name - 1)), std::string(text.substr(name))};
-  }
-  if (!text.ends_with(".npy") && !text.ends_with(".safetensors")) return {};
-  return TensorPath{std::string(text), {}};
-}
+namespace fs = std::filesystem;
 
-TensorSource open_value(std::string_view text, uint64_t seed) {
-  const std::optional<TensorPath> path = parse_tensor_path(text);
-  if (!path) return parse_typed_value(text, seed);
-  return path->is_npy() ? open_npy(path->file) : open_safetensors(path->file, path->name);
-}
+struct Contents {
+  TensorPath path;
+  NamedTensors tensors;
+};
 
-void save_tensors(std::span<const TensorToSave> tensors) {
-  struct Contents {
-    TensorPath path;
-    std::map<std::string, const HostTensor*> tensors;
-  };
-  std::map<std::filesystem::path, Contents> by_file;
+std::map<fs::path, Contents> group_by_file(std::span<const TensorToSave> tensors) {
+  std::map<fs::path, Contents> by_file;
   for (const auto& [path, tensor] : tensors) {
-    Contents& contents = by_file[std::filesystem::absolute(path.file).lexically_normal()];
-    contents.path = path;
-    if (!contents.tensors.emplace(path.name.value_or(""), tensor).second) {
+    Contents& contents =
+        by_file.try_emplace(resolve_links(path.file), Contents{path, {}}).first->second;
+    if (contents.path.is_npy() != path.is_npy() ||
+        !contents.tensors.emplace(path.name.value_or(""), tensor).second) {
       throw UserError(fmt::format("two results would be saved as one, in {}", path.file));
     }
   }
+  return by_file;
+}
+
+// Two runs that add to one file must not both start from its old contents. The locks are taken in
+// order, so that runs cannot wait for each other.
+std::vector<FolderLock> lock_shared_files(const std::map<fs::path, Contents>& by_file) {
+  std::set<std::string> folders;
+  for (const auto& [file, contents] : by_file) {
+    if (!contents.path.is_npy() && !is_stream(file)) folders.insert(file.parent_path());
+  }
+  return {folders.begin(), folders.end()};
+}
+
+// A file with another name, such as the pipe of `x=<(...)`, shows its format by how it starts.
+TensorSource open_by_contents(const std::string& path) {
+  auto file = std::make_shared<const InputFile>(path);
+  if (looks_like_npy(*file)) return read_npy(std::move(file));
+  if (looks_like_safetensors(*file)) return read_safetensors(std::move(file), {});
+  throw UserError(fmt::format(
+      "{} is neither a .npy nor a .safetensors file: save the tensor with np.save", path));
+}
+
+}  // namespace
+
+std::optional<TensorPath> parse_tensor_path(std::string_view text) {
+  for (size_t colon = text.find(':'); colon != text.npos; colon = text.find(':', colon + 1)) {
+    if (has_extension(text.substr(0, colon), ".safetensors"))
+      return TensorPath{with_home_expanded(text.substr(0, colon)),
+                        std::string(text.substr(colon + 1))};
+  }
+  if (!has_extension(text, ".npy") && !has_extension(text, ".safetensors")) return {};
+  return TensorPath{with_home_expanded(text), {}};
+}
+
+TensorSource open_value(std::string_view text, uint64_t seed) {
+  if (const std::optional<TensorPath> path = parse_tensor_path(text))
+    return path->is_npy() ? open_npy(path->file) : open_safetensors(path->file, path->name);
+  try {
+    return parse_typed_value(text, seed);
+  } catch (const UserError&) {
+    const std::string path = with_home_expanded(text);
+    if (std::error_code missing; !fs::exists(path, missing)) throw;
+    return open_by_contents(path);
+  }
+}
+
+void check_destinations(std::span<const TensorToSave> tensors) {
+  for (const auto& [file, contents] : group_by_file(tensors)) {
+    check_writable(contents.path.file);
+    if (!contents.path.is_npy()) check_can_add_to_safetensors(contents.path.file);
+  }
+}
+
+void save_tensors(std::span<const TensorToSave> tensors) {
+  const std::map<fs::path, Contents> by_file = group_by_file(tensors);
+  const std::vector<FolderLock> locks = lock_shared_files(by_file);
   std::list<OutputFile> files;
   for (const auto& [key, contents] : by_file) {
     OutputFile& file = files.emplace_back(contents.path.file);
     if (contents.path.is_npy()) {
       write_npy(file, *contents.tensors.begin()->second);
     } else {
-      write_safetensors(file, contents.tensors);
+      write_safetensors(file, contents.path.file, contents.tensors);
     }
     file.flush();
   }

@@ -1,6 +1,7 @@
 // Tensors as the command line names them.
 #pragma once
 
+#include "runtime/support/paths.h"
 #include "tools/tensor/tensor_source.h"
 
 namespace tile {
@@ -10,7 +11,7 @@ struct TensorPath {
   std::string file;
   std::optional<std::string> name;
 
-  bool is_npy() const { return file.ends_with(".npy"); }
+  bool is_npy() const { return has_extension(file, ".npy"); }
 };
 
 std::optional<TensorPath> parse_tensor_path(std::string_view text);
@@ -23,7 +24,11 @@ struct TensorToSave {
   const HostTensor* tensor;
 };
 
-// Tensors with one .safetensors path share the file. No file is replaced until all are written.
+// Throws the UserError that saving would, as far as the paths tell. It does not read the tensors.
+void check_destinations(std::span<const TensorToSave> tensors);
+
+// Tensors with one .safetensors path share the file with those that it has. No file is replaced
+// until all are written.
 void save_tensors(std::span<const TensorToSave> tensors);
 
 }  // namespace tile

@@ -8,10 +8,10 @@
 namespace tile {
 
 // Nothing unless the whole word is one.
-template <class Number>
-std::optional<Number> parse_number(std::string_view word) {
+template <class Number, class... Base>
+std::optional<Number> parse_number(std::string_view word, Base... base) {
   Number number{};
-  const auto [end, error] = std::from_chars(word.begin(), word.end(), number);
+  const auto [end, error] = std::from_chars(word.begin(), word.end(), number, base...);
   return error == std::errc() && end == word.end() ? std::optional(number) : std::nullopt;
 }
 

@@ -19,8 +19,35 @@ constexpr std::string_view kForms =
     "FILE.safetensors:NAME, or one of zeros(...), ones(...), arange(...), rand(...), randn(...) "
     "and reshape(VALUE, ...)";
 
-std::optional<Scalar> parse_scalar(std::string_view word) {
-  if (word == "true" || word == "false") return Scalar::from_bool(word == "true");
+// As the library's parser wants it: no plus sign, no underscores between digits, and an ASCII
+// minus.
+std::string plain_number(std::string_view word) {
+  constexpr std::string_view kMinus = "\u2212";
+  std::string plain = word.starts_with(kMinus) ? "-" : "";
+  if (word.starts_with(kMinus)) {
+    word.remove_prefix(kMinus.size());
+  } else if (word.starts_with('+') && !word.starts_with("+-")) {
+    word.remove_prefix(1);
+  }
+  const auto is_digit = [&](size_t i) {
+    return i < word.size() && word[i] >= '0' && word[i] <= '9';
+  };
+  for (size_t i = 0; i < word.size(); ++i) {
+    if (word[i] != '_' || !is_digit(i - 1) || !is_digit(i + 1)) plain += word[i];
+  }
+  return plain;
+}
+
+std::optional<Scalar> parse_scalar(std::string_view typed) {
+  for (const std::string_view truth : {"true", "True", "TRUE", "false", "False", "FALSE"}) {
+    if (typed == truth) return Scalar::from_bool(truth.size() == 4);
+  }
+  const std::string word = plain_number(typed);
+  if (word.starts_with("0x")) {
+    const auto number = parse_number<uint64_t>(std::string_view(word).substr(2), 16);
+    if (!number) return {};
+    return Scalar{std::in_range<int64_t>(*number) ? ScalarType::I64 : ScalarType::U64, *number};
+  }
   if (const auto number = parse_number<int64_t>(word)) {
     return Scalar::from_int(ScalarType::I64, *number);
   }
@@ -29,6 +56,19 @@ std::optional<Scalar> parse_scalar(std::string_view word) {
     return Scalar::from_double(ScalarType::F64, *number);
   }
   return {};
+}
+
+// "float32" or "torch.bfloat16", as NumPy and PyTorch print it.
+std::optional<ScalarType> type_of_dtype(std::string_view dtype) {
+  dtype.remove_prefix(dtype.rfind('.') + 1);
+  const size_t bits = dtype.find_first_of("0123456789");
+  const std::string_view kind = dtype.substr(0, bits);
+  if (kind == "bool") return ScalarType::Bool;
+  if (bits == dtype.npos ||
+      (kind != "float" && kind != "bfloat" && kind != "int" && kind != "uint"))
+    return {};
+  return scalar_type_named(
+      fmt::format("{}{}", kind.substr(0, kind == "bfloat" ? 2 : 1), dtype.substr(bits)));
 }
 
 // As for the language's literals: f32 or i32, but wider if an integer needs it.
@@ -134,6 +174,26 @@ class ValueParser {
     if (!cursor_.take_list(close, take_item)) expected(fmt::format("`,` or `{}`", close));
   }
 
+  // Up to the closing bracket. Commas or spaces lie between the items, but not both, since then
+  // [1,5 2,5] would be four numbers.
+  template <class TakeItem>
+  void row_of(const TakeItem& take_item) {
+    std::optional<bool> has_commas;
+    while (!cursor_.take(']')) {
+      take_item();
+      if (cursor_.take(']')) return;
+      if (cursor_.rest().empty()) expected("`,` or `]`");
+      const bool is_comma = cursor_.take(',');
+      if (has_commas.value_or(is_comma) != is_comma) {
+        throw UserError(fmt::format(
+            "a list has commas between all its items or between none, and a fraction has a point: "
+            "look before `{}`",
+            cursor_.rest()));
+      }
+      has_commas = is_comma;
+    }
+  }
+
   TensorSource value(int depth) {
     if (depth > kDeepestNesting) throw UserError("it is nested too deeply");
     TextCursor after_name = cursor_;
@@ -156,7 +216,7 @@ class ValueParser {
     }
     int64_t count = 0;
     Shape shape;
-    list(']', [&] {
+    row_of([&] {
       const Shape row = literal(elements, depth + 1);
       if (count++ > 0 && row != shape) {
         throw UserError(fmt::format("its rows differ in shape: [{}] and [{}]",
@@ -172,6 +232,8 @@ class ValueParser {
     const std::string_view word = cursor_.take_word();
     if (word.empty()) expected("a number");
     if (const std::optional<Scalar> value = parse_scalar(word)) return *value;
+    if (word == "...")
+      throw UserError("`...` stands for elements that were not printed: save the tensor to a file");
     throw UserError(fmt::format("cannot read `{}`: {}", word, kForms));
   }
 
@@ -197,10 +259,30 @@ class ValueParser {
     if (name == "rand") return uniform_values(extents(), seed_);
     if (name == "randn") return normal_values(extents(), seed_);
     if (name == "reshape") return reshaped(depth);
+    if (name == "array" || name == "tensor") return printed_array(depth);
     if (name != "arange") throw UserError(fmt::format("there is no {}(...): {}", name, kForms));
     std::vector<Scalar> bounds;
     list(')', [&] { bounds.push_back(scalar()); });
     return range_values(std::move(bounds));
+  }
+
+  // array([1., 2.], dtype=float32), or tensor([1., 2.], device='cuda:0', grad_fn=<MulBackward0>).
+  TensorSource printed_array(int depth) {
+    TensorSource source = value(depth + 1);
+    while (cursor_.take(',')) {
+      cursor_.rest();
+      const std::string_view keyword = cursor_.take_until("=)");
+      if (!cursor_.take('=')) expected("`=`");
+      const std::string_view setting = cursor_.take_until(",)");
+      const std::optional<ScalarType> type = type_of_dtype(setting);
+      if (keyword == "dtype" && type) {
+        source.type = *type;
+      } else if (keyword != "device" && keyword != "grad_fn" && keyword != "requires_grad") {
+        throw UserError(fmt::format("cannot read `{}={}`", keyword, setting));
+      }
+    }
+    if (!cursor_.take(')')) expected("`)`");
+    return source;
   }
 
   TensorSource reshaped(int depth) {

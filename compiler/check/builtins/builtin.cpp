@@ -43,7 +43,8 @@ Table make_table() {
   Table table{{"inf", Number::real(INFINITY)},        {"nan", Number::real(NAN)},
               {"pi", Number::real(std::numbers::pi)}, {"relaxed", ir::MemoryOrder::Relaxed},
               {"acquire", ir::MemoryOrder::Acquire},  {"release", ir::MemoryOrder::Release},
-              {"acq_rel", ir::MemoryOrder::AcqRel},   {"_absent", Absent{}}};
+              {"acq_rel", ir::MemoryOrder::AcqRel},   {"device", ir::AtomicScope::Device},
+              {"system", ir::AtomicScope::System},    {"_absent", Absent{}}};
   for (int i = 0; i <= static_cast<int>(ScalarType::F64); ++i) {
     table.emplace(name_of(static_cast<ScalarType>(i)), static_cast<ScalarType>(i));
   }

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "compiler/check/builtins/builtin.h"
+#include "compiler/check/builtins/ties.h"
 #include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
@@ -122,7 +123,7 @@ Value combine(Call& call, const Value& left, const Value& right) {
   const auto converted = zip(result, left, [&](const Number& given, const Number& wanted, Role) {
     if (wanted.literal() && given.literal()) return given;
     keeps_types &= converts_implicitly(given, wanted.type());
-    return keeps_types ? coerce(call.out, given, wanted.type(), call[0].span) : given;
+    return keeps_types ? coerce_like(call.out, given, wanted, call[0].span) : given;
   });
   if (converted && keeps_types) return *converted;
   throw error("combiner-type", call[0].span,
@@ -213,39 +214,14 @@ std::vector<Value> running_totals(Call& call, size_t length, bool reverse) {
   return totals;
 }
 
-void warn_of_padding(const Call& call, const Number& tile) {
-  const auto* function = call[0].as<Function>();
-  const auto op = function && function->builtin ? function->builtin->op : std::nullopt;
-  if (op != Min && op != Max && op != Mul) return;
-  const ir::Value* source = tile.run_time();
-  while (ir::is_defined_by(source, OpKind::Compute) &&
-         source->definition->get<ScalarOp>() == Convert)
-    source = source->definition->operands[0];
-  if (!call.out.unfilled_loads.contains(source)) return;
-  const ScalarType type = source->type.element;
-  const Scalar identity = op == Mul   ? Scalar::from_int(type, 1)
-                          : op == Min ? Scalar::highest(type)
-                                      : Scalar::lowest(type);
-  call.out.diagnostics.warning(
-      "unfilled-load", source->definition->span,
-      fmt::format("outside the tensor this load gives 0, which would count in the {}",
-                  op == Mul   ? "product"
-                  : op == Min ? "minimum"
-                              : "maximum"),
-      {{{},
-        fmt::format("write `load(w, fill = {})`, or `fill = 0` if that is meant",
-                    to_string(identity))}});
-}
-
 Value reduce(Call& call) {
   Emitter& out = call.out;
   const bool keep_axes = known_flag(out, call[3], "`keepdims`");
   if (const auto length = array_length(call[1].value)) {
-    const Value total = running_totals(call, *length, false).back();
+    const Value total = with_ties_shared(call, running_totals(call, *length, false).back());
     return keep_axes ? as_arrays(out, {total}) : total;
   }
   const Numbers tiles = combined_tiles(call);
-  warn_of_padding(call, tiles[0]);
   Shape kept = tiles[0].shape();
   ir::Axes axes(kept.size());
   std::iota(axes.begin(), axes.end(), 0);
@@ -270,6 +246,7 @@ Value reduce(Call& call) {
 Value scan(Call& call) {
   Emitter& out = call.out;
   const bool reverse = known_flag(out, call[3], "`reverse`");
+  prefer_later_ties(call);
   if (const auto length = array_length(call[1].value)) {
     std::vector<Value> totals = running_totals(call, *length, reverse);
     if (reverse) std::ranges::reverse(totals);

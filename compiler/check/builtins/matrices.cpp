@@ -18,8 +18,9 @@ Number expect_matrix(const Call& call, const Operand& operand) {
   const Number tile = expect_tile(call.out, operand, call.what);
   if (tile.shape().size() == 2) return tile;
   throw wrong_kind(call.out, operand, call.what, "a tile with two axes")
-      .note(tile.shape().size() == 1 ? "make it a row with `t[new, :]` or a column with `t[:, new]`"
-                                     : "for a batch, give each matrix a block or a trip of a loop");
+      .note(tile.shape().size() == 1
+                ? "make it a row with `t[new, :]` or a column with `t[:, new]`"
+                : "for a batch, give each matrix a block or an iteration of a loop");
 }
 
 Value refuse_tf32(Call& call) {
@@ -38,9 +39,17 @@ bool asks_for_tf32(const Call& call, ScalarType operand) {
   return tf32 && operand == ScalarType::F32;
 }
 
+// The tensor cores multiply u8 by i8, and one 8-bit float by the other.
+bool multiply_as_they_are(const Number& a, const Number& b) {
+  const auto is_byte = [](ScalarType type) { return is_integer(type) && byte_size(type) == 1; };
+  return !a.is_untyped() && !b.is_untyped() &&
+         ((is_byte(a.type()) && is_byte(b.type())) || (is_float8(a.type()) && is_float8(b.type())));
+}
+
 Value matmul(Call& call) {
   Emitter& out = call.out;
-  const Numbers operands = unify(out, {expect_matrix(call, call[0]), expect_matrix(call, call[1])});
+  Numbers operands{expect_matrix(call, call[0]), expect_matrix(call, call[1])};
+  if (!multiply_as_they_are(operands[0], operands[1])) operands = unify(out, operands);
   const Shape& a = operands[0].shape();
   const Shape& b = operands[1].shape();
   if (a[1] != b[0]) {

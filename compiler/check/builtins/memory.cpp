@@ -14,6 +14,7 @@ namespace tile::check {
 namespace {
 
 using ir::AtomicOp;
+using ir::AtomicScope;
 using ir::MemoryOrder;
 using ir::OpKind;
 
@@ -136,8 +137,7 @@ Value store(Call& call) {
   return access(call.out, OpKind::Store, view, {written(call, view, call[1])});
 }
 
-MemoryOrder order_of(const Call& call, AtomicOp op) {
-  const Operand& operand = call.arguments.back();
+MemoryOrder order_of(const Call& call, const Operand& operand, AtomicOp op) {
   if (!operand.is_given()) return MemoryOrder::Relaxed;
   const auto order = expect<MemoryOrder>(call.out, operand, "`order`",
                                          "`relaxed`, `acquire`, `release` or `acq_rel`");
@@ -151,6 +151,11 @@ MemoryOrder order_of(const Call& call, AtomicOp op) {
   return order;
 }
 
+AtomicScope scope_of(const Call& call, const Operand& operand) {
+  if (!operand.is_given()) return AtomicScope::Device;
+  return expect<AtomicScope>(call.out, operand, "`scope`", "`device` or `system`");
+}
+
 template <AtomicOp op, Domain domain>
 Value atomic(Call& call) {
   const View view = place(call);
@@ -159,15 +164,20 @@ Value atomic(Call& call) {
   if (is_float8(view.element)) {
     throw error("storage-only-type", call[0].span,
                 "`{}` is for storage and `matmul`: it has no atomics", name_of(view.element))
-        .note("work in an `f32` tensor and convert the result, or use the bits: `bitcast(u8, x)`");
+        .note(
+            "work in an `f32` tensor and round the result to 8 bits, or use the bits: `bitcast(u8, "
+            "x)`");
   }
   if (!in_domain(domain, view.element))
     throw error("wrong-element-type", call[0].span, "{} does not work on `{}`", call.what,
                 name_of(view.element));
+  const size_t order = call.arguments.size() - 2;  // The scope follows it.
   Numbers data;
-  for (size_t i = 1; i + 1 < call.arguments.size(); ++i)
-    data.push_back(written(call, view, call[i]));
-  return access(call.out, OpKind::Atomic, view, data, {.atomic = op, .order = order_of(call, op)});
+  for (size_t i = 1; i < order; ++i) data.push_back(written(call, view, call[i]));
+  return access(call.out, OpKind::Atomic, view, data,
+                {.atomic = op,
+                 .order = order_of(call, call[order], op),
+                 .scope = scope_of(call, call[order + 1])});
 }
 
 Value shared(Call& call) {
@@ -220,7 +230,7 @@ Value scratch(Call& call) {
   return view;
 }
 
-constexpr std::string_view kUpdate = "place, value, order?";
+constexpr std::string_view kUpdate = "place, value, order?, scope?";
 
 constexpr auto kBuiltins = std::to_array<Builtin>({
     {"window", "x, lengths?, at?, layout?", window},
@@ -240,8 +250,9 @@ constexpr auto kBuiltins = std::to_array<Builtin>({
     {"atomic_or", kUpdate, atomic<AtomicOp::Or, Domain::Bits>, true},
     {"atomic_xor", kUpdate, atomic<AtomicOp::Xor, Domain::Bits>, true},
     {"atomic_exchange", kUpdate, atomic<AtomicOp::Exchange, Domain::Any>, true},
-    {"atomic_cas", "place, expected, value, order?", atomic<AtomicOp::Cas, Domain::Any>, true},
-    {"atomic_load", "place, order?", atomic<AtomicOp::Load, Domain::Any>, true},
+    {"atomic_cas", "place, expected, value, order?, scope?", atomic<AtomicOp::Cas, Domain::Any>,
+     true},
+    {"atomic_load", "place, order?, scope?", atomic<AtomicOp::Load, Domain::Any>, true},
     {"atomic_store", kUpdate, atomic<AtomicOp::Store, Domain::Any>, true},
 });
 

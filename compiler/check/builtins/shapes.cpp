@@ -80,8 +80,21 @@ Value indices(Call& call) {
 
 Value broadcast_to(Call& call) {
   const Number number = expect<Number>(call.out, call[0], call.what, "a scalar or a tile");
-  const Number result = broadcast(call.out, number, known_shape(call.out, call[1]));
-  return result.with_recipe({.op = std::nullopt, .operands = {number}});
+  const Number typed = settle(number, call.out.span).without_recipe();
+  Number result = broadcast(call.out, typed, known_shape(call.out, call[1]))
+                      .with_recipe({.op = std::nullopt, .operands = {number}});
+  result.is_rounded = typed.is_rounded;
+  return result;
+}
+
+// The tile, which an f64 replaces with `exact` if the array that both come from is of literals.
+Value standing_for(Call& call) {
+  const Numbers& sources = call[2].as<Array>()->elements;
+  if (!sources[0].is_of_literals()) return call[0].value;
+  Number result = call[0].as<Number>()->standing_for(*call[1].as<Number>());
+  for (const Number& source : sources)
+    result.is_rounded |= settle(source, call.out.span).is_rounded;
+  return result;
 }
 
 // The shape argument, with a -1 replaced by whatever keeps the number of elements.
@@ -307,6 +320,7 @@ constexpr auto kBuiltins = std::to_array<Builtin>({
     {"_tile", "x", tile_argument},
     {"_widens", "from, to", type_widens},
     {"_known", "x, what", known_argument},
+    {"_standing_for", "t, exact, sources", standing_for},
     {"_shift", "t, axis, by", shift},
 });
 

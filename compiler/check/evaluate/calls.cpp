@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/check/evaluate/constraints.h"
 #include "compiler/check/evaluate/evaluator.h"
 #include "compiler/check/evaluate/types.h"
 #include "compiler/check/limits.h"
@@ -103,7 +104,8 @@ Definition Evaluator::resolve(const Function& function, const Arguments& argumen
   if (function.overloads.size() == 1) return function.overloads[0];
   CompileError none =
       error("no-overload", out.span, "no overload of `{}` takes these arguments", function.name);
-  std::multimap<int, Definition> viable;
+  // Of two that cost the same, the one with more constraints is the more particular.
+  std::multimap<std::pair<int, int>, Definition> viable;
   for (const Definition& candidate : function.overloads) {
     Frame frame{candidate.module, candidate.function, false, frame_, out.span};
     ir::Region unused;
@@ -111,9 +113,9 @@ Definition Evaluator::resolve(const Function& function, const Arguments& argumen
     const Restore region(out.region, &unused);
     const Restore effects(out.effects, out.effects);
     try {
-      viable.emplace(
-          bind_parameters(function, match_arguments(*candidate.function, arguments, out.span)),
-          candidate);
+      const int cost =
+          bind_parameters(function, match_arguments(*candidate.function, arguments, out.span));
+      viable.emplace(std::pair(cost, -count_constraints(*candidate.function)), candidate);
     } catch (const CompileError& failure) {
       out.spend(kStepsToGiveUp);
       note_definition(none, candidate, "does not fit: " + failure.diagnostic.message);
@@ -142,26 +144,26 @@ int Evaluator::bind_parameters(const Function& function, const Operands& operand
     if (!is_same_kind(*type, operands[i].value)) matcher.conform(*type, operands[i]);
     inference.learn(*type, operands[i].value);
   }
-  const auto declare_inferred = [&](Span name, const ast::Expr* default_value) {
-    const Value* inferred = inference.find(name.text());
-    if (!inferred && !default_value) {
-      throw error("cannot-infer", frame_->call, "the arguments do not tell what `{}` is",
-                  name.text())
-          .note(fmt::format("give it by name: `{}(..., {} = ...)`", callee.name.text, name.text()));
-    }
-    scope().declare(name, Scope::Kind::Parameter,
-                    inferred ? *inferred : operand(*default_value).value);
+  const auto cannot_infer = [&](std::string_view name) {
+    return error("cannot-infer", frame_->call, "the arguments do not tell what `{}` is", name)
+        .note(fmt::format("give it by name: `{}(..., {} = ...)`", callee.name.text, name));
   };
   for (size_t i = 0; i < callee.generics.size(); ++i) {
     const ast::Generic& generic = callee.generics[i];
-    const Operand& given = operands[callee.parameters.size() + i];
-    if (given.is_given()) {
-      scope().declare(generic.name.span, Scope::Kind::Parameter, given.value);
-    } else {
-      declare_inferred(generic.name.span, generic.default_value.get());
+    Operand given = operands[callee.parameters.size() + i];
+    if (!given.is_given()) {
+      const std::optional<Value> inferred = inference.find(generic);
+      if (!inferred && !generic.default_value) throw cannot_infer(generic.name.text);
+      given = inferred ? Operand{*inferred, frame_->call} : operand(*generic.default_value);
     }
+    check_constraint(out, generic, *frame_->module, given);
+    scope().declare(generic.name.span, Scope::Kind::Parameter, given.value);
   }
-  for (const Span size : inference.sizes()) declare_inferred(size, nullptr);
+  for (const Span size : inference.sizes()) {
+    const Value* inferred = inference.find(size.text());
+    if (!inferred) throw cannot_infer(size.text());
+    scope().declare(size, Scope::Kind::Parameter, *inferred);
+  }
   for (size_t i = 0; i < callee.parameters.size(); ++i) {
     const ast::Parameter& parameter = callee.parameters[i];
     const Operand given = operands[i].is_given() || !parameter.default_value

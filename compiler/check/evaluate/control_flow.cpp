@@ -44,7 +44,7 @@ Numbers Evaluator::loop_bounds(const ast::For& node) {
   return bounds;
 }
 
-void Evaluator::run_trip(const ast::For& node, const Number& index) {
+void Evaluator::run_iteration(const ast::For& node, const Number& index) {
   const Scope::Block names(scope());
   bind(node.index, Scope::Kind::Index, {index, out.span});
   run(node.body.statements);
@@ -59,20 +59,20 @@ void Evaluator::execute(const ast::For& node) {
       try_at_compile_time([&] { unroll(node, bounds); }))
     return;
   run_time_loop(out, scope().state, bounds, assigned_variables(*statement_),
-                [&](ir::Value* index) { run_trip(node, index); });
+                [&](ir::Value* index) { run_iteration(node, index); });
 }
 
 void Evaluator::execute(const ast::While& node) {
   const Restore in_loop(frame_->in_loop, true);
   const Restore has_break(frame_->has_break, false);
   const auto test = [&] { return expect_condition(out, operand(*node.condition)); };
-  const auto known_trip = [&] {
+  const auto known_iteration = [&] {
     const Number condition = test();
     if (!condition.is_known()) throw NeedsRunTime{};
     if (condition.is_true()) run_block(node.body);
     return condition.is_true();
   };
-  if (try_at_compile_time([&] { unroll(known_trip); })) return;
+  if (try_at_compile_time([&] { unroll(known_iteration); })) return;
   bool is_endless = false;
   out.span = at(node.condition->span);
   run_time_loop(out, scope().state, {}, assigned_variables(*statement_), [&](ir::Value*) {
@@ -97,20 +97,20 @@ void Evaluator::unroll(const ast::For& node, const Numbers& bounds) {
     if (step == 0 || (step > 0 ? next >= stop : next <= stop)) return false;
     const Number index = Literal{.integer = next};
     next += step;
-    run_trip(node, bounds[0].literal() ? index : cast(out, index, bounds[0].type()));
+    run_iteration(node, bounds[0].literal() ? index : cast(out, index, bounds[0].type()));
     return true;
   });
 }
 
-// `trip` runs the next trip, or gives false if there is none.
-void Evaluator::unroll(const std::function<bool()>& trip) {
+// `iteration` runs the next iteration, or gives false if there is none.
+void Evaluator::unroll(const std::function<bool()>& iteration) {
   const bool failed_before = std::exchange(frame_->failed, false);
   Flow& flow = scope().state.flow;
   const Flow before = std::exchange(flow, {});
   for (bool more = true; more && !flow.leaving.is_true() && !frame_->failed;) {
     out.spend(1);
     flow.skipping = flow.leaving;
-    unless_skipping(out, scope().state, [&] { more = trip(); });
+    unless_skipping(out, scope().state, [&] { more = iteration(); });
   }
   flow = after_loop(before, flow);
   if (frame_->failed) throw AlreadyReported{};

@@ -127,9 +127,9 @@ class Evaluator {
   void execute(const ast::Return& node);
   void check_in_loop(std::string_view word) const;
   Numbers loop_bounds(const ast::For& node);
-  void run_trip(const ast::For& node, const Number& index);
+  void run_iteration(const ast::For& node, const Number& index);
   void unroll(const ast::For& node, const Numbers& bounds);
-  void unroll(const std::function<bool()>& trip);
+  void unroll(const std::function<bool()>& iteration);
   bool try_at_compile_time(const Action& loop);
 
   Frame* frame_;

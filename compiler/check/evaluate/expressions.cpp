@@ -2,6 +2,7 @@
 #include <array>
 
 #include "compiler/check/evaluate/evaluator.h"
+#include "compiler/check/evaluate/negative_indices.h"
 #include "compiler/check/limits.h"
 #include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/conversions.h"
@@ -123,7 +124,11 @@ Operand Evaluator::compile_time(const ast::Expr& expr, std::string_view what) {
 Value Evaluator::unary(const ast::Unary& node) {
   const Operand value = operand(*node.operand);
   if (node.op == Operator::logical_not) expect_bools(out, value, node.op);
-  return apply(out, scalar_op(node.op), {value}, subject(ast::spelling(node.op)));
+  Value result = apply(out, scalar_op(node.op), {value}, subject(ast::spelling(node.op)));
+  if (node.op != Operator::negate || !node.operand->as<ast::IntegerLiteral>()) return result;
+  Literal literal = *result.as<Number>()->literal();
+  literal.written_negative = literal.integer < 0;
+  return Number(literal);
 }
 
 Value Evaluator::binary(Operator op, const Operand& left, const Operand& right) {
@@ -211,8 +216,10 @@ Operand Evaluator::place(const ast::Expr& expr) {
   const Restore span(out.span, at(expr.span));
   const Operand base = operand(*node->base);
   const Subscripts indices = subscripts(*node);
+  if (frame_->module->is_library) return {index_value(out, base, indices), out.span};
+  check_negative_indices(out, scope(), *node, base, indices);
   Operand result{index_value(out, base, indices), out.span};
-  if (!frame_->module->is_library) check_indices(out, base, indices);
+  check_indices(out, base, indices);
   return result;
 }
 

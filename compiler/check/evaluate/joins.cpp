@@ -103,8 +103,10 @@ class Merger {
     const ScalarType type = common_type({a, b}, out_.span);
     for (size_t side = 0; side < 2; ++side) {
       const Restore region(out_.region, &op_.regions[side]);
-      out_.region->yields.push_back(
-          out_.materialize(coerce(out_, side == 0 ? a : b, type, out_.span)));
+      const Number& given = side == 0 ? a : b;
+      const Number converted = coerce(out_, given, type, out_.span);
+      // As it was given, it shows check_rounded_literals whether its type is only the default.
+      out_.region->yields.push_back(out_.materialize(given.type() == type ? given : converted));
     }
     ir::Value* result = op_.results.emplace_back(out_.kernel.new_value({type, a.shape()}));
     result->definition = &op_;
@@ -128,7 +130,7 @@ class LoopBuilder {
   ir::Region& body() { return body_; }
   ir::Value* index() const { return first_carried_ > 0 ? body_.arguments[0] : nullptr; }
 
-  // The variable as a trip sees it.
+  // The variable as an iteration sees it.
   Value enter(const Value& value) {
     return transform(value, [&](const Number& number, Role role) {
       return role == Role::Geometry && number.is_known() ? number : carry(number);
@@ -151,7 +153,7 @@ class LoopBuilder {
     if (!zipped || !same_geometry) throw differs_at_run_time(out_, entered, next);
   }
 
-  // Carries out a number that the last trip computed. Call it outside the body.
+  // Carries out a number that the last iteration computed. Call it outside the body.
   Number export_number(const Number& number) {
     const Number argument = carry(placeholder(out_, number));
     const Restore region(out_.region, &body_);
@@ -235,7 +237,7 @@ void unless_skipping(Emitter& out, State& state, const Action& action) {
 
 void run_time_loop(Emitter& out, State& state, const Numbers& bounds,
                    const std::vector<size_t>& assigned,
-                   const std::function<void(ir::Value* index)>& trip) {
+                   const std::function<void(ir::Value* index)>& iteration) {
   out.need_run_time();
   LoopBuilder loop(out, bounds);
   State entered{state.variables};
@@ -247,7 +249,7 @@ void run_time_loop(Emitter& out, State& state, const Numbers& bounds,
     const Restore into(out.region, &loop.body());
     const Restore before(state, entered);
     const Span span = out.span;
-    trip(loop.index());
+    iteration(loop.index());
     out.span = span;
     for (const size_t i : assigned) loop.yield(entered.variables[i], state.variables[i].value);
     last = state.flow;

@@ -17,11 +17,11 @@ void branch(Emitter& out, State& state, const Number& condition, const Action& t
 // Runs the action where no early exit has been taken.
 void unless_skipping(Emitter& out, State& state, const Action& action);
 
-// Writes a For, or with no bounds a Loop, which carries the variables that `trip` may assign.
-// `trip` gets a For's index.
+// Writes a For, or with no bounds a Loop, which carries the variables that `iteration` may assign.
+// `iteration` gets a For's index.
 void run_time_loop(Emitter& out, State& state, const Numbers& bounds,
                    const std::vector<size_t>& assigned,
-                   const std::function<void(ir::Value* index)>& trip);
+                   const std::function<void(ir::Value* index)>& iteration);
 
 // The flow after a loop, which only a `return` outlives.
 Flow after_loop(const Flow& before, const Flow& inside);

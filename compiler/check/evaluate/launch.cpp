@@ -2,6 +2,7 @@
 // launch gives, and the pipeline gets one op that names it.
 #include <algorithm>
 
+#include "compiler/check/evaluate/constraints.h"
 #include "compiler/check/evaluate/evaluator.h"
 #include "compiler/check/evaluate/types.h"
 #include "compiler/check/limits.h"
@@ -72,8 +73,10 @@ class Captures {
       if (number.is_known()) return number;
       parameters.push_back({std::string(name), number.type()});
       given.push_back(number.without_recipe());
-      return callee_.value(ir::OpKind::Argument, {}, {number.type()},
-                           static_cast<int>(declared_ + given.size() - 1));
+      const Number argument = callee_.value(ir::OpKind::Argument, {}, {number.type()},
+                                            static_cast<int>(declared_ + given.size() - 1));
+      callee_.note_literals(number, argument.run_time());
+      return argument;
     });
   }
 
@@ -211,13 +214,15 @@ class LaunchSite {
       inferred.learn(*type, operands_[i].value);
     }
     for (size_t i = 0; i < source_.generics.size(); ++i) {
-      const std::string_view name = source_.generics[i].name.text;
+      const ast::Generic& generic = source_.generics[i];
+      const std::string_view name = generic.name.text;
       Operand given = operands_[source_.parameters.size() + i];
-      if (!given.is_given() && inferred.find(name)) given.value = *inferred.find(name);
+      if (!given.is_given()) given.value = inferred.find(generic).value_or(Absent{});
       if (given.is_given()) {
         expect_compile_time(out_, given, name);
+        check_constraint(out_, generic, *definition_.module, given);
         generics_.emplace(name, given.value);
-      } else if (!source_.generics[i].default_value) {
+      } else if (!generic.default_value) {
         throw error("cannot-infer", out_.span, "the arguments do not tell what `{}` is", name)
             .note(fmt::format("give it by name: `launch {}(..., {} = ...)`", source_.name.text,
                               name));

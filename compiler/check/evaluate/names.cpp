@@ -127,6 +127,7 @@ CompileError Evaluator::unknown_name(const ast::Name& name) const {
 
 Value Evaluator::make_lambda(const ast::Function& lambda) {
   Function result{.overloads = {{&lambda, frame_->module}}, .in_kernel = frame_->in_kernel};
+  const std::set<std::string_view> free = ast::free_names(lambda);
   std::set<std::string_view> seen;
   std::vector<Value> values;
   ast::walk(lambda, [&](const ast::Expr& expr) {
@@ -139,9 +140,11 @@ Value Evaluator::make_lambda(const ast::Function& lambda) {
     const Scope::Name* callable = local;
     while (callable && !can_be_called(scope().value_of(*callable)))
       callable = scope().hidden_by(*callable);
-    if (callable && callable != local)
-      result.captures.push_back({callable->span, values.emplace_back(scope().value_of(*callable))});
-    result.captures.push_back({local->span, values.emplace_back(scope().value_of(*local))});
+    const auto capture = [&](const Scope::Name& outer) {
+      result.captures.push_back({outer.span, values.emplace_back(scope().value_of(outer))});
+    };
+    if (callable) capture(*callable);
+    if (local != callable && free.contains(name->text)) capture(*local);
   });
   result.parts = count_parts(values, out.span);
   return result;

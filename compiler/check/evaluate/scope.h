@@ -11,7 +11,7 @@ namespace tile::check {
 // them runs under an `if`. Each implies the one before it. They are separate so that a varying
 // `continue` does not make a loop's trip count varying.
 struct Flow {
-  Number skipping = Number::boolean(false);  // The rest of this trip, or of the function.
+  Number skipping = Number::boolean(false);  // The rest of this iteration, or of the function.
   Number leaving = Number::boolean(false);   // The innermost loop.
   Number returned = Number::boolean(false);
   std::optional<Operand> result;  // It means something only where `returned` is true.

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "compiler/check/evaluate/evaluator.h"
+#include "compiler/check/evaluate/negative_indices.h"
 #include "compiler/check/evaluate/types.h"
 #include "compiler/check/limits.h"
 #include "compiler/check/values/expect.h"
@@ -160,7 +161,8 @@ void Evaluator::execute(const ast::Binding& node) {
           ? operand(*node.value)
           : Operand{evaluate(*node.value, node.pattern.members.size()), at(node.value->span)};
   if (node.type) value.value = TypeMatcher(*this).conform(*node.type, value);
-  if (node.kind != Kind::constant) value.value = settle(value.value, value.span);
+  if (node.kind == Kind::let) value.value = settle(value.value, value.span);
+  if (node.kind == Kind::var) value.value = settle_variable(value.value, value.span);
   if (const auto* view = value.as<View>(); view && node.pattern.kind == ast::Pattern::Kind::name) {
     ir::Buffer& buffer = out.kernel.buffers[view->buffer];
     if (buffer.parameter < 0 && buffer.span == node.value->span) buffer.name = node.pattern.name();
@@ -223,6 +225,7 @@ void Evaluator::assign_element(const ast::Index& target, Span span, std::optiona
                                const Operand& value) {
   const Operand base = operand(*target.base);
   const Subscripts indices = subscripts(target);
+  if (!frame_->module->is_library) check_negative_indices(out, scope(), target, base, indices);
   if (is_tile(base.value)) {
     throw error("tile-is-immutable", span, "a tile's elements cannot be assigned")
         .note(

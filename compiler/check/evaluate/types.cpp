@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compiler/check/evaluate/constraints.h"
 #include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
@@ -151,6 +152,14 @@ void Inference::guess(const ast::Expr& expr, const Value& value, Strength streng
 const Value* Inference::find(std::string_view name) const {
   const std::optional<Guess>& guess = guesses_.at(name);
   return guess ? &guess->value : nullptr;
+}
+
+std::optional<Value> Inference::find(const ast::Generic& generic) const {
+  const std::optional<Guess>& guess = guesses_.at(generic.name.text);
+  if (!guess) return std::nullopt;
+  const auto* type = guess->value.as<ScalarType>();
+  const bool is_whole_literal = guess->strength == Strength::Literal && is_integer(*type);
+  return is_whole_literal ? type_for_untyped(generic, *type) : guess->value;
 }
 
 ScalarType TypeMatcher::element_of(const ast::Type& type) {

@@ -12,6 +12,8 @@ class Inference {
 
   void learn(const ast::Type& type, const Value& value);
   const Value* find(std::string_view name) const;
+  // The same for a generic parameter, for which literals take a type that its constraint allows.
+  std::optional<Value> find(const ast::Generic& generic) const;
   // The sizes, in order.
   const std::vector<Span>& sizes() const { return sizes_; }
 

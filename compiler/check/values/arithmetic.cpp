@@ -21,10 +21,12 @@ void check_domain(const Emitter& out, ScalarOp op, ScalarType type) {
                                : domain == Domain::Number ? "numbers"
                                                           : "integers",
                                name_of(type));
-  throw failure.note(wants_floats      ? "convert first: `f32(x)`"
-                     : is_float8(type) ? "`i32(x)` converts, and `bitcast(u8, x)` gives the bits"
-                     : is_float(type)  ? "`i32(x)` converts, and `bitcast(u32, x)` gives the bits"
-                                       : "convert first: `i32(x)`");
+  const ScalarType advised = wants_floats ? ScalarType::F32 : ScalarType::I32;
+  failure.note(
+      fmt::format("convert first: `{}(x)`, which {}", name_of(advised), loss_of(type, advised)));
+  if (!is_float(type)) throw CompileError(failure);
+  throw failure.note(
+      fmt::format("`bitcast({}, x)` gives the bits", name_of(unsigned_type(byte_size(type)))));
 }
 
 // An 8-bit float can be an operand only beside a wider float, to which it converts.
@@ -38,7 +40,7 @@ void check_float8(const Emitter& out, ScalarOp op, const Numbers& operands) {
   throw error("storage-only-type", out.span,
               "`{}` is for storage and `matmul`: it has no arithmetic or comparisons",
               name_of(narrow->type()))
-      .note("convert first: `f32(x)`");
+      .note("convert first: `f32(x)`, which loses nothing");
 }
 
 // Gives the result's type.
@@ -58,9 +60,40 @@ ScalarType convert_operands(Emitter& out, ScalarOp op, Numbers& operands) {
   const ScalarType type = common_type({first, operands.end()}, out.span);
   check_domain(out, op, type);
   if (op == Select) operands[0] = coerce(out, operands[0], ScalarType::Bool, out.span);
-  std::transform(first, operands.end(), first,
-                 [&](const Number& operand) { return coerce(out, operand, type, out.span); });
+  const bool has_context = is_comparison(op) || !std::all_of(first, operands.end(),
+                                                             std::mem_fn(&Number::is_of_literals));
+  std::transform(first, operands.end(), first, [&](const Number& operand) {
+    return (has_context ? coerce : settle_as)(out, operand, type, out.span).without_recipe();
+  });
   return is_comparison(op) ? ScalarType::Bool : type;
+}
+
+// In `byte < 1 << n`, the right side may not fit a u8. These ops, unlike `+` and `&`, see more of
+// an operand than its low bits, so they work in a type that holds both.
+std::optional<Number> compute_widely(Emitter& out, ScalarOp op, const Numbers& operands) {
+  const bool divides = op == Div || op == Rem;
+  if (!is_comparison(op) && op != Min && op != Max && !divides) return std::nullopt;
+  const auto typed = std::ranges::find(operands, false, &Number::is_untyped);
+  if (typed == operands.end() || !is_integer(typed->type())) return std::nullopt;
+  const bool is_narrow = byte_size(typed->type()) < 4;
+  // A u32 divided in 64 bits would be slow, and `x / (1 << 32)` and `x % (1 << 32)` are right.
+  if (!is_narrow && (typed->type() != ScalarType::U32 || divides)) return std::nullopt;
+  if (std::ranges::none_of(operands, is_literal_arithmetic)) return std::nullopt;
+  Numbers wide;
+  for (const Number& operand : operands)
+    wide.push_back(coerce(out, operand, is_narrow ? ScalarType::I32 : ScalarType::I64, out.span));
+  const Number result = compute(out, op, std::move(wide));
+  return is_comparison(op) ? result : cast(out, result, typed->type());
+}
+
+// `a / D` is defined for a D of 0, so that `where(D == 0, 1, a / D)` can be written.
+void check_divisor(const Operand& divisor, const Value& quotient) {
+  const auto* number = divisor.as<Number>();
+  if (!number || *number != Number::integer(0) || !is_integer(*element_type(quotient)) ||
+      divisor.span.text().find_first_not_of("0_xb") != std::string_view::npos ||
+      !divisor.span.text().starts_with('0'))
+    return;
+  throw error("division-by-zero", divisor.span, "an integer is divided by 0");
 }
 
 Number element_of(const Operand& operand, size_t index) {
@@ -94,20 +127,27 @@ std::optional<size_t> array_length(const Emitter& out, const Operands& operands)
 
 Number compute(Emitter& out, ScalarOp op, Numbers operands) {
   if (const auto folded = fold_literals(op, operands, out.span)) return *folded;
+  if (const auto wide = compute_widely(out, op, operands)) return *wide;
   const Shape shape = common_shape(operands, out.span);
   Recipe recipe{op, operands};
   const ScalarType result = convert_operands(out, op, operands);
+  const auto finish = [&](const Number& number) {
+    Number finished = number.with_recipe(std::move(recipe));
+    finished.is_rounded = (finished.is_known() || finished.recipe()) &&
+                          std::ranges::any_of(operands, &Number::is_rounded);
+    return finished;
+  };
   if (std::ranges::all_of(operands, &Number::is_known)) {
     std::vector<Scalar> constants;
     for (const Number& operand : operands) constants.push_back(*operand.constant());
-    return Number(evaluate(op, result, constants)).with_recipe(std::move(recipe));
+    return finish(evaluate(op, result, constants));
   }
   for (Number& operand : operands) {
     if (operand.is_tile()) operand = broadcast(out, operand, shape);
   }
   const Number value = out.value(ir::OpKind::Compute, operands, {result, shape}, op);
   value.run_time()->layout = common_layout(operands);
-  return value.with_recipe(std::move(recipe));
+  return finish(value);
 }
 
 Number offset_by(Emitter& out, const Number& base, const Number& step) {
@@ -153,8 +193,10 @@ Value elementwise(Emitter& out, const Operands& operands, std::string_view what,
 }
 
 Value apply(Emitter& out, ScalarOp op, const Operands& operands, std::string_view what) {
-  return elementwise(out, operands, what,
-                     [&](Numbers numbers) { return compute(out, op, std::move(numbers)); });
+  Value result = elementwise(out, operands, what,
+                             [&](Numbers numbers) { return compute(out, op, std::move(numbers)); });
+  if (op == Div || op == Rem) check_divisor(operands[1], result);
+  return result;
 }
 
 }  // namespace tile::check

@@ -74,8 +74,17 @@ Number Emitter::value(OpKind kind, const Numbers& operands, ir::Type result,
 }
 
 ir::Value* Emitter::materialize(const Number& number) {
-  if (!number.is_known()) return number.run_time();
-  return ir::Builder(kernel, *region, span).constant(*settle(number, span).constant());
+  const Number typed = number.literal() ? settle(number, span) : number;
+  ir::Value* value = typed.is_known()
+                         ? ir::Builder(kernel, *region, span).constant(*typed.constant())
+                         : typed.run_time();
+  note_literals(typed, value);
+  return value;
+}
+
+void Emitter::note_literals(const Number& number, const ir::Value* value) {
+  if (number.type() == ScalarType::F32 && (number.recipe() || number.is_rounded))
+    literal_values[value] = {number.recipe() != nullptr, number.is_rounded};
 }
 
 void Emitter::check_allowed(const ir::Op& op) const {

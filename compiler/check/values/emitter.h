@@ -1,6 +1,7 @@
 // Where the checker writes ops, and what may be written there.
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "compiler/check/errors.h"
@@ -26,6 +27,9 @@ class Emitter {
                ir::Attribute attribute = {});
   // A literal takes the type that it has with no context.
   ir::Value* materialize(const Number& number);
+
+  // Records what `value`, which holds the number, owes to literals.
+  void note_literals(const Number& number, const ir::Value* value);
 
   // Checks now if the condition is known, and else at launch.
   void require(const Number& condition, std::string error_name, const std::string& message);
@@ -56,6 +60,14 @@ class Emitter {
   std::set<const ir::Value*> unfilled_loads;  // They may be out of range and name no `fill`.
   // Conditions of Requires that become Asserts if the launch cannot decide them.
   std::set<const ir::Value*> checkable_later;
+
+  // For check_rounded_literals: the f32 values of literals alone, and the implicit f64s of f32s.
+  struct LiteralValue {
+    bool has_default_type;
+    bool is_rounded;
+  };
+  std::map<const ir::Value*, LiteralValue> literal_values;
+  std::set<const ir::Value*> implicit_widenings;
 
  private:
   void check_allowed(const ir::Op& op) const;

@@ -24,7 +24,8 @@ void explain_source(const ir::Kernel& kernel, const ir::Value* source, CompileEr
   const ir::Op* op = source->definition;
   if (!op) {
     failure.note(
-        "it changes from one trip of a loop to the next; `const for` unrolls a loop and makes its "
+        "it changes from one iteration of a loop to the next; `const for` unrolls a loop and makes "
+        "its "
         "index a compile-time value");
   } else if (op->kind == OpKind::Size || op->kind == OpKind::Argument) {
     const bool is_size = op->kind == OpKind::Size;

@@ -181,9 +181,9 @@ Number is_below(Emitter& out, const Number& index, int64_t length) {
 Number element_at(Emitter& out, const Array& array, const Number& index) {
   const int64_t length = std::ssize(array.elements);
   const ScalarType type = length == 0 ? ScalarType::I32 : array.elements[0].type();
-  const Number zero = length > 0 && array.elements[0].literal()
-                          ? Number(Literal{.is_float = is_float(type)})
-                          : Scalar{type, 0};
+  Number zero = Scalar{type, 0};
+  if (length > 0 && array.elements[0].is_of_literals()) zero = Literal{.is_float = is_float(type)};
+  if (length > 0 && array.elements[0].is_settled()) zero = settle(zero, out.span);
   if (const auto known = index.known_integer(); known || length == 0)
     return known >= 0 && known < length ? array.elements[*known] : zero;
   // Each bit of the index halves the candidates.
@@ -265,8 +265,9 @@ void check_indices(Emitter& out, const Operand& base, const Subscripts& subscrip
 
 Array with_element(Emitter& out, Array array, const Operand& index, const Operand& element) {
   const Number at = position(out, index, ScalarType::I32);
-  Number value = coerce(out, expect_scalar(out, element, "an array's element"),
-                        *element_type(array), element.span);
+  const Number like = array.elements.empty() ? Scalar{ScalarType::I32, 0} : array.elements[0];
+  Number value =
+      coerce_like(out, expect_scalar(out, element, "an array's element"), like, element.span);
   value.assigned_at = out.steps;
   if (const auto known = at.known_integer()) {
     if (*known >= 0 && *known < std::ssize(array.elements)) array.elements[*known] = value;

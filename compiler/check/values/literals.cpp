@@ -18,7 +18,6 @@ Wide product(Wide a, Wide b) {
 }
 
 std::optional<Wide> on_integers(ScalarOp op, Wide a, Wide b) {
-  const bool shifts_out = b < 0 || b > 64;
   switch (op) {
     case Add:
       return a + b;
@@ -47,9 +46,9 @@ std::optional<Wide> on_integers(ScalarOp op, Wide a, Wide b) {
     case Not:
       return ~a;
     case Shl:
-      return shifts_out ? 0 : product(a, Wide{1} << b);
+      return b < 0 ? 0 : product(a, Wide{1} << std::min<Wide>(b, 64));
     case Shr:
-      return a >> (shifts_out ? 64 : b);
+      return a >> (b < 0 || b > 64 ? 64 : b);
     default:
       return std::nullopt;
   }

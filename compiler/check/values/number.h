@@ -14,8 +14,9 @@ struct Literal {
   bool is_float = false;
   __int128_t integer = 0;  // From the least i64 to the greatest u64.
   double real = 0;
-  bool truncated = false;  // It comes from an integer division, so it never becomes a float.
-  bool is_mask = false;    // It comes from `~`, so an unsigned type takes its low bits.
+  bool truncated = false;         // It comes from an integer division, so it never becomes a float.
+  bool is_mask = false;           // It comes from `~`, so an unsigned type takes its low bits.
+  bool written_negative = false;  // It was written as `-1`, and not computed.
 
   double as_double() const { return is_float ? real : static_cast<double>(integer); }
 };
@@ -38,9 +39,13 @@ class Number {
   ir::Value* run_time() const;
 
   Number with_recipe(Recipe recipe) const;
+  // With its type for good, but for a wider one, in which `exact` is computed instead.
+  Number standing_for(const Number& exact) const;
   Number without_recipe() const;
   const Recipe* recipe() const { return recipe_.get(); }
-  bool is_untyped() const { return literal() || recipe(); }
+  bool is_of_literals() const { return literal() || recipe(); }
+  bool is_settled() const;
+  bool is_untyped() const { return is_of_literals() && !is_settled(); }
 
   bool is_known() const { return run_time() == nullptr; }
   bool is_tile() const { return !is_known() && run_time()->type.is_tile(); }
@@ -60,6 +65,8 @@ class Number {
   // When a `var` got it, in the checker's steps. That tells a part that a branch left alone from
   // one to which it gave the same value again.
   int64_t assigned_at = 0;
+  // It is computed from literals, and its type could not hold one of them exactly.
+  bool is_rounded = false;
 
  private:
   std::variant<Literal, Scalar, ir::Value*> content_;
@@ -70,16 +77,22 @@ using Numbers = std::vector<Number>;
 
 // `where(c, 1, 0)`, `1 << n` and `full(shape, 0.1)` have no more of a type than their literals.
 // Each is computed in the one that those have with no context, and can be computed again in
-// another.
+// another. After `let w = 2 * pi`, w and what follows from it are settled: they are f32 beside an
+// f16, and are computed again only for an f64.
 struct Recipe {
-  std::optional<ScalarOp> op;  // None for a broadcast.
+  std::optional<ScalarOp> op;  // None for a broadcast, or to stand for the operand.
   Numbers operands;
   bool integers_only = false;  // It has integer arithmetic, which floats would do differently.
-  int size = 1;                // With the recipes of its operands.
+  bool is_settled = false;
+  int size = 1;                     // With the recipes of its operands.
+  std::optional<double> tiny = {};  // One of its literals that is 0 as an f32.
 
   // Whether the result has this operand's type: a condition or a shift count has its own.
   bool passes_type(size_t operand) const;
 };
+
+// Whether it is not 0, but would be in the float type.
+bool vanishes(double number, ScalarType type);
 
 // Of a known number.
 std::string to_string(const Number& number);

@@ -102,8 +102,30 @@ CompileError changes_type(const Emitter& out, const Operand& operand, const Valu
 }
 
 Number conform_number(Emitter& out, const Number& number, const Number& old, Span span) {
-  const Number converted = coerce(out, number, old.type(), span);
-  return old.layout() ? exchange(out, converted, *old.layout()) : converted;
+  try {
+    const Number converted = coerce_like(out, number, old, span);
+    return old.layout() ? exchange(out, converted, *old.layout()) : converted;
+  } catch (CompileError& failure) {
+    if (number.type() != old.type() && widens(old.type(), number.type())) {
+      failure.note(
+          fmt::format("to lose nothing, start the variable as `{}(...)`", name_of(number.type())));
+    }
+    throw;
+  }
+}
+
+void for_each_number(const Value& value, const std::function<void(const Number&)>& visit) {
+  if (const auto* tuple = value.as<Tuple>()) {
+    for (const Value& member : tuple->members) for_each_number(member, visit);
+  } else if (const auto* function = value.as<Function>()) {
+    for (const Function::Capture& capture : function->captures)
+      for_each_number(capture.value, visit);
+  } else {
+    transform(value, [&](const Number& number, Role) {
+      visit(number);
+      return number;
+    });
+  }
 }
 
 }  // namespace
@@ -125,24 +147,36 @@ Value transform(const Value& value, const std::function<Number(const Number&, Ro
 
 ir::Values run_time_parts(const Value& value) {
   ir::Values parts;
-  const auto add_parts = [&](const Value& inner) {
-    std::ranges::copy(run_time_parts(inner), std::back_inserter(parts));
+  for_each_number(value, [&](const Number& number) {
+    if (!number.is_known()) parts.push_back(number.run_time());
+  });
+  return parts;
+}
+
+ir::Values parts_and_ingredients(const Value& value) {
+  ir::Values parts = run_time_parts(value);
+  std::set<const Recipe*> seen;
+  const std::function<void(const Number&)> add_ingredients = [&](const Number& number) {
+    const Recipe* recipe = number.recipe();
+    if (!recipe || !seen.insert(recipe).second) return;
+    for (const Number& operand : recipe->operands) {
+      if (!operand.is_known()) parts.push_back(operand.run_time());
+      add_ingredients(operand);
+    }
   };
-  if (const auto* tuple = value.as<Tuple>()) {
-    std::ranges::for_each(tuple->members, add_parts);
-  } else if (const auto* function = value.as<Function>()) {
-    std::ranges::for_each(function->captures, add_parts, &Function::Capture::value);
-  } else {
-    transform(value, [&](const Number& number, Role) {
-      if (!number.is_known()) parts.push_back(number.run_time());
-      return number;
-    });
-  }
+  for_each_number(value, add_ingredients);
   return parts;
 }
 
 Value settle(const Value& value, Span span) {
   return transform(value, [&](const Number& number, Role) { return settle(number, span); });
+}
+
+Value settle_variable(const Value& value, Span span) {
+  return transform(value, [&](const Number& number, Role) {
+    const Number settled = settle(number, span);
+    return is_float(settled.type()) ? settled : settled.without_recipe();
+  });
 }
 
 Value conform_to_variable(Emitter& out, const Operand& operand, const Value& old) {

@@ -19,9 +19,14 @@ Value transform(const Value& value, const std::function<Number(const Number&, Ro
 
 // The run-time numbers that it holds, a lambda's captures included.
 ir::Values run_time_parts(const Value& value);
+// The same, with those from which a wider type would compute them again.
+ir::Values parts_and_ingredients(const Value& value);
 
 // Gives each literal the type that it has with no context.
 Value settle(const Value& value, Span span);
+// The same for a `var`. An integer one is an i32 for good, so that a hash wraps alike whether its
+// loop runs at compile time or not.
+Value settle_variable(const Value& value, Span span);
 
 // The operand as the new value of a `var` that holds `old`: in its type and its stated layout.
 Value conform_to_variable(Emitter& out, const Operand& operand, const Value& old);

@@ -45,6 +45,7 @@ struct TypeText {
   std::string operator()(const Layout&) const { return "layout"; }
   std::string operator()(const std::string&) const { return "string"; }
   std::string operator()(ir::MemoryOrder) const { return "memory order"; }
+  std::string operator()(ir::AtomicScope) const { return "scope"; }
   std::string operator()(const Function&) const { return "function"; }
   std::string operator()(const auto&) const { return "nothing"; }
 

@@ -107,7 +107,7 @@ struct View {
 
 struct Value::Node {
   std::variant<Nothing, Absent, Poison, Number, Array, Tuple, ScalarType, Layout, std::string,
-               ir::MemoryOrder, Function, View>
+               ir::MemoryOrder, ir::AtomicScope, Function, View>
       content;
 };
 

@@ -116,10 +116,10 @@ class Sender {
 
   Items store_by_lanes(Value* place, const Items& origin) {
     Value* lane = emitter_.device().opaque(emitter_.lane_index());
-    Value* trips =
+    Value* iterations =
         emitter_.device().opaque(builder_.getInt32(kFragmentRows * columns_ / kWarpSize));
-    return emitter_.repeat(trips, {}, [&](Value* trip, const Items&) {
-      Value* number = builder_.CreateAdd(times(trip, kWarpSize), lane);
+    return emitter_.repeat(iterations, {}, [&](Value* iteration, const Items&) {
+      Value* number = builder_.CreateAdd(times(iteration, kWarpSize), lane);
       Value* row = builder_.CreateUDiv(number, builder_.getInt32(columns_));
       Value* column = builder_.CreateURem(number, builder_.getInt32(columns_));
       Items at = origin;

@@ -120,7 +120,7 @@ void lower_fetch(Emitter& emitter, const ir::Op& op) {
 
 void lower_await_copies(Emitter& emitter, const ir::Op& op) {
   emitter.matrix().await_pieces(op.get<int>());
-  if (emitter.target().arch->has_warpgroups()) emitter.matrix().fence_for_engines();
+  if (emitter.target().arch->has(kWgmma)) emitter.matrix().fence_for_engines();
 }
 
 void lower_stage(Emitter& emitter, const ir::Op& op) {
@@ -146,7 +146,7 @@ void lower_stage(Emitter& emitter, const ir::Op& op) {
     emitter.store(type, values, emitter.shared_pointer(places.of_item(item)),
                   emitter.both(acts, emitter.holds_element(layout, tile->type.shape, item)));
   }
-  if (emitter.target().arch->has_warpgroups()) emitter.matrix().fence_for_engines();
+  if (emitter.target().arch->has(kWgmma)) emitter.matrix().fence_for_engines();
 }
 
 }  // namespace tile::lower

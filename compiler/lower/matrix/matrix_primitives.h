@@ -8,6 +8,12 @@
 
 namespace tile::lower {
 
+// They differ only between u8 and i8, or between the 8-bit floats.
+struct OperandTypes {
+  ScalarType a = ScalarType::F16;
+  ScalarType b = ScalarType::F16;
+};
+
 // A run of wgmma instructions that are started together.
 struct WarpgroupProduct {
   struct Step {
@@ -17,7 +23,7 @@ struct WarpgroupProduct {
     bool adds = true;  // Otherwise it overwrites the accumulators.
   };
 
-  ScalarType element = ScalarType::F16;
+  OperandTypes types;
   int columns = 0;
   bool a_transposed = false;
   bool b_transposed = false;
@@ -67,7 +73,7 @@ class MatrixPrimitives {
   // ldmatrix: lanes 8i to 8i + 7 name the rows of matrix i.
   virtual Items load_matrices(llvm::Value* place, int count, bool transposed) = 0;
   // mma.sync, on four, two and four registers.
-  virtual Items warp_product(ScalarType element, const Items& a, const Items& b,
+  virtual Items warp_product(OperandTypes types, const Items& a, const Items& b,
                              const Items& accumulators) = 0;
   // What this gives is of use only to `await_product`, which gives the accumulators.
   virtual Items start_product(const WarpgroupProduct& product) = 0;

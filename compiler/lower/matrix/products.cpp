@@ -38,7 +38,7 @@ class Product {
   }
 
   Items by_warpgroups() {
-    WarpgroupProduct product{.element = plan_.element,
+    WarpgroupProduct product{.types = types(),
                              .columns = static_cast<int>(columns_),
                              .a_transposed = !plan_.a.depth_is_inner,
                              .b_transposed = !plan_.b.depth_is_inner,
@@ -104,6 +104,8 @@ class Product {
   }
 
  private:
+  OperandTypes types() const { return {plan_.element, plan_.b_element}; }
+
   const SharedTile& tile_of(const ir::Product::Operand& operand) const {
     return emitter_.kernel().buffers[operand.buffer].staging->tile;
   }
@@ -167,7 +169,7 @@ class Product {
 
   void multiply(const Items& a, const Items& b, size_t first) {
     const Items sums = emitter_.matrix().warp_product(
-        plan_.element, a, b, slice(accumulators_, first, kAccumulatorsOfFragment));
+        types(), a, b, slice(accumulators_, first, kAccumulatorsOfFragment));
     llvm::copy(sums, accumulators_.begin() + first);
   }
 

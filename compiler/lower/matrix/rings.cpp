@@ -134,7 +134,7 @@ void start_rings(Emitter& emitter) {
     emitter.matrix().fence_for_engines();
     return Items();
   });
-  emitter.matrix().synchronize_all(kernel.resident && kernel.cluster > 1);
+  emitter.matrix().synchronize_all(kernel.persistent && kernel.cluster > 1);
 }
 
 void drain_rings(Emitter& producer) {

@@ -22,7 +22,7 @@ using namespace ir;
 using enum ScalarOp;
 
 constexpr int kRowsOfGroup = 16;
-// Sharing less than this in each trip does not pay for tying two blocks together.
+// Sharing less than this in each iteration does not pay for tying two blocks together.
 constexpr int64_t kLeastToShare = 16 << 10;
 
 using AxisSet = std::set<int>;
@@ -49,14 +49,14 @@ class Mapper {
     collect(kernel.body, false);
   }
 
-  void run(const Arch& arch) {
+  void run(const Target& target) {
     find_square();
     // A block of one warpgroup leaves room for others, which overlap with it by themselves.
-    kernel_.resident = has_feed(kernel_, Feed::Bulk) && even_ &&
-                       (kernel_.threads > kWarpgroupSize || kernel_.hints.cluster == 2);
-    if (kernel_.resident && repeatable_ && kernel_.hints.cluster != 1 && arch.has_multicast())
-      find_pairs();
-    if (kernel_.resident || rows_ >= 0 || !lengthening_.empty()) rewrite();
+    kernel_.persistent = has_feed(kernel_, Feed::Bulk) && even_ &&
+                         (kernel_.threads > kWarpgroupSize || kernel_.hints.cluster == 2);
+    const bool can_pair = target.arch->has_multicast() && target.max_cluster() >= 2;
+    if (kernel_.persistent && repeatable_ && kernel_.hints.cluster != 1 && can_pair) find_pairs();
+    if (kernel_.persistent || rows_ >= 0 || !lengthening_.empty()) rewrite();
   }
 
  private:
@@ -125,7 +125,7 @@ class Mapper {
     Builder before(kernel_, kernel_.body, grid);
     const Values extents = grid->operands;
     Value* blocks = product(before, extents);
-    if (kernel_.resident) {
+    if (kernel_.persistent) {
       Value* processors = before.value(OpKind::Processors, {}, {ScalarType::I32});
       Value* room = before.compute(Div, {processors, before.integer(type, kernel_.cluster)});
       blocks = before.compute(Min, {blocks, before.compute(Max, {room, before.integer(type, 1)})});
@@ -140,7 +140,7 @@ class Mapper {
       Value* half = out.compute(Div, {extents[paired_], out.integer(type, 2)});
       counts[paired_] = out.compute(Sub, {extents[paired_], half});
     }
-    if (kernel_.resident) {
+    if (kernel_.persistent) {
       Op& loop = out.add(OpKind::For, {number, product(out, counts), blocks}, {});
       Region& body = loop.regions.emplace_back();
       number = body.arguments.emplace_back(kernel_.new_value({type}));
@@ -212,7 +212,7 @@ class Mapper {
 
   void explain(Span span) {
     const auto say = [&](std::string text) { kernel_.remarks.emplace_back(span, std::move(text)); };
-    if (kernel_.resident) say("one block stays on each multiprocessor, and takes many of these");
+    if (kernel_.persistent) say("one block stays on each multiprocessor, and takes many of these");
     if (rows_ >= 0)
       say(fmt::format("blocks run in groups of {} along axis {}, for L2", kRowsOfGroup, rows_));
     for (const int axis : lengthening_)
@@ -240,7 +240,7 @@ void map_blocks(Kernel& kernel, const PassContext& context) {
   for (const OpKind kind : {OpKind::Print, OpKind::Assert, OpKind::Atomic}) {
     if (contains(kernel.body, kind)) return;
   }
-  Mapper(kernel).run(*context.target.arch);
+  Mapper(kernel).run(context.target);
   remove_dead_code(kernel, context);
 }
 

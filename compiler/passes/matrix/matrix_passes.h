@@ -11,13 +11,13 @@ void plan_products(ir::Kernel& kernel, const PassContext& context);
 void stage_operands(ir::Kernel& kernel, const PassContext& context);
 // Hands the stores of accumulators to the copy engine.
 void send_results(ir::Kernel& kernel, const PassContext& context);
-// Orders blocks for the L2 cache, pairs those that fetch the same, and keeps them resident.
+// Orders blocks for the L2 cache, pairs those that fetch the same, and keeps them persistent.
 void map_blocks(ir::Kernel& kernel, const PassContext& context);
-// Lets a loop's last product run during the next trip's other work.
+// Lets a loop's last product run during the next iteration's other work.
 void overlap_products(ir::Kernel& kernel, const PassContext& context);
 // Gives the rings the shared memory that is left.
 void size_rings(ir::Kernel& kernel, const PassContext& context);
-// Moves each cp.async fetch some trips ahead.
+// Moves each cp.async fetch some iterations ahead.
 void prefetch_loops(ir::Kernel& kernel, const PassContext& context);
 
 }  // namespace tile

@@ -1,14 +1,14 @@
-// In attention the tensor cores would idle during each softmax. Putting off a trip's last product
-// until the next trip gives them work for that time:
+// In attention the tensor cores would idle during each softmax. Putting off an iteration's last
+// product until the next iteration gives them work for that time:
 //
-//   for each trip:                      for each trip, and once more:
-//     s = q k                             start s = q k, but not in the extra trip
+//   for each iteration:                      for each iteration, and once more:
+//     s = q k                             start s = q k, but not in the extra iteration
 //     p = softmax(s)                      start o += p v, but not in the first
-//     o = rescale(o) + p v                in the extra trip, await o and leave
+//     o = rescale(o) + p v                in the extra iteration, await o and leave
 //                                         await s; the softmax, but for its rounding to p
 //                                         await o; p = round(...); o = rescale(o)
 //
-// A separate first and last trip would need no tests, but take ptxas two thirds longer.
+// A separate first and last iteration would need no tests, but take ptxas two thirds longer.
 #include <algorithm>
 #include <unordered_set>
 #include <utility>
@@ -43,7 +43,7 @@ class Overlapper {
     for (Value* result : loop.results) result->definition = &loop;
     Region& body = loop.regions.emplace_back();
     body.arguments = values_like(kernel_, loop.results, nullptr);
-    write_trip(body);
+    write_iteration(body);
   }
 
  private:
@@ -141,7 +141,7 @@ class Overlapper {
 
   bool stays(const Op& op) const { return !in_tail(op) && std::ranges::count(deferred_, &op) == 0; }
 
-  void write_trip(Region& body) {
+  void write_iteration(Region& body) {
     const Values& state = body.arguments;
     Value* index = state.back();
     ValueMap map{{body_.arguments[0], index}};
@@ -207,7 +207,8 @@ void visit(Kernel& kernel, Region& region) {
     if (!is_counted_loop(&*loop)) continue;
     Overlapper overlapper(kernel, *loop);
     if (!overlapper.applies()) continue;
-    kernel.remarks.emplace_back(loop->span, "each trip's last product runs during the next trip");
+    kernel.remarks.emplace_back(loop->span,
+                                "each iteration's last product runs during the next iteration");
     overlapper.rewrite(Builder(kernel, region, loop));
     region.ops.erase(loop);
   }

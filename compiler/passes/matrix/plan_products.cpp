@@ -35,6 +35,7 @@ struct Spot {
   const Shape& result() const { return op->result()->type.shape; }
   int64_t depth() const { return op->operands[0]->type.shape[1]; }
   ScalarType element() const { return op->operands[0]->type.element; }
+  ScalarType b_element() const { return op->operands[1]->type.element; }
   Product& product() const { return std::get<Product>(op->attribute); }
 };
 
@@ -140,7 +141,7 @@ class Planner {
   }
 
   std::string why_plain(const Spot& spot) const {
-    if (arch_ == nullptr || arch_->capability < 80) return "they are used from sm_80 on";
+    if (arch_ == nullptr || !arch_->has(kMma)) return "they are used from sm_80 on";
     const ScalarType type = spot.element();
     if (type == F32 && !spot.product().tf32) return "f32 needs `precision = tf32` for them";
     const bool taken = is_float(type) ? type != F64 : type == I8 || type == U8;
@@ -157,7 +158,9 @@ class Planner {
     const int64_t columns = spot.result()[1];
     // The integer instructions come in fewer widths.
     const int step = is_float(spot.element()) || columns <= 32 ? 8 : 16;
-    return arch_->has_warpgroups() && groups > 0 && groups <= kMostWarpgroups &&
+    const bool mixes_signs = is_signed(spot.element()) != is_signed(spot.b_element());
+    if (mixes_signs && !arch_->has_mixed_sign_wgmma()) return false;
+    return arch_->has(kWgmma) && groups > 0 && groups <= kMostWarpgroups &&
            spot.result()[0] % (groups * kWarpgroupRows) == 0 && columns % step == 0 &&
            columns <= kMostWarpgroupColumns &&
            columns / 2 + kRegistersBesideAccumulators <=
@@ -231,11 +234,11 @@ class Planner {
       arrange_warps(spot);
       remark(spot,
              fmt::format("mma.sync, in {} x {} warps{}", product.unit_rows, product.unit_columns,
-                         arch_->has_warpgroups()
+                         arch_->has(kWgmma)
                              ? "; wgmma needs 64 rows for each 128 threads, and at most 256 "
                                "columns, or fewer with more than 256 threads"
                              : ""));
-      if (is_float8(spot.element()) && !arch_->has_float8_mma()) {
+      if (is_float8(spot.element()) && !arch_->has(kFloat8Mma)) {
         Builder before(kernel_, *spot.region, spot.op);
         for (Value*& operand : std::span(spot.op->operands).first(2))
           operand = before.convert(operand, F16);
@@ -243,6 +246,7 @@ class Planner {
     }
     if (is_float8(spot.element())) add_in_registers(kernel_, spot);
     product.element = spot.element();
+    product.b_element = spot.b_element();
     product.depth = spot.depth();
   }
 

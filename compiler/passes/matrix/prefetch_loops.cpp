@@ -1,10 +1,10 @@
-// Without a producer, the threads that multiply also fetch, for a later trip. The loop carries a
-// second copy of the scalars that its fetches depend on, which runs ahead of the first:
+// Without a producer, the threads that multiply also fetch, for a later iteration. The loop carries
+// a second copy of the scalars that its fetches depend on, which runs ahead of the first:
 //
-//   for each of the first STAGES - 1 trips: fetch it
-//   for each trip:
-//     await its fetches; barrier     the barrier also frees the slot of the trip before
-//     fetch the trip STAGES - 1 later, if there is one
+//   for each of the first STAGES - 1 iterations: fetch it
+//   for each iteration:
+//     await its fetches; barrier     the barrier also frees the slot of the iteration before
+//     fetch the iteration STAGES - 1 later, if there is one
 //     multiply
 #include "compiler/passes/matrix/loop_steps.h"
 #include "compiler/passes/matrix/matrix_passes.h"
@@ -38,14 +38,14 @@ class Prefetcher {
     after.set_span(loop_.span);
     for (Builder* side : {&before, &after})
       side->add(OpKind::Barrier, {}, {}, Sync{Scope::Block, "the stages' memory has other uses"});
-    for (int trip = 1; trip < stages; ++trip) state = fetch_trip(before, state);
+    for (int iteration = 1; iteration < stages; ++iteration) state = fetch_iteration(before, state);
 
     Region top;
     Builder in(kernel_, top, loop_.span);
     in.add(OpKind::AwaitCopies, {}, {}, stages - 2);
-    in.add(OpKind::Barrier, {}, {}, Sync{Scope::Block, "this trip's operands have arrived"});
+    in.add(OpKind::Barrier, {}, {}, Sync{Scope::Block, "this iteration's operands have arrived"});
     const Values ahead = values_like(kernel_, state, nullptr);
-    const Values next = fetch_trip(in, ahead);
+    const Values next = fetch_iteration(in, ahead);
 
     body_.ops.remove_if([&](const Op& op) { return is_fetch(op); });
     body_.ops.splice(body_.ops.begin(), top.ops);
@@ -65,7 +65,7 @@ class Prefetcher {
   }
 
   // A state is the index, then the carried values that the fetches need.
-  Values fetch_trip(Builder& builder, const Values& state) {
+  Values fetch_iteration(Builder& builder, const Values& state) {
     Op& guard =
         builder.add(OpKind::If, {builder.compute(ScalarOp::Lt, {state[0], loop_.operands[1]})}, {});
     guard.results = values_like(kernel_, state, &guard);

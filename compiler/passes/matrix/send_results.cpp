@@ -67,7 +67,9 @@ class Sender {
     if (!context_.assumptions.disjoint || accesses_.at(access.buffer) > 1 ||
         contains(kernel_.body, OpKind::Atomic))
       return "it must keep its order with other accesses";
-    return staging_for(store).slots == 0 ? "shared memory has no room for it" : "";
+    return staging_for(store).slots == 0
+               ? "there would be no room for it if all shared buffers were live at once"
+               : "";
   }
 
   void rewrite(Builder builder, Op& store) {

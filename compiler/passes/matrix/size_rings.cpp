@@ -14,8 +14,8 @@ namespace {
 
 using namespace ir;
 
-// A resident block has the multiprocessor to itself. Others do better to leave room for a second.
-constexpr int kMostStagesWhenResident = 8;
+// A persistent block has the multiprocessor to itself. Others do better to leave room for a second.
+constexpr int kMostStagesWhenPersistent = 8;
 constexpr int kMostStages = 4;
 constexpr int kLeastStagesToShareProcessor = 3;
 constexpr int64_t kRoomForBarriers = 1024;
@@ -49,7 +49,7 @@ int64_t bytes_of(const Buffer& buffer) {
 
 void size_rings(Kernel& kernel, const PassContext& context) {
   std::set<int> streams;
-  find_streams(kernel.body, kernel.resident ? -1 : 0, streams);
+  find_streams(kernel.body, kernel.persistent ? -1 : 0, streams);
   if (streams.empty()) return;
 
   int64_t others =
@@ -65,9 +65,9 @@ void size_rings(Kernel& kernel, const PassContext& context) {
   }
   const int64_t limit = context.target.arch->shared_bytes;
   const int64_t fit = (limit - others) / stage;
-  int64_t wanted = kernel.resident ? kMostStagesWhenResident : kMostStages;
+  int64_t wanted = kernel.persistent ? kMostStagesWhenPersistent : kMostStages;
   if (const int64_t in_half = (limit / 2 - others) / stage;
-      !kernel.resident && in_half >= kLeastStagesToShareProcessor)
+      !kernel.persistent && in_half >= kLeastStagesToShareProcessor)
     wanted = std::min(wanted, in_half);
   if (kernel.hints.stages > 0) wanted = kernel.hints.stages;
   const auto stages = static_cast<int>(std::max<int64_t>(std::min(wanted, fit), 2));
@@ -76,7 +76,7 @@ void size_rings(Kernel& kernel, const PassContext& context) {
   // With a second slot, what is fetched once for a tile arrives during the tile before.
   int64_t left = limit - others - stages * stage;
   for (Buffer& buffer : kernel.buffers) {
-    if (!kernel.resident || !buffer.staging || buffer.staging->feed != Feed::Bulk ||
+    if (!kernel.persistent || !buffer.staging || buffer.staging->feed != Feed::Bulk ||
         buffer.staging->slots > 1 || bytes_of(buffer) > left)
       continue;
     left -= bytes_of(buffer);

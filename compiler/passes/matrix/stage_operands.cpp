@@ -129,7 +129,7 @@ class Stager {
     const Layout layout = accumulator_layout(product, shape);
     Builder before(kernel_, region, op);
     Value*& a = op->operands[0];
-    // What was computed in this trip is in registers now; an older tile would tie them up.
+    // What was computed in this iteration is in registers now; an older tile would tie them up.
     const bool in_registers = may_stay_in_registers(*op) && depths_.at(a) + 1 == path_.size();
     if (in_registers) a = in_layout(before, a, left_operand_layout(product, shape[0]));
     op->operands[2] = in_layout(before, op->operands[2], layout);
@@ -252,7 +252,8 @@ class Stager {
     if (!fill || fill->bits != 0) return "its fill is not 0";
     if (!can_run_ahead(kernel_, load))
       return "its position, or whether it is loaded, depends on a tile or on memory that changes";
-    if (bytes > room_) return "shared memory has no room for its stages";
+    if (bytes > room_)
+      return "there would be no room for its stages if all shared buffers were live at once";
     return "";
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/ir/op_table.h"
 #include "compiler/ir/query.h"
 #include "compiler/passes/tile_parts.h"
 #include "runtime/abi/tensor_map.h"
@@ -39,7 +40,7 @@ bool host_can_compute(const Value* value) {
 bool is_plain_scalar_op(const Op& op) {
   if (op.kind == OpKind::If || is_loop(op)) return true;
   if (involves_tiles(op) || op.per_thread) return false;
-  return op.kind <= OpKind::Tid || op.kind == OpKind::Compute ||
+  return has_trait(op, kLaunchInput) || op.kind == OpKind::Tid || op.kind == OpKind::Compute ||
          (op.kind == OpKind::Load && op.get<Access>().plan.invariant);
 }
 

@@ -7,26 +7,14 @@
 #include <mutex>
 
 #include "compiler/diagnostics/diagnostic.h"
+#include "compiler/targets/cpu/cpu_optimize.h"
 #include "compiler/targets/cpu/cpu_primitives.h"
 #include "compiler/targets/cpu/module_image.h"
 #include "compiler/targets/machine.h"
-#include "compiler/targets/optimize.h"
-#include "compiler/targets/skipped_pass.h"
+#include "compiler/targets/skipped_passes.h"
 
 namespace tile {
 namespace {
-
-constexpr std::string_view kFastPasses =
-    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,"
-    "loop-mssa(licm,indvars),loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg)";
-// The loop passes take time that grows with the cube of a loop's blocks.
-constexpr std::string_view kPassesForManyBlocks =
-    "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg)";
-constexpr size_t kManyBlocks = 600;
-// A GPU's lowering runs here to be tested, on small data, so compile time is what counts. So it is
-// for a function that would take many seconds to optimize.
-constexpr std::string_view kQuickPasses = "function(early-cse,dce)";
-constexpr unsigned kHugeFunction = 60'000;  // Instructions.
 
 constexpr unsigned kLargeModule = 5000;  // Instructions.
 
@@ -34,25 +22,6 @@ template <class T>
 T take(llvm::Expected<T> result) {
   if (!result) throw InternalError(llvm::toString(result.takeError()));
   return std::move(*result);
-}
-
-bool is_huge(const llvm::Function& function) {
-  return function.getInstructionCount() > kHugeFunction || function.size() > 5 * kManyBlocks;
-}
-
-bool has_many_blocks(const llvm::Function& function) { return function.size() > kManyBlocks; }
-
-// LLVM schedules a block in time that grows with the square of its length, or worse.
-void split_long_blocks(llvm::Module& module) {
-  constexpr int kLongestBlock = 200;
-  for (llvm::Function& function : module) {
-    for (llvm::BasicBlock& block : function) {
-      int length = 0;
-      const auto cut = std::find_if(block.getFirstNonPHIIt(), block.end(),
-                                    [&](const auto&) { return ++length > kLongestBlock; });
-      if (cut != block.end()) block.splitBasicBlock(cut);
-    }
-  }
 }
 
 class JitCode final : public CpuCode {
@@ -70,7 +39,7 @@ void set_up_llvm() {
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
   llvm::InitializeNativeTargetAsmParser();
-  // In a loop that is marked parallel, interleaving reorders even one trip's own accesses.
+  // In a loop that is marked parallel, interleaving reorders even one iteration's own accesses.
   llvm::cl::getRegisteredOptions()["enable-interleaved-mem-accesses"]->addOccurrence(0, "",
                                                                                      "false");
 }
@@ -107,17 +76,9 @@ class CpuMachine final : public Machine {
 
   void compile(std::unique_ptr<llvm::LLVMContext> context, std::unique_ptr<llvm::Module> module,
                Generated& result) override {
-    optimize(*module, *machine_, "always-inline");
-    if (target_.arch || llvm::any_of(*module, is_huge)) {
-      optimize(*module, *machine_, kQuickPasses);
-      split_long_blocks(*module);
-      machine_->setOptLevel(llvm::CodeGenOptLevel::None);
-    } else {
-      optimize(*module, *machine_,
-               llvm::any_of(*module, has_many_blocks) ? kPassesForManyBlocks : kFastPasses);
-    }
+    optimize_for_cpu(*module, *machine_, target_.arch != nullptr);
     // Its time grows with the square of the number of branches.
-    static SkippedPass skipped("codegenprepare");
+    static SkippedPasses skipped{"codegenprepare"};
     if (module->getInstructionCount() > kLargeModule) context->setOptPassGate(skipped);
     if (image_) add_module_image(*module, *image_, result.manifest);
     result.cpu_object = take(llvm::orc::SimpleCompiler(*machine_)(*module))->getBuffer();

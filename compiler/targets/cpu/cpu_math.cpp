@@ -64,8 +64,6 @@ Value* widen_on_cpu(Builder& builder, ScalarType type, Value* bits) {
 
 Value* narrow_on_cpu(Builder& builder, ScalarType type, Value* value) {
   if (is_float8(type)) return narrow_to_float8(builder, type, value);
-  const Builder::FastMathFlagGuard restore(builder);
-  builder.clearFastMathFlags();
   llvm::Type* result = shaped_like(builder.getInt16Ty(), value);
   if (type == ScalarType::F16)
     return builder.CreateBitCast(

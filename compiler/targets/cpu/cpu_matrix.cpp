@@ -60,10 +60,10 @@ class CpuMatrix final : public MatrixPrimitives {
     return read(registers(), builder_.getInt32Ty(), 0, count);
   }
 
-  Items warp_product(ScalarType element, const Items& a, const Items& b,
+  Items warp_product(OperandTypes types, const Items& a, const Items& b,
                      const Items& accumulators) override {
     write(registers(), joined(joined(a, b), accumulators));
-    call(WarpProduct, {word(static_cast<int>(element)), registers()});
+    call(WarpProduct, {word(types), registers()});
     return read(registers(), accumulators[0]->getType(), a.size() + b.size(), accumulators.size());
   }
 
@@ -100,13 +100,16 @@ class CpuMatrix final : public MatrixPrimitives {
     const bool a_is_shared = step.a.size() == 1;
     if (!a_is_shared) write(registers(), step.a);
     call(StartProduct,
-         {word(static_cast<int>(product.element)), word(product.columns),
-          word(product.a_transposed), word(product.b_transposed), word(step.adds),
+         {word(product.types), word(product.columns), word(product.a_transposed),
+          word(product.b_transposed), word(step.adds),
           builder_.CreateConstGEP1_64(builder_.getInt32Ty(), sums, step.first_accumulator),
           a_is_shared ? word(0) : registers(), a_is_shared ? step.a[0] : word(0), step.b});
   }
 
   Value* word(int64_t value) { return builder_.getInt64(value); }
+  Value* word(OperandTypes types) {
+    return builder_.getInt64(operand_types_word(types.a, types.b));
+  }
 
   Value* variable(llvm::Type* type, size_t count) {
     llvm::BasicBlock& start = builder_.GetInsertBlock()->getParent()->getEntryBlock();

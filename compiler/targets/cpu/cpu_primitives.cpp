@@ -166,11 +166,17 @@ class CpuPrimitives final : public Primitives {
              builder_.getInt32(site)});
   }
 
-  void note_idle_trip() override {
+  void note_idle_iteration() override {
     service(offsetof(CpuServices, yield), builder_.getVoidTy(), {});
   }
 
-  llvm::SyncScope::ID atomic_scope(Value* /*pointer*/) override { return llvm::SyncScope::System; }
+  llvm::SyncScope::ID atomic_scope(Value* /*pointer*/, ir::AtomicScope /*scope*/) override {
+    return llvm::SyncScope::System;
+  }
+  Value* modify(llvm::AtomicRMWInst::BinOp op, Value* pointer, Value* operand,
+                ir::AtomicScope /*scope*/) override {
+    return builder_.CreateAtomicRMW(op, pointer, operand, {}, llvm::AtomicOrdering::Monotonic);
+  }
   bool adds_halves_atomically() const override { return false; }
 
   Value* widen(ScalarType type, Value* bits) override { return widen_on_cpu(builder_, type, bits); }

@@ -12,12 +12,10 @@ using llvm::Value;
 using namespace lower;
 namespace Intrinsic = llvm::Intrinsic;
 
-bool converts_pairs(const Arch& arch) { return arch.capability >= 89; }
-
 }  // namespace
 
 Value* widen_float8_on_gpu(Builder& builder, const Arch& arch, ScalarType type, Value* bits) {
-  if (!converts_pairs(arch)) {
+  if (!arch.has(kFloat8Conversion)) {
     return on_each_element(builder, {bits},
                            [&](const Items& one) { return widen_float8(builder, type, one[0]); });
   }
@@ -33,7 +31,7 @@ Value* widen_float8_on_gpu(Builder& builder, const Arch& arch, ScalarType type, 
 }
 
 Value* narrow_to_float8_on_gpu(Builder& builder, const Arch& arch, ScalarType type, Value* value) {
-  if (!converts_pairs(arch)) {
+  if (!arch.has(kFloat8Conversion)) {
     return on_each_element(builder, {value}, [&](const Items& one) {
       return narrow_to_float8(builder, type, one[0]);
     });

@@ -1,8 +1,10 @@
 // From LLVM IR to PTX.
 #include <fmt/format.h>
 #include <llvm/Bitcode/BitcodeReader.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
+#include <llvm/IR/PatternMatch.h>
 #include <llvm/Linker/Linker.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Support/CommandLine.h>
@@ -10,9 +12,10 @@
 #include <llvm/Target/TargetMachine.h>
 
 #include "compiler/targets/machine.h"
+#include "compiler/targets/nvptx/assembly.h"
 #include "compiler/targets/nvptx/nvptx_primitives.h"
 #include "compiler/targets/optimize.h"
-#include "compiler/targets/skipped_pass.h"
+#include "compiler/targets/skipped_passes.h"
 
 extern "C" const char tile_libdevice[], tile_libdevice_end[];
 
@@ -23,6 +26,45 @@ namespace {
 constexpr std::string_view kPasses =
     "nvvm-reflect,function(sroa,early-cse,simplifycfg),always-inline,globaldce,"
     "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),adce)";
+
+// For a module with a crowded value.
+constexpr std::string_view kLinearPasses =
+    "nvvm-reflect,function(sroa,simplifycfg),always-inline,globaldce,function(sroa,adce)";
+
+// At each branch on a value, and at each sum with it, several passes go through all of its uses. A
+// tile has too few items for that to matter, but a long unrolled loop does not.
+bool is_crowded(const llvm::Instruction& value) {
+  constexpr int kManyUses = 1500;
+  return llvm::count_if(value.users(), [](const llvm::User* user) {
+           const unsigned opcode = llvm::cast<llvm::Instruction>(user)->getOpcode();
+           return opcode == llvm::Instruction::Br || opcode == llvm::Instruction::Add;
+         }) > kManyUses;
+}
+
+bool has_crowded_value(const llvm::Function& function) {
+  return llvm::any_of(llvm::instructions(function), is_crowded);
+}
+
+// ptxas makes a `neg` part of the `fma` that uses it. LLVM would flip the sign of a float that was
+// an integer, as a shuffle's result is, with an `xor`, which costs an instruction.
+void keep_negations(llvm::Module& module) {
+  using namespace llvm::PatternMatch;
+  llvm::Type* type = llvm::Type::getFloatTy(module.getContext());
+  const auto is_fma = [](llvm::User* user) {
+    return match(user, m_Intrinsic<llvm::Intrinsic::fma>());
+  };
+  for (llvm::Function& function : module) {
+    for (llvm::Instruction& old : llvm::make_early_inc_range(llvm::instructions(function))) {
+      if (old.getType() != type || !match(&old, m_FNeg(m_BitCast(m_Value()))) ||
+          !llvm::isa<llvm::UnaryOperator>(old) || !llvm::all_of(old.users(), is_fma))
+        continue;
+      lower::Builder builder(&old);
+      old.replaceAllUsesWith(
+          assembly(builder, type, "neg.f32 $0, $1;", "=f,f", {old.getOperand(0)}, false));
+      old.eraseFromParent();
+    }
+  }
+}
 
 const llvm::Target& register_nvptx(const llvm::Triple& triple) {
   LLVMInitializeNVPTXTargetInfo();
@@ -76,10 +118,14 @@ class NvptxMachine final : public Machine {
   void compile(std::unique_ptr<llvm::LLVMContext> /*context*/, std::unique_ptr<llvm::Module> module,
                Generated& result) override {
     link_libdevice(*module);
-    optimize(*module, *machine_, kPasses);
+    const bool crowded = llvm::any_of(*module, has_crowded_value);
+    optimize(*module, *machine_, crowded ? kLinearPasses : kPasses);
+    keep_negations(*module);
     // Its time grows with the square of a block's length, and ptxas reduces strength by itself.
-    static SkippedPass skipped("slsr");
-    module->getContext().setOptPassGate(skipped);
+    static SkippedPasses usual{"slsr"};
+    static SkippedPasses quadratic{"slsr",        "early-cse",    "codegenprepare",
+                                   "machine-cse", "machine-sink", "peephole-opt"};
+    module->getContext().setOptPassGate(crowded ? quadratic : usual);
     llvm::SmallString<0> text;
     {
       llvm::raw_svector_ostream stream(text);

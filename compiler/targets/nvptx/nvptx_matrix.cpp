@@ -91,6 +91,10 @@ std::string operand_name(ScalarType element) {
   return std::string(name.starts_with("f8") ? name.substr(2) : name);
 }
 
+std::string operand_names(OperandTypes types) {
+  return operand_name(types.a) + "." + operand_name(types.b);
+}
+
 std::string_view accumulator_name(ScalarType element) { return is_float(element) ? "f32" : "s32"; }
 
 int depth_of(ScalarType element) { return 32 / byte_size(element); }
@@ -195,16 +199,15 @@ class NvptxMatrix final : public MatrixPrimitives {
                                transposed ? ".trans" : "", results, in(shared_address(place))));
   }
 
-  Items warp_product(ScalarType element, const Items& a, const Items& b,
+  Items warp_product(OperandTypes types, const Items& a, const Items& b,
                      const Items& accumulators) override {
     Instruction in(builder_);
     const std::string sums = Instruction::braces(in.updated(accumulators));
     const std::string left = in.list(a);
-    return in.emit(
-        fmt::format("mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{2}.{1} {3}, {4}, {5}, {3};",
-                    depth_of(element), accumulator_name(element), operand_name(element), sums, left,
-                    in.list(b)),
-        false);
+    return in.emit(fmt::format("mma.sync.aligned.m16n8k{0}.row.col.{1}.{2}.{1} {3}, {4}, {5}, {3};",
+                               depth_of(types.a), accumulator_name(types.a), operand_names(types),
+                               sums, left, in.list(b)),
+                   false);
   }
 
   // One statement, so that nothing that computes its registers can slip in behind the fence.
@@ -213,14 +216,15 @@ class NvptxMatrix final : public MatrixPrimitives {
     const Items& start = product.accumulators;
     const auto sums =
         product.steps[0].adds ? in.updated(start) : in.outputs(start[0]->getType(), start.size());
-    const ScalarType element = product.element;
+    const ScalarType element = product.types.a;
     std::string text = "wgmma.fence.sync.aligned;";
     for (const WarpgroupProduct::Step& step : product.steps) {
       const bool a_is_shared = step.a.size() == 1;
       const std::string a = a_is_shared ? in(step.a[0]) : in.list(step.a);
       text += fmt::format(
-          "\n\twgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3}.{3} {4}, {5}, {6}, {7:d}",
-          product.columns, depth_of(element), accumulator_name(element), operand_name(element),
+          "\n\twgmma.mma_async.sync.aligned.m64n{0}k{1}.{2}.{3} {4}, {5}, {6}, {7:d}",
+          product.columns, depth_of(element), accumulator_name(element),
+          operand_names(product.types),
           Instruction::braces(std::span(sums).subspan(step.first_accumulator, product.columns / 2)),
           a, in(step.b), step.adds);
       if (is_float(element)) text += ", 1, 1";

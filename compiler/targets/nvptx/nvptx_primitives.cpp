@@ -6,6 +6,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Support/NVPTXAddrSpace.h>
 
+#include <map>
 #include <numbers>
 
 #include "compiler/arch/arch.h"
@@ -35,6 +36,15 @@ void pass_as_tensor_map(llvm::Argument& parameter) {
       .addAlignmentAttr(64)
       .addAttribute("nvvm.grid_constant");
   parameter.addAttrs(attributes);
+}
+
+// An `atom` instruction's operation, and the letter of its type.
+std::string_view atom_name(llvm::AtomicRMWInst::BinOp op) {
+  using enum llvm::AtomicRMWInst::BinOp;
+  static const std::map<llvm::AtomicRMWInst::BinOp, std::string_view> names{
+      {Add, "add.u"},  {FAdd, "add.f"}, {Min, "min.s"}, {UMin, "min.u"}, {Max, "max.s"},
+      {UMax, "max.u"}, {And, "and.b"},  {Or, "or.b"},   {Xor, "xor.b"},  {Xchg, "exch.b"}};
+  return names.at(op);
 }
 
 // The registers of one access: 32-bit words, or one 16-bit register for anything narrower. A 64-bit
@@ -206,7 +216,7 @@ class NvptxPrimitives final : public Primitives {
       Value* full = assembly(builder_, builder_.getInt1Ty(),
                              "mbarrier.try_wait.parity.acquire.cluster.shared.b64 $0, [$1], 0;",
                              "=b,r,~{memory}", {shared_address(mailbox)}, true);
-      return Trip{builder_.CreateNot(full), {}};
+      return Iteration{builder_.CreateNot(full), {}};
     });
   }
 
@@ -259,9 +269,26 @@ class NvptxPrimitives final : public Primitives {
                     bytes_of(value->getType()) == 4 ? "=r,0" : "=l,0", {value}, true);
   }
 
-  llvm::SyncScope::ID atomic_scope(Value* pointer) override {
-    return module_.getContext().getOrInsertSyncScopeID(
-        pointer && space_of(pointer) == ADDRESS_SPACE_SHARED ? "block" : "device");
+  llvm::SyncScope::ID atomic_scope(Value* pointer, ir::AtomicScope scope) override {
+    const bool is_shared = pointer && space_of(pointer) == ADDRESS_SPACE_SHARED;
+    if (scope == ir::AtomicScope::System && !is_shared) return llvm::SyncScope::System;
+    return module_.getContext().getOrInsertSyncScopeID(is_shared ? "block" : "device");
+  }
+
+  // LLVM writes no scope on a read-modify-write, and PTX then takes the GPU's.
+  Value* modify(llvm::AtomicRMWInst::BinOp op, Value* pointer, Value* operand,
+                ir::AtomicScope scope) override {
+    const llvm::SyncScope::ID id = atomic_scope(pointer, scope);
+    if (id != llvm::SyncScope::System)
+      return builder_.CreateAtomicRMW(op, pointer, operand, {}, llvm::AtomicOrdering::Monotonic,
+                                      id);
+    llvm::Type* type = operand->getType();
+    const int bits = 8 * bytes_of(type);
+    const char* kind = type->isFloatTy() ? "f" : type->isDoubleTy() ? "d" : bits == 32 ? "r" : "l";
+    return assembly(builder_, type,
+                    fmt::format("atom.relaxed.sys.global.{}{} $0, [$1], $2;", atom_name(op), bits),
+                    fmt::format("={0},l,{0},~{{memory}}", kind),
+                    {builder_.CreatePtrToInt(pointer, builder_.getInt64Ty()), operand}, true);
   }
 
   bool adds_halves_atomically() const override { return true; }
@@ -285,8 +312,6 @@ class NvptxPrimitives final : public Primitives {
 
   Value* narrow(ScalarType type, Value* value) override {
     if (is_float8(type)) return narrow_to_float8_on_gpu(builder_, arch_, type, value);
-    const Builder::FastMathFlagGuard restore(builder_);
-    builder_.clearFastMathFlags();  // Or LLVM may skip the rounding.
     llvm::Type* element = type == ScalarType::F16 ? builder_.getHalfTy() : builder_.getBFloatTy();
     return builder_.CreateBitCast(builder_.CreateFPTrunc(value, shaped_like(element, value)),
                                   shaped_like(builder_.getInt16Ty(), value));

@@ -2,6 +2,8 @@
  * prints each load, launch and unload. The environment sets it up:
  *
  *   MOCK_GPU=86 MOCK_CUDA=12020     the compute capability, and the driver's version
+ *   MOCK_CLUSTER=4                  the largest cluster, as in a MIG instance; 16 by default
+ *   MOCK_GRIDS=1                    also prints the size of each launch
  *   MOCK_FAIL="cuLaunchKernel 700"  a function that always fails, and how
  *
  * Its types have the sizes of cuda.h's, so that a test needs no toolkit. */
@@ -18,21 +20,26 @@ enum {
   UNSUPPORTED_PTX_VERSION = 222,
   INVALID_HANDLE = 400,
   CONTEXT_IS_DESTROYED = 709,
+  INVALID_CLUSTER_SIZE = 912,
   GPUS = 2
 };
 
 typedef struct {
   int gpu;
   unsigned long long id; /* 0 once it is destroyed. */
+  int processors;        /* 0 for the whole GPU. */
 } Context;
 
 /* A module, or one of its functions. */
 typedef struct {
   unsigned long long context_id;
   int shared_bytes;
+  int cluster;
+  const char* ptx;
 } Code;
 
 static Context primaries[GPUS] = {{0, 0}, {1, 0}};
+static Context green;
 static unsigned long long last_id;
 static _Thread_local Context* stack[8];
 static _Thread_local int depth;
@@ -89,6 +96,31 @@ int cuCtxGetCurrent(Context** context) { return *context = stack[depth], SUCCESS
 int cuCtxSetCurrent(Context* context) { return stack[depth] = context, SUCCESS; }
 int cuCtxPushCurrent_v2(Context* context) { return stack[++depth] = context, SUCCESS; }
 int cuCtxPopCurrent_v2(Context** context) { return *context = stack[depth--], SUCCESS; }
+
+/* The mock's own: a green context on GPU 0, whose address also serves as its stream. */
+void* mock_green_context(int processors) {
+  return green = (Context){0, ++last_id, processors}, &green;
+}
+
+int cuStreamGetCtx(void* stream, Context** context) {
+  *context = stream == &green ? &green : stack[depth];
+  return status_of(*context);
+}
+
+int cuCtxGetDevResource(Context* context, unsigned* resource, int type) {
+  enum { COUNT = 24 };
+  return resource[COUNT] = context->processors ? context->processors : 100, SUCCESS;
+}
+
+/* A green context's multiprocessors lie in four groups, and a cluster must lie in one. */
+static int largest_cluster(void) {
+  return stack[depth]->processors ? stack[depth]->processors / 4 : setting("MOCK_CLUSTER", 16);
+}
+
+int cuOccupancyMaxPotentialClusterSize(int* blocks, Code* function, const void* launch) {
+  IN_CONTEXT;
+  return *blocks = largest_cluster(), SUCCESS;
+}
 
 int cuCtxGetDevice(int* device) {
   IN_CONTEXT;
@@ -157,7 +189,7 @@ static Code* new_code(void) {
   static Code all[4096];
   static _Atomic int count;
   Code* code = &all[count++];
-  *code = (Code){stack[depth]->id, 48 << 10};
+  *code = (Code){stack[depth]->id, 48 << 10, 1};
   return code;
 }
 
@@ -171,8 +203,9 @@ int cuModuleLoadDataEx(Code** module, const char* ptx, unsigned count, int* keys
   REQUIRE(10 * major + minor >= 86 || !strstr(ptx, "sync_restrict"), INVALID_PTX);
   if (strstr(ptx, ".multicast")) printf("multicast\n");
   REQUIRE(mark == 'a' ? target == capability() : target <= capability(), INVALID_PTX);
-  printf("load sm_%d on %d\n", target, stack[depth]->gpu);
-  return *module = new_code(), SUCCESS;
+  if (!strstr(ptx, ".entry probe(")) printf("load sm_%d on %d\n", target, stack[depth]->gpu);
+  *module = new_code();
+  return (*module)->ptx = strdup(ptx), SUCCESS;
 }
 
 int cuModuleUnload(Code* module) {
@@ -183,7 +216,14 @@ int cuModuleUnload(Code* module) {
 
 int cuModuleGetFunction(Code** function, Code* module, const char* name) {
   IN_CONTEXT;
-  return *function = new_code(), SUCCESS;
+  char heading[256];
+  snprintf(heading, sizeof heading, ".entry %s(", name);
+  const char* entry = strstr(module->ptx, heading);
+  const char* cluster = strstr(entry, ".reqnctapercluster");
+  *function = new_code();
+  if (cluster && cluster < strchr(entry, '{'))
+    sscanf(cluster, ".reqnctapercluster %d", &(*function)->cluster);
+  return SUCCESS;
 }
 
 int cuFuncSetAttribute(Code* function, int attribute, int value) {
@@ -205,7 +245,9 @@ int cuLaunchKernel(Code* function, unsigned blocks, unsigned grid_y, unsigned gr
   REQUIRE(function->context_id == stack[depth]->id, INVALID_HANDLE);
   REQUIRE(blocks >= 1 && blocks >> 31 == 0 && threads >= 1 && threads <= 1024, INVALID_VALUE);
   REQUIRE(shared_bytes <= function->shared_bytes, INVALID_VALUE);
+  REQUIRE(function->cluster <= largest_cluster(), INVALID_CLUSTER_SIZE);
   printf("launch on %d\n", stack[depth]->gpu);
+  if (getenv("MOCK_GRIDS")) printf("%u blocks in clusters of %d\n", blocks, function->cluster);
   return SUCCESS;
 }
 

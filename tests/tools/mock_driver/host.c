@@ -1,6 +1,8 @@
 /* host FILE.ptx STEP...: uses libtilert on the mock driver, and prints each failure. A step is
  * "use N" or "reset N" for GPU N's primary context, "current", "capture", "buffer", "read",
- * "threads", "unload", or "KERNEL N" to launch a kernel without parameters on GPU N. */
+ * "threads", "unload", "green N" or "stream N" for a green context of N multiprocessors or just its
+ * stream, "managed N" to launch `fill` on managed memory with the id N, or "KERNEL N" to launch a
+ * kernel without parameters on GPU N. */
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -10,6 +12,7 @@ int cuDevicePrimaryCtxRetain(void** context, int device);
 int cuDevicePrimaryCtxReset_v2(int device);
 int cuCtxSetCurrent(void* context);
 int cuCtxGetDevice(int* device);
+void* mock_green_context(int processors);
 
 static char ptx[1 << 20];
 static uint64_t report[4];
@@ -30,6 +33,14 @@ static void launch_from_threads(void) {
   for (int i = 0; i < 8; ++i) pthread_join(threads[i], NULL);
 }
 
+static tilert_status launch_on_managed_memory(int id) {
+  static _Alignas(16) float data[1 << 17];
+  int64_t length = sizeof data / sizeof *data;
+  const DLTensor tensor = {data, {kDLCUDAManaged, id}, 1, {kDLFloat, 32, 1}, &length, NULL, 0};
+  const tilert_argument argument = tilert_tensor(&tensor);
+  return tilert_launch(module, "fill", &argument, 1, &options);
+}
+
 static tilert_status step(const char* word, int gpu) {
   void* context = NULL;
   if (strcmp(word, "use") == 0) {
@@ -37,6 +48,12 @@ static tilert_status step(const char* word, int gpu) {
     cuCtxSetCurrent(context);
   } else if (strcmp(word, "reset") == 0) {
     cuDevicePrimaryCtxReset_v2(gpu);
+  } else if (strcmp(word, "green") == 0) {
+    cuCtxSetCurrent(mock_green_context(gpu));
+  } else if (strcmp(word, "stream") == 0) {
+    options.stream = mock_green_context(gpu);
+  } else if (strcmp(word, "managed") == 0) {
+    return launch_on_managed_memory(gpu);
   } else if (strcmp(word, "current") == 0) {
     printf("current %d\n", cuCtxGetDevice(&gpu) == 0 ? gpu : -1);
   } else if (strcmp(word, "capture") == 0) {

@@ -115,7 +115,7 @@ class Builder(Dice):
         return self.let(type_name, shape, text, lambda s: function(*(s[v.name] for v in operands)))
 
     @contextmanager
-    def block(self, header: str, trips, index: str = ""):
+    def block(self, header: str, iterations, index: str = ""):
         outer = self.statements, self.values, self.indices
         self.statements, self.values = [], list(self.values)
         self.indices = [*self.indices, index] if index else self.indices
@@ -124,7 +124,7 @@ class Builder(Dice):
         self.depth -= 1
         body = tuple(self.statements)
         self.statements, self.values, self.indices = outer
-        self.add(header, trips, body=body, index=index)
+        self.add(header, iterations, body=body, index=index)
 
     def position(self, low: int, high: int):
         """A uniform i32 that is often, not always, in that range. Gives its text and its value."""

@@ -15,6 +15,8 @@ def number(value: int) -> Term:
 
 def affine(digits: list[tuple[Index, int]], offset: int) -> Term:
     text = " + ".join([*(f"{index.term} * {factor}" for index, factor in digits), str(offset)])
+    if text.startswith("-"):
+        text = f"0 + {text}"  # An index that is written negative is refused.
     factors = [factor for _, factor in digits]
 
     def total(*values):

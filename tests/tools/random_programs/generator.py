@@ -46,9 +46,9 @@ def nest(g: Builder) -> None:
         text, holds = condition(g)
         block = g.block(f"if {text}", lambda s: range(int(holds(s))))
     else:
-        index, trips, extra = g.name("k"), g.between(0, 3), g.random.choice(g.indices)
-        header = f"for {index} in 0..{trips} + {extra} % 2"
-        block = g.block(header, lambda s: range(trips + int(s[extra]) % 2), index)
+        index, iterations, extra = g.name("k"), g.between(0, 3), g.random.choice(g.indices)
+        header = f"for {index} in 0..{iterations} + {extra} % 2"
+        block = g.block(header, lambda s: range(iterations + int(s[extra]) % 2), index)
     with block:
         fill(g, g.between(1, 4))
         assign(g)

@@ -56,13 +56,15 @@ class Trial:
         data = {each.name: each.data for each in self.program.tensors()}
         expected = self.program.evaluate()
         # Shrinking may have taken away what filled a scratch tensor.
-        if not expected or not data or any(np.isnan(array).any() for array in expected.values()):
+        is_unfilled = any(np.isnan(x).any() for x in expected.values() if x.dtype == "f8")
+        if not expected or not data or is_unfilled:
             return
         if self.gradient:
             return self.check_gradient(folder, data, expected)
         for name, array in self.run(folder, data, expected).items():
-            slack = TOLERANCE * (1 + abs(expected[name]).max()) if array.dtype.kind == "f" else 0
+            slack = TOLERANCE * (1 + abs(expected[name]).max()) if array.dtype == "f8" else 0
             is_close = abs(array - expected[name]) <= slack if slack else array == expected[name]
+            is_close |= np.isnan(array) & np.isnan(expected[name])
             if not is_close.all():
                 at = tuple(np.argwhere(~is_close)[0].tolist())
                 raise Failed(f"wrong: {name}{list(at)} is {array[at]}, not {expected[name][at]}")

@@ -79,7 +79,7 @@ def own_window(g: Builder, gathers: float):
 
 def load_back(g: Builder) -> None:
     place, type_name, shape, array, positions = own_window(g, 0.15)
-    g.let(type_name, shape, f"load({place})", lambda s: read(array(s), positions(s)))
+    g.let(type_name, shape, f"load({place}, fill = 0)", lambda s: read(array(s), positions(s)))
 
 
 def fitted(g: Builder, type_name: str, shape: Shape) -> Value:
@@ -124,27 +124,27 @@ def product_loop(g: Builder) -> None:
         return
     operand, total = g.random.choice([("f16", "f32"), ("bf16", "f32"), ("i8", "i32"), ("f32",) * 2])
     rows, columns = g.random.choice([16, 24, 64, 64, 128]), g.random.choice([8, 16, 32, 40, 64])
-    depth, trips = g.random.choice([16, 32, 64]), g.between(0, 5)
+    depth, iterations = g.random.choice([16, 32, 64]), g.between(0, 5)
     if rows * columns > 4 * g.most_elements:
         return
-    inner = max(depth * trips - g.random.choice([0, 0, 3, 16]), 1)
+    inner = max(depth * iterations - g.random.choice([0, 0, 3, 16]), 1)
     height, width = rows * g.blocks - g.random.choice([0, 5]), columns - g.random.choice([0, 3])
     left = g.input(operand, (height, inner), dense=0.7)
     is_transposed = g.chance(0.4)
     right = g.input(operand, (width, inner) if is_transposed else (inner, width), dense=0.7)
     right_tile = (
-        f"transpose(load({right}[0 +: {columns}, at * {depth} +: {depth}]))"
+        f"transpose(load({right}[0 +: {columns}, at * {depth} +: {depth}], fill = 0))"
         if is_transposed
-        else f"load({right}[at * {depth} +: {depth}, 0 +: {columns}])"
+        else f"load({right}[at * {depth} +: {depth}, 0 +: {columns}], fill = 0)"
     )
-    left_tile = f"load({left}[b * {rows} +: {rows}, at * {depth} +: {depth}])"
+    left_tile = f"load({left}[b * {rows} +: {rows}, at * {depth} +: {depth}], fill = 0)"
     text = (
-        f"(|| {{ var total = zeros({total}, [{rows}, {columns}]); for at in 0..{trips} {{ "
+        f"(|| {{ var total = zeros({total}, [{rows}, {columns}]); for at in 0..{iterations} {{ "
         f"total += matmul({left_tile}, {right_tile}); }} return i32(total); }})()"
     )
 
     def run(s):
-        along = np.arange(depth * trips)
+        along = np.arange(depth * iterations)
         a = read(s[left], [int(s["b"]) * rows + np.arange(rows), along])
         b = read(s[right].T if is_transposed else s[right], [along, np.arange(columns)])
         return a.astype("i8") @ b.astype("i8")

@@ -89,7 +89,7 @@ def leave(g: Threads) -> None:
 def branch(g: Threads) -> None:
     test, key = condition(g), g.name("waiting")
 
-    def trips(state):
+    def iterations(state):
         state[key] = running(state) & ~test.of(state)
         state["halt"][state[key]] = WAITING
         yield 0
@@ -99,7 +99,7 @@ def branch(g: Threads) -> None:
         others, state[key] = state[key], running(state)
         state["halt"][others], state["halt"][state[key]] = RUNNING, WAITING
 
-    with g.block(f"if {test}", trips):
+    with g.block(f"if {test}", iterations):
         g.is_uniform &= not test.varies
         with g.scope() as first:
             g.depth -= 1
@@ -111,20 +111,20 @@ def branch(g: Threads) -> None:
 
 
 def repeat(index_of, goes_on):
-    """Both take the state and the trip's number."""
+    """Both take the state and the iteration's number."""
 
-    def trips(state):
-        halt, entered, trip = state["halt"], running(state), 0
+    def iterations(state):
+        halt, entered, iteration = state["halt"], running(state), 0
         while True:
             halt[entered & (halt == CONTINUED)] = RUNNING
-            halt[running(state) & np.logical_not(goes_on(state, trip))] = BROKEN
+            halt[running(state) & np.logical_not(goes_on(state, iteration))] = BROKEN
             if not running(state).any():
                 break
-            yield index_of(state, trip)
-            trip += 1
+            yield index_of(state, iteration)
+            iteration += 1
         halt[entered & (halt == BROKEN)] = RUNNING
 
-    return trips
+    return iterations
 
 
 def loop(g: Threads) -> None:
@@ -133,26 +133,29 @@ def loop(g: Threads) -> None:
     kind = g.random.choice(["up", "up", "down", "some", "some", "stride", "while"])
     varies = kind == "stride"
     if kind == "up":
-        header, trips = f"for {k} in 0..{count}", repeat(lambda s, i: i, lambda s, i: i < count)
+        header, iterations = (
+            f"for {k} in 0..{count}",
+            repeat(lambda s, i: i, lambda s, i: i < count),
+        )
     elif kind == "down":
         header = f"for {k} in {count - 1}..-1 step -2"
-        trips = repeat(lambda s, i: count - 1 - 2 * i, lambda s, i: 2 * i < count)
+        iterations = repeat(lambda s, i: count - 1 - 2 * i, lambda s, i: 2 * i < count)
     elif kind == "some":
         by = g.random.choice(g.indices).term
         header, varies = f"for {k} in 0..{by} % {count + 1}", by.varies
-        trips = repeat(lambda s, i: i, lambda s, i: i < by.of(s) % (count + 1))
+        iterations = repeat(lambda s, i: i, lambda s, i: i < by.of(s) % (count + 1))
     elif kind == "stride":
         count = g.between(1, 3 * g.points)
         header = f"for {k} in p..{count} step n * {g.threads}"
-        trips = repeat(
+        iterations = repeat(
             lambda s, i: s["p"] + i * g.points, lambda s, i: s["p"] + i * g.points < count
         )
     else:
         test = formula("{} < 0.8125", lambda v: v < 0.8125, g.variables[-1])
         header, varies = f"var {k} = -1; while {k} < {count - 1} && {test}", test.varies
-        trips = repeat(lambda s, i: i, lambda s, i: (i < count) & test.of(s))
+        iterations = repeat(lambda s, i: i, lambda s, i: (i < count) & test.of(s))
         opening = f"{{ {k} += 1;"
-    with g.block(header, trips, k, opening=opening):
+    with g.block(header, iterations, k, opening=opening):
         g.is_uniform &= not varies and g.chance(0.8)
         g.exits += [] if g.is_uniform else ["break", "continue"]
         if kind == "stride" and g.chance(0.7):
@@ -167,7 +170,7 @@ def map_elements(g: Threads) -> None:
         return
     source, result, row = g.value(), Value(g.name("v"), "f64", (g.points,)), f"threads({g.threads})"
 
-    def trips(state):
+    def iterations(state):
         state[result.name] = np.broadcast_to(source.of(state), result.shape)
         yield 0
 
@@ -175,7 +178,7 @@ def map_elements(g: Threads) -> None:
     tiles = f"arange({g.threads}), assemble([{source}], {row})"
     closing = f"return {result}; }}, {tiles}), {row}))[0];"
     header, own = f"let {result} = local(exchange(map(|t, e|", named(result.name, True)
-    with g.block(header, trips, defines=result, opening=opening, closing=closing):
+    with g.block(header, iterations, defines=result, opening=opening, closing=closing):
         g.values = [*(value for value in g.values if not value.varies), own]
         g.variables, g.is_uniform = [own], False
         fill(g, g.between(1, 4))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-DTYPES = {"u8": "u1", "i16": "i2", "i32": "i4", "i64": "i8", "f64": "f8"}
+DTYPES = {"u8": "u1", "i16": "i2", "i32": "i4", "i64": "i8", "f32": "f4", "f64": "f8"}
 
 Shape = tuple[int, ...]
 State = dict[str, np.ndarray]  # By name: one block's values, and the tensors that it sees.
@@ -23,7 +23,7 @@ class Value:
 
 @dataclass(frozen=True)
 class Statement:
-    """With a `body`, `run` gives the value that the index takes on each trip through it."""
+    """With a `body`, `run` gives the value that the index takes in each iteration of it."""
 
     text: str
     run: Callable

@@ -118,11 +118,13 @@ class Threads(Dice):
         vars(self).update(outer)
 
     @contextmanager
-    def block(self, header: str, trips, index: str = "", defines: Value | None = None, **ends):
+    def block(self, header: str, iterations, index: str = "", defines: Value | None = None, **ends):
         with self.scope() as body:
             yield
         uses = uses_of(" ".join([header, *ends.values()]), defines) - {index}
-        self.statements.append(Statement(header, trips, uses, defines, tuple(body), index, **ends))
+        self.statements.append(
+            Statement(header, iterations, uses, defines, tuple(body), index, **ends)
+        )
 
 
 def uses_of(text: str, defines: Value | None = None) -> frozenset[str]:

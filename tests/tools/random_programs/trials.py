@@ -3,6 +3,7 @@
 from .generator import generate
 from .judge import Trial
 from .launches import generate_pipeline
+from .rounding import generate_rounding
 
 LOWERINGS = {
     "cpu": [(), ("--arch", "sm_80"), ("--arch", "sm_90a")],
@@ -25,7 +26,9 @@ def trials_of(seed: int, device: str, prefix: tuple[str, ...] = ()) -> list[Tria
         ]
     smooth = seed % 4 == 3
     program = generate(seed, smooth)
+    rounding = [Trial(generate_rounding(seed), second, prefix=prefix)] if seed % 2 == 1 else []
     return [
+        *rounding,
         Trial(program, first + check, 0, False, prefix),
         Trial(program, second, 1, smooth, prefix),
     ]

@@ -1,0 +1,181 @@
+#include "compiler/analysis/samples.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace tile {
+namespace {
+
+using namespace ir;
+using enum ScalarOp;
+
+constexpr ScalarType kWide = ScalarType::I64;
+// Deeper arithmetic is no index, and would overflow the stack.
+constexpr int kMaxDepth = 200;
+
+}  // namespace
+
+bool keeps_ends(const Op& op) {
+  return op.kind == OpKind::Splat || op.kind == OpKind::Broadcast || op.kind == OpKind::Permute ||
+         op.kind == OpKind::Reshape || op.kind == OpKind::Exchange ||
+         (op.kind == OpKind::Slice && op.operands[0]->type == op.result()->type &&
+          std::all_of(op.operands.begin() + 2, op.operands.end(),
+                      [](const Value* origin) { return constant_int(origin) == 0; }));
+}
+
+std::optional<Induction> induction_of(const Nesting& nesting, const Value* argument) {
+  const Op* loop = argument->definition == nullptr ? nesting.of(argument).owner : nullptr;
+  if (loop == nullptr || loop->kind != OpKind::For) return std::nullopt;
+  const Region& body = loop->regions[0];
+  const auto slot = std::ranges::find(body.arguments, argument) - body.arguments.begin();
+  if (slot == 0) return Induction{loop, loop->operands[0], loop->operands[2]};
+  const Value* start = loop->operands[slot + 2];
+  const Value* next = body.yields[slot];
+  if (next == argument) return Induction{loop, start, nullptr};
+  const bool subtracts = is_computed_by(next, Sub);
+  if (!is_integer(next->type.element) || (!subtracts && !is_computed_by(next, Add)))
+    return std::nullopt;
+  const Values& terms = next->definition->operands;
+  if (terms[0] != argument && (subtracts || terms[1] != argument)) return std::nullopt;
+  const Value* step = terms[terms[0] == argument ? 1 : 0];
+  if (nesting.is_defined_in(step, *loop) && !is_fixed(step)) return std::nullopt;
+  return Induction{loop, start, step, subtracts};
+}
+
+std::set<Counter> counters_of(const Nesting& nesting, const Value* value) {
+  std::set<Counter> counters;
+  std::unordered_set<const Value*> seen;
+  for (std::vector pending{value}; !pending.empty();) {
+    const Value* next = pending.back();
+    pending.pop_back();
+    if (!seen.insert(next).second) continue;
+    const Op* op = next->definition;
+    if (op == nullptr) {
+      const auto induction = induction_of(nesting, next);
+      if (!induction) continue;
+      const Values& bounds = induction->loop->operands;
+      counters.insert({induction->loop});
+      pending.insert(pending.end(), {induction->start, bounds[0], bounds[1]});
+    } else if (op->kind == OpKind::Tid || op->kind == OpKind::ThreadIndex) {
+      counters.insert({.axis = op->kind == OpKind::Tid ? op->get<int>() : Counter::kThreads});
+    } else if (op->kind == OpKind::Compute || op->kind == OpKind::If || keeps_ends(*op)) {
+      pending.insert(pending.end(), op->operands.begin(), op->operands.end());
+      for (const Region& side : op->regions)
+        pending.insert(pending.end(), side.yields.begin(), side.yields.end());
+    }
+  }
+  return counters;
+}
+
+Sample Sample::with(const std::vector<Counter>& counters, End end) const {
+  Sample other = *this;
+  other.known_.clear();
+  for (const Counter counter : counters) {
+    other.pinned_.erase(counter);
+    other.ends_[counter] = end;
+  }
+  return other;
+}
+
+Value* Sample::value_of(const Value* value, End element) {
+  const std::pair key(value, value->type.is_tile() ? element : End::First);
+  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+  if (depth_ == kMaxDepth) return nullptr;
+  ++depth_;
+  Value* result = value->definition ? compute(value, element) : argument(value, element);
+  --depth_;
+  return known_[key] = result;
+}
+
+Value* Sample::compute(const Value* value, End element) {
+  const Op& op = *value->definition;
+  const ScalarType type = value->type.element;
+  const auto apply = [&](ScalarOp kind, const Values& sources) -> Value* {
+    Values operands;
+    for (const Value* source : sources) {
+      if (operands.emplace_back(value_of(source, element)) == nullptr) return nullptr;
+    }
+    return host_.compute(kind, type, operands);
+  };
+  const auto counted = [&](Counter counter, Value* total) {
+    return total ? host_.convert(count_of(counter, host_.convert(total, kWide)), type) : nullptr;
+  };
+  switch (op.kind) {
+    case OpKind::Constant:
+      return host_.constant(op.get<Scalar>());
+    case OpKind::Argument:
+    case OpKind::Size:
+    case OpKind::Processors:
+      return host_.input(op);
+    case OpKind::Tid:
+      return counted({.axis = op.get<int>()},
+                     value_of(grid_of(kernel_).operands[op.get<int>()], element));
+    case OpKind::ThreadIndex:
+      return counted({.axis = Counter::kThreads}, host_.integer(kWide, kernel_.threads));
+    case OpKind::Iota:
+      return host_.integer(type, element == End::First ? 0 : value->type.shape[op.get<int>()] - 1);
+    case OpKind::Compute:
+      return apply(op.get<ScalarOp>(), op.operands);
+    case OpKind::If: {
+      const auto slot = std::ranges::find(op.results, value) - op.results.begin();
+      return apply(Select,
+                   {op.operands[0], op.regions[0].yields[slot], op.regions[1].yields[slot]});
+    }
+    case OpKind::Flip:
+      return value->type.rank() == 1 ? value_of(op.operands[0], opposite(element)) : nullptr;
+    default:
+      return keeps_ends(op) ? value_of(op.operands[0], element) : nullptr;
+  }
+}
+
+Value* Sample::argument(const Value* value, End element) {
+  const auto induction = induction_of(nesting_, value);
+  Value* start = induction ? value_of(induction->start, element) : nullptr;
+  if (start == nullptr || induction->step == nullptr) return start;
+  Value* step = value_of(induction->step, element);
+  Value* total = iterations_of(*induction->loop);
+  if (step == nullptr || total == nullptr) return nullptr;
+  Value* count = host_.convert(count_of({induction->loop}, total), value->type.element);
+  return host_(induction->subtracts ? Sub : Add, {start, host_(Mul, {count, step})});
+}
+
+Value* Sample::count_of(Counter counter, Value* total) {
+  Value* zero = host_.integer(kWide, 0);
+  if (const auto pin = pinned_.find(counter); pin != pinned_.end())
+    return host_(Rem, {host_(Max, {pin->second, zero}), total});
+  const End end = ends_.contains(counter) ? ends_.at(counter) : end_;
+  return end == End::First ? zero : host_(Sub, {total, host_.integer(kWide, 1)});
+}
+
+// It is 0 or less if there are none.
+Value* Sample::iterations_of(const Op& loop) {
+  if (loop.kind != OpKind::For || constant_int(loop.regions[0].yields[0]) != 1) return nullptr;
+  Values bounds;
+  for (const Value* bound : std::span(loop.operands).first(3)) {
+    Value* known = value_of(bound, End::First);
+    if (known == nullptr) return nullptr;
+    bounds.push_back(host_.convert(known, kWide));
+  }
+  Value* step = bounds[2];
+  Value* one = host_.integer(kWide, 1);
+  Value* sign = host_(Max, {host_(Min, {step, one}), host_.integer(kWide, -1)});
+  return host_(Div,
+               {host_(Add, {host_(Sub, {bounds[1], bounds[0]}), host_(Sub, {step, sign})}), step});
+}
+
+Value* Sample::has_iterations(const Op& loop) {
+  Value* total = iterations_of(loop);
+  return total ? host_(Gt, {total, host_.integer(kWide, 0)}) : nullptr;
+}
+
+Value* Sample::has_blocks() {
+  Value* all = host_.boolean(true);
+  if (kernel_.is_pipeline) return all;
+  for (const Value* extent : grid_of(kernel_).operands) {
+    if (Value* known = value_of(extent, End::First))
+      all = host_(And, {all, host_(Gt, {known, host_.integer(known->type.element, 0)})});
+  }
+  return all;
+}
+
+}  // namespace tile

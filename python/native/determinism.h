@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "compiler/ir/ir.h"
+#include "compiler/passes/target.h"
+
+namespace tile {
+class Program;
+}
+
+namespace tile::python {
+
+// Why a launch's result may differ from run to run, as "FILE:LINE:COLUMN: REASON"; empty if it
+// cannot. Of a pipeline's kernels, only those that have variants are launched.
+std::string why_results_vary(const Program& program, const ir::Kernel& kernel,
+                             const Variants& variants);
+
+}  // namespace tile::python

@@ -1,0 +1,129 @@
+"""torch.use_deterministic_algorithms."""
+
+import tilec
+from package_test import KERNELS, PackageTest, example, library
+
+torch = library("torch")
+
+SIGNATURE = "(x: tensor<T>[N], bins: tensor<i32>[N], y: mut tensor<T>[N])"
+ONE_RESULT = [
+    ("i32", "threads(N) { _ = atomic_add(y[bins[tid()]], x[tid()]); }"),
+    ("i32", "threads(N) { atomic_or(y[bins[tid()]], x[tid()]); atomic_or(y[0], 1); }"),
+    ("f32", "threads(N) { atomic_max(y[bins[tid()]], x[tid()]); }"),
+    ("f32", "threads(N) { atomic_add(y[bins[tid()]], 0.1); }"),
+    ("f32", "threads(N) { atomic_store(y[bins[tid()]], 1); }"),
+    ("f32", "threads(N) { atomic_add(y[N - 1 - tid()], x[tid()]); }"),
+    ("f32", "threads(N) { for i in 0..N { atomic_add(y[tid()], x[i]); } }"),
+    ("f32", "blocks(1) { for i in 0..N { atomic_add(y[bins[i]], x[i]); } }"),
+    ("f32", "blocks(cdiv(N, 4)) { atomic_add(y[tid() * 4 +: 4], load(x[tid() * 4 +: 4])); }"),
+    ("f32", "blocks(cdiv(N, 4)) { for i in 0..N { atomic_add(y[tid() * 4 +: 4], x[i]); } }"),
+    (
+        "f32",
+        """blocks(N) threads(4) {
+          let s = shared(f32, [4]);
+          atomic_add(s[thread_index()], x[thread_index()]);
+          y[tid()] = sum(load(s));
+        }""",
+    ),
+]
+MANY_RESULTS = [
+    ("f32", "threads(N) { atomic_add(y[bins[tid()]], x[tid()]); }"),
+    ("f32", "threads(N) { atomic_add(y[tid() / 2], x[tid()]); }"),
+    ("f32", "threads(N) { atomic_add(y[0], 0.1); atomic_add(y[0], 0.2); }"),
+    ("f32", "blocks(N) { atomic_add(y[tid() +: 4], load(x[0 +: 4])); }"),
+    ("i32", "threads(N) { y[1 + atomic_add(y[0], 1)] = x[tid()]; }"),
+    ("i32", "threads(N) { atomic_add(y[0], x[tid()]); atomic_max(y[0], 3); }"),
+    ("i32", "threads(N) { atomic_exchange(y[bins[tid()]], x[tid()]); }"),
+    ("i32", "threads(N - 1) { atomic_add(y[0], 1); y[1 + tid()] = atomic_load(y[0]); }"),
+    (
+        "f32",
+        """blocks(N) threads(4) {
+          let s = shared(f32, [1]);
+          atomic_add(s[0], x[thread_index()]);
+          y[tid()] = s[0];
+        }""",
+    ),
+]
+LIBRARY = """
+import algorithms;
+pipeline scan<T>(x: tensor<T>[N], y: out tensor<T>[N]) { launch device_scan(x, y); }
+pipeline sorted<T>(x: tensor<T>[N], y: out tensor<T>[N]) { launch device_sort(x, y); }
+pipeline either(x: tensor<f32>[N], scans: bool, y: out tensor<f32>[N], all: out tensor<f32>[]) {
+  if scans { launch device_scan(x, y); } else { launch device_sum(x, all); }
+}
+"""
+REFUSAL = "does not have a deterministic implementation"
+
+
+class OnCpu(PackageTest):
+    device = "cpu"
+
+    def setUp(self):
+        super().setUp()
+        torch.manual_seed(0)
+        torch.use_deterministic_algorithms(True)
+        self.addCleanup(torch.use_deterministic_algorithms, False)
+
+    def random(self, *shape):
+        return torch.randn(shape, device=self.device)
+
+    def update(self, element, body):
+        kernel = tilec.compile(f"kernel k<T>{SIGNATURE} {body}").k
+        x = torch.arange(8, device=self.device, dtype=torch.int32)
+        values = x.float() if element == "f32" else x
+        y = torch.zeros_like(values)
+        kernel(values, x % 3, y)
+        return y
+
+    def test_atomics_whose_order_cannot_matter(self):
+        for element, body in ONE_RESULT:
+            with self.subTest(body):
+                self.assertTrue(self.update(element, body).any())
+
+    def test_atomics_whose_order_matters(self):
+        for element, body in MANY_RESULTS:
+            with self.subTest(body):
+                self.refuses(RuntimeError, REFUSAL, self.update, element, body)
+
+    def test_the_librarys_algorithms(self):
+        k, x = tilec.compile(LIBRARY), self.random(100)
+        self.assertEqual(k.scan(x.int()).tolist(), x.int().cumsum(0).tolist())
+        self.assertEqual(k.sorted(x).tolist(), sorted(x.tolist()))
+        self.refuses(RuntimeError, "<source>:3:", k.scan, x)
+        torch.testing.assert_close(k.either(x, False)[1], x.sum())
+        self.refuses(RuntimeError, REFUSAL, k.either, x, True)
+
+    def test_gradients(self):
+        x, weight = self.random(64, 32).requires_grad_(), self.random(32)
+        layernorm = example("layernorm")
+        y = example("matmul")(layernorm(example("softmax")(x), weight, weight), x.T)
+        KERNELS.fourth_power(y[0]).sum().backward()
+        self.assertTrue(x.grad.any())
+        loss = layernorm(x, weight.requires_grad_(), weight.detach()).sum()
+        self.refuses(RuntimeError, "`layernorm.grad` (", loss.backward, retain_graph=True)
+        torch.use_deterministic_algorithms(True, warn_only=True)
+        with self.assertWarnsRegex(UserWarning, REFUSAL):
+            loss.backward()
+        self.assertTrue(weight.grad.any())
+
+    def test_a_gradient_of_two_terms(self):
+        x, labels = self.random(6, 5).requires_grad_(), torch.arange(6, device=self.device) % 5
+        ours = example("cross_entropy")(x, labels.int()).sum()
+        theirs = torch.nn.functional.cross_entropy(x, labels, reduction="none").sum()
+        torch.testing.assert_close(*[torch.autograd.grad(loss, x) for loss in (ours, theirs)])
+        gathered = example("embedding")(x, labels.int()).sum()
+        self.refuses(RuntimeError, "`d_table`", gathered.backward)
+
+    def test_a_compiled_graph(self):
+        kernel = tilec.compile(LIBRARY).scan
+        compiled = torch.compile(lambda x: kernel(x), backend="aot_eager", fullgraph=True)
+        self.refuses(RuntimeError, REFUSAL, compiled, self.random(100))
+
+
+class OnCuda(OnCpu):
+    device = "cuda"
+
+    def setUp(self):
+        if not torch.cuda.is_available():
+            self.skipTest("skipped: no GPU")
+        super().setUp()
