@@ -4,10 +4,10 @@ tile_library(tile_ir FOLDERS arch ir LINK tile_diagnostics tile_layout tile_runt
 tile_library(tile_analysis FOLDERS analysis transform LINK tile_ir)
 include(Front.cmake)
 
-tile_library(tile_passes FOLDERS passes LINK tile_analysis)
-tile_library(tile_gradient FOLDERS gradient LINK tile_passes)
+tile_library(tile_schedule FOLDERS schedule host explain LINK tile_analysis)
+tile_library(tile_gradient FOLDERS gradient LINK tile_analysis)
 
-tile_library(tile_backend FOLDERS lower targets LINK tile_passes)
+tile_library(tile_backend FOLDERS lower targets LINK tile_schedule)
 tile_embed(tile_backend tile_libdevice ${TILE_LIBDEVICE})
 llvm_map_components_to_libnames(llvm_libraries
   bitreader linker passes orcjit native NVPTXCodeGen NVPTXDesc NVPTXInfo)

@@ -4,8 +4,9 @@
 
 #include <algorithm>
 
+#include "compiler/analysis/backward_slice.h"
 #include "compiler/analysis/footprints.h"
-#include "compiler/ir/liveness.h"
+#include "compiler/analysis/host_values.h"
 #include "compiler/ir/query.h"
 #include "compiler/transform/normalize.h"
 
@@ -20,10 +21,10 @@ bool is_atomic_load(const Op* op) {
 }
 
 // What an effect depends on.
-Liveness needed_in(const Kernel& kernel) {
-  Liveness needed(kernel.body);
+BackwardSlice needed_in(const Kernel& kernel) {
+  BackwardSlice needed(kernel.body);
   walk(kernel.body, [&](const Op& op) {
-    if (op.regions.empty() && has_effects(op)) needed.keep(op);
+    if (op.regions.empty() && has_effects(op)) needed.add(op);
   });
   return needed;
 }
@@ -34,17 +35,18 @@ bool commute(const Accesses& writes) {
   const AtomicOp kind = kind_of(first);
   const bool is_exact =
       kind == AtomicOp::Add
-          ? !is_float(accessed_value(first)->type.element)
+          ? !is_float(AccessOp(first).value()->type.element)
           : kind != AtomicOp::Store && kind != AtomicOp::Exchange && kind != AtomicOp::Cas;
   const auto is_one_value = [](const Value* value) {
-    return is_fixed(is_defined_by(value, OpKind::Splat) ? value->definition->operands[0] : value);
+    return host_can_compute(is_defined_by(value, OpKind::Splat) ? value->definition->operands[0]
+                                                                : value);
   };
   return std::ranges::all_of(writes, [&](const Op* write) {
     if (kind_of(*write) != kind ||
-        accessed_value(*write)->type.element != accessed_value(first)->type.element)
+        AccessOp(*write).value()->type.element != AccessOp(first).value()->type.element)
       return false;
-    return is_exact || (std::ranges::equal(data_of(*write), data_of(first)) &&
-                        std::ranges::all_of(data_of(first), is_one_value));
+    return is_exact || (std::ranges::equal(AccessOp(*write).data(), AccessOp(first).data()) &&
+                        std::ranges::all_of(AccessOp(first).data(), is_one_value));
   });
 }
 
@@ -60,7 +62,7 @@ class OrderFinder {
     std::erase_if(writes, is_atomic_load);
     if (writes.empty()) return std::nullopt;
     const auto used = std::ranges::find_if(atomics, [&](const Op* op) {
-      return !op->results.empty() && needed_.is_live(op->result());
+      return !op->results.empty() && needed_.contains(op->result());
     });
     if (used == atomics.end() && (commute(writes) || (starts_as_zero && adds_two_terms(buffer))))
       return std::nullopt;
@@ -111,7 +113,7 @@ class OrderFinder {
   const Kernel& kernel_;
   Nesting nesting_;
   Footprints footprints_;
-  Liveness needed_;
+  BackwardSlice needed_;
 };
 
 std::optional<OrderDependence> find_in_buffers(const Kernel& kernel, bool shared,
@@ -132,15 +134,15 @@ void keep_one_block(Kernel& kernel) {
 }
 
 std::optional<OrderDependence> find_passed_float(const Kernel& kernel) {
-  Liveness behind_floats(kernel.body);
+  BackwardSlice behind_floats(kernel.body);
   walk(kernel.body, [&](const Op& op) {
     if (op.kind == OpKind::Compute && op.get<ScalarOp>() == ScalarOp::Bitcast &&
         is_float(op.result()->type.element))
-      behind_floats.keep(op.result());
+      behind_floats.add(op.result());
   });
   std::optional<OrderDependence> found;
   walk(kernel.body, [&](const Op& op) {
-    if (is_atomic_load(&op) && behind_floats.is_live(op.result()))
+    if (is_atomic_load(&op) && behind_floats.contains(op.result()))
       found = {op.span, "a float scan groups its terms by how the blocks happen to run"};
   });
   return found;

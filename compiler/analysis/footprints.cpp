@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "compiler/analysis/samples.h"
+#include "compiler/analysis/host_values.h"
 
 namespace tile {
 namespace {
@@ -11,19 +11,8 @@ namespace {
 using namespace ir;
 using enum ScalarOp;
 
-// These keep the arithmetic far from overflow, and the work small.
-constexpr int64_t kMaxFactor = 1 << 24;
-constexpr int kMaxDepth = 12;
+// This keeps the work small.
 constexpr size_t kMaxAccesses = 256;
-
-std::optional<int64_t> small_constant(const Value* value) {
-  const auto constant = constant_int(value);
-  return constant && *constant > -kMaxFactor && *constant < kMaxFactor ? constant : std::nullopt;
-}
-
-int64_t length_along(const Op& access, const AccessAxis& axis) {
-  return axis.tile_axis < 0 ? 1 : accessed_value(access)->type.shape[axis.tile_axis];
-}
 
 // Null unless it is written as a product with that factor.
 const Value* other_factor(const Value* product, const Value* factor) {
@@ -36,7 +25,8 @@ const Value* other_factor(const Value* product, const Value* factor) {
 bool is_own_bound(const Value* condition, const Op& access) {
   for (size_t i = 0; i < access.get<Access>().axes.size(); ++i) {
     if (is_computed_by(condition, Lt) && access.get<Access>().axes[i].bounded &&
-        condition->definition->operands == Values{position_of(access, i), extent_of(access, i)})
+        condition->definition->operands ==
+            Values{AccessOp(access).position(i), AccessOp(access).extent(i)})
       return true;
   }
   return false;
@@ -45,7 +35,7 @@ bool is_own_bound(const Value* condition, const Op& access) {
 // Whether the view's axes are the tensor's own, or `new`.
 bool has_own_axes(const Op& access) {
   for (size_t i = 0; i < access.get<Access>().axes.size(); ++i) {
-    const Value* stride = stride_of(access, i);
+    const Value* stride = AccessOp(access).stride(i);
     if (!is_defined_by(stride, OpKind::Stride) && constant_int(stride) != 0) return false;
   }
   return true;
@@ -63,13 +53,15 @@ bool same_view(const Op& a, const Op& b) {
   if (has_own_axes(a) && has_own_axes(b) && strides_of(a) == strides_of(b)) return true;
   const auto& axes = a.get<Access>().axes;
   if (axes.size() != b.get<Access>().axes.size() ||
-      accessed_value(a)->type.element != accessed_value(b)->type.element)
+      AccessOp(a).value()->type.element != AccessOp(b).value()->type.element)
     return false;
   for (size_t i = 0; i < axes.size(); ++i) {
     const bool is_bounded = axes[i].bounded;
-    if (stride_of(a, i) != stride_of(b, i) || extent_of(a, i) != extent_of(b, i) ||
-        is_bounded != b.get<Access>().axes[i].bounded || !is_fixed(stride_of(a, i)) ||
-        (!is_bounded && (position_of(a, i) != position_of(b, i) || !is_fixed(position_of(a, i)))))
+    if (AccessOp(a).stride(i) != AccessOp(b).stride(i) ||
+        AccessOp(a).extent(i) != AccessOp(b).extent(i) ||
+        is_bounded != b.get<Access>().axes[i].bounded || !host_can_compute(AccessOp(a).stride(i)) ||
+        (!is_bounded && (AccessOp(a).position(i) != AccessOp(b).position(i) ||
+                         !host_can_compute(AccessOp(a).position(i)))))
       return false;
   }
   return true;
@@ -80,7 +72,7 @@ bool same_view(const Op& a, const Op& b) {
 Accesses accesses_to(const Kernel& kernel, int buffer) {
   Accesses accesses;
   walk(kernel.body, [&](const Op& op) {
-    if (is_access(op) && op.get<Access>().buffer == buffer) accesses.push_back(&op);
+    if (is_access(op) && buffer_of(op) == buffer) accesses.push_back(&op);
   });
   return accesses;
 }
@@ -88,12 +80,13 @@ Accesses accesses_to(const Kernel& kernel, int buffer) {
 bool is_surely_inside(const Kernel& kernel, const Op& access) {
   const auto& axes = access.get<Access>().axes;
   for (size_t i = 0; i < axes.size(); ++i) {
-    const Value* position = position_of(access, i);
-    const int64_t length = length_along(access, axes[i]);
+    const Value* position = AccessOp(access).position(i);
+    const int64_t length = AccessOp(access).length(i);
     const bool is_own_row =
         is_defined_by(position, OpKind::Tid) && length == 1 &&
-        grid_of(kernel).operands[position->definition->get<int>()] == extent_of(access, i);
-    if (!is_own_row && (constant_int(position) != 0 || constant_int(extent_of(access, i)) < length))
+        grid_of(kernel).operands[axis_of(*position->definition)] == AccessOp(access).extent(i);
+    if (!is_own_row &&
+        (constant_int(position) != 0 || constant_int(AccessOp(access).extent(i)) < length))
       return false;
   }
   return true;
@@ -101,43 +94,20 @@ bool is_surely_inside(const Kernel& kernel, const Op& access) {
 
 bool same_elements(const Op& a, const Op& b) {
   const auto form = [](const AccessAxis& axis) { return std::pair(axis.tile_axis, axis.bounded); };
-  return a.get<Access>().buffer == b.get<Access>().buffer && a.per_thread == b.per_thread &&
-         accessed_value(a)->type == accessed_value(b)->type && address_of(a) == address_of(b) &&
+  return buffer_of(a) == buffer_of(b) && a.per_thread == b.per_thread &&
+         AccessOp(a).value()->type == AccessOp(b).value()->type && address_of(a) == address_of(b) &&
          std::ranges::equal(a.get<Access>().axes, b.get<Access>().axes, {}, form, form);
-}
-
-void Footprints::Sum::add(const Value* value, int64_t factor, int depth) {
-  const bool opens = depth < kMaxDepth && is_defined_by(value, OpKind::Compute);
-  const Value* left = opens ? value->definition->operands.front() : nullptr;
-  const Value* right = opens ? value->definition->operands.back() : nullptr;
-  if (const auto known = small_constant(value)) {
-    constant += factor * *known;
-  } else if (opens && (is_computed_by(value, Add) || is_computed_by(value, Sub))) {
-    add(left, factor, depth + 1);
-    add(right, is_computed_by(value, Add) ? factor : -factor, depth + 1);
-  } else if (opens && is_computed_by(value, Mul) && small_constant(right) &&
-             std::abs(factor * *small_constant(right)) < kMaxFactor) {
-    add(left, factor * *small_constant(right), depth + 1);
-  } else if (opens && is_computed_by(value, Convert) && left->type.element == ScalarType::I32 &&
-             value->type.element == ScalarType::I64) {
-    add(left, factor, depth + 1);
-  } else if (depth < kMaxDepth && value->definition && keeps_ends(*value->definition)) {
-    add(value->definition->operands[0], factor, depth + 1);
-  } else {
-    terms[value] += factor;
-    if (terms[value] == 0) terms.erase(value);
-  }
 }
 
 Footprints::Footprints(const Kernel& kernel) : kernel_(kernel), nesting_(kernel.body) {
   for (const Op& op : kernel.body.ops) {
-    if (op.kind == OpKind::Tid) tids_[op.get<int>()] = op.result();
+    if (op.kind == OpKind::Tid) tids_[axis_of(op)] = op.result();
     if (op.kind == OpKind::ThreadIndex) thread_ = op.result();
   }
   std::map<Values, std::array<const Value*, 2>> divisions;
   for (const Op& op : kernel.body.ops) {
     if ((!computes(op, Div) && !computes(op, Rem)) || !is_integer(op.result()->type.element) ||
-        !is_fixed(op.operands[1]))
+        !host_can_compute(op.operands[1]))
       continue;
     auto& parts = divisions[op.operands];
     parts[computes(op, Div) ? 0 : 1] = op.result();
@@ -166,8 +136,8 @@ Footprints::Variables Footprints::grid_variables(const Op& access) const {
   }
   std::set<const Value*> used;
   for (size_t axis = 0; axis < access.get<Access>().axes.size(); ++axis) {
-    Sum position;
-    position.add(position_of(access, axis), 1);
+    Affine position;
+    position.add(AccessOp(access).position(axis), 1);
     for (const auto& [value, factor] : position.terms) used.insert(value);
   }
   for (const auto& [whole, quotient, remainder] : splits_) {
@@ -188,12 +158,12 @@ std::optional<Footprints::Variables> Footprints::variables_of(const Op& access, 
   for (const Op* owner = nesting_.of(access).owner; owner; owner = nesting_.of(*owner).owner) {
     if (owner->kind == OpKind::If) continue;
     if (owner->kind != OpKind::For) return std::nullopt;
-    variables[owner->regions[0].arguments[0]].add(owner->operands[1], 1);
+    variables[ForOp(*owner).index()].add(ForOp(*owner).stop(), 1);
   }
   // Under `if thread == 0`, the thread is no variable.
   for (const auto& [condition, holds] : nesting_.conditions_of(access)) {
     if (alone && holds && is_computed_by(condition, Eq) &&
-        is_fixed(condition->definition->operands[1]))
+        host_can_compute(condition->definition->operands[1]))
       variables.erase(condition->definition->operands[0]);
   }
   return variables;
@@ -205,14 +175,15 @@ std::optional<Footprints::Reaches> Footprints::reaches_of(const Op& access, bool
   Reaches reaches;
   const auto& axes = access.get<Access>().axes;
   for (size_t i = 0; i < axes.size(); ++i) {
-    const int64_t length = length_along(access, axes[i]);
+    const int64_t length = AccessOp(access).length(i);
     if (axes[i].gathered && length > 1) return std::nullopt;
-    if (!own_axes && !axes[i].bounded && !is_fixed(position_of(access, i))) return std::nullopt;
-    if (!is_fixed(stride_of(access, i))) return std::nullopt;
-    if (constant_int(stride_of(access, i)) == 0) continue;
-    Reach& reach = reaches[stride_of(access, i)];
+    if (!own_axes && !axes[i].bounded && !host_can_compute(AccessOp(access).position(i)))
+      return std::nullopt;
+    if (!host_can_compute(AccessOp(access).stride(i))) return std::nullopt;
+    if (constant_int(AccessOp(access).stride(i)) == 0) continue;
+    Reach& reach = reaches[AccessOp(access).stride(i)];
     if (reach.length > 1 && length > 1) return std::nullopt;
-    reach.origin.add(position_of(access, i), 1);
+    reach.origin.add(AccessOp(access).position(i), 1);
     reach.length *= length;
   }
   return reaches;
@@ -237,19 +208,19 @@ std::optional<Footprints::Reach> Footprints::hull(const std::vector<Reaches>& al
 
 // In `tid + iteration * N`, with N values of tid, the iteration only continues tid's count. Takes
 // that term out, and gives the iteration; null if there is none such.
-const Value* Footprints::fold_grid_stride(Sum& origin, const Variables& variables) {
+const Value* Footprints::fold_grid_stride(Affine& origin, const Variables& variables) {
   for (const auto& [product, times] : origin.terms) {
     if (!is_computed_by(product, Mul) || !variables.contains(product->definition->operands[0]))
       continue;
     const Value* iteration = product->definition->operands[0];
-    Sum step;
+    Affine step;
     step.add(product->definition->operands[1], times);
     for (const auto& [value, factor] : origin.terms) {
       if (value == iteration || !variables.contains(value) || variables.at(value).terms.empty())
         continue;
-      Sum span{{}, variables.at(value).constant * factor};
+      Affine span{{}, variables.at(value).constant * factor};
       for (const auto& [term, each] : variables.at(value).terms) span.add(term, each * factor);
-      if (span != step || !is_fixed(product->definition->operands[1])) continue;
+      if (span != step || !host_can_compute(product->definition->operands[1])) continue;
       origin.terms.erase(origin.terms.find(product));
       return iteration;
     }
@@ -258,11 +229,11 @@ const Value* Footprints::fold_grid_stride(Sum& origin, const Variables& variable
 }
 
 bool Footprints::are_digits(const Reach& reach, const Variables& variables, bool without_gaps) {
-  std::multimap<int64_t, const Sum*> digits;
+  std::multimap<int64_t, const Affine*> digits;
   for (const auto& [value, factor] : reach.origin.terms) {
     if (variables.contains(value)) {
       digits.emplace(std::abs(factor), &variables.at(value));
-    } else if (!is_fixed(value)) {
+    } else if (!host_can_compute(value)) {
       return false;
     }
   }
@@ -336,25 +307,25 @@ bool Footprints::meet_only_in_step(const Op& load, const Op& write) const {
          std::ranges::none_of(nesting_.conditions_of(write), singles_out);
 }
 
-void Footprints::require_no_wrapping(const Accesses& accesses, Writer& out) const {
+void Footprints::require_no_wrapping(const Accesses& accesses, Builder& out) const {
   if (kernel_.index_type != ScalarType::I32 || accesses.empty()) return;
   const auto variables = variables_of(*accesses[0], true);
   const auto reaches = reaches_of(*accesses[0], true);
   if (!variables || !reaches) return;
   for (const auto& [stride, reach] : *reaches) {
-    Sum room{{}, int64_t{1} << 32};
+    Affine room{{}, int64_t{1} << 32};
     for (const auto& [value, factor] : reach.origin.terms) {
       const auto count = variables->find(value);
       if (count == variables->end() || std::abs(factor) == 1 ||
           !std::ranges::all_of(count->second.terms,
-                               [](const auto& term) { return is_fixed(term.first); }))
+                               [](const auto& term) { return host_can_compute(term.first); }))
         continue;
       room.constant -= std::abs(factor) * count->second.constant;
       for (const auto& [term, times] : count->second.terms)
         room.terms[term] -= times * std::abs(factor);
     }
     if (room.terms.empty() && room.constant >= 0) continue;
-    out.span = accesses[0]->span;
+    out.set_span(accesses[0]->span);
     out.add(OpKind::Require, {is_not_negative(room, out)}, {},
             std::string("there is no gradient: this position overflows an i32, so the kernel needs "
                         "`index(i64)`"));
@@ -364,7 +335,7 @@ void Footprints::require_no_wrapping(const Accesses& accesses, Writer& out) cons
 // Along some axis, from that many iterations later on.
 bool Footprints::is_ahead(const Reaches& write, const Reaches& load, const Op& loop,
                           int iterations) const {
-  const Value* counter = loop.regions[0].arguments[0];
+  const Value* counter = ForOp(loop).index();
   const auto holds_still = [&](const auto& term) {
     return term.first == counter ||
            (!nesting_.is_defined_in(term.first, loop) && term.first->level != Level::Thread);
@@ -406,23 +377,23 @@ Footprints::Reaches Footprints::block_reaches_of(const Op& access, Variables& lo
   for (const Op* loop = nesting_.enclosing_loop(access); loop;
        loop = nesting_.enclosing_loop(*loop)) {
     if (loop->kind != OpKind::For) continue;
-    Sum count;
-    count.add(loop->operands[1], 1);
-    loops[loop->regions[0].arguments[0]] = count;
+    Affine count;
+    count.add(ForOp(*loop).stop(), 1);
+    loops[ForOp(*loop).index()] = count;
   }
   const auto count_of = [&](const Value* term) -> int64_t {
     if (term == thread_) return kernel_.threads;
-    if (is_defined_by(term, OpKind::Iota)) return term->type.shape[term->definition->get<int>()];
+    if (is_defined_by(term, OpKind::Iota)) return term->type.shape[axis_of(*term->definition)];
     const auto loop = loops.find(term);
     return loop != loops.end() && loop->second.terms.empty() ? loop->second.constant : 0;
   };
   Reaches reaches;
   const auto& axes = access.get<Access>().axes;
   for (size_t i = 0; i < axes.size(); ++i) {
-    if (constant_int(stride_of(access, i)) == 0) continue;
-    Reach& reach = reaches[stride_of(access, i)];
-    reach.origin.add(position_of(access, i), 1);
-    if (!axes[i].gathered) reach.length += length_along(access, axes[i]) - 1;
+    if (constant_int(AccessOp(access).stride(i)) == 0) continue;
+    Reach& reach = reaches[AccessOp(access).stride(i)];
+    reach.origin.add(AccessOp(access).position(i), 1);
+    if (!axes[i].gathered) reach.length += AccessOp(access).length(i) - 1;
   }
   for (auto& [stride, reach] : reaches) {
     for (const auto& [term, factor] : std::exchange(reach.origin.terms, {})) {
@@ -480,7 +451,7 @@ const Values& Footprints::extents_of(const Op& access) const {
   return std::ranges::find_if(kernel_.body.ops,
                               [&](const Op& op) {
                                 return op.kind == OpKind::Extents &&
-                                       op.get<int>() == access.get<Access>().buffer;
+                                       buffer_of(op) == buffer_of(access);
                               })
       ->operands;
 }
@@ -491,14 +462,14 @@ bool Footprints::sees_whole_tensor(const Op& access) const {
   if (!reaches || reaches->size() != extents_of(access).size()) return false;
   const auto& axes = access.get<Access>().axes;
   for (size_t i = 0; i < axes.size(); ++i) {
-    const Value* stride = stride_of(access, i);
-    const auto origin = constant_int(position_of(access, i));
-    const bool is_inside = origin >= 0 && constant_int(extent_of(access, i)) >=
-                                              *origin + length_along(access, axes[i]);
+    const Value* stride = AccessOp(access).stride(i);
+    const auto origin = constant_int(AccessOp(access).position(i));
+    const bool is_inside = origin >= 0 && constant_int(AccessOp(access).extent(i)) >=
+                                              *origin + AccessOp(access).length(i);
     if (axes[i].gathered) return false;
     if (!axes[i].bounded || is_inside) continue;
     if (!is_defined_by(stride, OpKind::Stride) ||
-        extent_of(access, i) != extents_of(access)[stride->definition->get<Axes>()[1]] ||
+        AccessOp(access).extent(i) != extents_of(access)[axis_of(*stride->definition)] ||
         std::ranges::count(address_of(access), stride) > 1)
       return false;
   }
@@ -506,41 +477,41 @@ bool Footprints::sees_whole_tensor(const Op& access) const {
 }
 
 // A bool, known at launch: whether it runs in every block, thread and iteration that there is.
-Value* Footprints::always_runs(const Op& access, Writer& out) const {
-  Value* runs = out.builder().boolean(true);
+Value* Footprints::always_runs(const Op& access, Builder& out) const {
+  Value* runs = out.boolean(true);
   for (auto place = nesting_.of(access); place.owner; place = nesting_.of(*place.owner)) {
     const Op& owner = *place.owner;
-    if (owner.kind == OpKind::For && constant_int(owner.regions[0].yields[0]) == 1) continue;
-    if (owner.kind != OpKind::If) return out.builder().boolean(false);
+    if (runs_to_its_end(owner)) continue;
+    if (owner.kind != OpKind::If) return out.boolean(false);
     const bool holds = place.region == owner.regions.data();
-    const auto is_twin = [&](const Op& op) {
+    const auto stores_the_same = [&](const Op& op) {
       return op.kind == OpKind::Store && same_elements(op, access);
     };
-    if ((holds && is_own_bound(owner.operands[0], access)) ||
-        std::ranges::any_of(owner.regions[holds ? 1 : 0].ops, is_twin))
+    if ((holds && is_own_bound(IfOp(owner).condition(), access)) ||
+        std::ranges::any_of(owner.regions[holds ? 1 : 0].ops, stores_the_same))
       continue;
-    if (!is_fixed(owner.operands[0])) return out.builder().boolean(false);
+    if (!host_can_compute(IfOp(owner).condition())) return out.boolean(false);
     ValueMap copies;
-    Value* condition = copy_fixed(out, owner.operands[0], copies);
+    Value* condition = copy_for_host(out, IfOp(owner).condition(), copies);
     runs = out(And, {runs, holds ? condition : out(Not, {condition})});
   }
   return runs;
 }
 
-Value* Footprints::is_not_negative(const Sum& sum, Writer& out) {
-  Value* total = out.builder().integer(ScalarType::I64, sum.constant);
+Value* Footprints::is_not_negative(const Affine& sum, Builder& out) {
+  Value* total = out.integer(ScalarType::I64, sum.constant);
   for (const auto& [value, factor] : sum.terms) {
-    if (!is_fixed(value)) return out.builder().boolean(false);
+    if (!host_can_compute(value)) return out.boolean(false);
     ValueMap copies;
-    Value* term = out.convert(copy_fixed(out, value, copies), ScalarType::I64);
-    total = out(Add, {total, out(Mul, {term, out.builder().integer(ScalarType::I64, factor)})});
+    Value* term = out.convert(copy_for_host(out, value, copies), ScalarType::I64);
+    total = out(Add, {total, out(Mul, {term, out.integer(ScalarType::I64, factor)})});
   }
   return out(Ge, {total, out.number_like(total, 0)});
 }
 
-Value* Footprints::touch_all(const Accesses& accesses, Writer& out) const {
-  Value* const no = out.builder().boolean(false);
-  Value* covered = out.builder().boolean(true);
+Value* Footprints::touch_all(const Accesses& accesses, Builder& out) const {
+  Value* const no = out.boolean(false);
+  Value* covered = out.boolean(true);
   std::vector<Reaches> all;
   int64_t elements = 0;
   for (const Op* access : accesses) {
@@ -548,7 +519,7 @@ Value* Footprints::touch_all(const Accesses& accesses, Writer& out) const {
     if (constant_int(runs) == 0 || !sees_whole_tensor(*access)) return no;
     covered = out(And, {covered, runs});
     all.push_back(*reaches_of(*access, true));
-    elements += element_count(accessed_value(*access)->type.shape);
+    elements += element_count(AccessOp(*access).value()->type.shape);
   }
   if (all.empty()) return no;
   Variables unused = *variables_of(*accesses[0], false);
@@ -560,12 +531,12 @@ Value* Footprints::touch_all(const Accesses& accesses, Writer& out) const {
     if (!whole || !are_digits(*whole, unused, true)) return no;
     volume *= whole->length;
     // How far they reach before the first position, and past the last.
-    Sum before{{}, -whole->origin.constant};
-    Sum past{{}, whole->origin.constant + whole->length};
-    past.add(extents_of(*accesses[0])[stride->definition->get<Axes>()[1]], -1);
+    Affine before{{}, -whole->origin.constant};
+    Affine past{{}, whole->origin.constant + whole->length};
+    past.add(extents_of(*accesses[0])[axis_of(*stride->definition)], -1);
     for (const auto& [value, factor] : whole->origin.terms) {
       if (const auto variable = unused.extract(value)) {
-        Sum& side = factor > 0 ? past : before;
+        Affine& side = factor > 0 ? past : before;
         for (const auto& [term, times] : variable.mapped().terms)
           side.add(term, times * std::abs(factor));
         side.constant += (variable.mapped().constant - 1) * std::abs(factor);
@@ -585,11 +556,11 @@ Value* Footprints::touch_all(const Accesses& accesses, Writer& out) const {
   return volume == elements ? covered : no;
 }
 
-Value* Footprints::fills(int buffer, Writer& out) const {
+Value* Footprints::fills(int buffer, Builder& out) const {
   Accesses stores = accesses_to(kernel_, buffer);
   std::erase_if(stores, [](const Op* op) { return op->kind != OpKind::Store; });
-  Value* filled = stores.size() > 1 && touch_once(stores) ? touch_all(stores, out)
-                                                          : out.builder().boolean(false);
+  Value* filled =
+      stores.size() > 1 && touch_once(stores) ? touch_all(stores, out) : out.boolean(false);
   for (const Op* store : std::span(stores).first(std::min(stores.size(), kMaxAccesses)))
     filled = out(Or, {filled, touch_all({store}, out)});
   return filled;

@@ -10,7 +10,9 @@
 
 #include <map>
 
-#include "compiler/analysis/nesting.h"
+#include "compiler/analysis/affine.h"
+#include "compiler/ir/builder.h"
+#include "compiler/ir/nesting.h"
 
 namespace tile {
 
@@ -23,15 +25,15 @@ bool same_elements(const ir::Op& a, const ir::Op& b);
 
 class Footprints {
  public:
-  // The kernel is tidy, and its loops count from zero.
+  // The kernel is normalized.
   explicit Footprints(const ir::Kernel& kernel);
 
   // The accesses are to one tensor parameter.
   bool touch_once(const Accesses& accesses) const;
   // Of accesses that do so: a bool, known at launch, that says whether they leave no element out.
-  ir::Value* touch_all(const Accesses& accesses, ir::Writer& out) const;
+  ir::Value* touch_all(const Accesses& accesses, ir::Builder& out) const;
   // A bool, known at launch, that says whether stores leave no element of the parameter out.
-  ir::Value* fills(int buffer, ir::Writer& out) const;
+  ir::Value* fills(int buffer, ir::Builder& out) const;
   // Whether no block, or point of a kernel without blocks, reads what another writes. The accesses
   // are to one view.
   bool meet_only_within_blocks(const Accesses& reads, const Accesses& writes) const;
@@ -41,27 +43,20 @@ class Footprints {
   // the same thread and iteration.
   bool meet_only_in_step(const ir::Op& load, const ir::Op& write) const;
   // The proofs count in whole numbers. This refuses a launch whose i32 positions would wrap round.
-  void require_no_wrapping(const Accesses& accesses, ir::Writer& out) const;
+  void require_no_wrapping(const Accesses& accesses, ir::Builder& out) const;
   // Whether, within one run of the loop around both, the write never goes to an element that the
   // load has read before: as `h[t]` does not, after `h[t - 1]`.
   bool leaves_behind(const ir::Op& write, const ir::Op& load, const ir::Op& loop) const;
 
  private:
-  struct Sum {
-    std::map<const ir::Value*, int64_t> terms;
-    int64_t constant = 0;
-
-    void add(const ir::Value* value, int64_t factor, int depth = 0);
-    bool operator==(const Sum&) const = default;
-  };
   // What one access reaches along one axis of the tensor.
   struct Reach {
-    Sum origin;
+    Affine origin;
     int64_t length = 1;
   };
   using Reaches = std::map<const ir::Value*, Reach>;  // By stride.
   // How many values each takes.
-  using Variables = std::map<const ir::Value*, Sum>;
+  using Variables = std::map<const ir::Value*, Affine>;
 
   // The quotient and the remainder of a grid index, which together tell it.
   struct Split {
@@ -75,7 +70,7 @@ class Footprints {
   static std::optional<Reaches> reaches_of(const ir::Op& access, bool alone);
   Reaches block_reaches_of(const ir::Op& access, Variables& loops) const;
   static std::optional<Reach> hull(const std::vector<Reaches>& all, const ir::Value* stride);
-  static const ir::Value* fold_grid_stride(Sum& origin, const Variables& variables);
+  static const ir::Value* fold_grid_stride(Affine& origin, const Variables& variables);
   static bool are_digits(const Reach& reach, const Variables& variables, bool without_gaps);
   static bool are_apart(const Reaches& a, const Reaches& b);
   bool is_ahead(const Reaches& write, const Reaches& load, const ir::Op& loop,
@@ -84,11 +79,11 @@ class Footprints {
   bool exclude_each_other(const ir::Op& a, const ir::Op& b) const;
   const ir::Values& extents_of(const ir::Op& access) const;
   bool sees_whole_tensor(const ir::Op& access) const;
-  ir::Value* always_runs(const ir::Op& access, ir::Writer& out) const;
-  static ir::Value* is_not_negative(const Sum& sum, ir::Writer& out);
+  ir::Value* always_runs(const ir::Op& access, ir::Builder& out) const;
+  static ir::Value* is_not_negative(const Affine& sum, ir::Builder& out);
 
   const ir::Kernel& kernel_;
-  Nesting nesting_;
+  ir::Nesting nesting_;
   std::map<int, const ir::Value*> tids_;
   const ir::Value* thread_ = nullptr;
   std::vector<Split> splits_;

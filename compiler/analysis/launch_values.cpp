@@ -1,6 +1,7 @@
 #include "compiler/analysis/launch_values.h"
 
-#include "compiler/analysis/nesting.h"
+#include "compiler/analysis/host_values.h"
+#include "compiler/ir/nesting.h"
 
 namespace tile {
 namespace {
@@ -73,8 +74,8 @@ Value* LaunchValues::convert(Value* value, ScalarType type) {
 void LaunchValues::require(Kernel& kernel, const Value* condition, Span span, std::string message) {
   if (constant_int(condition) == 1 || copies_.contains(condition)) return;
   Region added;
-  Writer out(kernel, added, span);
-  out.add(OpKind::Require, {copy_fixed(out, condition, copies_)}, {}, std::move(message));
+  Builder out(kernel, added, span);
+  out.add(OpKind::Require, {copy_for_host(out, condition, copies_)}, {}, std::move(message));
   for (Op& op : added.ops) {
     op.span = span;
     for (Value* result : op.results) result->level = Level::Launch;

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "compiler/ir/writer.h"
+#include "compiler/ir/builder.h"
 
 namespace tile {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "compiler/analysis/backward_slice.h"
 #include "compiler/analysis/samples.h"
-#include "compiler/ir/liveness.h"
 
 namespace tile {
 namespace {
@@ -23,7 +23,7 @@ class Sources {
  public:
   Sources(const Kernel& kernel, const Nesting& nesting) : nesting_(nesting), sizes_(kernel.body) {
     walk(kernel.body, [&](const Op& op) {
-      if (op.kind == OpKind::Grid || op.kind == OpKind::Extents) sizes_.keep(op);
+      if (op.kind == OpKind::Grid || op.kind == OpKind::Extents) sizes_.add(op);
       for (const Value* result : op.results)
         extents_.insert(result->type.shape.begin(), result->type.shape.end());
       if (op.kind != OpKind::Extents) return;
@@ -52,7 +52,7 @@ class Sources {
     std::vector<const Value*> pending;
     walk(kernel.body, [&](const Op& op) {
       for (size_t i = 0; is_access(op) && i < op.get<Access>().axes.size(); ++i)
-        pending.push_back(position_of(op, i));
+        pending.push_back(AccessOp(op).position(i));
     });
     while (!pending.empty()) {
       const Op* op = pending.back()->definition;
@@ -67,8 +67,8 @@ class Sources {
   // A loop with constant bounds counts nothing that grows with the launch.
   Source of_argument(const Value* argument) const {
     const auto induction = induction_of(nesting_, argument);
-    if (!induction || induction->loop->regions[0].arguments[0] != argument) return Source::Other;
-    const Source bounds = std::max(of(induction->start), of(induction->loop->operands[1]));
+    if (!induction || ForOp(*induction->loop).index() != argument) return Source::Other;
+    const Source bounds = std::max(of(induction->start), of(ForOp(*induction->loop).stop()));
     return bounds == Source::Size ? Source::Index : bounds;
   }
 
@@ -81,7 +81,7 @@ class Sources {
       case OpKind::Processors:
         return Source::Size;
       case OpKind::Argument:
-        return sizes_.is_live(op) ? Source::Size : Source::Other;
+        return sizes_.contains(op) ? Source::Size : Source::Other;
       case OpKind::Tid:
         return Source::Index;
       case OpKind::Compute:
@@ -123,7 +123,7 @@ class Sources {
   }
 
   const Nesting& nesting_;
-  Liveness sizes_;  // The scalar parameters that an extent uses are sizes too.
+  BackwardSlice sizes_;  // The scalar parameters that an extent uses are sizes too.
   std::set<int64_t> extents_;
   std::set<const Op*> positions_;
   std::unordered_map<const Value*, Source> sources_;

@@ -11,8 +11,8 @@ using enum ScalarOp;
 constexpr ScalarType kWide = ScalarType::I64;
 
 const AccessAxis& axis_of(const Edge& edge) { return edge.access->get<Access>().axes[edge.axis]; }
-const Value* position_of(const Edge& edge) { return position_of(*edge.access, edge.axis); }
-const Value* extent_of(const Edge& edge) { return extent_of(*edge.access, edge.axis); }
+const Value* position_of(const Edge& edge) { return AccessOp(*edge.access).position(edge.axis); }
+const Value* extent_of(const Edge& edge) { return AccessOp(*edge.access).extent(edge.axis); }
 
 // Past a small depth they count as different.
 bool written_alike(const Nesting& nesting, const Value* a, const Value* b, int depth = 8) {
@@ -38,7 +38,7 @@ bool written_alike(const Nesting& nesting, const Value* a, const Value* b, int d
   if (x.kind != y.kind) return false;
   if (x.kind == OpKind::Constant) return constant_of(a) == constant_of(b);
   if (x.kind == OpKind::Tid || x.kind == OpKind::Iota)
-    return x.get<int>() == y.get<int>() && a->type == b->type;
+    return axis_of(x) == axis_of(y) && a->type == b->type;
   return x.kind == OpKind::Compute && x.get<ScalarOp>() == y.get<ScalarOp>() &&
          std::ranges::equal(x.operands, y.operands, alike);
 }
@@ -169,7 +169,7 @@ class Search {
 }  // namespace
 
 int64_t length_of(const Edge& edge) {
-  return accessed_value(*edge.access)->type.shape[axis_of(edge).tile_axis];
+  return AccessOp(*edge.access).value()->type.shape[axis_of(edge).tile_axis];
 }
 
 bool may_overhang(const Edge& edge) {

@@ -27,7 +27,7 @@ bool may_overhang(const Edge& edge);
 // The constant by which it lies off a tile's own place, as a stencil's neighbours do; else 0.
 int64_t shift_of(const Edge& edge);
 // Whether the two windows have the same positions in tensors of the same extent.
-bool coincide(const Nesting& nesting, const Edge& a, const Edge& b);
+bool coincide(const ir::Nesting& nesting, const Edge& a, const Edge& b);
 
 // Some windows hang over, while others do not.
 struct Overhang {
@@ -40,6 +40,6 @@ struct Overhang {
 // A bool of `host`: whether the launch meets that overhang in a run of the op. Null if only the
 // device knows.
 ir::Value* occurs(const Overhang& overhang, const ir::Op& op, const ir::Kernel& kernel,
-                  const Nesting& nesting, LaunchValues& host);
+                  const ir::Nesting& nesting, LaunchValues& host);
 
 }  // namespace tile

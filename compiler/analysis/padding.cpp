@@ -32,7 +32,7 @@ class Follower {
     switch (op.kind) {
       case OpKind::Iota:
         return define(op.result(), [&](int axis) {
-          return Track{.is_position = axis == op.get<int>(), .varies = axis == op.get<int>()};
+          return Track{.is_position = axis == axis_of(op), .varies = axis == axis_of(op)};
         });
       case OpKind::Splat:
         return define(op.result(), [](int) { return Track{.varies = false}; });
@@ -111,7 +111,7 @@ class Follower {
     const size_t axis = access_axis(op, tile_axis);
     Track result;
     if (op.get<Access>().axes[axis].gathered) {
-      const Track indices = track(position_of(op, axis), tile_axis);
+      const Track indices = track(AccessOp(op).position(axis), tile_axis);
       // Indices that are data are not a window's overhang, but their own padding picks real rows.
       if (!indices.is_position || !indices.cases.empty())
         return {.cases = forget_values(indices).cases, .is_masked = indices.is_masked};
@@ -162,7 +162,7 @@ class Follower {
 
   void follow_map(const Op& op) {
     std::vector<Tracks> results(op.results.size());
-    for (int axis = 0; axis < op.operands[0]->type.rank(); ++axis) {
+    for (int axis = 0; axis < source_of(op)->type.rank(); ++axis) {
       std::vector<Lane> operands = lanes(op.operands, axis);
       // The function has what it needs to test the position.
       for (Lane& operand : operands) operand.track.is_masked |= operand.track.is_position;
@@ -180,16 +180,16 @@ class Follower {
 
   void follow_combination(const Op& op) {
     const bool scans = op.kind == OpKind::Scan;
-    const Axes axes = scans ? Axes{op.get<int>()} : op.get<Reduction>().axes;
+    const Axes axes = scans ? Axes{axis_of(op)} : op.get<Reduction>().axes;
     const std::optional<ScalarOp> kind = combining_op(op);
     for (const int axis : axes) {
       for_each_case(lanes(op.operands, axis), [&](const Case& joint, auto values) {
         // What comes after a scan's elements does not reach them.
         if (scans && joint.end == End::Last) return;
-        if (kind && is_neutral(nesting_, *kind, values[0], op.operands[0])) return;
+        if (kind && is_neutral(nesting_, *kind, values[0], source_of(op))) return;
         const bool may_vanish =
             kind &&
-            is_neutral(nesting_, *kind, Scalar{op.result()->type.element, 0}, op.operands[0]);
+            is_neutral(nesting_, *kind, Scalar{op.result()->type.element, 0}, source_of(op));
         report(op, joint, may_vanish ? is_zero_at_launch(context_, values[0]) : nullptr);
       });
     }
@@ -210,14 +210,14 @@ class Follower {
     const auto is_zero = [](const PaddingValue& value) {
       return std::holds_alternative<Scalar>(value) && std::get<Scalar>(value).as_double() == 0;
     };
-    for_each_case({lane(op.operands[0], 1), lane(op.operands[1], 0)},
+    for_each_case({lane(MatmulOp(op).a(), 1), lane(MatmulOp(op).b(), 0)},
                   [&](const Case& joint, auto values) {
                     if (!is_zero(values[0]) && !is_zero(values[1])) report(op, joint);
                   });
     define(op.result(), [&](int axis) {
-      Track sum =
-          combine({lane(op.operands[axis], axis), lane(op.operands[2], axis)},
-                  [&](auto values) { return is_zero(values[0]) ? values[1] : PaddingValue(); });
+      Track sum = combine(
+          {lane(MatmulOp(op).factors()[axis], axis), lane(MatmulOp(op).accumulator(), axis)},
+          [&](auto values) { return is_zero(values[0]) ? values[1] : PaddingValue(); });
       sum.varies = true;
       sum.is_position = false;
       return sum;
@@ -231,7 +231,7 @@ class Follower {
     for (size_t axis = 0; axis < access.axes.size(); ++axis) {
       const AccessAxis& along = access.axes[axis];
       if (along.tile_axis < 0) continue;
-      const Lane index = lane(position_of(op, axis), along.tile_axis);
+      const Lane index = lane(AccessOp(op).position(axis), along.tile_axis);
       const bool scatters = along.gathered && !index.track.cases.empty();
       if (!scatters && (!accumulates || (along.gathered && !index.track.is_position))) continue;
       for_each_case(
@@ -246,14 +246,14 @@ class Follower {
   }
 
   void follow_permutation(const Op& op) {
-    const int moved = op.get<int>();
+    const int moved = axis_of(op);
     if (op.kind == OpKind::Scatter) {
-      for (const Case& ranks : track(op.operands[1], moved).cases) report(op, ranks);
+      for (const Case& ranks : track(GatherOp(op).indices(), moved).cases) report(op, ranks);
     }
     define(op.result(), [&](int axis) {
       if (axis == moved && op.kind == OpKind::Scatter) return Track{};
-      const Track indices = forget_values(track(op.operands[1], axis));
-      return axis == moved ? indices : either(track(op.operands[0], axis), indices);
+      const Track indices = forget_values(track(GatherOp(op).indices(), axis));
+      return axis == moved ? indices : either(track(source_of(op), axis), indices);
     });
   }
 
@@ -263,8 +263,8 @@ class Follower {
         define(op.results[i], [&](int axis) { return track(op.operands[i], axis); });
       return;
     }
-    if (op.results.size() != 1 || op.operands.empty() || !op.operands[0]->type.is_tile()) return;
-    const Value* source = op.operands[0];
+    if (op.results.size() != 1 || op.operands.empty() || !source_of(op)->type.is_tile()) return;
+    const Value* source = source_of(op);
     define(op.result(), [&](int axis) {
       switch (op.kind) {
         case OpKind::Broadcast:
@@ -273,7 +273,7 @@ class Follower {
         case OpKind::Permute:
           return track(source, op.get<Axes>()[axis]);
         case OpKind::Flip:
-          return axis == op.get<int>() ? flipped(track(source, axis)) : track(source, axis);
+          return axis == axis_of(op) ? flipped(track(source, axis)) : track(source, axis);
         case OpKind::Slice:
           return slice(op, axis);
         case OpKind::Reshape:
@@ -285,9 +285,9 @@ class Follower {
   }
 
   Track slice(const Op& op, int axis) const {
-    Track result = track(op.operands[0], axis);
+    Track result = track(source_of(op), axis);
     const auto origin = constant_int(op.operands[2 + axis]);
-    const int64_t length = op.operands[0]->type.shape[axis];
+    const int64_t length = source_of(op)->type.shape[axis];
     for (Case each : std::exchange(result.cases, {})) {
       if (!origin) break;
       const int64_t cut =
@@ -344,7 +344,7 @@ class Follower {
   // nothing, an element is still padding where they all hang over.
   bool moves_in(const Op& loop, const Case& padded) const {
     return std::ranges::any_of(padded.overhang.outside, [&](const Edge& edge) {
-      const Value* position = position_of(*edge.access, edge.axis);
+      const Value* position = AccessOp(*edge.access).position(edge.axis);
       return nesting_.encloses(loop, edge.access) &&
              (loop.kind == OpKind::Loop ? nesting_.is_defined_in(position, loop)
                                         : counters_of(nesting_, position).contains({&loop}));

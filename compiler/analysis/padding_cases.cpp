@@ -26,8 +26,7 @@ void add(std::vector<Edge>& edges, const std::vector<Edge>& more) {
 }
 
 bool on_one_axis(const Edge& a, const Edge& b) {
-  return a.axis == b.axis &&
-         a.access->get<ir::Access>().buffer == b.access->get<ir::Access>().buffer;
+  return a.axis == b.axis && ir::buffer_of(*a.access) == ir::buffer_of(*b.access);
 }
 
 // Shifted windows on one tensor are a stencil, whose zeros are its boundary. An element is padding

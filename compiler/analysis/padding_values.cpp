@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <unordered_set>
+#include "compiler/analysis/host_values.h"
 
 namespace tile {
 namespace {
@@ -174,7 +175,8 @@ Value* on_host(const PaddingContext& context, const PaddingValue& padding) {
   const auto* other = std::get_if<const Value*>(&padding);
   const Value* source = other ? *other : nullptr;
   if (source && is_defined_by(source, OpKind::Splat)) source = source->definition->operands[0];
-  if (source == nullptr || source->level != Level::Launch || !is_fixed(source)) return nullptr;
+  if (source == nullptr || source->level != Level::Launch || !host_can_compute(source))
+    return nullptr;
   return Sample(context.kernel, context.nesting, context.host, End::First)
       .value_of(source, End::First);
 }

@@ -18,7 +18,7 @@ using PaddingValue = std::variant<std::monostate, Scalar, KnownAtLaunch, const i
 
 struct PaddingContext {
   const ir::Kernel& kernel;
-  const Nesting& nesting;
+  const ir::Nesting& nesting;
   LaunchValues& host;
 };
 
@@ -30,7 +30,7 @@ PaddingValue fold_padding(const PaddingContext& context, ScalarOp op, ScalarType
                           std::span<const PaddingValue> operands);
 
 // Whether combining it with the tile's other elements changes nothing.
-bool is_neutral(const Nesting& nesting, ScalarOp op, const PaddingValue& padding,
+bool is_neutral(const ir::Nesting& nesting, ScalarOp op, const PaddingValue& padding,
                 const ir::Value* tile);
 
 // A bool of the host: whether it is neutral for a sum in this launch. Null if that is not known.

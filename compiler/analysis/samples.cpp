@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include "compiler/analysis/host_values.h"
 
 namespace tile {
 namespace {
@@ -14,33 +15,6 @@ constexpr ScalarType kWide = ScalarType::I64;
 constexpr int kMaxDepth = 200;
 
 }  // namespace
-
-bool keeps_ends(const Op& op) {
-  return op.kind == OpKind::Splat || op.kind == OpKind::Broadcast || op.kind == OpKind::Permute ||
-         op.kind == OpKind::Reshape || op.kind == OpKind::Exchange ||
-         (op.kind == OpKind::Slice && op.operands[0]->type == op.result()->type &&
-          std::all_of(op.operands.begin() + 2, op.operands.end(),
-                      [](const Value* origin) { return constant_int(origin) == 0; }));
-}
-
-std::optional<Induction> induction_of(const Nesting& nesting, const Value* argument) {
-  const Op* loop = argument->definition == nullptr ? nesting.of(argument).owner : nullptr;
-  if (loop == nullptr || loop->kind != OpKind::For) return std::nullopt;
-  const Region& body = loop->regions[0];
-  const auto slot = std::ranges::find(body.arguments, argument) - body.arguments.begin();
-  if (slot == 0) return Induction{loop, loop->operands[0], loop->operands[2]};
-  const Value* start = loop->operands[slot + 2];
-  const Value* next = body.yields[slot];
-  if (next == argument) return Induction{loop, start, nullptr};
-  const bool subtracts = is_computed_by(next, Sub);
-  if (!is_integer(next->type.element) || (!subtracts && !is_computed_by(next, Add)))
-    return std::nullopt;
-  const Values& terms = next->definition->operands;
-  if (terms[0] != argument && (subtracts || terms[1] != argument)) return std::nullopt;
-  const Value* step = terms[terms[0] == argument ? 1 : 0];
-  if (nesting.is_defined_in(step, *loop) && !is_fixed(step)) return std::nullopt;
-  return Induction{loop, start, step, subtracts};
-}
 
 std::set<Counter> counters_of(const Nesting& nesting, const Value* value) {
   std::set<Counter> counters;
@@ -57,7 +31,7 @@ std::set<Counter> counters_of(const Nesting& nesting, const Value* value) {
       counters.insert({induction->loop});
       pending.insert(pending.end(), {induction->start, bounds[0], bounds[1]});
     } else if (op->kind == OpKind::Tid || op->kind == OpKind::ThreadIndex) {
-      counters.insert({.axis = op->kind == OpKind::Tid ? op->get<int>() : Counter::kThreads});
+      counters.insert({.axis = op->kind == OpKind::Tid ? axis_of(*op) : Counter::kThreads});
     } else if (op->kind == OpKind::Compute || op->kind == OpKind::If || keeps_ends(*op)) {
       pending.insert(pending.end(), op->operands.begin(), op->operands.end());
       for (const Region& side : op->regions)
@@ -108,23 +82,23 @@ Value* Sample::compute(const Value* value, End element) {
     case OpKind::Processors:
       return host_.input(op);
     case OpKind::Tid:
-      return counted({.axis = op.get<int>()},
-                     value_of(grid_of(kernel_).operands[op.get<int>()], element));
+      return counted({.axis = axis_of(op)},
+                     value_of(grid_of(kernel_).operands[axis_of(op)], element));
     case OpKind::ThreadIndex:
       return counted({.axis = Counter::kThreads}, host_.integer(kWide, kernel_.threads));
     case OpKind::Iota:
-      return host_.integer(type, element == End::First ? 0 : value->type.shape[op.get<int>()] - 1);
+      return host_.integer(type, element == End::First ? 0 : value->type.shape[axis_of(op)] - 1);
     case OpKind::Compute:
       return apply(op.get<ScalarOp>(), op.operands);
     case OpKind::If: {
       const auto slot = std::ranges::find(op.results, value) - op.results.begin();
-      return apply(Select,
-                   {op.operands[0], op.regions[0].yields[slot], op.regions[1].yields[slot]});
+      return apply(Select, {IfOp(op).condition(), IfOp(op).then().yields[slot],
+                            IfOp(op).otherwise().yields[slot]});
     }
     case OpKind::Flip:
-      return value->type.rank() == 1 ? value_of(op.operands[0], opposite(element)) : nullptr;
+      return value->type.rank() == 1 ? value_of(source_of(op), opposite(element)) : nullptr;
     default:
-      return keeps_ends(op) ? value_of(op.operands[0], element) : nullptr;
+      return keeps_ends(op) ? value_of(source_of(op), element) : nullptr;
   }
 }
 
@@ -149,9 +123,9 @@ Value* Sample::count_of(Counter counter, Value* total) {
 
 // It is 0 or less if there are none.
 Value* Sample::iterations_of(const Op& loop) {
-  if (loop.kind != OpKind::For || constant_int(loop.regions[0].yields[0]) != 1) return nullptr;
+  if (!runs_to_its_end(loop)) return nullptr;
   Values bounds;
-  for (const Value* bound : std::span(loop.operands).first(3)) {
+  for (const Value* bound : ForOp(loop).bounds()) {
     Value* known = value_of(bound, End::First);
     if (known == nullptr) return nullptr;
     bounds.push_back(host_.convert(known, kWide));

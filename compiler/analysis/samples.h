@@ -10,8 +10,10 @@
 
 #include <set>
 
+#include "compiler/analysis/affine.h"
+#include "compiler/analysis/induction.h"
 #include "compiler/analysis/launch_values.h"
-#include "compiler/analysis/nesting.h"
+#include "compiler/ir/nesting.h"
 
 namespace tile {
 
@@ -28,12 +30,12 @@ struct Counter {
 };
 
 // The counters from which arithmetic computes the value, and so those that bound its loops.
-std::set<Counter> counters_of(const Nesting& nesting, const ir::Value* value);
+std::set<Counter> counters_of(const ir::Nesting& nesting, const ir::Value* value);
 
 class Sample {
  public:
   // Each counter is at that end, unless `pin` is called for it before any question.
-  Sample(const ir::Kernel& kernel, const Nesting& nesting, LaunchValues& host, End end)
+  Sample(const ir::Kernel& kernel, const ir::Nesting& nesting, LaunchValues& host, End end)
       : kernel_(kernel), nesting_(nesting), host_(host), end_(end) {}
 
   // The count is from 0, and wraps round, as the blocks of a grid-stride loop do.
@@ -54,7 +56,7 @@ class Sample {
   ir::Value* iterations_of(const ir::Op& loop);
 
   const ir::Kernel& kernel_;
-  const Nesting& nesting_;
+  const ir::Nesting& nesting_;
   LaunchValues& host_;
   End end_;
   std::map<Counter, ir::Value*> pinned_;
@@ -62,18 +64,5 @@ class Sample {
   std::map<std::pair<const ir::Value*, End>, ir::Value*> known_;
   int depth_ = 0;
 };
-
-// A `for`'s index, or an integer to which each iteration adds the same, as to a moved window's
-// origin: start + iteration * step.
-struct Induction {
-  const ir::Op* loop;
-  const ir::Value* start;
-  const ir::Value* step;  // Null if it never changes.
-  bool subtracts = false;
-};
-std::optional<Induction> induction_of(const Nesting& nesting, const ir::Value* argument);
-
-// Whether the op only lays its first operand's elements out again, with both ends where they were.
-bool keeps_ends(const ir::Op& op);
 
 }  // namespace tile

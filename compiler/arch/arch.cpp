@@ -11,7 +11,13 @@ constexpr auto kArchs = std::to_array<Arch>({
     {"sm_80", 80, 71, 163 * 1024, 1, kMma},
     {"sm_86", 86, 71, 99 * 1024, 1, kMma},
     {"sm_89", 89, 84, 99 * 1024, 1, kMma | kFloat8Conversion | kFloat8Mma},
-    {"sm_90a", 90, 86, 227 * 1024, 16, kMma | kFloat8Conversion | kWgmma},
+    {"sm_90a",
+     90,
+     86,
+     227 * 1024,
+     16,
+     kMma | kFloat8Conversion | kWgmma | kTma,
+     {.tma_feeds_mma_sync = false}},
     {"sm_100", 100, 86, 227 * 1024, 8, kMma | kFloat8Conversion | kFloat8Mma},
     {"sm_120", 120, 87, 99 * 1024, 1, kMma | kFloat8Conversion | kFloat8Mma},
 });
@@ -49,15 +55,15 @@ const Arch* arch_for_capability(int capability) {
   return best;
 }
 
-// Hopper gives up its pairs of blocks before it gives up wgmma.
+// Hopper gives up multicast before it gives up wgmma.
 const Arch* arch_for_older_driver(const Arch& arch) {
   if (!arch.has_multicast()) return arch_for_capability(arch.capability - 1);
-  static const Arch unpaired = [&] {
+  static const Arch without_multicast = [&] {
     Arch hopper = arch;
     hopper.ptx_version = 81;
     return hopper;
   }();
-  return &unpaired;
+  return &without_multicast;
 }
 
 }  // namespace tile

@@ -4,18 +4,32 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include "compiler/arch/heuristics.h"
 
 namespace tile {
 
 constexpr int kWarpSize = 32;
+constexpr int kWarpgroupSize = 4 * kWarpSize;
 constexpr int kMaxThreads = 1024;
+constexpr int kRegistersOfProcessor = 64 * 1024;
+constexpr int kMaxRegisters = 255;  // Of a thread, which gets them in steps.
+constexpr int kRegisterStep = 8;
+constexpr int kMbarrierBytes = 8;
+
+// One matrix instruction: a warp's rows, the columns of one fragment, and K in bytes.
+constexpr int kFragmentRows = 16;
+constexpr int kFragmentColumns = 8;
+constexpr int kFragmentKBytes = 32;
+constexpr int kWarpgroupRows = 64;
+constexpr int kMaxWarpgroupColumns = 256;
 
 // Code asks for these, and never compares capabilities: a later GPU may lack what an earlier has.
 enum Feature : uint8_t {
   kMma = 1 << 0,  // The `mma.sync` shapes that Tile uses, with `cp.async` to feed them.
   kFloat8Conversion = 1 << 1,  // Instructions that convert pairs of 8-bit floats.
   kFloat8Mma = 1 << 2,
-  kWgmma = 1 << 3,
+  kWgmma = 1 << 3,  // With `setmaxnreg`, which moves registers between warp roles.
+  kTma = 1 << 4,
 };
 
 struct Arch {
@@ -25,6 +39,7 @@ struct Arch {
   int shared_bytes;  // The most that one block can have.
   int max_cluster;   // 1 without clusters.
   int features;
+  Heuristics heuristics = {};
 
   bool has(Feature feature) const { return (features & feature) != 0; }
   // Sharing loads between blocks takes fences that came with PTX 8.6.

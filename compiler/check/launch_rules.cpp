@@ -6,7 +6,7 @@
 #include "compiler/analysis/overflow.h"
 #include "compiler/analysis/padding.h"
 #include "compiler/analysis/padding_values.h"
-#include "compiler/ir/uniformity.h"
+#include "compiler/analysis/uniformity.h"
 
 namespace tile::check {
 namespace {
@@ -56,7 +56,7 @@ class PaddingRules {
     for (const HarmfulPadding& harm :
          find_harmful_padding({out_.kernel, nesting_, host_}, out_.unfilled_loads)) {
       const ir::Op& load = *harm.overhang.outside.front().access;
-      const std::string& tensor = out_.kernel.buffers[load.get<ir::Access>().buffer].name;
+      const std::string& tensor = out_.kernel.buffers[ir::buffer_of(load)].name;
       const std::string effect =
           fmt::format("the zeros that pad it would count in the `{}` at {}:{}",
                       name_of_use(*harm.use), harm.use->span.line(), harm.use->span.column());
@@ -88,8 +88,8 @@ class PaddingRules {
     return false;
   }
 
-  static ir::Value* is_outside(ir::Writer& out, const Edge& edge) {
-    ir::Value* position = ir::position_of(*edge.access, edge.axis);
+  static ir::Value* is_outside(ir::Builder& out, const Edge& edge) {
+    ir::Value* position = ir::AccessOp(*edge.access).position(edge.axis);
     const int64_t last = edge.end == End::Last ? length_of(edge) - 1 : 0;
     if (position->type.is_tile()) {
       ir::Values operands{position};
@@ -101,15 +101,15 @@ class PaddingRules {
       position = out(Add, {position, out.number_like(position, offset)});
     }
     return out(Or, {out(Lt, {position, out.number_like(position, 0)}),
-                    out(Ge, {position, ir::extent_of(*edge.access, edge.axis)})});
+                    out(Ge, {position, ir::AccessOp(*edge.access).extent(edge.axis)})});
   }
 
   // At the use, or at the load if that lies in a region which has ended by then.
   void assert_absent(const HarmfulPadding& harm, const std::string& message) {
     const ir::Op& load = *harm.overhang.outside.front().access;
     const ir::Op& place = sees(*harm.use, load) ? *harm.use : load;
-    ir::Writer out(out_.kernel, asserts_[&place], load.span);
-    ir::Value* absent = out.builder().boolean(false);
+    ir::Builder out(out_.kernel, asserts_[&place], load.span);
+    ir::Value* absent = out.boolean(false);
     for (const Edge& edge : harm.overhang.outside) {
       if (sees(place, *edge.access)) absent = out(Or, {absent, out(Not, {is_outside(out, edge)})});
     }
@@ -120,16 +120,16 @@ class PaddingRules {
   }
 
   void insert_asserts() {
-    ir::rewrite(out_.kernel.body, [&](ir::Region& region, ir::Builder::Position op) {
+    ir::rewrite(out_.kernel.body, [&](ir::Region& region, ir::Position op) {
       if (const auto found = asserts_.find(&*op); found != asserts_.end())
         region.ops.splice(op, found->second.ops);
     });
-    ir::analyze_uniformity(out_.kernel);
+    analyze_uniformity(out_.kernel);
   }
 
   Emitter& out_;
   LaunchValues& host_;
-  Nesting nesting_;
+  ir::Nesting nesting_;
   std::map<const ir::Op*, ir::Region> asserts_;  // By the op that they go before.
 };
 

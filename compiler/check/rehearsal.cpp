@@ -155,9 +155,9 @@ class Rehearsal {
     const std::vector<ir::AccessAxis>& axes = op.get<ir::Access>().axes;
     std::vector<uint64_t> offsets(threads_);
     for (size_t axis = 0; axis < axes.size(); ++axis) {
-      const Lanes& positions = get(ir::position_of(op, axis));
-      const Lanes& extents = get(ir::extent_of(op, axis));
-      const Lanes& strides = get(ir::stride_of(op, axis));
+      const Lanes& positions = get(ir::AccessOp(op).position(axis));
+      const Lanes& extents = get(ir::AccessOp(op).extent(axis));
+      const Lanes& strides = get(ir::AccessOp(op).stride(axis));
       for (size_t thread = 0; thread < threads_; ++thread) {
         const int64_t position = at(positions, thread).as_int();
         if (axes[axis].bounded && (position < 0 || position >= at(extents, thread).as_int()))
@@ -209,9 +209,9 @@ class Rehearsal {
 
   // Sets a For's index for the iteration, and leaves active the threads that make it.
   void start_iteration(const ir::Op& loop, int iteration, Mask& active) {
-    const Lanes& starts = get(loop.operands[0]);
-    const Lanes& stops = get(loop.operands[1]);
-    const Lanes& steps = get(loop.operands[2]);
+    const Lanes& starts = get(ir::ForOp(loop).start());
+    const Lanes& stops = get(ir::ForOp(loop).stop());
+    const Lanes& steps = get(ir::ForOp(loop).step());
     Lanes indices(std::max(starts.size(), steps.size()));
     for (size_t thread = 0; thread < threads_; ++thread) {
       const __int128_t step = at(steps, thread).as_int();
@@ -221,7 +221,7 @@ class Rehearsal {
       if (thread < indices.size())
         indices[thread] = Scalar::from_int(starts[0].type, static_cast<int64_t>(index));
     }
-    values_[loop.regions[0].arguments[0]] = std::move(indices);
+    values_[ir::ForOp(loop).index()] = std::move(indices);
   }
 
   void run_loop(const ir::Op& loop, const Mask& entering) {

@@ -62,11 +62,11 @@ class Sources {
   }
 
   void visit_loop(ir::Op& loop) {
-    const std::span<ir::Value*> carried = ir::carried_arguments(loop);
-    for (size_t i = 0; i < carried.size(); ++i) add(carried[i], of(ir::initial_values(loop)[i]));
+    const std::span<ir::Value*> carried = ir::LoopOp(loop).carried();
+    for (size_t i = 0; i < carried.size(); ++i) add(carried[i], of(ir::LoopOp(loop).initial()[i]));
     visit(loop.regions[0]);
     for (size_t i = 0; i < carried.size(); ++i) {
-      add(carried[i], of(ir::next_values(loop)[i]));
+      add(carried[i], of(ir::LoopOp(loop).next()[i]));
       add(loop.results[i], of(carried[i]));
     }
   }

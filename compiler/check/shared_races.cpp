@@ -33,12 +33,11 @@ bool same_element(const ir::Op& a, const ir::Op& b) {
   const size_t axes = a.get<ir::Access>().axes.size();
   if (axes != b.get<ir::Access>().axes.size()) return false;
   for (size_t axis = 0; axis < axes; ++axis) {
-    if (!same_expression(ir::position_of(a, axis), ir::position_of(b, axis))) return false;
+    if (!same_expression(ir::AccessOp(a).position(axis), ir::AccessOp(b).position(axis)))
+      return false;
   }
   return true;
 }
-
-int buffer_of(const ir::Op& access) { return access.get<ir::Access>().buffer; }
 
 // The statement's accesses to those `shared` tensors that it reads and writes at different indices.
 std::vector<const ir::Op*> suspects_in(const ir::Kernel& kernel, const ir::Op& statement) {

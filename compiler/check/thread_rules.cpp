@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "compiler/analysis/uniformity.h"
 #include "compiler/check/limits.h"
 #include "compiler/check/shared_races.h"
 #include "compiler/check/why_varying.h"
 #include "compiler/ir/op_table.h"
 #include "compiler/ir/query.h"
-#include "compiler/ir/uniformity.h"
 
 namespace tile::check {
 namespace {
@@ -27,7 +27,7 @@ class Rules {
   explicit Rules(Emitter& out) : out_(out), kernel_(out.kernel) {}
 
   bool check() {
-    ir::analyze_uniformity(kernel_);
+    analyze_uniformity(kernel_);
     check_uniform(kernel_.body);
     ir::walk(kernel_.body, [&](ir::Op& op) { check_launch_values(op); });
     choose_thread_count();

@@ -24,7 +24,7 @@ void collect(const ir::Region& region, Cause control, Causes& causes) {
   for (const ir::Op& op : region.ops) {
     const Cause own{varying_control(op), op.span};
     for (const ir::Region& inner : op.regions) collect(inner, own.value ? own : control, causes);
-    if (op.kind == OpKind::For) causes[op.regions[0].arguments[0]].push_back(own);
+    if (op.kind == OpKind::For) causes[ir::ForOp(op).index()].push_back(own);
     for (size_t i = 0; i < op.results.size(); ++i) {
       std::vector<Cause>& list = causes[op.results[i]];
       const size_t from_end = op.results.size() - i;
@@ -70,7 +70,8 @@ const ir::Value* varying_control(const ir::Op& op) {
            .first(op.operands.size() - (ir::is_loop(op) ? op.results.size() : 0))) {
     if (is_varying(operand)) return operand;
   }
-  return ir::is_loop(op) && is_varying(op.regions[0].yields[0]) ? op.regions[0].yields[0] : nullptr;
+  return ir::is_loop(op) && is_varying(ir::LoopOp(op).continues()) ? ir::LoopOp(op).continues()
+                                                                   : nullptr;
 }
 
 const ir::Value* written_condition(const ir::Value* control) {

@@ -27,8 +27,9 @@ class Evaluator {
   Scalar compute(const Op& op) {
     const ScalarType type = op.result()->type.element;
     if (op.kind == OpKind::Constant) return op.get<Scalar>();
-    if (op.kind == OpKind::Argument) return std::get<Scalar>(arguments_.values[op.get<int>()]);
-    if (op.kind == OpKind::Size) return Scalar::from_int(type, arguments_.sizes[op.get<int>()]);
+    if (op.kind == OpKind::Argument) return std::get<Scalar>(arguments_.values[parameter_of(op)]);
+    if (op.kind == OpKind::Size)
+      return Scalar::from_int(type, arguments_.sizes[size_number_of(op)]);
     if (op.kind == OpKind::Processors) return Scalar::from_int(type, processors_);
     std::vector<Scalar> operands;
     for (const Value* operand : op.operands) operands.push_back((*this)(operand));
@@ -117,14 +118,14 @@ class FilledOutputs::Watcher final : public Launcher {
 
 FilledOutputs::FilledOutputs(const Kernel& kernel) {
   for (const auto& callee : kernel.launched) launched_.emplace_back(*callee);
-  Writer out(host_, host_.body, {});
+  Builder out(host_, host_.body);
   std::optional<Kernel> plain;
   for (int i = 0; i < std::ssize(kernel.buffers); ++i) {
     const Buffer& buffer = kernel.buffers[i];
     if (buffer.parameter < 0 || kernel.parameters[buffer.parameter].permission != Permission::Out)
       continue;
     if (buffer.is_filled || kernel.is_pipeline) {
-      conditions_[buffer.parameter] = out.builder().boolean(buffer.is_filled);
+      conditions_[buffer.parameter] = out.boolean(buffer.is_filled);
       continue;
     }
     if (!plain) normalize(plain.emplace(clone(kernel)));

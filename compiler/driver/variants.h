@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compiler/passes/target.h"
+#include "compiler/analysis/assumptions.h"
 #include "runtime/launch/arguments.h"
 
 namespace tile {

@@ -14,9 +14,9 @@ class Adapter {
 
   Kernel adapt() && {
     given_ = declare_adjoint(pipeline_, wanted_);
-    std::vector<View> arguments;
+    std::vector<LaunchOperand> arguments;
     for (int i = 0; i < std::ssize(wanted_); ++i) arguments.push_back(host_.parameter(i));
-    const std::vector<View> originals = arguments;
+    const std::vector<LaunchOperand> originals = arguments;
     Wanted overwritten(wanted_.size(), Gradient::None);
     for (int i = 0; i < std::ssize(wanted_); ++i) {
       if (!is_float(primal_.parameters[i].type)) continue;
@@ -33,11 +33,11 @@ class Adapter {
   }
 
  private:
-  View given(int parameter) const {
+  LaunchOperand given(int parameter) const {
     return host_.parameter(pipeline_.buffers[given_.at(parameter)].parameter);
   }
 
-  View argument_for(int index, const View& like, Permission taken) {
+  LaunchOperand argument_for(int index, const LaunchOperand& like, Permission taken) {
     const Parameter& parameter = primal_.parameters[index];
     if (!given_.contains(index))
       return host_.scratch(parameter.type, like.extents, taken != Permission::Out);
@@ -50,7 +50,7 @@ class Adapter {
 
   // A pipeline asks this of an `out` tensor whose earlier contents count. Only the kernel itself
   // tells which elements it writes.
-  void clear_where_written(const Wanted& overwritten, std::vector<View> arguments) {
+  void clear_where_written(const Wanted& overwritten, std::vector<LaunchOperand> arguments) {
     if (std::ranges::count(overwritten, Gradient::None) == std::ssize(overwritten)) return;
     Kernel forward = clone(primal_);
     forward.adjoint.reset();
@@ -64,9 +64,10 @@ class Adapter {
   const Kernel& primal_;
   const Wanted& wanted_;
   Kernel pipeline_;
-  Host host_{pipeline_};
+  PipelineBuilder host_{pipeline_};
   std::map<int, int> given_;
-  std::vector<std::pair<View, View>> parts_;  // What the adjoint sets, and what that is added to.
+  std::vector<std::pair<LaunchOperand, LaunchOperand>>
+      parts_;  // What the adjoint sets, and what that is added to.
 };
 
 }  // namespace

@@ -3,7 +3,7 @@
 
 #include "compiler/gradient/flow.h"
 #include "compiler/gradient/gradient.h"
-#include "compiler/gradient/host.h"
+#include "compiler/transform/pipeline_builder.h"
 
 namespace tile::gradient {
 

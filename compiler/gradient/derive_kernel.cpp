@@ -1,18 +1,21 @@
 // A kernel's adjoint is one kernel, in a pipeline if it needs scratch tensors or zeros.
 #include <algorithm>
 
-#include "compiler/gradient/cancelling.h"
+#include "compiler/analysis/aliasing.h"
+#include "compiler/analysis/host_values.h"
+#include "compiler/analysis/uniformity.h"
 #include "compiler/gradient/derive.h"
 #include "compiler/gradient/forward.h"
-#include "compiler/gradient/masking.h"
-#include "compiler/gradient/plain_accesses.h"
-#include "compiler/gradient/regrid.h"
-#include "compiler/gradient/sums.h"
+#include "compiler/gradient/rules/cancelling.h"
+#include "compiler/gradient/rules/masking.h"
+#include "compiler/gradient/rules/wide_rules.h"
 #include "compiler/gradient/sweep.h"
-#include "compiler/gradient/wide_rules.h"
-#include "compiler/ir/uniformity.h"
-#include "compiler/passes/aliasing.h"
-#include "compiler/passes/passes.h"
+#include "compiler/transform/combine_atomics.h"
+#include "compiler/transform/dead_code.h"
+#include "compiler/transform/interchange.h"
+#include "compiler/transform/plain_accesses.h"
+#include "compiler/transform/prefetch_loads.h"
+#include "compiler/transform/regrid.h"
 
 namespace tile::gradient {
 namespace {
@@ -37,14 +40,14 @@ class KernelDerivation {
       return is_written;
     });
     if (kernel_.parameters.size() == pipeline_.parameters.size()) split_products();
-    const std::vector<View> arguments_of_parts = arguments_;
+    const std::vector<LaunchOperand> arguments_of_parts = arguments_;
     for (const auto& [parameter, buffer] : gradients_) place_gradient(parameter, buffer);
-    for (const auto& [buffer, copy] : twins_.copies)
+    for (const auto& [buffer, copy] : buffers_.copies)
       place_copy(kernel_.buffers[buffer].parameter, copy);
 
     clean();
-    load_early(kernel_, seeds_);
-    share_grid(kernel_);
+    hoist_loads(kernel_, seeds_);
+    make_persistent(kernel_);
     clean();
     analyze_uniformity(kernel_);
     if (!needs_pipeline_ && parts_.empty() &&
@@ -59,11 +62,11 @@ class KernelDerivation {
 
  private:
   void clean() {
-    tidy(kernel_);
-    remove_dead_code(kernel_, {});
+    canonicalize(kernel_);
+    remove_dead_code(kernel_);
   }
 
-  void launch(Kernel kernel, const std::vector<View>& arguments) {
+  void launch(Kernel kernel, const std::vector<LaunchOperand>& arguments) {
     bool writes = false;
     walk(kernel.body, [&](const Op& op) { writes |= writes_memory(op); });
     if (!writes) return;
@@ -79,7 +82,7 @@ class KernelDerivation {
     const std::set<int> kept = keep_costly_operands(rest);
     std::erase_if(gradients_, [&](const auto& entry) {
       const auto [parameter, buffer] = entry;
-      std::optional<Kernel> part = with_loop_over_blocks(rest, buffer, kept);
+      std::optional<Kernel> part = interchange(rest, buffer, kept);
       if (!part || !place_plainly(*part, parameter, buffer)) return false;
       analyze_uniformity(parts_.emplace_back(std::move(*part)));
       keep_only(rest, [buffer = entry.second](const Op& op) {
@@ -93,7 +96,7 @@ class KernelDerivation {
       Values extents;
       ValueMap copies;
       for (const Value* extent : extents_of(kernel_, buffer))
-        extents.push_back(copy_fixed(host_, extent, copies));
+        extents.push_back(copy_for_host(host_, extent, copies));
       arguments_.push_back(host_.scratch(kernel_.buffers[buffer].element, extents));
     }
   }
@@ -120,7 +123,7 @@ class KernelDerivation {
     detach_cancelling(kernel_);
     widen_rules(kernel_);
     mask_rules(kernel_);
-    const TripCounts iterations = count_iterations(kernel_);
+    const IterationCounts iterations = count_iterations(kernel_);
     analyze_uniformity(kernel_);
     const Flow flow(kernel_);
     const Flow::Nodes needed = needed_in(kernel_, flow, wanted_);
@@ -135,23 +138,23 @@ class KernelDerivation {
         gradients_[i] = declare_like(kernel_, i, gradient_name(parameter.name), parameter.type,
                                      Permission::Mut);
       if (memory.changing_buffers().contains(buffer))
-        twins_.copies[buffer] =
+        buffers_.copies[buffer] =
             declare_like(kernel_, i, parameter.name + ".copy", parameter.type, Permission::Mut);
       if (!gradients_.contains(i)) continue;
-      (buffer < 0 ? twins_.scalar_gradients[i] : twins_.gradients[buffer]) = gradients_[i];
-      if (parameter.permission == Permission::Out) twins_.seeds.insert(gradients_[i]);
+      (buffer < 0 ? buffers_.scalar_gradients[i] : buffers_.gradients[buffer]) = gradients_[i];
+      if (parameter.permission == Permission::Out) buffers_.seeds.insert(gradients_[i]);
     }
-    Sweep(kernel_, flow, needed, iterations, memory, twins_).derive();
+    Sweep(kernel_, flow, needed, iterations, memory, buffers_).derive();
     strip_rules(kernel_.body);
-    kernel_.hints.crowding = 2;
+    kernel_.hints.live_tiles = 2;
     kernel_.hints.occupancy = 0;
     clean();
-    gather_sums(kernel_);
+    combine_atomics(kernel_);
     clean();
   }
 
   // Gives the kernel a scratch tensor for the buffer.
-  View use_scratch(int buffer, const View& like, ScalarType type, bool zeroed) {
+  LaunchOperand use_scratch(int buffer, const LaunchOperand& like, ScalarType type, bool zeroed) {
     const int slot = kernel_.buffers[buffer].parameter;
     kernel_.buffers[buffer].element = kernel_.parameters[slot].type = type;
     kernel_.parameters[slot].permission = Permission::Mut;
@@ -179,12 +182,12 @@ class KernelDerivation {
       use_scratch(buffer, arguments_[parameter], wide(own.type), true);
       return;
     }
-    const View given = arguments_[kernel_.buffers[buffer].parameter];
+    const LaunchOperand given = arguments_[kernel_.buffers[buffer].parameter];
     if (place_plainly(kernel_, parameter, buffer)) return;
     if (own.type == wide(own.type) && !is_seed) {
-      if (is_set(parameter)) clear_unless(host_.builder().boolean(false), given);
+      if (is_set(parameter)) clear_unless(host_.boolean(false), given);
     } else {
-      const View sums = use_scratch(buffer, given, wide(own.type), is_input);
+      const LaunchOperand sums = use_scratch(buffer, given, wide(own.type), is_input);
       if (!is_input) host_.copy(given, sums);
       if (is_seed) return;
       afterwards_.emplace_back([=, this] {
@@ -193,7 +196,7 @@ class KernelDerivation {
     }
   }
 
-  void clear_unless(Value* covered, const View& tensor) {
+  void clear_unless(Value* covered, const LaunchOperand& tensor) {
     if (constant_int(covered) == 1) return;
     needs_pipeline_ = true;
     const auto clear = [&](const Values&) {
@@ -207,12 +210,12 @@ class KernelDerivation {
   const Wanted& wanted_;
   Kernel kernel_;
   Kernel pipeline_;
-  Host host_{pipeline_};
+  PipelineBuilder host_{pipeline_};
   std::map<int, int> given_;      // The pipeline's gradient buffers, by parameter.
   std::map<int, int> gradients_;  // The kernel's.
-  Twins twins_;
+  AdjointBuffers buffers_;
   std::set<int> seeds_;  // Buffers that are read as the caller gave them.
-  std::vector<View> arguments_;
+  std::vector<LaunchOperand> arguments_;
   std::vector<std::function<void()>> afterwards_;
   std::vector<Kernel> parts_;  // Launched after the kernel.
   bool needs_pipeline_ = false;

@@ -1,6 +1,6 @@
 #include "compiler/gradient/flow.h"
 
-#include "compiler/gradient/host.h"
+#include "compiler/transform/pipeline_builder.h"
 
 namespace tile::gradient {
 namespace {
@@ -92,9 +92,9 @@ void Flow::add(const Op& op) {
 void Flow::add_launch(const Kernel& pipeline, const Op& op) {
   const Kernel* callee = pipeline.launched[op.get<Callee>().kernel].get();
   if (!callees_.contains(callee)) callees_[callee] = flows_through(*callee);
-  const std::vector<View> arguments = arguments_of(pipeline, op);
+  const std::vector<LaunchOperand> arguments = arguments_of(pipeline, op);
   for (const auto& [from, to] : callees_.at(callee)) {
-    const View& source = arguments[from];
+    const LaunchOperand& source = arguments[from];
     link(source.buffer < 0 ? Node(source.offset) : Node(source.buffer), arguments[to].buffer);
   }
 }
@@ -110,9 +110,9 @@ void Flow::add_compute(const Op& op) {
 }
 
 void Flow::add_access(const Op& op) {
-  const int buffer = op.get<Access>().buffer;
+  const int buffer = buffer_of(op);
   if (!op.results.empty()) link(buffer, op.result());
-  for (const Value* data : data_of(op))
+  for (const Value* data : AccessOp(op).data())
     link(data, op.kind == OpKind::Load ? Node(op.result()) : Node(buffer));
 }
 
@@ -128,7 +128,7 @@ void Flow::add_regions(const Op& op) {
     link_each(*sources, arguments.last(count));
     if (!is_loop(op)) link_each(*sources, arguments.first(count));
   }
-  if (op.kind == OpKind::For) link_all(std::span(op.operands).first(3), arguments.first(1));
+  if (op.kind == OpKind::For) link_all(ForOp(op).bounds(), arguments.first(1));
 }
 
 Flow::Nodes nodes_of(const Kernel& kernel, int parameter) {
@@ -137,7 +137,7 @@ Flow::Nodes nodes_of(const Kernel& kernel, int parameter) {
     if (kernel.buffers[buffer].parameter == parameter) nodes.emplace(buffer);
   }
   walk(kernel.body, [&](const Op& op) {
-    if (op.kind == OpKind::Argument && op.get<int>() == parameter) nodes.emplace(op.result());
+    if (op.kind == OpKind::Argument && parameter_of(op) == parameter) nodes.emplace(op.result());
   });
   return nodes;
 }

@@ -4,7 +4,7 @@
 
 #include <unordered_set>
 
-#include "compiler/ir/writer.h"
+#include "compiler/ir/builder.h"
 
 namespace tile::gradient {
 

@@ -3,23 +3,18 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "compiler/analysis/aliasing.h"
+#include "compiler/analysis/uniformity.h"
 #include "compiler/diagnostics/diagnostic.h"
-#include "compiler/gradient/host.h"
-#include "compiler/ir/uniformity.h"
-#include "compiler/passes/aliasing.h"
 #include "compiler/transform/normalize.h"
+#include "compiler/transform/pipeline_builder.h"
 
 namespace tile::gradient {
 namespace {
 
+using namespace ir;
 using enum ScalarOp;
 using enum ScalarType;
-
-void drop_reports(Region& region) {
-  region.ops.remove_if(
-      [](const Op& op) { return op.kind == OpKind::Print || op.kind == OpKind::Assert; });
-  for (Op& op : region.ops) std::ranges::for_each(op.regions, drop_reports);
-}
 
 ScalarOp accurate(ScalarOp op) {
   const std::string_view name = info(op).name;
@@ -38,7 +33,7 @@ void expect_own_type(const Kernel& kernel, const Op& op, int buffer, ScalarType 
 }
 
 // These ops depend on a float's width.
-void keep_meaning(Kernel& kernel, Region& region, Builder::Position op,
+void keep_meaning(Kernel& kernel, Region& region, Position op,
                   std::unordered_map<Value*, ScalarType>& narrow) {
   Builder before(kernel, region, op);
   if (op->kind == OpKind::Launch) {
@@ -50,11 +45,11 @@ void keep_meaning(Kernel& kernel, Region& region, Builder::Position op,
     }
   } else if (is_access(*op)) {
     const Buffer& buffer = kernel.buffers[buffer_of(*op)];
-    expect_own_type(kernel, *op, buffer_of(*op), accessed_value(*op)->type.element);
+    expect_own_type(kernel, *op, buffer_of(*op), AccessOp(*op).value()->type.element);
     Value* growth =
         before.integer(I64, byte_size(in_f64(buffer.element)) / byte_size(buffer.element));
     for (size_t axis = 0; buffer.is_shared() && axis < op->get<Access>().axes.size(); ++axis)
-      op->operands[3 * axis + 2] = before.compute(Mul, {stride_of(*op, axis), growth});
+      AccessOp(*op).stride(axis) = before(Mul, {AccessOp(*op).stride(axis), growth});
   } else if (computes(*op, Bitcast)) {
     Value* source = before.value(OpKind::Compute, op->operands, op->operands[0]->type, Convert);
     Value* bits = before.value(OpKind::Compute, {source}, op->result()->type, Bitcast);
@@ -68,7 +63,7 @@ Kernel widened(const Kernel& original) {
   Kernel kernel = clone(original);
   std::unordered_map<Value*, ScalarType> narrow;
   rewrite(kernel.body,
-          [&](Region& region, Builder::Position op) { keep_meaning(kernel, region, op, narrow); });
+          [&](Region& region, Position op) { keep_meaning(kernel, region, op, narrow); });
   for (Value& value : *kernel.values) {
     if (!narrow.contains(&value)) value.type.element = in_f64(value.type.element);
   }
@@ -95,15 +90,14 @@ void strip_rules(Region& region) {
       undetached[op.results[i]] = lookup(undetached, op.operands[i]);
   });
   replace_uses(region, undetached);
-  rewrite(region, [](Region& owner, Builder::Position op) {
-    if (op->kind == OpKind::Detach) owner.ops.erase(op);
-  });
+  remove_ops(region, [](const Op& op) { return op.kind == OpKind::Detach; });
 }
 
 Kernel silent_forward(const Kernel& kernel) {
   Kernel forward = clone(kernel);
   strip_rules(forward.body);
-  drop_reports(forward.body);
+  remove_ops(forward.body,
+             [](const Op& op) { return op.kind == OpKind::Print || op.kind == OpKind::Assert; });
   forward.adjoint.reset();
   for (auto& callee : forward.launched)
     callee = std::make_shared<const Kernel>(silent_forward(*callee));

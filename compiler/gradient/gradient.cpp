@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
+#include "compiler/analysis/uniformity.h"
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/gradient/derive.h"
 #include "compiler/gradient/forward.h"
-#include "compiler/ir/uniformity.h"
 #include "compiler/ir/verifier.h"
-#include "compiler/passes/passes.h"
+#include "compiler/transform/dead_code.h"
 
 namespace tile {
 namespace gradient {
@@ -84,7 +84,7 @@ namespace {
 // A kernel may be given one tensor twice. An adjoint's proofs do not allow for that.
 void require_separate_gradients(Kernel& adjoint) {
   using enum ScalarOp;
-  Writer out(adjoint, adjoint.body, adjoint.span);
+  Builder out(adjoint, adjoint.body, adjoint.span);
   std::map<int, Value*> addresses;
   for (int buffer = 0; buffer < std::ssize(adjoint.buffers); ++buffer) {
     if (adjoint.buffers[buffer].parameter >= 0)
@@ -96,7 +96,7 @@ void require_separate_gradients(Kernel& adjoint) {
   for (const auto& [buffer, address] : addresses) {
     const Parameter& own = declared(buffer);
     if (own.permission == Permission::Read) continue;
-    Value* shared = out.builder().boolean(false);
+    Value* shared = out.boolean(false);
     for (const auto& [other, rival] : addresses) {
       if (other != buffer && declared(other).type == own.type &&
           declared(other).shape.size() == own.shape.size())
@@ -136,8 +136,8 @@ Adjoint derive_adjoint(const ir::Kernel& kernel, const GradientRequest& request)
   // A derived gradient that is set is set everywhere. A written one must prove that.
   for (ir::Buffer& buffer : adjoint.kernel.buffers) buffer.is_filled = !kernel.adjoint;
   for (int i = 0; i < std::ssize(wanted); ++i) {
-    adjoint.reads_outputs |= kernel.parameters[i].permission == Permission::Out &&
-                             gradient::reads_parameter(adjoint.kernel, i);
+    adjoint.reads_outputs |=
+        kernel.parameters[i].permission == Permission::Out && reads_parameter(adjoint.kernel, i);
   }
   return adjoint;
 }

@@ -6,11 +6,11 @@
 #include <ranges>
 #include <utility>
 
-#include "compiler/gradient/derivatives.h"
-#include "compiler/gradient/masking.h"
-#include "compiler/ir/liveness.h"
-#include "compiler/passes/aliasing.h"
-#include "compiler/passes/passes.h"
+#include "compiler/analysis/aliasing.h"
+#include "compiler/analysis/backward_slice.h"
+#include "compiler/gradient/rules/derivatives.h"
+#include "compiler/gradient/rules/masking.h"
+#include "compiler/transform/dead_code.h"
 
 namespace tile::gradient {
 namespace {
@@ -27,8 +27,9 @@ bool passes_on(const Op& op, size_t operand) {
 
 }  // namespace
 
-Sweep::Sweep(Kernel& kernel, const Flow& flow, Flow::Nodes needed, const TripCounts& iterations,
-             const MemoryPlan& memory, Twins twins)
+Sweep::Sweep(Kernel& kernel, const Flow& flow, Flow::Nodes needed,
+             const IterationCounts& iterations, const MemoryPlan& memory,
+             AdjointBuffers counterparts)
     : kernel_(kernel),
       nesting_(kernel.body),
       needed_(std::move(needed)),
@@ -36,7 +37,7 @@ Sweep::Sweep(Kernel& kernel, const Flow& flow, Flow::Nodes needed, const TripCou
       infinite_(infinite_by_design(kernel)),
       iterations_(iterations),
       memory_(memory),
-      twins_(std::move(twins)),
+      buffers_(std::move(counterparts)),
       out_(kernel, body_, kernel.span),
       replay_{.rewritten = memory.changing_buffers()} {}
 
@@ -72,7 +73,7 @@ void Sweep::check_flows() const {
     const ScalarType stored = kernel_.buffers[buffer_of(op)].element;
     if (!needed_.contains(buffer_of(op))) return;
     const bool gives_gradient = !op.results.empty() && needs(op.result());
-    if (accessed_value(op)->type.element != stored &&
+    if (AccessOp(op).value()->type.element != stored &&
         (gives_gradient || (writes_memory(op) && is_float(stored))))
       throw through_bits(op.span);
     if (op.kind == OpKind::Atomic && gives_gradient) {
@@ -137,7 +138,7 @@ Sweep::Terms Sweep::apart(const std::function<void()>& work) {
 // gradient has a seed.
 void Sweep::reverse(const Region& region, std::span<Value* const> targets,
                     std::span<Value* const> seeds) {
-  reversals_[&region] = out_.region;
+  reversals_[&region] = &out_.region();
   const auto yields = std::span(region.yields).last(targets.size());
   auto seed = seeds.begin();
   for (size_t i = 0; i < targets.size(); ++i) {
@@ -147,7 +148,7 @@ void Sweep::reverse(const Region& region, std::span<Value* const> targets,
 }
 
 void Sweep::reverse(const Op& op) {
-  out_.span = op.span;
+  out_.set_span(op.span);
   switch (op.kind) {
     case OpKind::If:
       return reverse_if(op);
@@ -177,7 +178,8 @@ void Sweep::reverse(const Op& op) {
 void Sweep::reverse_single(const Op& op, Value* g) {
   switch (op.kind) {
     case OpKind::Argument:
-      atomic(AtomicOp::Add, {{}, {.buffer = twins_.scalar_gradients.at(op.get<int>())}}, g, false);
+      atomic(AtomicOp::Add, {{}, {.buffer = buffers_.scalar_gradients.at(parameter_of(op))}}, g,
+             false);
       return;
     case OpKind::Compute:
       return reverse_compute(op, g);
@@ -250,8 +252,7 @@ void Sweep::reverse_rule(const Op& op) {
   for (size_t i = 0; i < op.results.size(); ++i)
     now_[rule.arguments[i]] =
         out_.convert(take_or_zero(op.results[i]), rule.arguments[i]->type.element);
-  for (const Op& inner : rule.ops)
-    clone(kernel_, inner, *out_.region, out_.region->ops.end(), now_);
+  for (const Op& inner : rule.ops) out_.copy(inner, now_);
   const bool has_one_shape = std::ranges::all_of(op.results, [&](const Value* result) {
     return result->type.shape == op.result()->type.shape;
   });
@@ -287,32 +288,32 @@ void Sweep::reverse_rule(const Op& op) {
 // that counts reads there.
 void Sweep::finish() {
   std::set<int> read;
-  for (const auto* twins : {&twins_.gradients, &twins_.scalar_gradients}) {
-    for (const auto& [primal, twin] : *twins) {
-      if (!kernel_.buffers[twin].is_shared()) read.insert(twin);
+  for (const auto* counterparts : {&buffers_.gradients, &buffers_.scalar_gradients}) {
+    for (const auto& [primal, counterpart] : *counterparts) {
+      if (!kernel_.buffers[counterpart].is_shared()) read.insert(counterpart);
     }
   }
   const auto is_root = [&](const Op& op) {
     return writes_memory(op) ? read.contains(buffer_of(op)) : op.regions.empty() && has_effects(op);
   };
-  Liveness live(kernel_.body);
+  BackwardSlice live(kernel_.body);
   for (bool again = true; again;) {
     again = false;
     walk(kernel_.body, [&](const Op& op) {
-      if (is_root(op)) live.keep(op);
+      if (is_root(op)) live.add(op);
     });
     walk(kernel_.body, [&](const Op& op) {
-      if (is_access(op) && !op.results.empty() && live.is_live(op.result()))
+      if (is_access(op) && !op.results.empty() && live.contains(op.result()))
         again |= read.insert(buffer_of(op)).second;
     });
   }
   for (const auto& [stand_in, why] : unavailable_) {
-    if (live.is_live(stand_in)) throw CompileError(why);
+    if (live.contains(stand_in)) throw CompileError(why);
   }
   for (auto& [choice, replays] : checkpoints_) {
     choice->kind = OpKind::Constant;
     choice->attribute = Scalar::from_bool(
-        std::ranges::any_of(replays, [&](const Op* replay) { return live.is_live(*replay); }));
+        std::ranges::any_of(replays, [&](const Op* replay) { return live.contains(*replay); }));
   }
   keep_only(kernel_, is_root);
 }

@@ -14,9 +14,9 @@
 #pragma once
 
 #include "compiler/gradient/flow.h"
-#include "compiler/gradient/memory_plan.h"
 #include "compiler/gradient/refusal.h"
-#include "compiler/gradient/restrider.h"
+#include "compiler/gradient/replay/memory_plan.h"
+#include "compiler/gradient/replay/restrider.h"
 #include "compiler/transform/normalize.h"
 
 namespace tile::gradient {
@@ -24,7 +24,7 @@ namespace tile::gradient {
 using namespace ir;
 
 // The buffers that the adjoint has beside the kernel's own. Gradients are accessed in a wide type.
-struct Twins {
+struct AdjointBuffers {
   std::map<int, int> gradients;         // By buffer.
   std::map<int, int> scalar_gradients;  // By parameter.
   std::map<int, int> copies;  // By buffer: where a tensor parameter's writes are repeated.
@@ -34,8 +34,8 @@ struct Twins {
 class Sweep {
  public:
   // `needed` is all that a gradient flows through.
-  Sweep(Kernel& kernel, const Flow& flow, Flow::Nodes needed, const TripCounts& iterations,
-        const MemoryPlan& memory, Twins twins);
+  Sweep(Kernel& kernel, const Flow& flow, Flow::Nodes needed, const IterationCounts& iterations,
+        const MemoryPlan& memory, AdjointBuffers counterparts);
 
   // Replaces the kernel's body.
   void derive() &&;
@@ -57,7 +57,7 @@ class Sweep {
   };
   // A second run finds the results of changing ops where the first one left them.
   enum class Run : uint8_t { First, Again };
-  // The carried values, and then what the keepers hold.
+  // The carried values, and then what the snapshots hold.
   using State = Values;
   struct Rewind;
 
@@ -101,7 +101,7 @@ class Sweep {
   void hand_on(const Term& term, Value* sum) { give(term.value, sum, term.partial); }
   void reverse_if(const Op& op);
   void reverse_map(const Op& op);
-  Values map_and_sum(const Values& tiles, const Writer::Body& body);
+  Values map_and_sum(const Values& tiles, const Builder::Body& body);
   void reverse_loop(const Op& op);
   Values rewind(const Rewind& plan, int level, Value* first, Value* count, const State& state,
                 const Values& seeds);
@@ -110,7 +110,7 @@ class Sweep {
 
   // reverse_memory.cpp
   int gradient_buffer(int buffer);
-  Address address_in(int twin, const Op& access);
+  Address address_in(int counterpart, const Op& access);
   Value* atomic(AtomicOp op, Address address, Value* data, bool per_thread);
   void reverse_load(const Op& op, Value* g);
   void reverse_write(const Op& op);
@@ -141,11 +141,11 @@ class Sweep {
   Flow::Nodes needed_;
   Restrider restrider_;
   std::unordered_set<const Value*> infinite_;
-  const TripCounts& iterations_;
+  const IterationCounts& iterations_;
   const MemoryPlan& memory_;
-  Twins twins_;
+  AdjointBuffers buffers_;
   Region body_;
-  Writer out_;
+  Builder out_;
 
   ValueMap now_;               // The latest run's value for each of the kernel's own.
   MemoryPlan::Replay replay_;  // Of the loop being reversed, or of the kernel.

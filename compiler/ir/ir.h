@@ -1,4 +1,5 @@
-// The tile IR: SSA over scalars and tiles, with structured regions and no early exits.
+// Tile IR: what a kernel computes, as SSA over scalars and tiles with structured regions and no
+// early exits. scheduled.h adds how a device computes it.
 //
 //   %row: i32 = tid [0]
 //   %v: f32[64] = load x[%row of %m by 256:i64, 0 +: 64 of 64 by 4:i64] 0:f32
@@ -19,7 +20,6 @@
 #include <vector>
 
 #include "compiler/diagnostics/source.h"
-#include "compiler/ir/products.h"
 #include "compiler/layout/layout.h"
 #include "runtime/abi/manifest.h"
 #include "runtime/abi/report.h"
@@ -28,11 +28,14 @@
 namespace tile::ir {
 
 struct Op;
-struct MovementPlan;
+struct Plan;
 
 struct Type {
   ScalarType element = ScalarType::I32;
   Shape shape;  // Empty for a scalar. The IR allows any rank.
+  // Only in Scheduled IR. Such values go only to the ops that say so.
+  int stage_of = -1;        // It names one stage of this multi-stage buffer, and has no shape.
+  bool is_pending = false;  // It is a token for a tile that a wgmma is still computing.
 
   bool is_tile() const { return !shape.empty(); }
   int rank() const { return static_cast<int>(shape.size()); }
@@ -113,8 +116,7 @@ enum class OpKind : uint8_t {
   // the results are scalars. A region without effects combines the scalars (left..., right...).
   Reduce,
   Scan,  // (tiles) -> tiles, inclusive; int, the axis; a region as for Reduce
-  // (a [M, K], b [K, N], acc [M, N]) -> acc + a b; Product. Passes replace a staged operand with
-  // what Open gives, and may add a bool: if false, -> acc. Only an Await takes a wgmma's result.
+  // (a [M, K], b [K, N], acc [M, N]) -> acc + a b; Product
   Matmul,
 
   // Memory. All but Clear take an Access, whose operands come first.
@@ -143,19 +145,30 @@ enum class OpKind : uint8_t {
   // one operand. A tensor is a byte offset into its buffer, its extents, then its strides, all i64.
   Launch,
 
-  // Made by passes.
-  Barrier,  // Sync
-  Await,    // (a Matmul's result) -> the tile; int, how many later products may still be running
-  // These name a staging buffer, by an int. A box is a byte offset (i64) into the buffer's tensor,
-  // then a position, an extent and a stride for its columns, its rows, and each other axis.
-  Stage,    // (tile, i32): writes it from that row on, a multiple of 8
-  Fetch,    // (box): starts to copy it into the next slot, with zeros outside
-  Open,     // -> i32: the shared address of the next slot, once that is full
-  Release,  // the slot that was opened first may be filled again
-  Send,     // (box, tile): stores it
-  // Fetches by cp.async are awaited in groups.
+  // Only in Scheduled IR, where scheduled.h has their plans.
+  Barrier,
+  // (a, b, acc) -> acc + a b, on the tensor cores. A factor may be a stage. A wgmma's result is
+  // pending, and with a fourth operand that is false it is just acc.
+  Mma,
+  AwaitMma,  // (pending) -> its tile; int, how many later products may still be running
+  // These name a multi-stage buffer, by an int. A box is a byte offset (i64) into the buffer's
+  // tensor, then a position, an extent and a stride for its columns, its rows, and each other axis.
+  WriteStage,  // (tile, i32): writes it to the next stage from that row on, a multiple of 8
+  Prefetch,    // (box): starts to copy it into the next stage, with zeros outside
+  Acquire,     // -> the next stage, once that is full
+  Release,     // the stage that was acquired first may be filled again
+  Drain,       // waits until every stage has been released
+  TmaStore,    // (box, tile): stores it through the buffer
+  NoStage,     // -> a stage that is never read, for the side of a branch that acquires none
+  // Every thread runs it before any TMA load.
+  InitStages,
+  // Prefetches by cp.async are awaited in groups.
   CommitCopies,
   AwaitCopies,  // int, how many groups may still be running
+  AwaitStores,  // until each TmaStore has read its stages
+  // Warp specialization, as the kernel's last op: each region is a whole program, Grid included,
+  // for some of the block's warps.
+  Roles,
 };
 
 using Axes = std::vector<int>;
@@ -164,11 +177,9 @@ using Pieces = std::vector<Piece>;
 struct Reduction {
   Axes axes;                 // Ascending.
   bool commutative = false;  // Otherwise elements combine in row-major order.
-  // Made by passes: along this axis only the coordinates first..end count. Those are two more i32
+  // If not -1, only the coordinates first..end along this axis count. Those are two more i32
   // operands.
   int ranged_axis = -1;
-  // Made by passes: the blocks of a cluster each hold a part, in order, and all get the result.
-  bool across_cluster = false;
 };
 
 enum class AtomicOp : uint8_t { Add, Min, Max, And, Or, Xor, Exchange, Cas, Load, Store };
@@ -185,19 +196,6 @@ struct AccessAxis {
   // The position operand is a tile of the window's whole shape, which varies only along tile_axis.
   bool gathered = false;
   bool bounded = true;  // If not, the position is known to be valid and the extent is ignored.
-  bool proven = false;  // Made by passes: every position is inside the extent.
-  bool has_aligned_stride = false;  // Made by passes: a multiple of the widest access.
-};
-
-// What plan_accesses found out about an access.
-struct AccessPlan {
-  int unit_axis = -1;  // The tile's axis whose elements are adjacent in memory, if one is known.
-  int width = 1;       // How many of them one instruction may move.
-  // The tensor's edges fall between such groups, so each is wholly inside or outside.
-  bool whole_groups = true;
-  bool invariant = false;  // Nothing writes these bytes during the launch.
-  bool ahead = false;      // A loop loads this for its next iteration.
-  std::string why_narrow;  // For --explain, if `width` is less than the device's.
 };
 
 // The element type is that of the value loaded or stored, which a bitcast view makes differ from
@@ -207,18 +205,13 @@ struct Access {
   std::vector<AccessAxis> axes;
   AtomicOp atomic = AtomicOp::Add;  // An atomic Store has no result.
   MemoryOrder order = MemoryOrder::Relaxed;
-  // Made by passes: the window is one row, and starts at a multiple of the widest access.
-  bool starts_aligned = false;
-  AccessPlan plan = {};
+
   bool in_order = false;  // A relaxed atomic that keeps its place in the block's order, as a store.
   AtomicScope scope = AtomicScope::Device;
 };
 
-enum class Scope : uint8_t { None, Warp, Block, Cluster };
-
-struct Sync {
-  Scope scope = Scope::Block;
-  std::string reason;
+struct Product {
+  bool tf32 = false;  // The f32 operands may be cut to 10 bits.
 };
 
 struct Callee {
@@ -227,17 +220,7 @@ struct Callee {
 };
 
 using Attribute = std::variant<std::monostate, Scalar, int, ScalarOp, Axes, std::string, Reduction,
-                               Access, Pieces, Sync, Product, Callee>;
-
-// Shared memory that an op uses while it runs.
-struct Scratch {
-  int64_t bytes = 0;
-  int64_t offset = 0;
-  // Who shares the bytes. The op synchronizes them itself between its writes and its reads; barrier
-  // placement keeps it apart from other ops and from its own next run. With Warp, each warp keeps
-  // to its own equal part.
-  Scope scope = Scope::None;
-};
+                               Access, Pieces, Product, Callee>;
 
 struct Region {
   Values arguments;
@@ -256,8 +239,7 @@ struct Op {
   // a varying operand or is under varying control (as in a Map). A scalar read or effect then
   // happens once for each thread, and otherwise once for the block.
   bool per_thread = false;
-  Scratch scratch;
-  std::shared_ptr<const MovementPlan> plan;
+  std::shared_ptr<Plan> plan;  // Null in Tile IR. Copies of an op share it until one edits it.
 
   template <class T>
   const T& get() const {
@@ -265,6 +247,8 @@ struct Op {
   }
   Value* result() const { return results.front(); }
 };
+
+using Position = std::list<Op>::iterator;
 
 // Memory that accesses name: a tensor parameter, or a `shared` tensor (row-major, so the checker
 // gives its accesses constant strides). A pipeline also has scratch tensors.
@@ -274,13 +258,21 @@ struct Buffer {
   int parameter = -1;  // -1 for a shared or scratch one.
   Shape shape;         // Of a shared one.
   Span span;
-  int64_t offset = 0;  // Of a shared one, once planned.
-  std::optional<Staging> staging = {};
+
   bool is_scratch = false;
   // The library, or the derivation of an adjoint, vouches that each launch writes every element.
   bool is_filled = false;
 
   bool is_shared() const { return parameter < 0 && !is_scratch; }
+};
+
+// The kernel's `hint` clause. 0 leaves a choice to the compiler.
+struct Hints {
+  int stages = 0;
+  int cluster = 0;
+  int occupancy = 0;
+  // Not the user's: an adjoint holds about this many times as many tiles at once as other kernels.
+  int live_tiles = 1;
 };
 
 // Move it, or copy it with `clone`.
@@ -295,20 +287,9 @@ struct Kernel {
   // With `blocks`: the stated count, else that of the largest layout named, else 0 until a pass
   // picks one. The checker has made sure that each stated layout's count divides it.
   int threads = 0;
-  // Made by passes: each point of the grid is this many blocks; Tid of the axis past the grid's
-  // last gives a block's rank among them.
-  int cluster = 1;
-  int fastest_axis = -1;  // Made by passes: of the grid, as blocks start. -1 for the last.
-  int registers = 0;      // Made by passes: the most that a thread may have. 0 for no limit.
-  int64_t shared_bytes = 0;
   Hints hints = {};
   // Pairs of parameters that an `in_place` clause allows to be the same view.
   std::vector<std::pair<int, int>> in_place = {};
-  // Made by passes: only as many blocks start as there are multiprocessors, and each takes many of
-  // the user's in turn.
-  bool persistent = false;
-  // Made by passes: what they decided and why, for --explain.
-  std::vector<std::pair<Span, std::string>> remarks = {};
   bool is_pipeline = false;
   std::vector<std::shared_ptr<const Kernel>> launched = {};  // Kernels and pipelines.
   std::shared_ptr<const Kernel> adjoint = {};  // What its `grad` clause names, if that was checked.

@@ -11,6 +11,7 @@ namespace {
 constexpr OpInfo row(OpKind kind) {
   using enum AttributeKind;
   constexpr size_t kAny = Arity::kAny;
+  constexpr int kOnStages = kScheduled | kEffect | kStages;
   // clang-format off
   switch (kind) {
     case OpKind::Constant:     return {"constant", kLaunchInput, Scalar, {0}, {1}};
@@ -19,7 +20,7 @@ constexpr OpInfo row(OpKind kind) {
     case OpKind::Stride:       return {"stride", kLaunchInput, TensorAxis, {0}, {1}};
     case OpKind::Address:      return {"address", kLaunchInput, Buffer, {0}, {1}};
     case OpKind::Processors:   return {"processors", kLaunchInput, None, {0}, {1}};
-    case OpKind::Tid:          return {"tid", kIndex, Number, {0}, {1}};
+    case OpKind::Tid:          return {"tid", kIndex, Axis, {0}, {1}};
     case OpKind::ThreadIndex:  return {"thread_index", kIndex, None, {0}, {1}};
     case OpKind::Extents:      return {"extents", kEffect, Buffer, {0, kAny}, {0}};
     case OpKind::Grid:         return {"grid", kEffect, None, {1, kAny}, {0}};
@@ -30,21 +31,21 @@ constexpr OpInfo row(OpKind kind) {
     case OpKind::For:          return {"for", kPure, None, {3, kAny}, {0, kAny}, {1}};
     case OpKind::Loop:         return {"loop", kEffect, None, {0, kAny}, {0, kAny}, {1}};  // It may be waiting, or never end.
     case OpKind::Splat:        return {"splat", kPure, None, {1}, {1}};
-    case OpKind::Iota:         return {"iota", kPure, Number, {0}, {1}};
+    case OpKind::Iota:         return {"iota", kPure, Axis, {0}, {1}};
     case OpKind::Broadcast:    return {"broadcast", kPure, None, {1}, {1}};
     case OpKind::Permute:      return {"permute", kPure, Axes, {1}, {1}};
     case OpKind::Reshape:      return {"reshape", kPure, None, {1}, {1}};
     case OpKind::Exchange:     return {"exchange", kPure, None, {1}, {1}};
     case OpKind::Slice:        return {"slice", kPure, None, {3, kAny}, {1}};
-    case OpKind::Flip:         return {"flip", kPure, Number, {1}, {1}};
+    case OpKind::Flip:         return {"flip", kPure, Axis, {1}, {1}};
     case OpKind::Extract:      return {"extract", kPure, None, {2, kAny}, {1}};
-    case OpKind::Gather:       return {"gather", kPure, Number, {3}, {1}};
-    case OpKind::Scatter:      return {"scatter", kPure, Number, {3}, {1}};
+    case OpKind::Gather:       return {"gather", kPure, Axis, {3}, {1}};
+    case OpKind::Scatter:      return {"scatter", kPure, Axis, {3}, {1}};
     case OpKind::Local:        return {"local", kPure, None, {1}, {1, kAny}};
     case OpKind::Assemble:     return {"assemble", kPure, None, {1, kAny}, {1}};
     case OpKind::Reduce:       return {"reduce", kPure, Reduction, {1, kAny}, {1, kAny}, {1}};
-    case OpKind::Scan:         return {"scan", kPure, Number, {1, kAny}, {1, kAny}, {1}};
-    case OpKind::Matmul:       return {"matmul", kPure, Product, {3, 4}, {1}};
+    case OpKind::Scan:         return {"scan", kPure, Axis, {1, kAny}, {1, kAny}, {1}};
+    case OpKind::Matmul:       return {"matmul", kPure, Product, {3}, {1}};
     case OpKind::Load:         return {"load", kPure, Access, {1, kAny}, {1}};
     case OpKind::Store:        return {"store", kEffect, Access, {1, kAny}, {0}};
     case OpKind::Atomic:       return {"atomic", kEffect, Access, {0, kAny}, {0, 1}};
@@ -58,15 +59,21 @@ constexpr OpInfo row(OpKind kind) {
     case OpKind::Detach:       return {"detach", kPure, None, {1, kAny}, {1, kAny}, {0, 1}};
     case OpKind::Allocate:     return {"allocate", kEffect, Buffer, {0, kAny}, {0}};
     case OpKind::Launch:       return {"launch", kEffect, Callee, {0, kAny}, {0}};
-    case OpKind::Barrier:      return {"barrier", kEffect, Sync, {0}, {0}};
-    case OpKind::Await:        return {"await", kPure, Number, {1}, {1}};
-    case OpKind::Stage:        return {"stage", kEffect | kStaging, Buffer, {2}, {0}};
-    case OpKind::Fetch:        return {"fetch", kEffect | kStaging, Buffer, {7, kAny}, {0}};
-    case OpKind::Open:         return {"open", kEffect | kStaging, Buffer, {0}, {1}};
-    case OpKind::Release:      return {"release", kEffect | kStaging, Buffer, {0}, {0}};
-    case OpKind::Send:         return {"send", kEffect | kStaging, Buffer, {8, kAny}, {0}};
-    case OpKind::CommitCopies: return {"commit_copies", kEffect, None, {0}, {0}};
-    case OpKind::AwaitCopies:  return {"await_copies", kEffect, Number, {0}, {0}};
+    case OpKind::Barrier:      return {"barrier", kScheduled | kEffect, None, {0}, {0}};
+    case OpKind::Mma:          return {"mma", kScheduled, None, {3, 4}, {1}};
+    case OpKind::AwaitMma:     return {"await_mma", kScheduled, Number, {1}, {1}};
+    case OpKind::WriteStage:   return {"write_stage", kOnStages, Buffer, {2}, {0}};
+    case OpKind::Prefetch:     return {"prefetch", kOnStages, Buffer, {7, kAny}, {0}};
+    case OpKind::Acquire:      return {"acquire", kOnStages, Buffer, {0}, {1}};
+    case OpKind::Release:      return {"release", kOnStages, Buffer, {0}, {0}};
+    case OpKind::Drain:        return {"drain", kOnStages, Buffer, {0}, {0}};
+    case OpKind::TmaStore:     return {"tma_store", kOnStages, Buffer, {8, kAny}, {0}};
+    case OpKind::NoStage:      return {"no_stage", kScheduled, None, {0}, {1}};
+    case OpKind::InitStages:   return {"init_stages", kScheduled | kEffect, None, {0}, {0}};
+    case OpKind::CommitCopies: return {"commit_copies", kScheduled | kEffect, None, {0}, {0}};
+    case OpKind::AwaitCopies:  return {"await_copies", kScheduled | kEffect, Number, {0}, {0}};
+    case OpKind::AwaitStores:  return {"await_stores", kScheduled | kEffect, None, {0}, {0}};
+    case OpKind::Roles:        return {"roles", kScheduled, None, {0}, {0}, {2, kAny}};
   }
   // clang-format on
   return {};
@@ -95,6 +102,7 @@ Attribute default_attribute(AttributeKind kind) {
     case AttributeKind::Scalar:
       return Scalar();
     case AttributeKind::Number:
+    case AttributeKind::Axis:
     case AttributeKind::Parameter:
     case AttributeKind::Size:
     case AttributeKind::Buffer:
@@ -112,8 +120,7 @@ Attribute default_attribute(AttributeKind kind) {
       return Access();
     case AttributeKind::Pieces:
       return Pieces();
-    case AttributeKind::Sync:
-      return Sync();
+
     case AttributeKind::Product:
       return Product();
     case AttributeKind::Callee:

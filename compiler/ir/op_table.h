@@ -15,7 +15,8 @@ enum Trait : uint8_t {
   kLaunchInput = 1 << 1,  // It has no operands, and the host knows its value.
   kIndex = 1 << 2,        // It has no operands, and tells which block or thread runs it.
   kLanes = 1 << 3,        // Its result depends on the other threads of the warp.
-  kStaging = 1 << 4,      // It works on a staging buffer.
+  kScheduled = 1 << 4,    // It is not in Tile IR.
+  kStages = 1 << 5,       // It works on a multi-stage buffer.
 };
 
 // Which member of Attribute it has. Several are an `int`, which indexes different lists.
@@ -23,6 +24,7 @@ enum class AttributeKind : uint8_t {
   None,
   Scalar,
   Number,
+  Axis,
   Parameter,
   Size,
   Buffer,
@@ -33,7 +35,7 @@ enum class AttributeKind : uint8_t {
   Reduction,
   Access,
   Pieces,
-  Sync,
+
   Product,
   Callee,
 };

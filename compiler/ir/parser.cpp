@@ -15,7 +15,7 @@ class Parser {
  public:
   explicit Parser(const SourceFile& file) : in_(file) {}
 
-  Kernel parse() && {
+  ScheduledKernel parse() && {
     in_.skip_lines();
     kernel_.span = in_.here();
     if (!in_.accept_word("kernel")) in_.fail("expected `kernel`");
@@ -23,7 +23,8 @@ class Parser {
     if (in_.accept("<")) in_.list_until(">", [&] { kernel_.sizes.emplace_back(in_.word()); });
     in_.expect("(");
     in_.list_until(")", [&] { read_parameter(); });
-    read_fields(kernel_);
+    read_fields<Kernel>(kernel_);
+    if (in_.accept_word("schedule")) read_fields<Schedule>(kernel_);
     for (in_.skip_lines(); in_.peek() == '@'; in_.skip_lines()) read_buffer();
     read_region(kernel_.body);
     in_.skip_lines();
@@ -103,6 +104,11 @@ class Parser {
     in_.list_until("]", [&] { read(items.emplace_back()); });
   }
   void read(Type& type) {
+    if (in_.accept_word("stage")) {
+      type.stage_of = buffer();
+      return;
+    }
+    type.is_pending = in_.accept_word("pending");
     read(type.element);
     if (in_.peek() == '[') read(type.shape);
   }
@@ -141,7 +147,9 @@ class Parser {
     read(type);
     Buffer& buffer = kernel_.buffers.emplace_back(Buffer{"", type.element, -1, type.shape, span});
     read_fields(buffer);
-    if (in_.accept_word("staging")) read_fields(buffer.staging.emplace());
+    const int number = static_cast<int>(kernel_.buffers.size()) - 1;
+    if (in_.accept_word("at")) read(kernel_.offsets[number]);
+    if (in_.accept_word("stages")) read_fields(kernel_.stages[number]);
   }
 
   Layout layout_factor() {
@@ -233,7 +241,6 @@ class Parser {
       Value* extent = has_extent ? operand() : constant({kernel_.index_type, 0});
       in_.expect("by");
       op.operands.insert(op.operands.end(), {position, extent, operand()});
-      read_fields(axis);
     });
   }
 
@@ -249,6 +256,7 @@ class Parser {
     };
     switch (kind) {
       case AttributeKind::Number:
+      case AttributeKind::Axis:
         return axis();
       case AttributeKind::Parameter:
         return index_in(kernel_.parameters, "parameter", &Parameter::name);
@@ -272,7 +280,7 @@ class Parser {
         in_.fail("this op cannot be written by its name");
       case AttributeKind::None:
       case AttributeKind::Access:
-      case AttributeKind::Sync:
+
       case AttributeKind::Product:
         break;
     }
@@ -290,8 +298,9 @@ class Parser {
     op.kind = *kind;
     op.attribute = arithmetic ? *arithmetic : attribute(info(op.kind).attribute);
     if (std::holds_alternative<Access>(op.attribute)) read_access(op);
-    read_operands(op.operands);
+    if (in_.peek() != 'p') read_operands(op.operands);  // No operand starts as `plan` does.
     read_fields(op);
+    if (in_.accept_word("plan")) read_fields(edit_plan(op) = default_plan(op));
     while (in_.peek() == '|' || in_.peek() == '{') read_region(op.regions.emplace_back());
   }
 
@@ -308,7 +317,7 @@ class Parser {
   }
 
   TextScanner in_;
-  Kernel kernel_;
+  ScheduledKernel kernel_;
   std::vector<std::string> buffer_names_;
   std::map<std::string, Value*, std::less<>> values_;
   std::map<std::pair<ScalarType, uint64_t>, Value*> constants_;
@@ -316,6 +325,6 @@ class Parser {
 
 }  // namespace
 
-Kernel parse_kernel(const SourceFile& file) { return Parser(file).parse(); }
+ScheduledKernel parse_kernel(const SourceFile& file) { return Parser(file).parse(); }
 
 }  // namespace tile::ir

@@ -9,20 +9,21 @@
 //   }
 //
 // An op is one line: its results, its name, its attribute, its operands, any fields that are not at
-// their defaults (text_fields.h), and its regions. A constant stands where it is used, and is an
-// i32 or a bool unless it names a type. An access has, for each axis, a position, a window's
-// length, the extent and the stride in bytes. Buffers that are no parameters are declared after the
-// signature, as `@0: f32[256]`.
+// their defaults (text_fields.h), those of its `plan`, and its regions. A constant stands where it
+// is used, and is an i32 or a bool unless it names a type. An access has, for each axis, a
+// position, a window's length, the extent and the stride in bytes. Buffers that are no parameters
+// are declared after the signature, as `@0: f32[256]`.
 //
-// The text leaves out source positions, remarks and the routes that `plan_movement` finds. A
-// pipeline's does not hold the kernels that it launches, so it cannot be read.
+// The text leaves out source positions, remarks, and the routes of exchanges and reductions, which
+// follow from their layouts. A pipeline's does not hold the kernels that it launches, so it cannot
+// be read.
 #pragma once
 
-#include "compiler/ir/ir.h"
+#include "compiler/ir/scheduled.h"
 
 namespace tile::ir {
 
 // Throws a CompileError. The ops' spans point into the file. The caller verifies the result.
-Kernel parse_kernel(const SourceFile& file);
+ScheduledKernel parse_kernel(const SourceFile& file);
 
 }  // namespace tile::ir

@@ -42,6 +42,10 @@ std::string quoted(const std::string& text) {
   return result + '"';
 }
 
+std::string after(const std::string& word, const std::string& fields) {
+  return fields.empty() ? "" : " " + word + fields;
+}
+
 // Collects each field's text.
 struct FieldTexts {
   template <class T>
@@ -68,7 +72,7 @@ struct FieldTexts {
 
 class Printer {
  public:
-  explicit Printer(const Kernel& kernel) : kernel_(kernel) {
+  Printer(const Kernel& kernel, const Schedule& schedule) : kernel_(kernel), schedule_(schedule) {
     int unnamed = 0;
     for (const Buffer& buffer : kernel.buffers)
       buffers_.push_back(buffer.parameter < 0 ? fmt::format("@{}", unnamed++) : buffer.name);
@@ -84,13 +88,18 @@ class Printer {
     text_ =
         fmt::format("{} {}<{}>({}){}", kernel_.is_pipeline ? "pipeline" : "kernel", kernel_.name,
                     fmt::join(kernel_.sizes, ", "), parameters, changed(kernel_, Kernel()));
+    text_ += after("schedule", changed(schedule_, Schedule()));
     for (size_t i = 0; i < kernel_.buffers.size(); ++i) {
       const Buffer& buffer = kernel_.buffers[i];
       if (buffer.parameter >= 0) continue;
       text_ +=
           fmt::format("\n  {}: {}{}", buffers_[i], to_string(Type{buffer.element, buffer.shape}),
                       changed(buffer, Buffer()));
-      if (buffer.staging) text_ += " staging" + changed(*buffer.staging, Staging());
+      const int number = static_cast<int>(i);
+      if (schedule_.offsets.contains(number))
+        text_ += fmt::format(" at {}", schedule_.offsets.at(number));
+      if (schedule_.stages.contains(number))
+        text_ += " stages" + changed(schedule_.stages.at(number), Stages());
     }
     print(kernel_.body, 1);
     return text_ + "\n";
@@ -125,10 +134,11 @@ class Printer {
     if (!op.results.empty()) text_ += declare(op.results) + " = ";
     text_ += op.kind == OpKind::Compute ? info(op.get<ScalarOp>()).name : name_of(op.kind);
     for (const std::string& part :
-         {attribute(op), names_of(is_access(op) ? data_of(op) : op.operands)}) {
+         {attribute(op), names_of(is_access(op) ? AccessOp(op).data() : op.operands)}) {
       if (!part.empty()) text_ += " " + part;
     }
     text_ += changed(op, Op{.attribute = default_attribute(info(op.kind).attribute)});
+    if (op.plan) text_ += after("plan", changed(*op.plan, default_plan(op)));
     for (const Region& region : op.regions) print(region, depth + 1);
     text_ += "\n";
   }
@@ -136,6 +146,7 @@ class Printer {
   std::string attribute(const Op& op) {
     switch (info(op.kind).attribute) {
       case AttributeKind::Number:
+      case AttributeKind::Axis:
         return fmt::format("[{}]", op.get<int>());
       case AttributeKind::Parameter:
         return kernel_.parameters[op.get<int>()].name;
@@ -165,7 +176,7 @@ class Printer {
       case AttributeKind::None:
       case AttributeKind::Scalar:
       case AttributeKind::ScalarOp:
-      case AttributeKind::Sync:
+
       case AttributeKind::Product:
         break;
     }
@@ -178,16 +189,16 @@ class Printer {
     int next_tile_axis = 0;
     for (size_t i = 0; i < access.axes.size(); ++i) {
       const AccessAxis& axis = access.axes[i];
-      std::string text = name(position_of(op, i));
+      std::string text = name(AccessOp(op).position(i));
       if (axis.tile_axis >= 0) {
-        text += fmt::format(" +: {}", accessed_value(op)->type.shape[axis.tile_axis]);
+        text += fmt::format(" +: {}", AccessOp(op).value()->type.shape[axis.tile_axis]);
         if (axis.tile_axis != next_tile_axis++) text += fmt::format(" as {}", axis.tile_axis);
       }
       // `of` is an extent that is tested, and `within` one that is only known.
-      const auto extent = constant_of(extent_of(op, i));
+      const auto extent = constant_of(AccessOp(op).extent(i));
       if (axis.bounded || !extent || extent->bits != 0)
-        text += (axis.bounded ? " of " : " within ") + name(extent_of(op, i));
-      axes.push_back(text + " by " + name(stride_of(op, i)) + changed(axis, AccessAxis()));
+        text += (axis.bounded ? " of " : " within ") + name(AccessOp(op).extent(i));
+      axes.push_back(text + " by " + name(AccessOp(op).stride(i)));
     }
     std::string place = fmt::format("{}[{}]", buffers_[access.buffer], fmt::join(axes, ", "));
     if (op.kind != OpKind::Atomic) return place;
@@ -208,12 +219,15 @@ class Printer {
       const char* level = value->level == Level::Launch   ? "launch "
                           : value->level == Level::Thread ? "varying "
                                                           : "";
-      return fmt::format("{}: {}{}{}", name(value), level, to_string(value->type),
+      return fmt::format("{}: {}{}{}", name(value), level,
+                         value->type.stage_of < 0 ? to_string(value->type)
+                                                  : "stage " + buffers_[value->type.stage_of],
                          value->layout ? " in " + tile::to_string(*value->layout) : "");
     });
   }
 
   const Kernel& kernel_;
+  const Schedule& schedule_;
   std::vector<std::string> buffers_;
   std::unordered_map<const Value*, size_t> numbers_;
   std::string text_;
@@ -223,9 +237,12 @@ class Printer {
 
 std::string to_string(const Type& type) {
   if (!type.is_tile()) return std::string(name_of(type.element));
-  return fmt::format("{}{}", name_of(type.element), type.shape);
+  return fmt::format("{}{}{}", type.is_pending ? "pending " : "", name_of(type.element),
+                     type.shape);
 }
 
-std::string to_string(const Kernel& kernel) { return Printer(kernel).print(); }
+std::string to_string(const Kernel& kernel) { return Printer(kernel, {}).print(); }
+
+std::string to_string(const ScheduledKernel& kernel) { return Printer(kernel, kernel).print(); }
 
 }  // namespace tile::ir

@@ -6,7 +6,10 @@
 
 namespace tile::ir {
 
+struct ScheduledKernel;
+
 std::string to_string(const Type& type);
 std::string to_string(const Kernel& kernel);
+std::string to_string(const ScheduledKernel& kernel);
 
 }  // namespace tile::ir

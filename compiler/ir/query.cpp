@@ -2,27 +2,11 @@
 
 #include <algorithm>
 
+#include <cmath>
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/ir/op_table.h"
 
 namespace tile::ir {
-namespace {
-
-Value* copy_value(Kernel& kernel, const Value* value, Op* definition, ValueMap& map) {
-  Value* copy = &kernel.values->emplace_back(*value);
-  copy->definition = definition;
-  return map[value] = copy;
-}
-
-void copy_region(Kernel& kernel, const Region& from, Region& to, ValueMap& map) {
-  for (const Value* argument : from.arguments) {
-    to.arguments.push_back(copy_value(kernel, argument, nullptr, map));
-  }
-  for (const Op& op : from.ops) clone(kernel, op, to, to.ops.end(), map);
-  for (Value* yield : from.yields) to.yields.push_back(lookup(map, yield));
-}
-
-}  // namespace
 
 std::string_view name_of(OpKind kind) { return info(kind).name; }
 
@@ -50,20 +34,20 @@ bool has_effects(const Op& op) {
 bool is_access(const Op& op) { return std::holds_alternative<Access>(op.attribute); }
 
 bool writes_memory(const Op& op) {
-  return op.kind == OpKind::Store || op.kind == OpKind::Clear || op.kind == OpKind::Stage ||
+  return op.kind == OpKind::Store || op.kind == OpKind::Clear || op.kind == OpKind::WriteStage ||
          (op.kind == OpKind::Atomic && op.get<Access>().atomic != AtomicOp::Load);
 }
 
-bool uses_staging(const Op& op) { return has_trait(op, kStaging); }
+bool uses_stages(const Op& op) { return has_trait(op, kStages); }
 
 bool is_loop(const Op& op) { return op.kind == OpKind::For || op.kind == OpKind::Loop; }
 
 bool has_varying_control(const Op& op) {
   const auto varies = [](const Value* value) { return value->level == Level::Thread; };
-  if (op.kind == OpKind::If) return varies(op.operands[0]);
-  if (!is_loop(op)) return !op.regions.empty();
-  return varies(op.regions[0].yields[0]) ||
-         (op.kind == OpKind::For && std::ranges::any_of(std::span(op.operands).first(3), varies));
+  if (op.kind == OpKind::If) return varies(IfOp(op).condition());
+  if (!is_loop(op)) return !op.regions.empty() && op.kind != OpKind::Roles;
+  return varies(LoopOp(op).continues()) ||
+         (op.kind == OpKind::For && std::ranges::any_of(ForOp(op).bounds(), varies));
 }
 
 bool involves_tiles(const Op& op) {
@@ -71,29 +55,12 @@ bool involves_tiles(const Op& op) {
   return std::ranges::any_of(op.operands, is_tile) || std::ranges::any_of(op.results, is_tile);
 }
 
-std::span<Value* const> data_of(const Op& op) {
-  return std::span(op.operands).subspan(3 * op.get<Access>().axes.size());
-}
-
-Value* accessed_value(const Op& op) {
-  return op.results.empty() ? op.operands.back() : op.result();
-}
-
-std::span<Value*> initial_values(Op& loop) {
-  return std::span(loop.operands).last(loop.results.size());
-}
-
-std::span<Value*> carried_arguments(Op& loop) {
-  return std::span(loop.regions[0].arguments).last(loop.results.size());
-}
-
-std::span<Value*> next_values(Op& loop) {
-  return std::span(loop.regions[0].yields).last(loop.results.size());
-}
-
 const Op& grid_of(const Kernel& kernel) {
-  const auto grid = std::ranges::find(kernel.body.ops, OpKind::Grid, &Op::kind);
-  if (grid == kernel.body.ops.end()) throw InternalError("the kernel has no grid");
+  const auto& top = kernel.body.ops;
+  const auto& ops =
+      !top.empty() && top.back().kind == OpKind::Roles ? top.back().regions[0].ops : top;
+  const auto grid = std::ranges::find(ops, OpKind::Grid, &Op::kind);
+  if (grid == ops.end()) throw InternalError("the kernel has no grid");
   return *grid;
 }
 
@@ -116,14 +83,6 @@ int64_t largest_size(const Op& op) {
     }
   }
   return most;
-}
-
-int64_t bytes_of_shared_buffers(const Kernel& kernel) {
-  int64_t bytes = 0;
-  for (const Buffer& buffer : kernel.buffers) {
-    if (buffer.is_shared()) bytes += element_count(buffer.shape) * byte_size(buffer.element);
-  }
-  return bytes;
 }
 
 bool contains(const Region& region, OpKind kind) {
@@ -166,81 +125,50 @@ void for_each_use(const Op& op, const std::function<void(Value*)>& visit) {
   for_each_use(const_cast<Op&>(op), [&](Value*& value) { visit(value); });
 }
 
-void drop_results(Op& op, const std::function<bool(size_t)>& is_wanted) {
-  for (size_t i = op.results.size(); i-- > 0;) {
-    if (is_wanted(i)) continue;
-    const auto from_end = static_cast<ptrdiff_t>(op.results.size() - i);
-    const auto drop = [&](Values& values) { values.erase(values.end() - from_end); };
-    for (Region& region : op.regions) drop(region.yields);
-    if (is_loop(op)) {
-      drop(op.operands);
-      drop(op.regions[0].arguments);
-    }
-    drop(op.results);
-  }
+std::vector<Type> types_of(const Values& values) {
+  std::vector<Type> types;
+  for (const Value* value : values) types.push_back(value->type);
+  return types;
 }
 
-Value* lookup(const ValueMap& map, Value* value) {
-  const auto found = map.find(value);
-  return found == map.end() ? value : found->second;
+Values joined(Values first, const Values& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
 }
 
-void replace_uses(Region& region, const ValueMap& map) {
-  const auto replace = [&](Value*& value) { value = lookup(map, value); };
-  for (Op& op : region.ops) for_each_use(op, replace);
-  std::ranges::for_each(region.yields, replace);
+bool computes(const Op& op, ScalarOp kind) {
+  return op.kind == OpKind::Compute && op.get<ScalarOp>() == kind;
 }
 
-std::list<Op>::iterator replace_op(Region& region, std::list<Op>::iterator op,
-                                   const Values& values) {
-  ValueMap map;
-  for (size_t i = 0; i < values.size(); ++i) map[op->results[i]] = values[i];
-  if (!map.empty()) replace_uses(region, map);
-  return region.ops.erase(op);
+bool is_computed_by(const Value* value, ScalarOp kind) {
+  return value->definition != nullptr && computes(*value->definition, kind);
 }
 
-Op& clone(Kernel& kernel, const Op& op, Region& into, std::list<Op>::iterator position,
-          ValueMap& map) {
-  Op& copy = *into.ops.insert(position, Op{.kind = op.kind,
-                                           .span = op.span,
-                                           .attribute = op.attribute,
-                                           .per_thread = op.per_thread,
-                                           .scratch = op.scratch,
-                                           .plan = op.plan});
-  for (Value* operand : op.operands) copy.operands.push_back(lookup(map, operand));
-  copy.regions.resize(op.regions.size());
-  for (size_t i = 0; i < op.regions.size(); ++i) {
-    copy_region(kernel, op.regions[i], copy.regions[i], map);
-  }
-  for (const Value* result : op.results) {
-    copy.results.push_back(copy_value(kernel, result, &copy, map));
-  }
-  return copy;
+bool is_finite_constant(const Value* value) {
+  const auto constant = constant_of(value);
+  return constant && std::isfinite(constant->as_double());
 }
 
-Kernel clone(const Kernel& kernel) {
-  Kernel copy{.name = kernel.name,
-              .span = kernel.span,
-              .index_type = kernel.index_type,
-              .parameters = kernel.parameters,
-              .sizes = kernel.sizes,
-              .buffers = kernel.buffers,
-              .has_blocks = kernel.has_blocks,
-              .threads = kernel.threads,
-              .cluster = kernel.cluster,
-              .fastest_axis = kernel.fastest_axis,
-              .registers = kernel.registers,
-              .shared_bytes = kernel.shared_bytes,
-              .hints = kernel.hints,
-              .in_place = kernel.in_place,
-              .persistent = kernel.persistent,
-              .remarks = kernel.remarks,
-              .is_pipeline = kernel.is_pipeline,
-              .launched = kernel.launched,
-              .adjoint = kernel.adjoint};
-  ValueMap map;
-  copy_region(copy, kernel.body, copy.body, map);
-  return copy;
+bool is_zero_tile(const Value* tile) {
+  if (!is_defined_by(tile, OpKind::Splat)) return false;
+  const auto value = constant_of(source_of(*tile->definition));
+  return value && value->bits == 0;
+}
+
+bool is_atomic(const Op& op, AtomicOp kind) {
+  return op.kind == OpKind::Atomic && op.get<Access>().atomic == kind;
+}
+
+bool runs_to_its_end(const Op& op) {
+  return op.kind == OpKind::For && constant_int(ForOp(op).continues()) == 1;
+}
+
+bool is_counted_loop(const Op& op) {
+  return runs_to_its_end(op) && constant_int(ForOp(op).step()) > 0;
+}
+
+Values address_of(const Op& access) {
+  return {access.operands.begin(), access.operands.end() - std::ssize(AccessOp(access).data())};
 }
 
 }  // namespace tile::ir

@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "compiler/ir/ir.h"
+#include "compiler/ir/scheduled.h"
 
 namespace tile::ir {
 
@@ -16,8 +16,15 @@ constexpr auto names(AtomicOp) {
 constexpr auto names(MemoryOrder) { return std::array{"relaxed", "acquire", "release", "acq_rel"}; }
 constexpr auto names(AtomicScope) { return std::array{"device", "system"}; }
 constexpr auto names(Scope) { return std::array{"none", "warp", "block", "cluster"}; }
-constexpr auto names(MatrixUnit) { return std::array{"none", "warp", "warpgroup"}; }
-constexpr auto names(Feed) { return std::array{"threads", "async_copy", "bulk", "outgoing"}; }
+constexpr auto names(MatrixUnit) { return std::array{"warp", "warpgroup"}; }
+constexpr auto names(CopyMethod) {
+  return std::array{"threads", "cp_async", "tma_load", "tma_store"};
+}
+constexpr auto names(BarrierCause) {
+  return std::array{"stage_memory",     "operands_arrived", "deep_loops",    "many_accesses",
+                    "release",          "acquire",          "scratch_reuse", "read_after_write",
+                    "write_after_read", "write_after_write"};
+}
 constexpr auto names(Piece::Kind) {
   return std::array{"text", "scalar", "array", "tile", "shared"};
 }
@@ -29,59 +36,24 @@ concept Named = requires(Enum value) { names(value); };
 // is not named has syntax of its own.
 
 template <class Field>
-void fields(Field& field, AccessAxis& axis) {
-  auto& [tile_axis, gathered, bounded, proven, has_aligned_stride] = axis;
-  field("proven", proven);
-  field("aligned_stride", has_aligned_stride);
-}
-
-template <class Field>
 void fields(Field& field, Access& access) {
-  auto& [buffer, axes, atomic, order, starts_aligned, plan, in_order, scope] = access;
-  auto& [unit_axis, width, whole_groups, invariant, ahead, why_narrow] = plan;
+  auto& [buffer, axes, atomic, order, in_order, scope] = access;
   field("order", order);
   field("scope", scope);
   field("in_order", in_order);
-  field("starts_aligned", starts_aligned);
-  field("unit_axis", unit_axis);
-  field("width", width);
-  field("whole_groups", whole_groups);
-  field("invariant", invariant);
-  field("ahead", ahead);
-  field("why_narrow", why_narrow);
 }
 
 template <class Field>
 void fields(Field& field, Reduction& reduction) {
-  auto& [axes, commutative, ranged_axis, across_cluster] = reduction;
+  auto& [axes, commutative, ranged_axis] = reduction;
   field("commutative", commutative);
   field("ranged_axis", ranged_axis);
-  field("across_cluster", across_cluster);
-}
-
-template <class Field>
-void fields(Field& field, Sync& sync) {
-  auto& [scope, reason] = sync;
-  field("scope", scope);
-  field("reason", reason);
 }
 
 template <class Field>
 void fields(Field& field, Product& product) {
-  auto& [tf32, unit, element, b_element, depth, unit_rows, unit_columns, a, b, overlapped] =
-      product;
+  auto& [tf32] = product;
   field("tf32", tf32);
-  field("unit", unit);
-  field("element", element);
-  field("b_element", b_element);
-  field("depth", depth);
-  field("unit_rows", unit_rows);
-  field("unit_columns", unit_columns);
-  field.buffer("a", a.buffer);
-  field("a_depth_is_inner", a.depth_is_inner);
-  field.buffer("b", b.buffer);
-  field("b_depth_is_inner", b.depth_is_inner);
-  field("overlapped", overlapped);
 }
 
 template <class Field>
@@ -102,13 +74,72 @@ void fields(Field& field, Scratch& scratch) {
 }
 
 template <class Field>
-void fields(Field& field, Staging& staging) {
-  auto& [feed, tile, tensor, slots, read_by_warps, multicast, barriers] = staging;
-  field("feed", feed);
+void fields(Field& field, AccessPlan& plan) {
+  auto& [starts_aligned, proven, aligned_strides, unit_axis, width, whole_groups, invariant, ahead,
+         narrow] = plan;
+  field("starts_aligned", starts_aligned);
+  field("proven", proven);
+  field("aligned_strides", aligned_strides);
+  field("unit_axis", unit_axis);
+  field("width", width);
+  field("whole_groups", whole_groups);
+  field("invariant", invariant);
+  field("ahead", ahead);
+}
+
+template <class Field>
+void fields(Field& field, MmaPlan& plan) {
+  auto& [unit, element, b_element, k, unit_rows, unit_columns, a_is_k_major, b_is_k_major,
+         overlapped] = plan;
+  field("unit", unit);
+  field("element", element);
+  field("b_element", b_element);
+  field("k", k);
+  field("unit_rows", unit_rows);
+  field("unit_columns", unit_columns);
+  field("a_is_k_major", a_is_k_major);
+  field("b_is_k_major", b_is_k_major);
+  field("overlapped", overlapped);
+}
+
+template <class Field>
+void fields(Field& field, BarrierPlan& plan) {
+  auto& [scope, cause, buffer, earlier, in_earlier_iteration] = plan;
+  field("scope", scope);
+  field("cause", cause);
+  field.buffer("buffer", buffer);
+  field("in_earlier_iteration", in_earlier_iteration);
+}
+
+template <class Field>
+void fields(Field& field, LoopPlan& plan) {
+  auto& [unroll] = plan;
+  field("unroll", unroll);
+}
+
+template <class Field>
+void fields(Field& field, RolesPlan& plan) {
+  auto& [threads, registers, single_threaded] = plan;
+  field("threads", threads);
+  field("registers", registers);
+  field("single_threaded", single_threaded);
+}
+
+// The rest follows from the layout.
+template <class Field>
+void fields(Field& field, ReductionPlan& plan) {
+  field("across_cluster", plan.across_cluster);
+}
+
+template <class Field>
+void fields(Field& field, Stages& stages) {
+  auto& [copy, tile, tensor, count, has_producer, read_by_warps, multicast, barriers] = stages;
+  field("copy", copy);
   field("rows", tile.rows);
   field("row_bytes", tile.row_bytes);
   field.buffer("tensor", tensor);
-  field("slots", slots);
+  field("count", count);
+  field("has_producer", has_producer);
   field("read_by_warps", read_by_warps);
   field("multicast", multicast);
   field("barriers", barriers);
@@ -116,44 +147,79 @@ void fields(Field& field, Staging& staging) {
 
 template <class Field>
 void fields(Field& field, Buffer& buffer) {
-  auto& [name, element, parameter, shape, span, offset, staging, is_scratch, is_filled] = buffer;
+  auto& [name, element, parameter, shape, span, is_scratch, is_filled] = buffer;
   if (parameter < 0) field("name", name);
-  field("offset", offset);
   field("scratch", is_scratch);
   field("filled", is_filled);
 }
 
-// An op's own, and its attribute's.
+// A variant's are those of what it holds.
+template <class Field, class... Choices>
+void fields(Field& field, std::variant<Choices...>& variant) {
+  std::visit(
+      [&](auto& held) {
+        if constexpr (requires { fields(field, held); }) fields(field, held);
+      },
+      variant);
+}
+
+template <class Field>
+void fields(Field& field, Plan& plan) {
+  auto& [scratch, choice] = plan;
+  fields(field, choice);
+  fields(field, scratch);
+}
+
+// The plan that the text of such an op starts from.
+inline Plan default_plan(const Op& op) {
+  if (is_access(op)) return {{}, AccessPlan()};
+  switch (op.kind) {
+    case OpKind::Mma:
+      return {{}, MmaPlan()};
+    case OpKind::Barrier:
+      return {{}, BarrierPlan()};
+    case OpKind::For:
+      return {{}, LoopPlan()};
+    case OpKind::Roles:
+      return {{}, RolesPlan()};
+    case OpKind::Reduce:
+      return {{}, ReductionPlan()};
+    default:
+      return {};
+  }
+}
+
 template <class Field>
 void fields(Field& field, Op& op) {
   field("per_thread", op.per_thread);
-  std::visit(
-      [&](auto& attribute) {
-        if constexpr (requires { fields(field, attribute); }) fields(field, attribute);
-      },
-      op.attribute);
-  fields(field, op.scratch);
+  fields(field, op.attribute);
 }
 
 template <class Field>
 void fields(Field& field, Kernel& kernel) {
-  auto& [name, span, index_type, parameters, sizes, buffers, has_blocks, threads, cluster,
-         fastest_axis, registers, shared_bytes, hints, in_place, persistent, remarks, is_pipeline,
-         launched, adjoint, body, values] = kernel;
-  auto& [stages, hinted_cluster, occupancy, crowding] = hints;
+  auto& [name, span, index_type, parameters, sizes, buffers, has_blocks, threads, hints, in_place,
+         is_pipeline, launched, adjoint, body, values] = kernel;
+  auto& [stages, cluster, occupancy, live_tiles] = hints;
   field("index", index_type);
   field("blocks", has_blocks);
   field("threads", threads);
+  field("hint_stages", stages);
+  field("hint_cluster", cluster);
+  field("hint_occupancy", occupancy);
+  field("live_tiles", live_tiles);
+  field("in_place", in_place);
+}
+
+template <class Field>
+void fields(Field& field, Schedule& schedule) {
+  auto& [cluster, blocks_communicate, persistent, fastest_axis, registers, shared_bytes, offsets,
+         stages, remarks] = schedule;
   field("cluster", cluster);
+  field("blocks_communicate", blocks_communicate);
+  field("persistent", persistent);
   field("fastest_axis", fastest_axis);
   field("registers", registers);
   field("shared", shared_bytes);
-  field("persistent", persistent);
-  field("hint_stages", stages);
-  field("hint_cluster", hinted_cluster);
-  field("hint_occupancy", occupancy);
-  field("crowding", crowding);
-  field("in_place", in_place);
 }
 
 }  // namespace tile::ir

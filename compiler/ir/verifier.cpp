@@ -9,6 +9,7 @@
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/ir/op_table.h"
 #include "compiler/ir/query.h"
+#include "compiler/ir/scheduled.h"
 
 namespace tile::ir {
 namespace {
@@ -32,7 +33,9 @@ bool are_scalars(ValueSpan values, ScalarType type) {
 
 class Verifier {
  public:
-  Verifier(const Kernel& kernel, std::string_view author) : kernel_(kernel), author_(author) {}
+  // Tile IR has no schedule.
+  Verifier(const Kernel& kernel, const Schedule* schedule, std::string_view author)
+      : kernel_(kernel), schedule_(schedule), author_(author) {}
 
   void verify(const Region& region) {
     std::ranges::for_each(region.arguments, [&](const Value* value) { define(value, nullptr); });
@@ -84,9 +87,17 @@ class Verifier {
     expect(row.regions.allows(op.regions.size()), "it has as many regions as its row says");
     expect(op.attribute.index() == default_attribute(row.attribute).index(),
            "it has its row's attribute");
+    expect(schedule_ != nullptr || (!op.plan && !has_trait(op, kScheduled)),
+           "Tile IR has no schedule");
+    for (const Value* operand : op.operands) {
+      expect(operand->type.stage_of < 0 || op.kind == OpKind::Mma, "only a product reads a stage");
+      expect(operand->type.is_pending == (op.kind == OpKind::AwaitMma),
+             "a pending tile is awaited before its use");
+    }
     if (row.attribute != AttributeKind::Buffer) return;
     expect(std::cmp_less(static_cast<unsigned>(op.get<int>()), kernel_.buffers.size()) &&
-               kernel_.buffers[op.get<int>()].staging.has_value() == has_trait(op, kStaging),
+               (schedule_ != nullptr && schedule_->stages.contains(buffer_of(op))) ==
+                   has_trait(op, kStages),
            "it names a buffer of the right kind");
   }
 
@@ -105,8 +116,18 @@ class Verifier {
         return expect_result(op, ScalarType::I64);
       case OpKind::Processors:
       case OpKind::ThreadIndex:
-      case OpKind::Open:
         return expect_result(op, ScalarType::I32);
+      case OpKind::Acquire:
+        return expect(op.result()->type.stage_of == buffer_of(op),
+                      "it gives a stage of its buffer");
+      case OpKind::NoStage:
+        return expect(op.result()->type.stage_of >= 0, "it gives a stage");
+      case OpKind::AwaitMma:
+        return expect(
+            op.result()->type == Type{source_of(op)->type.element, source_of(op)->type.shape},
+            "it gives the pending tile");
+      case OpKind::Roles:
+        return verify_roles(op);
       case OpKind::Failed:
         return expect_result(op, ScalarType::Bool);
       case OpKind::Grid:
@@ -150,7 +171,7 @@ class Verifier {
       case OpKind::Local:
         return verify_shapes(op);
       case OpKind::Exchange:
-      case OpKind::Await:
+
       case OpKind::Detach:
         return expect(
             same_types(
@@ -163,6 +184,7 @@ class Verifier {
       case OpKind::Scatter:
         return verify_permutation(op);
       case OpKind::Matmul:
+      case OpKind::Mma:
         return verify_product(op);
       case OpKind::Shuffle:
         expect(is_scalar(op.operands[1], ScalarType::I32), "a lane is an i32");
@@ -173,11 +195,11 @@ class Verifier {
       case OpKind::MatchAny:
         expect(!op.operands[0]->type.is_tile(), "it compares scalars");
         return expect_result(op, ScalarType::U32);
-      case OpKind::Stage:
+      case OpKind::WriteStage:
         return expect(op.operands[0]->type.is_tile() && is_scalar(op.operands[1], ScalarType::I32),
                       "it takes a tile and a row");
-      case OpKind::Fetch:
-      case OpKind::Send:
+      case OpKind::Prefetch:
+      case OpKind::TmaStore:
         return verify_box(op);
       case OpKind::AwaitCopies:
         return expect(op.get<int>() >= 0, "it counts groups");
@@ -185,7 +207,10 @@ class Verifier {
       case OpKind::Clear:
       case OpKind::Barrier:
       case OpKind::Release:
+      case OpKind::Drain:
+      case OpKind::InitStages:
       case OpKind::CommitCopies:
+      case OpKind::AwaitStores:
         return;  // Their rows say it all.
     }
   }
@@ -209,28 +234,36 @@ class Verifier {
            "its tile and its fill suit the result");
   }
 
-  // A staged operand is an address, and no longer has a shape.
   void verify_product(const Op& op) const {
+    const MatmulOp product(op);
     const Type& result = op.result()->type;
-    expect(result.rank() == 2 && op.operands[2]->type == result, "it adds to a matrix");
-    const auto& product = op.get<Product>();
+    expect(result.rank() == 2 && product.accumulator()->type == Type{result.element, result.shape},
+           "it adds to a matrix");
     for (const int side : {0, 1}) {
-      const Type& type = op.operands[side]->type;
-      const bool is_staged = (side == 0 ? product.a : product.b).buffer >= 0;
-      expect(is_staged ? type == Type{ScalarType::I32}
-                       : type.rank() == 2 && type.shape[side] == result.shape[side],
-             "an operand is a stage's address, or a matrix that suits the result");
+      const Type& type = product.factors()[side]->type;
+      expect(type.stage_of >= 0 || (type.rank() == 2 && type.shape[side] == result.shape[side]),
+             "a factor is a stage, or a matrix that suits the result");
     }
-    expect(product.a.buffer >= 0 || product.b.buffer >= 0 ||
-               op.operands[0]->type.shape[1] == op.operands[1]->type.shape[0],
-           "its operands agree in K");
-    expect(are_scalars(ValueSpan(op.operands).subspan(3), ScalarType::Bool),
+    const Type& a = product.a()->type;
+    const Type& b = product.b()->type;
+    expect(!a.is_tile() || !b.is_tile() || a.shape[1] == b.shape[0], "its factors agree in K");
+    expect(!product.condition() || is_scalar(product.condition(), ScalarType::Bool),
            "its condition is a bool");
+  }
+
+  void verify_roles(const Op& op) const {
+    const auto& plan = plan_of<RolesPlan>(op);
+    expect(&op == &kernel_.body.ops.back(), "it is the kernel's last op");
+    expect(plan.threads.size() == op.regions.size() && plan.threads[0] == kernel_.threads &&
+               (plan.registers.empty() || plan.registers.size() == op.regions.size()),
+           "each role has its threads and registers");
+    for (const Region& role : op.regions)
+      expect(std::ranges::count(role.ops, OpKind::Grid, &Op::kind) == 1, "each role has a grid");
   }
 
   void verify_box(const Op& op) const {
     const ValueSpan box =
-        ValueSpan(op.operands).first(op.operands.size() - (op.kind == OpKind::Send ? 1 : 0));
+        ValueSpan(op.operands).first(op.operands.size() - (op.kind == OpKind::TmaStore ? 1 : 0));
     expect(box.size() % 3 == 1, "a box is an offset, and three operands for each axis");
     for (size_t i = 0; i < box.size(); ++i) {
       expect(is_scalar(box[i], i % 3 == 0 ? ScalarType::I64 : kernel_.index_type),
@@ -317,21 +350,21 @@ class Verifier {
   void verify_access(const Op& op) const {
     const auto& access = op.get<Access>();
     expect(op.operands.size() >= 3 * access.axes.size(), "each axis has three operands");
-    const Type& type = accessed_value(op)->type;
+    const Type& type = AccessOp(op).value()->type;
     std::vector<int> uses(type.shape.size());
     for (size_t i = 0; i < access.axes.size(); ++i) {
       const AccessAxis& axis = access.axes[i];
-      expect(position_of(op, i)->type ==
+      expect(AccessOp(op).position(i)->type ==
                  Type{kernel_.index_type, axis.gathered ? type.shape : Shape{}},
              "a position has the index type");
-      expect(is_scalar(extent_of(op, i), kernel_.index_type), "an extent has the index type");
-      expect(is_scalar(stride_of(op, i), ScalarType::I64), "a stride is an i64");
+      expect(is_scalar(AccessOp(op).extent(i), kernel_.index_type), "an extent has the index type");
+      expect(is_scalar(AccessOp(op).stride(i), ScalarType::I64), "a stride is an i64");
       expect(axis.tile_axis < type.rank(), "it names the tile's axes");
       if (axis.tile_axis >= 0) ++uses[axis.tile_axis];
     }
     expect(std::ranges::count(uses, 1) == type.rank(),
            "each axis of the tile has one of the access");
-    for (const Value* data : data_of(op)) {
+    for (const Value* data : AccessOp(op).data()) {
       expect(data->type == (op.kind == OpKind::Load ? Type{type.element} : type),
              "its data has its type");
     }
@@ -367,6 +400,7 @@ class Verifier {
   }
 
   const Kernel& kernel_;
+  const Schedule* schedule_;
   std::string_view author_;
   const Op* op_ = nullptr;
   std::unordered_set<const Value*> visible_;
@@ -375,7 +409,11 @@ class Verifier {
 }  // namespace
 
 void verify(const Kernel& kernel, std::string_view author) {
-  Verifier(kernel, author).verify(kernel.body);
+  Verifier(kernel, nullptr, author).verify(kernel.body);
+}
+
+void verify(const ScheduledKernel& kernel, std::string_view author) {
+  Verifier(kernel, &kernel, author).verify(kernel.body);
 }
 
 }  // namespace tile::ir

@@ -12,8 +12,9 @@ Value* buffer_start(Emitter& emitter, int buffer) {
   const ir::Buffer& memory = emitter.kernel().buffers[buffer];
   if (!memory.is_shared())
     return emitter.input({.kind = Step::Kind::Address, .index = memory.parameter});
-  return emitter.builder().CreatePtrAdd(emitter.device().shared_memory(),
-                                        emitter.builder().getInt32(memory.offset));
+  return emitter.builder().CreatePtrAdd(
+      emitter.device().shared_memory(),
+      emitter.builder().getInt32(emitter.kernel().offset_of(buffer)));
 }
 
 Addresses::Addresses(Emitter& emitter, const ir::Op& op)
@@ -21,22 +22,22 @@ Addresses::Addresses(Emitter& emitter, const ir::Op& op)
       builder_(emitter.builder()),
       op_(op),
       axes_(op.get<ir::Access>().axes),
-      shape_(ir::accessed_value(op)->type.shape),
-      layout_(ir::accessed_value(op)->layout.value_or(Layout::copies(1))),
-      base_(buffer_start(emitter, op.get<ir::Access>().buffer)),
+      shape_(ir::AccessOp(op).value()->type.shape),
+      layout_(ir::AccessOp(op).value()->layout.value_or(Layout::copies(1))),
+      base_(buffer_start(emitter, ir::buffer_of(op))),
       offset_type_(builder_.GetInsertBlock()->getDataLayout().getIndexType(base_->getType())) {
   for (size_t axis = 0; axis < axes_.size(); ++axis) {
-    Value* first = axes_[axis].gathered ? nullptr : emitter.scalar(ir::position_of(op, axis));
+    Value* first = axes_[axis].gathered ? nullptr : emitter.scalar(ir::AccessOp(op).position(axis));
     Value* own = nullptr;
     // If this sum wraps, it does so to positions that are outside.
     if (first && axes_[axis].tile_axis >= 0) {
       own = emitter.thread_coordinate(layout_, axes_[axis].tile_axis);
       first = builder_.CreateAdd(first, builder_.CreateZExt(own, first->getType()), "", false,
-                                 axes_[axis].proven);
+                                 ir::plan_of<ir::AccessPlan>(op).is_proven(axis));
     }
     if (first) base_ = builder_.CreatePtrAdd(base_, offset(first, axis));
     firsts_.push_back(first);
-    extents_.push_back(emitter.scalar(ir::extent_of(op, axis)));
+    extents_.push_back(emitter.scalar(ir::AccessOp(op).extent(axis)));
     if (own && needs_test(axis) && first->getType() != own->getType()) narrow_test(axis, own);
   }
 }
@@ -53,7 +54,7 @@ void Addresses::narrow_test(size_t axis, Value* own) {
   };
   // Further to the left than its length, the window is all outside, wherever it starts.
   Value* origin = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax,
-                                                 emitter_.scalar(ir::position_of(op_, axis)),
+                                                 emitter_.scalar(ir::AccessOp(op_).position(axis)),
                                                  builder_.CreateNeg(length));
   Value* skipped = at_most_length(builder_.CreateNeg(origin));
   Value* start = builder_.CreateAdd(origin, builder_.CreateZExt(skipped, origin->getType()));
@@ -64,7 +65,7 @@ void Addresses::narrow_test(size_t axis, Value* own) {
 Value* Addresses::offset(Value* position, size_t axis) {
   return builder_.CreateMul(
       builder_.CreateSExtOrTrunc(position, offset_type_),
-      builder_.CreateTrunc(emitter_.scalar(ir::stride_of(op_, axis)), offset_type_));
+      builder_.CreateTrunc(emitter_.scalar(ir::AccessOp(op_).stride(axis)), offset_type_));
 }
 
 int64_t Addresses::item_coordinate(int64_t item, size_t axis) const {
@@ -76,7 +77,7 @@ Value* Addresses::pointer(int64_t item) {
   Value* pointer = base_;
   Value* constant = llvm::ConstantInt::get(offset_type_, 0);
   for (size_t axis = 0; axis < axes_.size(); ++axis) {
-    Value* position = axes_[axis].gathered ? emitter_.item(ir::position_of(op_, axis), item)
+    Value* position = axes_[axis].gathered ? emitter_.item(ir::AccessOp(op_).position(axis), item)
                                            : builder_.getInt32(item_coordinate(item, axis));
     if (position == builder_.getInt32(0)) continue;
     Value* part = offset(position, axis);
@@ -97,11 +98,11 @@ Value* Addresses::in_tensor(int64_t item, bool window_is_inside, int64_t run) {
     if (!needs_test(axis) || (window_is_inside && !axes_[axis].gathered)) continue;
     Value* extent = extents_[axis];
     Value* position = axes_[axis].gathered
-                          ? emitter_.item(ir::position_of(op_, axis), item)
+                          ? emitter_.item(ir::AccessOp(op_).position(axis), item)
                           : builder_.CreateAdd(firsts_[axis],
                                                llvm::ConstantInt::get(extent->getType(),
                                                                       item_coordinate(item, axis)));
-    if (run > 1 && axes_[axis].tile_axis == op_.get<ir::Access>().plan.unit_axis) {
+    if (run > 1 && axes_[axis].tile_axis == ir::plan_of<ir::AccessPlan>(op_).unit_axis) {
       Value* reach = llvm::ConstantInt::get(extent->getType(), run - 1);
       position = builder_.CreateAdd(position, reach);
       extent = builder_.CreateAdd(extent, reach);
@@ -121,9 +122,9 @@ Value* Addresses::window_inside() {
   Value* inside = nullptr;
   for (size_t axis = 0; axis < axes_.size(); ++axis) {
     if (!needs_test(axis) || axes_[axis].gathered) continue;
-    Value* origin = emitter_.scalar(ir::position_of(op_, axis));
+    Value* origin = emitter_.scalar(ir::AccessOp(op_).position(axis));
     const int64_t length = axes_[axis].tile_axis < 0 ? 1 : shape_[axes_[axis].tile_axis];
-    Value* last_origin = builder_.CreateNSWSub(emitter_.scalar(ir::extent_of(op_, axis)),
+    Value* last_origin = builder_.CreateNSWSub(emitter_.scalar(ir::AccessOp(op_).extent(axis)),
                                                llvm::ConstantInt::get(origin->getType(), length));
     inside = emitter_.both(inside, builder_.CreateAnd(builder_.CreateIsNotNeg(origin),
                                                       builder_.CreateICmpSLE(origin, last_origin)));

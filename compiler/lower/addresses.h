@@ -27,7 +27,9 @@ class Addresses {
   llvm::Value* offset(llvm::Value* position, size_t axis);
   void narrow_test(size_t axis, llvm::Value* own);
   int64_t item_coordinate(int64_t item, size_t axis) const;
-  bool needs_test(size_t axis) const { return axes_[axis].bounded && !axes_[axis].proven; }
+  bool needs_test(size_t axis) const {
+    return axes_[axis].bounded && !ir::plan_of<ir::AccessPlan>(op_).is_proven(axis);
+  }
 
   Emitter& emitter_;
   Builder& builder_;

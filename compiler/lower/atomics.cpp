@@ -142,7 +142,7 @@ void fence_for(Emitter& emitter, const ir::Op& op, ir::MemoryOrder side, Value* 
 
 void lower_atomic(Emitter& emitter, const ir::Op& op) {
   check_range(emitter, op);
-  const ir::Value* moved = ir::accessed_value(op);
+  const ir::Value* moved = ir::AccessOp(op).value();
   const ScalarType type = moved->type.element;
   const auto& access = op.get<ir::Access>();
   Addresses addresses(emitter, op);
@@ -152,7 +152,7 @@ void lower_atomic(Emitter& emitter, const ir::Op& op) {
   for (int64_t item = 0; item < addresses.layout().item_count(); ++item) {
     const auto apply = [&] {
       Items operands;
-      for (const ir::Value* operand : ir::data_of(op))
+      for (const ir::Value* operand : ir::AccessOp(op).data())
         operands.push_back(emitter.item(operand, item));
       Value* pointer = addresses.pointer(item);
       emitter.note_access(pointer, byte_size(type), MemoryUse::Atomic);

@@ -34,9 +34,9 @@ void define_all(Emitter& emitter, ValueList values, const Items& flat) {
 
 Iteration run_iteration(Emitter& emitter, const ir::Op& op, const Items& carried) {
   const ir::Region& body = op.regions[0];
-  define_all(emitter, ValueList(body.arguments).last(op.results.size()), carried);
+  define_all(emitter, ir::LoopOp(op).carried(), carried);
   emitter.emit(body);
-  return {emitter.scalar(body.yields[0]), flatten(emitter, ValueList(body.yields).subspan(1))};
+  return {emitter.scalar(ir::LoopOp(op).continues()), flatten(emitter, ir::LoopOp(op).next())};
 }
 
 class Counter {
@@ -44,9 +44,9 @@ class Counter {
   Counter(Emitter& emitter, const ir::Op& op)
       : emitter_(emitter),
         builder_(emitter.builder()),
-        type_(op.operands[0]->type.element),
-        stop_(emitter.scalar(op.operands[1])),
-        step_(emitter.scalar(op.operands[2])),
+        type_(ir::ForOp(op).start()->type.element),
+        stop_(emitter.scalar(ir::ForOp(op).stop())),
+        step_(emitter.scalar(ir::ForOp(op).step())),
         rising_(test(ScalarOp::Gt, step_, emitter.constant({type_, 0}))) {}
 
   Value* starts_at(Value* index) {
@@ -80,41 +80,19 @@ class Counter {
   Value* rising_;
 };
 
-constexpr int kUnrolledIterations = 4;
-
-// On a GPU, counting is a good part of a short loop's work, and its loads wait for each other.
-bool is_worth_unrolling(const Emitter& emitter, const ir::Op& op) {
-  constexpr size_t kShortBody = 40;  // Values that a thread computes.
-  constexpr int64_t kFewIterations = 8;
-  const ir::Region& body = op.regions[0];
-  if (emitter.for_cpu() || ir::constant_int(op.operands[2]) != 1 ||
-      ir::constant_int(body.yields[0]) != 1 ||
-      ir::constant_int(op.operands[1]).value_or(kFewIterations) < kFewIterations) {
-    return false;
-  }
-  size_t values = 0;
-  for (const ir::Op& inner : body.ops) {
-    if (!inner.regions.empty() || ir::uses_staging(inner) || inner.kind == ir::OpKind::Print ||
-        inner.kind == ir::OpKind::Assert)
-      return false;
-    for (const ir::Value* result : inner.results) values += item_count(result);
-  }
-  return values <= kShortBody;
-}
-
 // Runs iterations several at a time while enough are left. A state is the carried values, then the
 // index.
 Items run_unrolled(Emitter& emitter, const ir::Op& op, Counter& counter, const Items& state) {
   Builder& builder = emitter.builder();
+  const int unroll = ir::plan_of<ir::LoopPlan>(op).unroll;
   Value* start = state.back();
-  Value* iterations = builder.CreateSub(emitter.scalar(op.operands[1]), start);
-  Value* unrolled =
-      builder.CreateSub(iterations, builder.CreateAnd(iterations, kUnrolledIterations - 1));
+  Value* iterations = builder.CreateSub(emitter.scalar(ir::ForOp(op).stop()), start);
+  Value* unrolled = builder.CreateSub(iterations, builder.CreateAnd(iterations, unroll - 1));
   Value* end = builder.CreateAdd(start, unrolled);
   const auto several_iterations = [&](Items carried) {
-    for (int iteration = 0; iteration < kUnrolledIterations; ++iteration) {
+    for (int iteration = 0; iteration < unroll; ++iteration) {
       Value* index = carried.back();
-      emitter.define(op.regions[0].arguments[0], {index});
+      emitter.define(ir::ForOp(op).index(), {index});
       carried = run_iteration(emitter, op, carried).next;
       carried.push_back(counter.advance(index).first);
     }
@@ -138,7 +116,7 @@ bool only_polls(const ir::Op& op) {
 // A loop that is getting somewhere by itself is no deadlock, however long it reads the same value.
 void note_if_idle(Emitter& emitter, const ir::Op& op, const Items& before, const Items& after) {
   Builder& builder = emitter.builder();
-  Value* idle = emitter.place().varying ? nullptr : emitter.acts_for(op, nullptr);
+  Value* idle = emitter.context().varying ? nullptr : emitter.acts_for(op, nullptr);
   for (size_t i = 0; i < before.size(); ++i) {
     llvm::Type* bits = builder.getIntNTy(before[i]->getType()->getPrimitiveSizeInBits());
     idle = emitter.both(idle, builder.CreateICmpEQ(builder.CreateBitCast(before[i], bits),
@@ -159,17 +137,18 @@ void lower_if(Emitter& emitter, const ir::Op& op) {
   };
   define_all(emitter, op.results,
              branch(
-                 emitter.builder(), emitter.scalar(op.operands[0]),
-                 [&] { return side(op.regions[0]); }, [&] { return side(op.regions[1]); }));
+                 emitter.builder(), emitter.scalar(ir::IfOp(op).condition()),
+                 [&] { return side(ir::IfOp(op).then()); },
+                 [&] { return side(ir::IfOp(op).otherwise()); }));
 }
 
 void lower_for(Emitter& emitter, const ir::Op& op) {
   Counter counter(emitter, op);
-  Items state = flatten(emitter, ValueList(op.operands).last(op.results.size()));
-  state.push_back(emitter.scalar(op.operands[0]));
-  if (is_worth_unrolling(emitter, op)) state = run_unrolled(emitter, op, counter, state);
+  Items state = flatten(emitter, ir::LoopOp(op).initial());
+  state.push_back(emitter.scalar(ir::ForOp(op).start()));
+  if (ir::plan_of<ir::LoopPlan>(op).unroll > 1) state = run_unrolled(emitter, op, counter, state);
   const auto one_iteration = [&](const Items& carried) {
-    emitter.define(op.regions[0].arguments[0], {carried.back()});
+    emitter.define(ir::ForOp(op).index(), {carried.back()});
     Iteration iteration = run_iteration(emitter, op, carried);
     const auto [next, in_range] = counter.advance(carried.back());
     iteration.next.push_back(next);

@@ -115,7 +115,7 @@ struct MapGuards {
 };
 
 MapGuards guards_of(const ir::Op& map, bool check) {
-  MapGuards guards{.first_copy_only = map.scratch.bytes > 0};
+  MapGuards guards{.first_copy_only = ir::scratch_of(map).bytes > 0};
   ir::walk(map.regions[0], [&](const ir::Op& op) {
     guards.elements_only |= ir::is_loop(op) || (check && ir::is_access(op));
     guards.first_copy_only |= op.regions.empty() && ir::has_effects(op);
@@ -172,7 +172,7 @@ void lower_map(Emitter& emitter, const ir::Op& op) {
   };
   const Outlined function(
       emitter.builder(), "tile.map", arguments_for(0), [&](const Items& arguments) {
-        const llvm::SaveAndRestore element(emitter.place().element, arguments.back());
+        const llvm::SaveAndRestore element(emitter.context().element, arguments.back());
         return emitter.apply(op.regions[0], llvm::ArrayRef(arguments).drop_back());
       });
   const MapGuards guards = guards_of(op, emitter.target().check);

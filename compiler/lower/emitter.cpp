@@ -1,10 +1,10 @@
 #include "compiler/lower/emitter.h"
 
 #include "compiler/diagnostics/diagnostic.h"
+#include "compiler/host/host_program.h"
 #include "compiler/layout/thread_sum.h"
 #include "compiler/lower/outline.h"
 #include "compiler/lower/thread_values.h"
-#include "compiler/passes/host_program.h"
 
 namespace tile::lower {
 namespace {
@@ -13,13 +13,6 @@ constexpr size_t kCpuVectorWidth = 16;
 constexpr int kWordBytes = 4;
 
 }  // namespace
-
-Emitter Emitter::for_producer(const ir::Kernel& producer) const {
-  Emitter emitter(producer, target_, builder_, device_, sites_);
-  emitter.inputs_ = inputs_;
-  emitter.place_ = {.statements = place_.statements, .is_producer = true};
-  return emitter;
-}
 
 llvm::Value* Emitter::item(const ir::Value* value, size_t index) const {
   return items(value)[value->type.is_tile() ? index : 0];
@@ -53,7 +46,7 @@ llvm::Value* Emitter::input(const Step& input) const {
 }
 
 uint32_t Emitter::add_site(Site::Kind kind, std::vector<Piece> pieces) {
-  sites_.push_back({kind, place_.op->span.location(), std::move(pieces), kernel().has_blocks});
+  sites_.push_back({kind, context_.op->span.location(), std::move(pieces), kernel().has_blocks});
   return sites_.size() - 1;
 }
 
@@ -149,7 +142,8 @@ llvm::Value* Emitter::shared_pointer(llvm::Value* byte_offset) {
 }
 
 llvm::Value* Emitter::scratch_pointer(const ir::Op& op, llvm::Value* byte_offset) {
-  return builder_.CreatePtrAdd(shared_pointer(builder_.getInt32(op.scratch.offset)), byte_offset);
+  return builder_.CreatePtrAdd(shared_pointer(builder_.getInt32(ir::scratch_of(op).offset)),
+                               byte_offset);
 }
 
 // A GPU's registers are words, so narrower elements travel in those.
@@ -206,7 +200,7 @@ void Emitter::store(ScalarType type, llvm::ArrayRef<llvm::Value*> values, llvm::
 
 void Emitter::note_access(llvm::Value* pointer, int bytes, MemoryUse use, llvm::Value* predicate) {
   if (!target_.check || !target_.cpu) return;
-  const auto [site, is_new] = access_sites_.try_emplace(place_.op);
+  const auto [site, is_new] = access_sites_.try_emplace(context_.op);
   if (is_new) site->second = add_site(Site::Kind::Access, {});
   const uint32_t index = site->second;
   when(predicate, [&] {

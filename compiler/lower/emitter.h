@@ -5,15 +5,15 @@
 #include <map>
 #include <unordered_map>
 
-#include "compiler/ir/ir.h"
+#include "compiler/arch/target.h"
+#include "compiler/ir/scheduled.h"
 #include "compiler/lower/llvm_values.h"
 #include "compiler/lower/primitives.h"
-#include "compiler/passes/target.h"
 
 namespace tile::lower {
 
 // Where the running thread is in the launch, and in the program.
-struct Place {
+struct ThreadContext {
   Items indices;                      // Tid's, by axis.
   llvm::Value* block = nullptr;       // i64: as a ReportRecord counts them.
   llvm::Value* statements = nullptr;  // Points at the i32 count of reporting statements.
@@ -21,30 +21,27 @@ struct Place {
   bool varying = false;               // Under control that threads may not share.
   bool cluster_started = false;       // Every block of the cluster is known to be running.
   const ir::Op* op = nullptr;
-  llvm::Value* warp = nullptr;  // i32, in a kernel with wgmma.
-  bool is_producer = false;
-  // Each points at an i32; by staging buffer, then as matrix/rings.cpp numbers them.
-  std::map<std::pair<int, int>, llvm::Value*> ring_counts;
+  llvm::Value* warp = nullptr;  // i32, in a kernel with wgmma or roles.
+
+  // Each points at an i32; by multi-stage buffer, then as matrix/stages.cpp numbers them.
+  std::map<std::pair<int, int>, llvm::Value*> stage_cursors;
 };
 
 class Emitter {
  public:
-  Emitter(const ir::Kernel& kernel, const Target& target, Builder& builder, Primitives& device,
-          std::vector<Site>& sites)
+  Emitter(const ir::ScheduledKernel& kernel, const Target& target, Builder& builder,
+          Primitives& device, std::vector<Site>& sites)
       : kernel_(kernel), target_(target), builder_(builder), device_(device), sites_(sites) {}
-
-  // For the same thread of the same entry, but running `producer`.
-  Emitter for_producer(const ir::Kernel& producer) const;
 
   Builder& builder() { return builder_; }
   Primitives& device() { return device_; }
   MatrixPrimitives& matrix() { return device_.matrix(); }
-  const ir::Kernel& kernel() const { return kernel_; }
+  const ir::ScheduledKernel& kernel() const { return kernel_; }
   const Target& target() const { return target_; }
   // Whether to lower as suits a CPU, rather than as for a GPU.
   bool for_cpu() const { return target_.arch == nullptr; }
   int block_threads() const { return kernel_.threads; }
-  Place& place() { return place_; }
+  ThreadContext& context() { return context_; }
 
   const Items& items(const ir::Value* value) const { return values_.at(value); }
   llvm::Value* scalar(const ir::Value* value) const { return items(value).front(); }
@@ -117,12 +114,12 @@ class Emitter {
   llvm::Value* shuffle_words(llvm::Value* value,
                              const std::function<llvm::Value*(llvm::Value*)>& move);
 
-  const ir::Kernel& kernel_;
+  const ir::ScheduledKernel& kernel_;
   const Target& target_;
   Builder& builder_;
   Primitives& device_;
   std::vector<Site>& sites_;
-  Place place_;
+  ThreadContext context_;
   std::unordered_map<const ir::Value*, Items> values_;
   std::vector<std::pair<Step, llvm::Value*>> inputs_;
   std::unordered_map<const ir::Op*, uint32_t> access_sites_;

@@ -2,14 +2,15 @@
 
 #include <fmt/format.h>
 
+#include <numeric>
 #include "compiler/diagnostics/diagnostic.h"
+#include "compiler/host/host_program.h"
 #include "compiler/ir/query.h"
 #include "compiler/layout/rounding.h"
 #include "compiler/lower/emitter.h"
 #include "compiler/lower/line_info.h"
 #include "compiler/lower/matrix/matrix_ops.h"
 #include "compiler/lower/ops.h"
-#include "compiler/passes/host_program.h"
 
 namespace tile::lower {
 namespace {
@@ -51,13 +52,13 @@ class LaunchSpace {
   }
 
   void run(const Items& indices) {
-    Place& place = emitter_.place();
-    place.indices = indices;
+    ThreadContext& context = emitter_.context();
+    context.indices = indices;
     Value* number = indices[0];
     for (size_t axis = 1; axis < extents_.size(); ++axis) {
       number = builder_.CreateAdd(builder_.CreateMul(number, extents_[axis]), indices[axis]);
     }
-    place.block = builder_.CreateZExt(number, builder_.getInt64Ty());
+    context.block = builder_.CreateZExt(number, builder_.getInt64Ty());
     body_();
   }
 
@@ -129,15 +130,41 @@ class LaunchSpace {
   Items extents_;
 };
 
-void emit_body(Emitter& emitter) {
-  const auto& ops = emitter.kernel().body.ops;
+// A kernel's body, or a role's.
+void emit_program(Emitter& emitter, const ir::Region& program) {
+  const auto& ops = program.ops;
   const auto grid = std::ranges::find(ops, ir::OpKind::Grid, &ir::Op::kind);
   const auto emit = [&](const ir::Op& op) { emitter.emit(op); };
   std::for_each(ops.begin(), grid, emit);
+  if (grid == ops.end()) return;
   LaunchSpace(emitter, *grid, [&] { std::for_each(std::next(grid), ops.end(), emit); }).emit();
 }
 
-void check_room_for(const std::vector<Step>& inputs, const ir::Kernel& kernel, const Arch& arch) {
+// Emits the roles from this one on, for the warps from `first_warp` on.
+Items emit_roles(Emitter& emitter, const ir::Op& op, int role, int first_warp) {
+  const auto& plan = ir::plan_of<ir::RolesPlan>(op);
+  Builder& builder = emitter.builder();
+  Value* warp = emitter.context().warp;
+  const auto run = [&] {
+    emit_program(emitter, op.regions[role]);
+    return Items();
+  };
+  const auto take_role = [&] {
+    if (!plan.registers.empty())
+      emitter.matrix().set_registers(plan.registers[role],
+                                     plan.registers[role] > emitter.kernel().registers);
+    if (std::ranges::count(plan.single_threaded, role) == 0) return run();
+    return emitter.when(builder.CreateICmpEQ(warp, builder.getInt32(first_warp)),
+                        [&] { return emitter.when(emitter.matrix().elect(), run); });
+  };
+  if (role + 1 == std::ssize(op.regions)) return take_role();
+  const int end = first_warp + plan.threads[role] / kWarpSize;
+  return branch(builder, builder.CreateICmpULT(warp, builder.getInt32(end)), take_role,
+                [&] { return emit_roles(emitter, op, role + 1, end); });
+}
+
+void check_room_for(const std::vector<Step>& inputs, const ir::ScheduledKernel& kernel,
+                    const Arch& arch) {
   constexpr int64_t kMapBytes = 128;
   constexpr int64_t kMapAlignment = 64;
   int64_t bytes = 0;
@@ -174,25 +201,31 @@ void bind_inputs(Emitter& emitter, Entry& entry) {
 
 }  // namespace
 
-Entry lower_entry(const ir::Kernel& kernel, const Target& target, const std::string& symbol,
-                  Builder& builder, Primitives& device, std::vector<Site>& sites) {
-  const auto& ops = kernel.body.ops;
-  // Blocks that never talk to each other need not run together.
-  const bool clustered = std::ranges::any_of(ops, reduces_across_cluster);
+void lower_roles(Emitter& emitter, const ir::Op& op) { emit_roles(emitter, op, 0, 0); }
+
+Entry lower_entry(const ir::ScheduledKernel& kernel, const Target& target,
+                  const std::string& symbol, Builder& builder, Primitives& device,
+                  std::vector<Site>& sites) {
+  const auto& roles = ir::plan_of<ir::RolesPlan>(kernel.body.ops.back()).threads;
+  const int threads = std::max(kernel.threads, std::reduce(roles.begin(), roles.end()));
   Entry entry{.symbol = symbol,
-              .threads = kernel.threads + producer_threads(kernel),
-              .cluster = clustered || kernel.persistent ? kernel.cluster : 1,
+              .threads = threads,
+              .cluster = kernel.blocks_communicate ? kernel.cluster : 1,
               .shared_bytes = static_cast<int>(kernel.shared_bytes),
-              .producers = producer_threads(kernel)};
+              .producers = threads - kernel.threads};
   Emitter emitter(kernel, target, builder, device, sites);
   bind_inputs(emitter, entry);
   if (!target.cpu) enable_lines(*builder.GetInsertBlock()->getParent(), kernel.span);
   set_line(builder, kernel.span);
-  emitter.place().statements = builder.CreateAlloca(builder.getInt32Ty());
-  builder.CreateStore(builder.getInt32(0), emitter.place().statements);
+  emitter.context().statements = builder.CreateAlloca(builder.getInt32Ty());
+  builder.CreateStore(builder.getInt32(0), emitter.context().statements);
 
-  if (clustered) open_mailboxes(emitter);
-  emit_roles(emitter, emit_body);
+  if (kernel.blocks_communicate && !kernel.persistent) open_mailboxes(emitter);
+  if (!roles.empty() || ir::contains(kernel.body, ir::OpKind::AwaitMma)) {
+    emitter.context().warp = emitter.matrix().uniform(
+        builder.CreateUDiv(emitter.thread_index(), builder.getInt32(kWarpSize)));
+  }
+  emit_program(emitter, kernel.body);
   device.end_entry(entry);
   return entry;
 }

@@ -1,9 +1,9 @@
 // Lowers the ops that an ExchangePlan describes.
 #include <map>
 
+#include "compiler/ir/scheduled.h"
 #include "compiler/lower/ops.h"
 #include "compiler/lower/thread_values.h"
-#include "compiler/passes/movement_plan.h"
 
 namespace tile::lower {
 namespace {
@@ -124,9 +124,9 @@ Items move_through_shared(Emitter& emitter, const ir::Op& op, const SharedPlan& 
   llvm::Value* load_base = values.advance(scratch, type, values.sum(plan.load_base));
   Items results(result_items, nullptr);
   for (const SharedRound& round : plan.rounds) {
-    if (&round != &plan.rounds.front()) emitter.device().barrier(op.scratch.scope);
+    if (&round != &plan.rounds.front()) emitter.device().barrier(ir::scratch_of(op).scope);
     values.store(round.stores, type, store_base, source);
-    emitter.device().barrier(op.scratch.scope);
+    emitter.device().barrier(ir::scratch_of(op).scope);
     values.load(round.loads, type, load_base, results);
   }
   return results;
@@ -158,14 +158,14 @@ void apply_fill(Emitter& emitter, const ExchangePlan& plan, llvm::Value* fill, I
 }  // namespace
 
 void lower_exchange(Emitter& emitter, const ir::Op& op) {
-  const auto& plan = std::get<ExchangePlan>(op.plan->route);
+  const auto& plan = std::get<ExchangePlan>(op.plan->choice);
   const auto* lanes = std::get_if<LanePlan>(&plan.route);
   bool only_relabels = op.kind != ir::OpKind::Exchange && lanes && lanes->steps.empty();
   auto body = [&](const Items& source) { return move_items(emitter, op, plan, source); };
-  const Items& source = emitter.items(op.operands[0]);
+  const Items& source = emitter.items(ir::source_of(op));
   Items results = only_relabels ? body(source) : emitter.outline("tile.exchange", source, body);
   llvm::Value* fill = op.kind == ir::OpKind::Slice
-                          ? emitter.scalar(op.operands[1])
+                          ? emitter.scalar(ir::SliceOp(op).fill())
                           : llvm::Constant::getNullValue(results.front()->getType());
   apply_fill(emitter, plan, fill, results);
   emitter.define(op.result(), std::move(results));

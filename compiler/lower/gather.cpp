@@ -3,9 +3,9 @@
 // Storing each element at its rank would leave a race to decide between duplicates. So a scatter
 // first finds, by an atomic maximum, the last position that names each rank, and gathers from
 // there.
+#include "compiler/ir/scheduled.h"
 #include "compiler/lower/ops.h"
 #include "compiler/lower/thread_values.h"
-#include "compiler/passes/movement_plan.h"
 
 namespace tile::lower {
 namespace {
@@ -17,16 +17,18 @@ class Rows {
         builder_(emitter.builder()),
         values_(emitter),
         op_(op),
-        plan_(std::get<RowPlan>(op.plan->route)),
+        plan_(std::get<RowPlan>(op.plan->choice)),
         type_(op.result()->type.element),
         staged_(own_part()) {}
 
-  void stage_tile() { store_own(plan_.source, type_, staged_, emitter_.items(op_.operands[0])); }
+  void stage_tile() {
+    store_own(plan_.source, type_, staged_, emitter_.items(ir::GatherOp(op_).tile()));
+  }
 
-  void synchronize() { emitter_.device().barrier(op_.scratch.scope); }
+  void synchronize() { emitter_.device().barrier(ir::scratch_of(op_).scope); }
 
   Items read_at(const Items& positions) {
-    llvm::Value* fill = emitter_.scalar(op_.operands[2]);
+    llvm::Value* fill = emitter_.scalar(ir::GatherOp(op_).fill());
     Items results;
     for (size_t item = 0; item < positions.size(); ++item) {
       llvm::Value* valid = is_valid(plan_.target, item, positions[item]);
@@ -54,7 +56,7 @@ class Rows {
  private:
   llvm::Value* own_part() {
     int64_t parts = plan_.within_warp ? (emitter_.block_threads() - 1) / kWarpSize + 1 : 1;
-    ThreadSum offset({{kWarpSize, parts, op_.scratch.bytes / parts}});
+    ThreadSum offset({{kWarpSize, parts, ir::scratch_of(op_).bytes / parts}});
     return emitter_.scratch_pointer(op_, values_.sum(offset));
   }
 
@@ -67,7 +69,7 @@ class Rows {
   }
 
   llvm::Value* is_valid(const RowSide& side, size_t item, llvm::Value* position) {
-    int64_t length = op_.operands[0]->type.shape[op_.get<int>()];
+    int64_t length = ir::GatherOp(op_).tile()->type.shape[ir::axis_of(op_)];
     llvm::Value* in_row = builder_.CreateICmpULT(position, builder_.getInt32(length));
     return emitter_.both(values_.guard(guard_for(side.bounds, item)), in_row);
   }
@@ -80,7 +82,7 @@ class Rows {
   }
 
   void bid(const Items& ranks, llvm::Value* winners) {
-    Index position = Index::along(*op_.operands[0]->layout, op_.get<int>());
+    Index position = Index::along(*ir::GatherOp(op_).tile()->layout, ir::axis_of(op_));
     llvm::Value* writes = builder_.CreateIsNull(values_.sum(plan_.source.copy));
     for (size_t item = 0; item < ranks.size(); ++item) {
       llvm::Value* pointer = element(plan_.source, item, ranks[item], ScalarType::I32, winners);
@@ -109,13 +111,14 @@ void lower_gather(Emitter& emitter, const ir::Op& op) {
   Rows rows(emitter, op);
   rows.stage_tile();
   rows.synchronize();
-  emitter.define(op.result(), rows.read_at(emitter.items(op.operands[1])));
+  emitter.define(op.result(), rows.read_at(emitter.items(ir::GatherOp(op).indices())));
 }
 
 void lower_scatter(Emitter& emitter, const ir::Op& op) {
   Rows rows(emitter, op);
   rows.stage_tile();
-  emitter.define(op.result(), rows.read_at(rows.find_winners(emitter.items(op.operands[1]))));
+  emitter.define(op.result(),
+                 rows.read_at(rows.find_winners(emitter.items(ir::GatherOp(op).indices()))));
 }
 
 }  // namespace tile::lower

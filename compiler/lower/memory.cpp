@@ -8,7 +8,6 @@
 #include "compiler/layout/thread_sum.h"
 #include "compiler/lower/addresses.h"
 #include "compiler/lower/ops.h"
-#include "compiler/passes/plan_accesses.h"
 
 namespace tile::lower {
 namespace {
@@ -21,9 +20,9 @@ struct Group {
 };
 
 std::vector<Group> groups_of(const ir::Op& op) {
-  const Layout layout = ir::accessed_value(op)->layout.value_or(Layout::copies(1));
-  const int64_t width = access_width(op, layout);
-  const int axis = op.get<ir::Access>().plan.unit_axis;
+  const Layout layout = ir::AccessOp(op).value()->layout.value_or(Layout::copies(1));
+  const int64_t width = ir::plan_of<ir::AccessPlan>(op).width_in(layout);
+  const int axis = ir::plan_of<ir::AccessPlan>(op).unit_axis;
   std::map<Shape, size_t> by_start;
   std::vector<Group> groups;
   for (int64_t item = 0; item < layout.item_count(); ++item) {
@@ -34,7 +33,7 @@ std::vector<Group> groups_of(const ir::Op& op) {
     if (is_new) groups.push_back({std::vector<int64_t>(width)});
     groups[entry->second].items[place] = item;
     if (!is_new || width == 1) continue;
-    const int64_t left = ir::accessed_value(op)->type.shape[axis] - start[axis];
+    const int64_t left = ir::AccessOp(op).value()->type.shape[axis] - start[axis];
     groups.back().at_end =
         left > 0 && left % width != 0 && left < ThreadSum::along(layout, axis).max() + width;
   }
@@ -46,7 +45,7 @@ class Mover {
   Mover(Emitter& emitter, const ir::Op& op, std::span<const Group> groups, Value* acts)
       : emitter_(emitter),
         op_(op),
-        type_(ir::accessed_value(op)->type.element),
+        type_(ir::AccessOp(op).value()->type.element),
         addresses_(emitter, op),
         groups_(groups),
         acts_(acts) {
@@ -130,7 +129,8 @@ class Mover {
   }
 
   bool tensor_may_cut(const Group& group) const {
-    return group.items.size() > 1 && !window_is_inside_ && !op_.get<ir::Access>().plan.whole_groups;
+    return group.items.size() > 1 && !window_is_inside_ &&
+           !ir::plan_of<ir::AccessPlan>(op_).whole_groups;
   }
 
   Value* is_whole(const Group& group) {
@@ -150,10 +150,11 @@ class Mover {
   }
 
   Value* fetch(int64_t item, size_t count, Value* predicate) {
-    Value* fill = emitter_.to_memory(type_, Items(count, emitter_.scalar(op_.operands.back())));
+    Value* fill =
+        emitter_.to_memory(type_, Items(count, emitter_.scalar(ir::AccessOp(op_).fill())));
     // To save registers, ptxas would move an invariant load past barriers to the end of the
     // iteration.
-    const ir::AccessPlan& plan = op_.get<ir::Access>().plan;
+    const ir::AccessPlan& plan = ir::plan_of<ir::AccessPlan>(op_);
     return emitter_.load_packed(addresses_.pointer(item), predicate, fill,
                                 plan.invariant && !plan.ahead);
   }
@@ -172,7 +173,7 @@ class Mover {
   Items stored(const Group& group) const {
     Items values;
     for (const int64_t item : group.items)
-      values.push_back(emitter_.items(op_.operands.back())[item]);
+      values.push_back(emitter_.items(ir::AccessOp(op_).written())[item]);
     return values;
   }
 
@@ -199,24 +200,24 @@ class Mover {
 
 void lower_load(Emitter& emitter, const ir::Op& op) {
   check_range(emitter, op);
-  Value* acts = op.scratch.bytes > 0 ? emitter.acts_for(op, op.result()) : nullptr;
+  Value* acts = ir::scratch_of(op).bytes > 0 ? emitter.acts_for(op, op.result()) : nullptr;
   emitter.define(op.result(), Mover(emitter, op, groups_of(op), acts).load());
   share_results(emitter, op);
 }
 
 void lower_store(Emitter& emitter, const ir::Op& op) {
   check_range(emitter, op);
-  Mover(emitter, op, groups_of(op), emitter.acts_for(op, op.operands.back())).store();
+  Mover(emitter, op, groups_of(op), emitter.acts_for(op, ir::AccessOp(op).written())).store();
 }
 
 // The allocator pads every shared tensor to whole vectors.
 void lower_clear(Emitter& emitter, const ir::Op& op) {
   Builder& builder = emitter.builder();
-  const ir::Buffer& buffer = emitter.kernel().buffers[op.get<int>()];
+  const ir::Buffer& buffer = emitter.kernel().buffers[ir::buffer_of(op)];
   const int64_t vectors =
       ceil_div(element_count(buffer.shape) * byte_size(buffer.element), kWidestAccess);
   const int threads = emitter.block_threads();
-  Value* start = buffer_start(emitter, op.get<int>());
+  Value* start = buffer_start(emitter, ir::buffer_of(op));
   count(
       builder, builder.getInt32(0), builder.getInt32(ceil_div(vectors, threads)),
       [&](Value* iteration) {

@@ -4,10 +4,10 @@
 #include <llvm/Support/SaveAndRestore.h>
 
 #include "compiler/diagnostics/diagnostic.h"
+#include "compiler/host/host_program.h"
 #include "compiler/ir/query.h"
 #include "compiler/lower/line_info.h"
 #include "compiler/lower/matrix/matrix_ops.h"
-#include "compiler/passes/host_program.h"
 
 namespace tile::lower {
 namespace {
@@ -55,7 +55,7 @@ void lower_op(Emitter& emitter, const ir::Op& op) {
     case OpKind::Processors:
       return give(read_input(emitter, op));
     case OpKind::Tid:
-      return give(emitter.place().indices[op.get<int>()]);
+      return give(emitter.context().indices[ir::axis_of(op)]);
     case OpKind::ThreadIndex:
       return give(emitter.thread_index());
     case OpKind::Compute:
@@ -115,25 +115,36 @@ void lower_op(Emitter& emitter, const ir::Op& op) {
     case OpKind::Failed:
       return lower_failed(emitter, op);
     case OpKind::Barrier:
-      return emitter.device().barrier(op.get<ir::Sync>().scope);
-    case OpKind::Matmul:
-      return lower_matmul(emitter, op);
-    case OpKind::Await:
-      return lower_await(emitter, op);
-    case OpKind::Stage:
-      return lower_stage(emitter, op);
-    case OpKind::Fetch:
-      return lower_fetch(emitter, op);
-    case OpKind::Open:
-      return lower_open(emitter, op);
+      return emitter.device().barrier(ir::plan_of<ir::BarrierPlan>(op).scope);
+    case OpKind::Mma:
+      return lower_mma(emitter, op);
+    case OpKind::AwaitMma:
+      return lower_await_mma(emitter, op);
+    case OpKind::WriteStage:
+      return lower_write_stage(emitter, op);
+    case OpKind::Prefetch:
+      return lower_prefetch(emitter, op);
+    case OpKind::Acquire:
+      return lower_acquire(emitter, op);
     case OpKind::Release:
       return lower_release(emitter, op);
-    case OpKind::Send:
-      return lower_send(emitter, op);
+    case OpKind::TmaStore:
+      return lower_tma_store(emitter, op);
+    case OpKind::Drain:
+      return lower_drain(emitter, op);
+    case OpKind::NoStage:
+      return give(emitter.builder().getInt32(0));
+    case OpKind::InitStages:
+      return lower_init_stages(emitter);
+    case OpKind::AwaitStores:
+      return emitter.matrix().await_tma_stores(0);
+    case OpKind::Roles:
+      return lower_roles(emitter, op);
     case OpKind::CommitCopies:
-      return emitter.matrix().commit_pieces();
+      return emitter.matrix().commit_cp_async();
     case OpKind::AwaitCopies:
       return lower_await_copies(emitter, op);
+    case OpKind::Matmul:
     case OpKind::Extents:
     case OpKind::Grid:
     case OpKind::Require:
@@ -142,7 +153,7 @@ void lower_op(Emitter& emitter, const ir::Op& op) {
     case OpKind::Launch:
       break;
   }
-  throw InternalError("a declaration was left in the kernel's code");
+  throw InternalError("an op was left that the passes should have removed");
 }
 
 }  // namespace
@@ -151,8 +162,9 @@ void Emitter::emit(const ir::Op& op) {
   const llvm::DebugLoc outer_line = builder_.getCurrentDebugLocation();
   set_line(builder_, op.span);
   count_statement(*this, op);
-  const llvm::SaveAndRestore current(place_.op, &op);
-  const llvm::SaveAndRestore varying(place_.varying, place_.varying || ir::has_varying_control(op));
+  const llvm::SaveAndRestore current(context_.op, &op);
+  const llvm::SaveAndRestore varying(context_.varying,
+                                     context_.varying || ir::has_varying_control(op));
   lower_op(*this, op);
   builder_.SetCurrentDebugLocation(outer_line);
 }

@@ -50,7 +50,6 @@ void lower_atomic(Emitter& emitter, const ir::Op& op);
 void lower_reduce(Emitter& emitter, const ir::Op& op);
 // Comes first in a kernel that reduces across a cluster.
 void open_mailboxes(Emitter& emitter);
-bool reduces_across_cluster(const ir::Op& op);
 
 // reports.cpp
 void lower_print(Emitter& emitter, const ir::Op& op);
@@ -64,5 +63,8 @@ void count_statement(Emitter& emitter, const ir::Op& op);
 inline size_t item_count(const ir::Value* value) {
   return value->layout ? value->layout->item_count() : 1;
 }
+
+// entry.cpp
+void lower_roles(Emitter& emitter, const ir::Op& op);
 
 }  // namespace tile::lower

@@ -5,7 +5,7 @@
 
 #include <llvm/IR/IRBuilder.h>
 
-#include "compiler/ir/ir.h"
+#include "compiler/ir/scheduled.h"
 #include "runtime/abi/cpu_abi.h"
 
 namespace tile::lower {

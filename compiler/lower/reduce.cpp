@@ -1,4 +1,4 @@
-// Lowers Reduce. passes/reduction_plan.h explains the steps.
+// Lowers Reduce. ir::ReductionPlan explains the steps.
 #include <llvm/IR/PatternMatch.h>
 
 #include <bit>
@@ -9,7 +9,6 @@
 
 #include "compiler/ir/query.h"
 #include "compiler/lower/ops.h"
-#include "compiler/passes/reduction_plan.h"
 
 namespace tile::lower {
 namespace {
@@ -43,9 +42,8 @@ class Reducer {
         builder_(emitter.builder()),
         op_(op),
         reduction_(op.get<ir::Reduction>()),
-        layout_(*op.operands[0]->layout),
-        plan_(plan_reduction(op, layout_, emitter.kernel().cluster)),
-        offsets_(scratch_offsets(op, plan_)),
+        layout_(*ir::source_of(op)->layout),
+        plan_(std::get<ir::ReductionPlan>(op.plan->choice)),
         commutes_(reduction_.commutative || plan_.identity) {
     for (const ir::Value* result : op.results) types_.push_back(result->type.element);
     if (plan_.flagged) types_.push_back(ScalarType::Bool);
@@ -98,7 +96,7 @@ class Reducer {
     const int axis = reduction_.ranged_axis;
     Value* coordinate =
         builder_.CreateAdd(thread_coordinate, builder_.getInt32(layout_.coordinate(0, item)[axis]));
-    const int64_t length = op_.operands[0]->type.shape[axis];
+    const int64_t length = ir::source_of(op_)->type.shape[axis];
     if (layout_.shape()[axis] > length) {
       coordinate = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smin, coordinate,
                                                   builder_.getInt32(length - 1));
@@ -121,7 +119,7 @@ class Reducer {
       Value* counts = ranged ? in_range(own, item) : nullptr;
       const Shape offset = layout_.coordinate(0, item);
       for (const int axis : reduction_.axes) {
-        const int64_t limit = op_.operands[0]->type.shape[axis] - offset[axis];
+        const int64_t limit = ir::source_of(op_)->type.shape[axis] - offset[axis];
         counts = emitter_.both(counts, emitter_.is_below(layout_, axis, limit));
       }
       if (plan_.flagged) {
@@ -165,7 +163,7 @@ class Reducer {
         sides[0].push_back(partials[left][0]);
         sides[1].push_back(partials[right][0]);
       }
-      const ScalarOp combiner = *simple_combiner(op_);
+      const ScalarOp combiner = *plan_.combiner;
       const Items combined = combiner == ScalarOp::Add && llvm::all_of(sides[1], is_open_product)
                                  ? add_products(builder_, sides[0], sides[1])
                                  : compute_items(emitter_, combiner, types_[0], types_[0], sides);
@@ -210,18 +208,18 @@ class Reducer {
     const Layout results = collapse(layout_, reduction_.axes);
     const Items rows = emitter_.element_numbers(results, results.shape());
     Primitives& device = emitter_.device();
-    if (reduction_.across_cluster && !std::exchange(emitter_.place().cluster_started, true))
+    if (plan_.across_cluster && !std::exchange(emitter_.context().cluster_started, true))
       device.wait_for_cluster();
     publish(partials, results, rows);
-    reduction_.across_cluster ? device.wait_for_mail(mailbox(), mail_bytes())
-                              : device.barrier(op_.scratch.scope);
+    plan_.across_cluster ? device.wait_for_mail(mailbox(), mail_bytes())
+                         : device.barrier(ir::scratch_of(op_).scope);
     const int64_t each = plan_.partials / plan_.helpers;
     const Digit helper{Owner::Thread, plan_.helpers, 1};
     Value* first = builder_.CreateMul(emitter_.thread_digit(helper), builder_.getInt32(each));
     Partials folded;
     for (int64_t row = 0; row < std::ssize(rows); ++row) {
       for (size_t i = 0; i < types_.size(); ++i) {
-        const ScalarType kept = slot_type(op_, types_[i]);
+        const ScalarType kept = plan_.slot_type(types_[i]);
         const int64_t width = std::gcd(each, kWidestAccess / byte_size(kept));
         for (int64_t k = 0; k < each; k += width) {
           Value* pointer = slot(i, rows[row], builder_.CreateAdd(first, builder_.getInt32(k)));
@@ -241,16 +239,15 @@ class Reducer {
     Value* index =
         builder_.CreateAdd(builder_.CreateMul(row, builder_.getInt32(plan_.partials)), column);
     Value* offset =
-        builder_.CreateMul(index, builder_.getInt32(byte_size(slot_type(op_, types_[tile]))));
-    return emitter_.scratch_pointer(op_,
-                                    builder_.CreateAdd(offset, builder_.getInt32(offsets_[tile])));
+        builder_.CreateMul(index, builder_.getInt32(byte_size(plan_.slot_type(types_[tile]))));
+    return emitter_.scratch_pointer(
+        op_, builder_.CreateAdd(offset, builder_.getInt32(plan_.offsets[tile])));
   }
 
   Value* column_of(int64_t item) {
-    Value* column =
-        reduction_.across_cluster
-            ? builder_.CreateTrunc(emitter_.place().indices.back(), builder_.getInt32Ty())
-            : builder_.getInt32(0);
+    Value* column = plan_.across_cluster ? builder_.CreateTrunc(emitter_.context().indices.back(),
+                                                                builder_.getInt32Ty())
+                                         : builder_.getInt32(0);
     for (const Digit& digit : llvm::reverse(plan_.shared)) {
       Value* value = digit.owner == Owner::Thread
                          ? emitter_.thread_digit(digit)
@@ -274,7 +271,7 @@ class Reducer {
           peer, builder_.CreateMul(emitter_.thread_digit(digit), builder_.getInt32(peers)));
       peers *= digit.size;
     }
-    const int blocks = reduction_.across_cluster ? emitter_.kernel().cluster : 1;
+    const int blocks = plan_.across_cluster ? emitter_.kernel().cluster : 1;
     for (int64_t first = 0; first < blocks; first += peers) {
       Value* rank = builder_.CreateAdd(peer, builder_.getInt32(first));
       emitter_.when(emitter_.both(emitter_.is_first_copy(layout_),
@@ -292,8 +289,8 @@ class Reducer {
 
   void write(const Tuple& tuple, Value* row, Value* column, Value* rank) {
     for (size_t i = 0; i < types_.size(); ++i) {
-      if (reduction_.across_cluster) {
-        Value* word = builder_.CreateZExt(tuple[i], emitter_.type_of(slot_type(op_, types_[i])));
+      if (plan_.across_cluster) {
+        Value* word = builder_.CreateZExt(tuple[i], emitter_.type_of(plan_.slot_type(types_[i])));
         emitter_.device().send(word, slot(i, row, column), mailbox(), rank);
       } else {
         emitter_.store(types_[i], tuple[i], slot(i, row, column));
@@ -303,7 +300,7 @@ class Reducer {
 
   int64_t mail_bytes() const {
     int64_t bytes = 0;
-    for (const ScalarType type : types_) bytes += byte_size(slot_type(op_, type));
+    for (const ScalarType type : types_) bytes += byte_size(plan_.slot_type(type));
     return bytes * plan_.results * plan_.partials;
   }
 
@@ -314,8 +311,7 @@ class Reducer {
   const ir::Op& op_;
   const ir::Reduction& reduction_;
   const Layout& layout_;
-  ReductionPlan plan_;
-  std::vector<int64_t> offsets_;
+  const ir::ReductionPlan& plan_;
   bool commutes_;
   std::vector<ScalarType> types_;
   bool needs_real_elements_ = false;
@@ -325,12 +321,10 @@ class Reducer {
 
 void lower_reduce(Emitter& emitter, const ir::Op& op) { Reducer(emitter, op).run(); }
 
-bool reduces_across_cluster(const ir::Op& op) { return op.scratch.scope == ir::Scope::Cluster; }
-
 void open_mailboxes(Emitter& emitter) {
   emitter.when(emitter.is_first_copy(Layout::copies(1)), [&] {
     for (const ir::Op& op : emitter.kernel().body.ops) {
-      if (!reduces_across_cluster(op)) continue;
+      if (ir::scratch_of(op).scope != ir::Scope::Cluster) continue;
       emitter.device().open_mailbox(emitter.scratch_pointer(op, emitter.builder().getInt32(0)));
     }
     return Items();

@@ -8,7 +8,7 @@ namespace tile::lower {
 void lower_iota(Emitter& emitter, const ir::Op& op) {
   Builder& builder = emitter.builder();
   const Layout& layout = *op.result()->layout;
-  const int axis = op.get<int>();
+  const int axis = ir::axis_of(op);
   llvm::Type* type = emitter.type_of(op.result()->type.element);
   llvm::Value* own = builder.CreateZExt(emitter.thread_coordinate(layout, axis), type);
   Items items;
@@ -20,7 +20,7 @@ void lower_iota(Emitter& emitter, const ir::Op& op) {
 }
 
 void lower_broadcast(Emitter& emitter, const ir::Op& op) {
-  const ir::Value* source = op.operands[0];
+  const ir::Value* source = ir::source_of(op);
   const Shape held = source->layout->shape();
   std::map<Shape, llvm::Value*> by_coordinate;
   for (int64_t item = 0; item < source->layout->item_count(); ++item) {
@@ -36,7 +36,7 @@ void lower_broadcast(Emitter& emitter, const ir::Op& op) {
 }
 
 void lower_local(Emitter& emitter, const ir::Op& op) {
-  const ir::Value* tile = op.operands[0];
+  const ir::Value* tile = ir::source_of(op);
   llvm::Value* zero = emitter.constant({tile->type.element, 0});
   for (int64_t item = 0; item < std::ssize(op.results); ++item) {
     llvm::Value* value = emitter.items(tile)[item];

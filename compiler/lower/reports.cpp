@@ -96,7 +96,7 @@ class Visit {
 
   void append(Value* enabled, Value* slot, Value* value) {
     if (is_false(enabled)) return;
-    const Place& place = emitter_.place();
+    const ThreadContext& place = emitter_.context();
     Value* thread = place.element                                    ? place.element
                     : op_.per_thread && emitter_.kernel().has_blocks ? emitter_.thread_index()
                                                                      : builder_.getInt32(0);
@@ -162,9 +162,9 @@ void check_range(Emitter& emitter, const ir::Op& op) {
                                        emitter.kernel().buffers[access.buffer].name,
                                        ir::writes_memory(op) ? "written" : "read")};
   for (size_t axis = 0; axis < access.axes.size(); ++axis) {
-    if (!access.axes[axis].bounded || access.axes[axis].proven) continue;
-    ir::Value* position = ir::position_of(op, axis);
-    ir::Value* extent = ir::extent_of(op, axis);
+    if (!access.axes[axis].bounded || ir::plan_of<ir::AccessPlan>(op).is_proven(axis)) continue;
+    ir::Value* position = ir::AccessOp(op).position(axis);
+    ir::Value* extent = ir::AccessOp(op).extent(axis);
     fail_unless(emitter, op,
                 emitter.builder().CreateICmpULT(emitter.scalar(position), emitter.scalar(extent)),
                 {{.text = "index"}, number, text, number}, {position, extent});
@@ -173,7 +173,7 @@ void check_range(Emitter& emitter, const ir::Op& op) {
 
 // Varying control counts as one statement, so that the block's threads all keep the same count.
 void count_statement(Emitter& emitter, const ir::Op& op) {
-  const Place& place = emitter.place();
+  const ThreadContext& place = emitter.context();
   if (!emitter.kernel().has_blocks || place.varying) return;
   bool reports = false;
   const auto visit = [&](const ir::Op& inner) {

@@ -2,9 +2,9 @@
 #include <map>
 #include <numeric>
 
+#include "compiler/ir/scheduled.h"
 #include "compiler/lower/ops.h"
 #include "compiler/lower/thread_values.h"
-#include "compiler/passes/movement_plan.h"
 
 namespace tile::lower {
 namespace {
@@ -29,7 +29,7 @@ class Scanner {
         builder_(emitter.builder()),
         values_(emitter),
         op_(op),
-        plan_(std::get<ir::ScanPlan>(op.plan->route)) {}
+        plan_(std::get<ir::ScanPlan>(op.plan->choice)) {}
 
   void run() {
     Totals elements = operand_tuples();
@@ -54,7 +54,7 @@ class Scanner {
   // partial result in a register until then.
   llvm::Value* pinned(llvm::Value* value) {
     const unsigned bits = value->getType()->getScalarSizeInBits();
-    if (bits < 32 || op_.scratch.bytes == 0) return value;
+    if (bits < 32 || ir::scratch_of(op_).bytes == 0) return value;
     llvm::Value* word = builder_.CreateBitCast(value, builder_.getIntNTy(bits));
     return builder_.CreateBitCast(emitter_.device().opaque(word), value->getType());
   }
@@ -63,7 +63,7 @@ class Scanner {
   bool is_last(size_t level) const { return level + 1 == plan_.levels.size(); }
 
   Totals operand_tuples() {
-    const ir::Value& first = *op_.operands[0];
+    const ir::Value& first = *ir::source_of(op_);
     Totals tuples;
     for (int64_t item = 0; item < first.layout->item_count(); ++item) {
       Tuple& tuple = tuples[item];

@@ -4,7 +4,7 @@
 namespace tile::lower {
 
 void share_results(Emitter& emitter, const ir::Op& op) {
-  if (op.scratch.bytes == 0) return;
+  if (ir::scratch_of(op).bytes == 0) return;
   Builder& builder = emitter.builder();
   const Layout layout = op.result()->layout.value_or(Layout::copies(1));
   const Items numbers = emitter.element_numbers(layout, layout.shape());
@@ -26,7 +26,7 @@ void share_results(Emitter& emitter, const ir::Op& op) {
   for_each_item([&](ScalarType type, llvm::Value* item, llvm::Value* pointer) {
     emitter.store(type, item, pointer, is_first);
   });
-  emitter.device().barrier(op.scratch.scope);
+  emitter.device().barrier(ir::scratch_of(op).scope);
   for_each_item([&](ScalarType type, llvm::Value*& item, llvm::Value* pointer) {
     item = emitter.load(type, 1, pointer)[0];
   });

@@ -8,12 +8,13 @@
 #include <map>
 
 #include "compiler/diagnostics/diagnostic.h"
+#include "compiler/explain/explain.h"
+#include "compiler/explain/remarks.h"
+#include "compiler/host/host_program.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/query.h"
 #include "compiler/lower/entry.h"
-#include "compiler/passes/explain.h"
-#include "compiler/passes/host_program.h"
-#include "compiler/passes/passes.h"
+#include "compiler/schedule/pass_list.h"
 #include "compiler/targets/machine.h"
 
 namespace tile {
@@ -58,7 +59,7 @@ class Generator {
     std::vector<HostVariant> variants;
     for (const Assumptions& assumptions : wanted.own) {
       add_variant(checked, {target_, assumptions}, variants);
-      // Pairs fit almost everywhere, so the next variant serves where they do not.
+      // Clusters of two fit almost everywhere, so the next variant serves where they do not.
       const int cluster = variants.back().cluster;
       const bool is_last = &assumptions == &wanted.own.back();
       if (options_.for_any_context && cluster > (is_last ? 1 : 2))
@@ -74,9 +75,8 @@ class Generator {
 
   void add_variant(const ir::Kernel& checked, const PassContext& context,
                    std::vector<HostVariant>& variants) {
-    ir::Kernel kernel = ir::clone(checked);
-    run_passes(kernel, context);
-    if (options_.keep_ir) result_.ir += ir::to_string(kernel);
+    ir::ScheduledKernel kernel = schedule(checked, context);
+    if (options_.keep_ir) result_.ir += list_remarks(kernel) + ir::to_string(kernel);
     if (options_.explain && variants.empty())
       result_.explanation += explain(kernel, context.assumptions);
     HostVariant& variant = variants.emplace_back(
@@ -101,7 +101,7 @@ class Generator {
     return fmt::format("tile{}_{}", earlier == 0 ? "" : std::to_string(earlier), name);
   }
 
-  Entry lower(const ir::Kernel& kernel) {
+  Entry lower(const ir::ScheduledKernel& kernel) {
     lower::Builder builder(*context_);
     return lower::lower_entry(kernel, target_, new_symbol(kernel.name), builder,
                               *machine_->primitives(kernel, *module_, builder), sites_);

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "compiler/analysis/assumptions.h"
 #include "compiler/ir/ir.h"
-#include "compiler/passes/target.h"
 #include "runtime/abi/cpu_abi.h"
 #include "runtime/abi/manifest.h"
 

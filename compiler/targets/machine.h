@@ -14,7 +14,7 @@ class Machine {
 
   // Sets the triple and data layout of a new module.
   virtual void prepare(llvm::Module& module) = 0;
-  virtual std::unique_ptr<lower::Primitives> primitives(const ir::Kernel& kernel,
+  virtual std::unique_ptr<lower::Primitives> primitives(const ir::ScheduledKernel& kernel,
                                                         llvm::Module& module,
                                                         lower::Builder& builder) = 0;
   virtual void compile(std::unique_ptr<llvm::LLVMContext> context,

@@ -4,7 +4,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "compiler/ir/writer.h"
+#include "compiler/ir/builder.h"
 
 namespace tile {
 namespace {
@@ -21,6 +21,25 @@ bool may_fuse(const Op& sum) {
   return has_fma(sum.result()->type.element) && sum.result()->level != Level::Launch &&
          std::ranges::none_of(
              sum.operands, [](const Value* term) { return is_defined_by(term, OpKind::Matmul); });
+}
+
+void fold_sums(Region& region, const std::unordered_map<const Value*, int>& uses) {
+  std::unordered_map<const Value*, const Op*> products;
+  for (Op& op : region.ops) {
+    for (Region& inner : op.regions) fold_sums(inner, uses);
+    if (op.kind == OpKind::Matmul && is_zero_tile(MatmulOp(op).accumulator()) &&
+        uses.at(op.result()) == 1)
+      products[op.result()] = &op;
+    if (!computes(op, Add)) continue;
+    const size_t side = products.contains(op.operands[1]) ? 1 : 0;
+    Value* addend = op.operands[1 - side];
+    if (!products.contains(op.operands[side]) || !addend->type.is_tile() || op.result()->layout)
+      continue;
+    const Op& product = *products.at(op.operands[side]);
+    op.kind = OpKind::Matmul;
+    op.operands = {MatmulOp(product).a(), MatmulOp(product).b(), addend};
+    op.attribute = product.attribute;
+  }
 }
 
 class Fuser {
@@ -52,8 +71,7 @@ class Fuser {
   }
 
   // A product from outside a loop, or of scalars that are then added to a tile, would be repeated.
-  bool fuse(Region& region, Builder::Position sum, int side,
-            const std::unordered_set<const Value*>& own) {
+  bool fuse(Region& region, Position sum, int side, const std::unordered_set<const Value*>& own) {
     const auto serves_only_sum = [&](const Value* value, ScalarOp op) {
       return own.contains(value) && is_computed_by(value, op) && uses_.at(value) == 1 &&
              value->type == sum->result()->type && value->level != Level::Launch;
@@ -65,7 +83,7 @@ class Fuser {
 
     Builder builder(kernel_, region, sum);
     const auto negate = [&](Value*& value) {
-      const Value* before = std::exchange(value, builder.compute(Neg, {value}));
+      const Value* before = std::exchange(value, builder(Neg, {value}));
       value->level = before->level;
     };
     Values operands = product->definition->operands;
@@ -86,5 +104,9 @@ class Fuser {
 }  // namespace
 
 void fuse_products(Kernel& kernel) { Fuser(kernel).visit(kernel.body); }
+
+void fold_accumulators(Kernel& kernel) {
+  if (contains(kernel.body, OpKind::Matmul)) fold_sums(kernel.body, count_uses(kernel));
+}
 
 }  // namespace tile

@@ -11,4 +11,7 @@ namespace tile {
 // lowering may put a partial sum in place of that zero.
 void fuse_products(ir::Kernel& kernel);
 
+// `x + matmul(a, b)` becomes `matmul(a, b, x)`.
+void fold_accumulators(ir::Kernel& kernel);
+
 }  // namespace tile

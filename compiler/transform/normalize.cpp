@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "compiler/analysis/nesting.h"
+#include "compiler/analysis/induction.h"
+#include "compiler/ir/nesting.h"
 #include "compiler/ir/op_table.h"
 #include "compiler/transform/simplify.h"
 
@@ -12,11 +13,10 @@ namespace {
 
 using namespace ir;
 using enum ScalarOp;
-using Position = Builder::Position;
 
 bool can_move(const Kernel& kernel, const Op& op) {
-  if (op.kind == OpKind::Stride) return !kernel.buffers[op.get<Axes>()[0]].is_scratch;
-  if (op.kind == OpKind::Address) return !kernel.buffers[op.get<int>()].is_scratch;
+  if (op.kind == OpKind::Stride || op.kind == OpKind::Address)
+    return !kernel.buffers[buffer_of(op)].is_scratch;
   if (has_trait(op, kLaunchInput | kIndex)) return true;
   return op.kind == OpKind::Compute && !involves_tiles(op) && !is_float(op.result()->type.element);
 }
@@ -35,8 +35,8 @@ void hoist_from(const Kernel& kernel, Region& inner, Region& outer, Position bef
 }
 
 bool has_single_iteration(const Op& loop) {
-  return loop.kind == OpKind::For && constant_int(loop.operands[0]) == 0 &&
-         constant_int(loop.operands[1]) == 1 && constant_int(loop.operands[2]) == 1 &&
+  return loop.kind == OpKind::For && constant_int(ForOp(loop).start()) == 0 &&
+         constant_int(ForOp(loop).stop()) == 1 && constant_int(ForOp(loop).step()) == 1 &&
          std::ranges::none_of(loop.results, [](const Value* v) { return v->layout.has_value(); });
 }
 
@@ -51,11 +51,12 @@ bool inline_single_iterations(Region& region, ValueMap& replaced) {
       continue;
     }
     Region& body = op->regions[0];
-    replaced[body.arguments[0]] = op->operands[0];
+    replaced[ForOp(*op).index()] = ForOp(*op).start();
     for (size_t i = 0; i < op->results.size(); ++i)
-      replaced[carried_arguments(*op)[i]] = initial_values(*op)[i];
+      replaced[LoopOp(*op).carried()[i]] = LoopOp(*op).initial()[i];
     inline_single_iterations(body, replaced);
-    for (size_t i = 0; i < op->results.size(); ++i) replaced[op->results[i]] = next_values(*op)[i];
+    for (size_t i = 0; i < op->results.size(); ++i)
+      replaced[op->results[i]] = LoopOp(*op).next()[i];
     region.ops.splice(op, body.ops);
     op = region.ops.erase(op);
     found = true;
@@ -66,14 +67,14 @@ bool inline_single_iterations(Region& region, ValueMap& replaced) {
 
 // A narrow float that was widened goes back as it was, so that a product can fetch it.
 void skip_round_trips(Region& body) {
-  const auto source_of = [](const Value* value) {
+  const auto converted_from = [](const Value* value) {
     const bool converts = is_computed_by(value, Convert) && is_float(value->type.element);
     return converts ? value->definition->operands[0] : nullptr;
   };
   ValueMap same;
   walk(body, [&](const Op& op) {
-    const Value* middle = op.results.size() == 1 ? source_of(op.result()) : nullptr;
-    Value* source = middle != nullptr ? source_of(middle) : nullptr;
+    const Value* middle = op.results.size() == 1 ? converted_from(op.result()) : nullptr;
+    Value* source = middle != nullptr ? converted_from(middle) : nullptr;
     if (source != nullptr && source->type == op.result()->type &&
         source->layout == op.result()->layout && middle->type == wide(source->type))
       same[op.result()] = lookup(same, source);
@@ -82,7 +83,7 @@ void skip_round_trips(Region& body) {
 }
 
 // In the type of the count.
-Value* iterations_of(Writer& out, const Values& bounds) {
+Value* iterations_of(Builder& out, const Values& bounds) {
   const ScalarType type = bounds[0]->type.element;
   const bool is_long = byte_size(type) == 8 || type == ScalarType::U32;
   const ScalarType count = is_long ? ScalarType::I64 : ScalarType::I32;
@@ -101,38 +102,33 @@ Value* iterations_of(Writer& out, const Values& bounds) {
 }
 
 // What is added to a carried integer in every iteration, if that is all that happens to it.
-Value* step_of(const Nesting& nesting, Op& loop, size_t carried) {
-  const Value* argument = carried_arguments(loop)[carried];
-  const Value* next = next_values(loop)[carried];
-  if (next->type.is_tile() || !is_integer(next->type.element) || !is_computed_by(next, Add))
-    return nullptr;
-  const Values& terms = next->definition->operands;
-  if (std::ranges::count(terms, argument) != 1) return nullptr;
-  Value* step = terms[terms[0] == argument ? 1 : 0];
-  return nesting.is_defined_in(step, loop) ? nullptr : step;
+Value* step_of(const Nesting& nesting, const Op& loop, const Value* carried) {
+  const auto induction = carried->type.is_tile() ? std::nullopt : induction_of(nesting, carried);
+  if (!induction || !induction->step || induction->subtracts) return nullptr;
+  return nesting.is_defined_in(induction->step, loop) ? nullptr : induction->step;
 }
 
 void restate(Kernel& kernel, Region& region, Position loop, const Values& steps) {
-  Region before;
-  Writer out(kernel, before, loop->span);
+  Builder out(kernel, region, loop);
   Value* iterations = iterations_of(out, loop->operands);
   const Values bounds{out.number_like(iterations, 0), iterations, out.number_like(iterations, 1)};
-  region.ops.splice(loop, before.ops);
 
   Region& body = loop->regions[0];
+  out = Builder(kernel, body, body.ops.begin());
+  out.set_span(loop->span);
   Value* iteration = kernel.new_value(iterations->type);
   ValueMap direct;
   const auto step_from = [&](const Value* old, Value* start, Value* step) {
     direct[old] = out(Add, {start, out(Mul, {out.convert(iteration, old->type.element), step})});
   };
-  step_from(body.arguments[0], loop->operands[0], loop->operands[2]);
+  step_from(ForOp(*loop).index(), ForOp(*loop).start(), ForOp(*loop).step());
   for (size_t i = 0; i < steps.size(); ++i) {
     if (steps[i] != nullptr)
-      step_from(carried_arguments(*loop)[i], initial_values(*loop)[i], steps[i]);
+      step_from(LoopOp(*loop).carried()[i], LoopOp(*loop).initial()[i], steps[i]);
   }
   replace_uses(body, direct);
-  body.ops.splice(body.ops.begin(), before.ops);
-  body.arguments[0] = iteration;
+
+  ForOp(*loop).index() = iteration;
   std::ranges::copy(bounds, loop->operands.begin());
 }
 
@@ -142,14 +138,15 @@ void count_from_zero(Kernel& kernel) {
   rewrite(kernel.body, [&](Region& region, Position op) {
     if (op->kind != OpKind::For) return;
     Values steps;
-    for (size_t i = 0; i < op->results.size(); ++i) steps.push_back(step_of(nesting, *op, i));
+    for (const Value* carried : LoopOp(*op).carried())
+      steps.push_back(step_of(nesting, *op, carried));
     restate(kernel, region, op, steps);
   });
 }
 
 }  // namespace
 
-void tidy(Kernel& kernel) {
+void canonicalize(Kernel& kernel) {
   for (bool again = true; again;) {
     rewrite(kernel.body, [&](Region& region, Position op) {
       for (Region& inner : op->regions) hoist_from(kernel, inner, region, op);
@@ -172,24 +169,24 @@ void drop_idle_conversions(Region& body) {
 }
 
 void normalize(Kernel& kernel) {
-  tidy(kernel);
+  canonicalize(kernel);
   count_from_zero(kernel);
-  tidy(kernel);
+  canonicalize(kernel);
 }
 
-TripCounts count_iterations(Kernel& kernel) {
-  TripCounts counts;
+IterationCounts count_iterations(Kernel& kernel) {
+  IterationCounts counts;
   rewrite(kernel.body, [&](Region& region, Position op) {
     if (!is_loop(*op)) return;
     Region& body = op->regions[0];
-    if (op->kind == OpKind::For && constant_int(body.yields[0]) == 1) {
-      counts[&*op] = op->operands[1];
+    if (runs_to_its_end(*op)) {
+      counts[&*op] = ForOp(*op).stop();
       return;
     }
     const ScalarType type =
-        op->kind == OpKind::For ? op->operands[1]->type.element : kernel.index_type;
+        op->kind == OpKind::For ? ForOp(*op).stop()->type.element : kernel.index_type;
     Value* count = add_carried(kernel, *op, Builder(kernel, region, op).integer(type, 0));
-    Writer out(kernel, body, op->span);
+    Builder out(kernel, body, op->span);
     body.yields.push_back(out(Add, {count, out.number(type, 1)}));
     counts[&*op] = op->results.back();
   });

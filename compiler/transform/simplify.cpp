@@ -13,11 +13,10 @@ namespace tile {
 namespace {
 
 using namespace ir;
-using Position = std::list<Op>::iterator;
 
 bool is_shareable(const Op& op) {
   return op.regions.empty() && op.results.size() == 1 && !is_access(op) &&
-         op.kind != OpKind::Matmul && !has_trait(op, kEffect | kLanes);
+         op.kind != OpKind::Matmul && !has_trait(op, kEffect | kLanes | kScheduled);
 }
 
 template <class T>
@@ -80,7 +79,7 @@ class Simplifier {
     std::vector<std::multimap<Key, const Op*>::iterator> added;
     for (auto op = region.ops.begin(); op != region.ops.end();) {
       for (Value*& operand : op->operands) operand = resolve(operand);
-      if (op->kind == OpKind::If && constant_of(op->operands[0])) {
+      if (op->kind == OpKind::If && constant_of(IfOp(*op).condition())) {
         op = take_branch(region, op);
       } else if (Value* simpler = fold(region, op)) {
         replacements_[op->result()] = simpler;
@@ -108,7 +107,7 @@ class Simplifier {
   }
 
   Position take_branch(Region& region, Position op) {
-    Region& taken = op->regions[constant_of(op->operands[0])->bits != 0 ? 0 : 1];
+    Region& taken = op->regions[constant_of(IfOp(*op).condition())->bits != 0 ? 0 : 1];
     Builder builder(kernel_, taken, op->span);
     for (size_t i = 0; i < op->results.size(); ++i) {
       Value* value = taken.yields[i];
@@ -128,9 +127,9 @@ class Simplifier {
       if (op.kind == OpKind::If && op.regions[0].yields[i] == op.regions[1].yields[i]) {
         forward(op.results[i], op.regions[0].yields[i]);
       } else if (is_loop(op)) {
-        Value* initial = initial_values(op)[i];
-        Value* argument = carried_arguments(op)[i];
-        if (next_values(op)[i] != argument && next_values(op)[i] != initial) continue;
+        Value* initial = LoopOp(op).initial()[i];
+        Value* argument = LoopOp(op).carried()[i];
+        if (LoopOp(op).next()[i] != argument && LoopOp(op).next()[i] != initial) continue;
         again_ |= forward(argument, initial);
         forward(op.results[i], initial);
       }
@@ -215,8 +214,8 @@ class Simplifier {
       case OpKind::Permute:
         return std::ranges::is_sorted(op.get<Axes>()) ? source : nullptr;
       case OpKind::Slice: {
-        const bool in_place = std::all_of(op.operands.begin() + 2, op.operands.end(),
-                                          [](Value* origin) { return constant_int(origin) == 0; });
+        const bool in_place = std::ranges::all_of(
+            origin_of(op), [](Value* origin) { return constant_int(origin) == 0; });
         return in_place ? source : nullptr;
       }
       default:

@@ -2,8 +2,8 @@
 
 #include <string>
 
+#include "compiler/analysis/assumptions.h"
 #include "compiler/ir/ir.h"
-#include "compiler/passes/target.h"
 
 namespace tile {
 class Program;

@@ -6,8 +6,8 @@
 #include "compiler/driver/tuner.h"
 #include "compiler/driver/variants.h"
 #include "compiler/gradient/gradient.h"
+#include "compiler/host/in_place.h"
 #include "compiler/ir/query.h"
-#include "compiler/passes/in_place.h"
 #include "python/native/determinism.h"
 
 namespace tile::python {

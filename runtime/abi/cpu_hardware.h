@@ -11,18 +11,18 @@ namespace tile {
 // Each takes a list of 64-bit words. A place is an offset into the block's shared memory; registers
 // are passed by the address of their 32-bit words.
 enum class HardwareCall : uint32_t {
-  InitBarrier,   // barrier, count
-  Arrive,        // barrier, the block's rank or -1 for this one, the bytes to expect
-  AwaitPhase,    // barrier, parity
-  FetchBox,      // place, TensorMap*, barrier, whether to multicast, the origin...
-  SendBox,       // place, TensorMap*, the origin...
-  CommitSends,   //
-  AwaitSends,    // how many groups may still run
-  FetchPiece,    // place, pointer, the bytes to read of 16
-  CommitPieces,  //
-  AwaitPieces,   // how many groups may still run
-  LoadMatrices,  // place, count, whether transposed, the results
-  WarpProduct,   // types, then four registers of a, two of b and four accumulators in one list
+  InitBarrier,      // barrier, count
+  Arrive,           // barrier, the block's rank or -1 for this one, the bytes to expect
+  AwaitPhase,       // barrier, parity
+  TmaLoad,          // place, TensorMap*, barrier, whether to multicast, the origin...
+  TmaStore,         // place, TensorMap*, the origin...
+  CommitTmaStores,  //
+  AwaitTmaStores,   // how many groups may still run
+  CpAsync,          // place, pointer, the bytes to read of 16
+  CommitCpAsync,    //
+  AwaitCpAsync,     // how many groups may still run
+  LoadMatrices,     // place, count, whether transposed, the results
+  WarpProduct,      // types, then four registers of a, two of b and four accumulators in one list
   // types, columns, whether a and b are transposed, whether to add, the accumulators, a's
   // registers or null, a's descriptor, b's descriptor
   StartProduct,

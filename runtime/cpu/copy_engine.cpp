@@ -102,7 +102,7 @@ void Hardware::await_phase(CpuThread& thread, Barrier& barrier, uint64_t parity)
   }
 }
 
-void Hardware::fetch_box(int rank, const uint64_t* words) {
+void Hardware::tma_load(int rank, const uint64_t* words) {
   const Box box(words[0], words[1], words + 4);
   WatchedMemory& shared = shared_[rank];
   shared.start_write(box.place(), box.bytes(), "TMA");
@@ -117,7 +117,7 @@ void Hardware::fetch_box(int rank, const uint64_t* words) {
   scheduler_.wake();
 }
 
-void Hardware::send_box(const CpuThread& thread, const uint64_t* words) {
+void Hardware::tma_store(const CpuThread& thread, const uint64_t* words) {
   const Box box(words[0], words[1], words + 2);
   WatchedMemory& shared = shared_[rank_of(thread)];
   shared.start_read(box.place(), box.bytes(), "TMA");
@@ -131,7 +131,7 @@ void Hardware::send_box(const CpuThread& thread, const uint64_t* words) {
   });
 }
 
-void Hardware::fetch_piece(const CpuThread& thread, const uint64_t* words) {
+void Hardware::cp_async(const CpuThread& thread, const uint64_t* words) {
   constexpr uint64_t kPiece = WatchedMemory::kPiece;
   expect((words[0] | words[1]) % kPiece == 0 || words[2] == 0, "cp.async is not aligned");
   WatchedMemory& shared = shared_[rank_of(thread)];

@@ -84,22 +84,22 @@ void Hardware::call(CpuThread& thread, HardwareCall what, const uint64_t* words)
                     number(2));
     case HardwareCall::AwaitPhase:
       return await_phase(thread, barrier_at(rank, words[0]), words[1]);
-    case HardwareCall::FetchBox:
+    case HardwareCall::TmaLoad:
       for (int block = 0; block < entry_.cluster; ++block) {
-        if (block == rank || words[3] != 0) fetch_box(block, words);
+        if (block == rank || words[3] != 0) tma_load(block, words);
       }
       return;
-    case HardwareCall::SendBox:
-      return send_box(thread, words);
-    case HardwareCall::CommitSends:
+    case HardwareCall::TmaStore:
+      return tma_store(thread, words);
+    case HardwareCall::CommitTmaStores:
       return queues_of(thread).sends.commit();
-    case HardwareCall::AwaitSends:
+    case HardwareCall::AwaitTmaStores:
       return queues_of(thread).sends.await(words[0]);
-    case HardwareCall::FetchPiece:
-      return fetch_piece(thread, words);
-    case HardwareCall::CommitPieces:
+    case HardwareCall::CpAsync:
+      return cp_async(thread, words);
+    case HardwareCall::CommitCpAsync:
       return queues_of(thread).pieces.commit();
-    case HardwareCall::AwaitPieces:
+    case HardwareCall::AwaitCpAsync:
       return queues_of(thread).pieces.await(words[0]);
     case HardwareCall::LoadMatrices:
       return load_matrices(thread, words);

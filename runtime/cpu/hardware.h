@@ -98,9 +98,9 @@ class Hardware {
   Barrier& barrier_at(int rank, uint64_t place);
   void arrive(Barrier& barrier, int64_t bytes);
   void await_phase(CpuThread& thread, Barrier& barrier, uint64_t parity);
-  void fetch_box(int rank, const uint64_t* words);
-  void send_box(const CpuThread& thread, const uint64_t* words);
-  void fetch_piece(const CpuThread& thread, const uint64_t* words);
+  void tma_load(int rank, const uint64_t* words);
+  void tma_store(const CpuThread& thread, const uint64_t* words);
+  void cp_async(const CpuThread& thread, const uint64_t* words);
 
   // tensor_cores.cpp
   void load_matrices(CpuThread& thread, const uint64_t* words);

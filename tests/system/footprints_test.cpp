@@ -5,7 +5,7 @@
 
 #include "compiler/driver/compilation.h"
 #include "compiler/driver/filled_outputs.h"
-#include "compiler/passes/in_place.h"
+#include "compiler/host/in_place.h"
 
 namespace tile {
 namespace {

@@ -10,7 +10,8 @@
 #include "compiler/ir/parser.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/query.h"
-#include "compiler/passes/pass_list.h"
+#include "compiler/ir/rewrite.h"
+#include "compiler/schedule/pass_list.h"
 #include "runtime/support/files.h"
 #include "tests/system/tool_runner.h"
 #include "tools/opt/tile_opt.h"
@@ -59,7 +60,7 @@ TEST(Passes, DoWhatTheirCasesSay) {
 }
 
 TEST(Passes, AllHaveCases) {
-  for (const Pass& pass : pass_list()) {
+  for (const Pass& pass : all_passes()) {
     const fs::path folder = fs::path("tests/ir") / pass.name;
     EXPECT_TRUE(fs::exists(folder) && !fs::is_empty(folder)) << folder;
   }
@@ -68,25 +69,19 @@ TEST(Passes, AllHaveCases) {
 // Before each pass the kernel is printed and read again. It must end as it does without that.
 void check_round_trips(const ir::Kernel& checked, const char* arch, std::set<ir::OpKind>& seen) {
   const PassContext context{{.arch = arch_named(arch)}, ahead_of_time_variants(checked).own[0]};
-  ir::Kernel direct = ir::clone(checked);
-  ir::Kernel reread = ir::clone(checked);
+  ir::ScheduledKernel direct{ir::clone(checked), {}};
+  ir::ScheduledKernel reread{ir::clone(checked), {}};
   std::deque<SourceFile> texts;
   bool has_routes = false;
-  for (const Pass& pass : pass_list()) {
+  for (const Pass& pass : passes_for(context.target)) {
     const SourceFile& text = texts.emplace_back("text", ir::to_string(reread));
-    ir::Kernel parsed = ir::parse_kernel(text);
+    ir::ScheduledKernel parsed = ir::parse_kernel(text);
     ASSERT_EQ(ir::to_string(parsed), text.text) << "before " << pass.name;
     ir::walk(parsed.body, [&](const ir::Op& op) { seen.insert(op.kind); });
     if (!has_routes) reread = std::move(parsed);
     has_routes |= pass.name == "plan_movement";
     pass.run(direct, context);
     pass.run(reread, context);
-  }
-  // A barrier's reason names source lines, which the text does not keep.
-  for (ir::Kernel* kernel : {&direct, &reread}) {
-    ir::walk(kernel->body, [](ir::Op& op) {
-      if (op.kind == ir::OpKind::Barrier) std::get<ir::Sync>(op.attribute).reason.clear();
-    });
   }
   EXPECT_EQ(ir::to_string(reread), ir::to_string(direct));
 }

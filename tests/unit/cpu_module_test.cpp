@@ -225,7 +225,7 @@ struct Pipeline {
   void fetch() const {
     if (t.index == 0) {
       call(HardwareCall::Arrive, {kBarrier, kOwnBlock, 1024});
-      call(HardwareCall::FetchBox, {0, reinterpret_cast<uint64_t>(&map), kBarrier, 0, 0, 0});
+      call(HardwareCall::TmaLoad, {0, reinterpret_cast<uint64_t>(&map), kBarrier, 0, 0, 0});
     }
     t.call.barrier(t.self);
   }

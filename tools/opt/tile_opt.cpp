@@ -8,13 +8,12 @@
 #include <ostream>
 
 #include "compiler/driver/compilation.h"
+#include "compiler/explain/remarks.h"
 #include "compiler/ir/parser.h"
 #include "compiler/ir/printer.h"
 #include "compiler/ir/query.h"
-#include "compiler/ir/uniformity.h"
 #include "compiler/ir/verifier.h"
-#include "compiler/passes/pass_list.h"
-#include "compiler/transform/normalize.h"
+#include "compiler/schedule/pass_list.h"
 #include "runtime/support/files.h"
 
 namespace tile {
@@ -42,25 +41,26 @@ Runs passes on one kernel and prints its IR. FILE is a .tile source, or IR as th
 
 )";
 
-// The last two are not in the list: one prepares an adjoint, and one marks values in written IR.
 Pass pass_named(std::string_view name) {
-  const auto listed = std::ranges::find(pass_list(), name, &Pass::name);
-  if (listed != pass_list().end()) return *listed;
-  if (name == "normalize")
-    return {"normalize", [](ir::Kernel& kernel, const PassContext&) { normalize(kernel); }};
-  if (name == "uniformity")
-    return {"uniformity",
-            [](ir::Kernel& kernel, const PassContext&) { analyze_uniformity(kernel); }};
-  throw UsageError(fmt::format("there is no pass `{}`", name));
+  const std::vector<Pass> passes = all_passes();
+  const auto found = std::ranges::find(passes, name, &Pass::name);
+  if (found == passes.end()) throw UsageError(fmt::format("there is no pass `{}`", name));
+  return *found;
 }
 
-std::vector<Pass> chosen_passes(const Options& options) {
+std::vector<Pass> chosen_passes(const Options& options, const Target& target) {
   std::vector<Pass> passes;
   std::ranges::transform(options.passes, std::back_inserter(passes), pass_named);
-  if (passes.empty()) passes.assign(pass_list().begin(), pass_list().end());
+  if (passes.empty()) passes.assign(passes_for(target).begin(), passes_for(target).end());
   if (!options.stop_before.empty())
     passes.erase(std::ranges::find(passes, pass_named(options.stop_before).name, &Pass::name),
                  passes.end());
+  const auto is_for_target = [&](const Pass& pass) {
+    return target.arch != nullptr ||
+           std::ranges::count(passes_for(target), pass.name, &Pass::name) > 0 ||
+           std::ranges::count(passes_for({.arch = &default_arch()}), pass.name, &Pass::name) == 0;
+  };
+  if (!std::ranges::all_of(passes, is_for_target)) throw UsageError("that pass is only for GPUs");
   for (const std::string& name : options.print_after) {
     if (name != "all") pass_named(name);
   }
@@ -85,11 +85,11 @@ PassContext context_for(const ir::Kernel& kernel, const Options& options) {
   return {{.cpu = !arch, .arch = arch}, options.general ? Assumptions() : dense_tensors(kernel)};
 }
 
-void run(ir::Kernel kernel, const Options& options, const Console& console) {
+void run(ir::ScheduledKernel kernel, const Options& options, const Console& console) {
   if (kernel.is_pipeline) throw UsageError("passes run on kernels: pick one with -k");
   const PassContext context = context_for(kernel, options);
   ir::verify(kernel, "reading");
-  for (const Pass& pass : chosen_passes(options)) {
+  for (const Pass& pass : chosen_passes(options, context.target)) {
     const auto start = std::chrono::steady_clock::now();
     pass.run(kernel, context);
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
@@ -100,7 +100,7 @@ void run(ir::Kernel kernel, const Options& options, const Console& console) {
       console.out << fmt::format("// After {}\n{}\n", pass.name, ir::to_string(kernel));
     ir::verify(kernel, pass.name);
   }
-  console.out << ir::to_string(kernel);
+  console.out << list_remarks(kernel) << ir::to_string(kernel);
 }
 
 ir::Kernel check_source(Compilation& compilation, const Options& options) {
@@ -125,7 +125,7 @@ int run_file(const Options& options, const Console& console) {
       compilation.emplace(Source{options.file},
                           [&](const Diagnostic& diagnostic) { console.show(diagnostic); });
     }
-    run(compilation ? check_source(*compilation, options)
+    run(compilation ? ir::ScheduledKernel{check_source(*compilation, options), {}}
                     : ir::parse_kernel(text.emplace(options.file, read_file(options.file))),
         options, console);
     return kSuccess;

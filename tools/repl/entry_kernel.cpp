@@ -6,11 +6,11 @@
 #include <cstring>
 #include <set>
 
+#include "compiler/analysis/uniformity.h"
 #include "compiler/arch/arch.h"
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/query.h"
-#include "compiler/ir/uniformity.h"
 
 namespace tile {
 
@@ -29,12 +29,12 @@ class EntryKernel::Stitcher {
     load_inputs();
     copy_ops();
     choose_threads(threads);
-    ir::analyze_uniformity(kernel_);
+    analyze_uniformity(kernel_);
     store_outputs(wanted);
     entry_.has_work_ =
         !entry_.outputs_.empty() || std::ranges::any_of(checked_.body.ops, ir::has_effects);
     declare_extents();
-    ir::analyze_uniformity(kernel_);  // Again, for the stores.
+    analyze_uniformity(kernel_);  // Again, for the stores.
   }
 
  private:
@@ -91,8 +91,8 @@ class EntryKernel::Stitcher {
         (slot.count + kSlotAlignment - 1) / kSlotAlignment * kSlotAlignment;
     if (!slot.varying) return {buffer, index(slot.first), type};
     ir::Value* thread = builder_.value(OpKind::ThreadIndex, {}, {ScalarType::I32});
-    ir::Value* offset = builder_.compute(ScalarOp::Rem, {thread, index(threads)});
-    return {buffer, builder_.compute(ScalarOp::Add, {index(slot.first), offset}), type};
+    ir::Value* offset = builder_(ScalarOp::Rem, {thread, index(threads)});
+    return {buffer, builder_(ScalarOp::Add, {index(slot.first), offset}), type};
   }
 
   ir::Value* load_earlier(const ir::Value* value, Span use) {

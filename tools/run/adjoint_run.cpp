@@ -8,7 +8,7 @@
 #include <sstream>
 
 #include "compiler/driver/adjoint.h"
-#include "compiler/gradient/host.h"
+#include "compiler/transform/pipeline_builder.h"
 #include "tools/cli/gradient_options.h"
 
 namespace tile {
@@ -99,8 +99,7 @@ AdjointRun derived_adjoint(Compilation& compilation, const std::string& kernel,
                           runnable_of(compilation, kernel, bindings, primal, setting),
                           adjoint.reads_outputs, setting, console);
   for (int i = 0; i < std::ssize(primal->parameters); ++i) {
-    if (!gradient::reads_parameter(*run.kernel, i))
-      run.untouched.insert(primal->parameters[i].name);
+    if (!reads_parameter(*run.kernel, i)) run.untouched.insert(primal->parameters[i].name);
   }
   return run;
 }

@@ -35,7 +35,7 @@ void check_host_can_run(const ir::Kernel& pipeline, const ir::Op& op) {
   if (op.kind == OpKind::Print) throw refuse("print").note("launch a kernel that does");
   if (op.kind == OpKind::Assert)
     throw refuse("assert").note("`require` checks sizes and scalars at launch");
-  if (op.kind == OpKind::Clear && pipeline.buffers[op.get<int>()].is_scratch) return;
+  if (op.kind == OpKind::Clear && pipeline.buffers[ir::buffer_of(op)].is_scratch) return;
   if (op.kind == OpKind::Clear)
     throw refuse("have a `shared` tensor")
         .note("`scratch` and `zeroed` make tensors for its kernels");

@@ -1,11 +1,10 @@
-// Copies into staging buffers that every thread has a part in.
+// Copies into multi-stage buffers that every thread has a part in.
 #include <map>
 
 #include "compiler/layout/rounding.h"
 #include "compiler/lower/addresses.h"
 #include "compiler/lower/llvm_values.h"
 #include "compiler/lower/matrix/matrix_ops.h"
-#include "compiler/passes/matrix/staging.h"
 
 namespace tile::lower {
 namespace {
@@ -13,28 +12,28 @@ namespace {
 using llvm::Value;
 
 // Neighbouring threads take neighbouring pieces of a row. The layout's elements are pieces.
-class PieceFetcher {
+class AsyncCopier {
  public:
-  PieceFetcher(Emitter& emitter, const ir::Op& op, const ir::Staging& staging)
+  AsyncCopier(Emitter& emitter, const ir::Op& op, const ir::Stages& stages)
       : emitter_(emitter),
         builder_(emitter.builder()),
-        axes_(axes_of_box(op)),
-        element_bytes_(element_bytes_of(op)),
+        axes_(ir::BoxOp(op).axes()),
+        element_bytes_(ir::BoxOp(op).element_bytes()),
         piece_(SharedTile::kPieceBytes / element_bytes_),
-        shape_{staging.tile.rows, staging.tile.row_bytes / SharedTile::kPieceBytes},
+        shape_{stages.tile.rows, stages.tile.row_bytes / SharedTile::kPieceBytes},
         layout_(spread(shape_, emitter.block_threads())),
-        places_(emitter, staging.tile, next_slot_to_fill(emitter, op.get<int>()).place, layout_, 1,
-                SharedTile::kPieceBytes),
-        start_(builder_.CreatePtrAdd(buffer_start(emitter, staging.tensor),
-                                     emitter.scalar(op.operands[0]))) {
-    for (const BoxAxis& axis : axes_) first_.push_back(emitter.scalar(axis.position));
+        places_(emitter, stages.tile, next_stage_to_fill(emitter, ir::buffer_of(op)).place, layout_,
+                1, SharedTile::kPieceBytes),
+        start_(builder_.CreatePtrAdd(buffer_start(emitter, stages.tensor),
+                                     emitter.scalar(ir::BoxOp(op).offset()))) {
+    for (const ir::BoxOp::Axis& axis : axes_) first_.push_back(emitter.scalar(axis.position));
     first_[0] = builder_.CreateAdd(first_[0], builder_.CreateMul(own(1), index(piece_)));
     first_[1] = builder_.CreateAdd(first_[1], own(0));
     for (size_t axis = 0; axis < axes_.size(); ++axis) start_ = moved(start_, axis, first_[axis]);
   }
 
   void run() {
-    branch(builder_, is_inside(), [&] { return fetch(true); }, [&] { return fetch(false); });
+    branch(builder_, is_inside(), [&] { return copy(true); }, [&] { return copy(false); });
   }
 
  private:
@@ -83,7 +82,7 @@ class PieceFetcher {
     return builder_.CreateSelect(inside, bytes, builder_.getInt32(0));
   }
 
-  Items fetch(bool inside) {
+  Items copy(bool inside) {
     for (int64_t item = 0; item < layout_.item_count(); ++item) {
       const Shape offset = layout_.coordinate(0, item);
       Value* pointer =
@@ -91,7 +90,7 @@ class PieceFetcher {
                                 builder_.getInt64(offset[1] * SharedTile::kPieceBytes));
       Value* bytes = inside ? builder_.getInt32(SharedTile::kPieceBytes) : bytes_inside(offset);
       emitter_.when(emitter_.holds_element(layout_, shape_, item), [&] {
-        emitter_.matrix().fetch_piece(places_.of_item(item), pointer, bytes);
+        emitter_.matrix().cp_async(places_.of_item(item), pointer, bytes);
         return Items();
       });
     }
@@ -100,40 +99,40 @@ class PieceFetcher {
 
   Emitter& emitter_;
   Builder& builder_;
-  std::vector<BoxAxis> axes_;
+  std::vector<ir::BoxOp::Axis> axes_;
   int64_t element_bytes_;
   int64_t piece_;  // In elements.
   Shape shape_;
   Layout layout_;
-  StagedPlaces places_;
+  StageAddresses places_;
   Value* start_;  // Of the thread's first piece, as `first_` is its position.
   Items first_;
 };
 
 }  // namespace
 
-void lower_fetch(Emitter& emitter, const ir::Op& op) {
-  const ir::Staging& staging = staging_of(emitter.kernel(), op);
-  if (staging.feed == ir::Feed::AsyncCopy) return PieceFetcher(emitter, op, staging).run();
-  if (emitter.place().is_producer) fetch_in_bulk(emitter, op);
+void lower_prefetch(Emitter& emitter, const ir::Op& op) {
+  const ir::Stages& stages = emitter.kernel().stages_of(op);
+  if (stages.copy == ir::CopyMethod::CpAsync) return AsyncCopier(emitter, op, stages).run();
+  load_by_tma(emitter, op);
 }
 
 void lower_await_copies(Emitter& emitter, const ir::Op& op) {
-  emitter.matrix().await_pieces(op.get<int>());
-  if (emitter.target().arch->has(kWgmma)) emitter.matrix().fence_for_engines();
+  emitter.matrix().await_cp_async(op.get<int>());
+  if (emitter.target().arch->has(kWgmma)) emitter.matrix().fence_async_proxy();
 }
 
-void lower_stage(Emitter& emitter, const ir::Op& op) {
+void lower_write_stage(Emitter& emitter, const ir::Op& op) {
   const ir::Value* tile = op.operands[0];
   const Layout& layout = *tile->layout;
   const ScalarType type = tile->type.element;
   const int64_t width = std::gcd(layout.run_length(1), SharedTile::kPieceBytes / byte_size(type));
-  const SharedTile& staged = staging_of(emitter.kernel(), op).tile;
+  const SharedTile& staged = emitter.kernel().stages_of(op).tile;
   Builder& builder = emitter.builder();
   Value* first_row = builder.CreateAdd(
-      next_slot_to_fill(emitter, op.get<int>()).place,
+      next_stage_to_fill(emitter, ir::buffer_of(op)).place,
       builder.CreateMul(emitter.scalar(op.operands[1]), builder.getInt32(staged.panel_width())));
-  StagedPlaces places(emitter, staged, first_row, layout, 1, byte_size(type));
+  StageAddresses places(emitter, staged, first_row, layout, 1, byte_size(type));
   std::map<Shape, int64_t> items;
   for (int64_t item = 0; item < layout.item_count(); ++item)
     items[layout.coordinate(0, item)] = item;
@@ -146,7 +145,7 @@ void lower_stage(Emitter& emitter, const ir::Op& op) {
     emitter.store(type, values, emitter.shared_pointer(places.of_item(item)),
                   emitter.both(acts, emitter.holds_element(layout, tile->type.shape, item)));
   }
-  if (emitter.target().arch->has(kWgmma)) emitter.matrix().fence_for_engines();
+  if (emitter.target().arch->has(kWgmma)) emitter.matrix().fence_async_proxy();
 }
 
 }  // namespace tile::lower

@@ -1,4 +1,4 @@
-// The instructions of the tensor cores and the copy engines, which a CPU imitates.
+// The instructions of the tensor cores and the asynchronous copies, which a CPU imitates.
 //
 // A place in shared memory is an i32 offset into the block's. Registers are i32 words, but for
 // accumulators, which have their own type.
@@ -45,8 +45,8 @@ class MatrixPrimitives {
   virtual void set_registers(int count, bool more) = 0;
   // Of all the threads of the block, or of its cluster, producers too.
   virtual void synchronize_all(bool cluster) = 0;
-  // Orders this thread's accesses to shared memory with the copy engine's and wgmma's.
-  virtual void fence_for_engines() = 0;
+  // Orders this thread's accesses to shared memory with TMA's and wgmma's.
+  virtual void fence_async_proxy() = 0;
 
   // An mbarrier's phase ends when `count` have arrived and the bytes that they expect have too.
   virtual void init_barrier(llvm::Value* barrier, int count) = 0;
@@ -57,18 +57,18 @@ class MatrixPrimitives {
   virtual void await_phase(llvm::Value* barrier, llvm::Value* parity, bool cluster) = 0;
 
   // TMA. A multicast writes the same place, and counts at the same barrier, in both blocks of a
-  // pair.
-  virtual void fetch_box(llvm::Value* place, llvm::Value* map, const Items& origin,
-                         llvm::Value* barrier, bool multicast) = 0;
-  virtual void send_box(llvm::Value* place, llvm::Value* map, const Items& origin) = 0;
-  virtual void commit_sends() = 0;
-  // Until all but this thread's last `running` groups of sends have read their places.
-  virtual void await_sends(int running) = 0;
+  // cluster.
+  virtual void tma_load(llvm::Value* place, llvm::Value* map, const Items& origin,
+                        llvm::Value* barrier, bool multicast) = 0;
+  virtual void tma_store(llvm::Value* place, llvm::Value* map, const Items& origin) = 0;
+  virtual void commit_tma_stores() = 0;
+  // Until all but this thread's last `running` groups of TMA stores have read their places.
+  virtual void await_tma_stores(int running) = 0;
 
   // cp.async: 16 bytes, of which the first `bytes` are read and the rest are zero.
-  virtual void fetch_piece(llvm::Value* place, llvm::Value* pointer, llvm::Value* bytes) = 0;
-  virtual void commit_pieces() = 0;
-  virtual void await_pieces(int running_groups) = 0;
+  virtual void cp_async(llvm::Value* place, llvm::Value* pointer, llvm::Value* bytes) = 0;
+  virtual void commit_cp_async() = 0;
+  virtual void await_cp_async(int running_groups) = 0;
 
   // ldmatrix: lanes 8i to 8i + 7 name the rows of matrix i.
   virtual Items load_matrices(llvm::Value* place, int count, bool transposed) = 0;

@@ -1,7 +1,6 @@
-// Lowers Matmul and Await.
+// Lowers Mma and AwaitMma.
 #include "compiler/lower/llvm_values.h"
 #include "compiler/lower/matrix/matrix_ops.h"
-#include "compiler/passes/matrix/fragments.h"
 
 namespace tile::lower {
 namespace {
@@ -16,20 +15,29 @@ Items slice(const Items& items, size_t first, size_t count) {
   return Items(llvm::ArrayRef(items).slice(first, count));
 }
 
+struct Factor {
+  const ir::Value* value;
+  bool is_k_major;
+
+  bool is_staged() const { return value->type.stage_of >= 0; }
+};
+
 class Product {
  public:
   Product(Emitter& emitter, const ir::Op& op)
       : emitter_(emitter),
         builder_(emitter.builder()),
         op_(op),
-        plan_(op.get<ir::Product>()),
+        plan_(ir::plan_of<ir::MmaPlan>(op)),
+        a_{ir::MatmulOp(op).a(), plan_.a_is_k_major},
+        b_{ir::MatmulOp(op).b(), plan_.b_is_k_major},
         bytes_(byte_size(plan_.element)),
-        steps_(plan_.depth * bytes_ / kDepthBytes),
+        steps_(plan_.k * bytes_ / kFragmentKBytes),
         columns_(op.result()->type.shape[1] / plan_.unit_columns),
-        accumulators_(emitter.items(op.operands[2])),
+        accumulators_(emitter.items(ir::MatmulOp(op).accumulator())),
         row_blocks_(std::ssize(accumulators_) / (columns_ / 2)) {
-    if (plan_.a.buffer >= 0) return;
-    const Items& items = emitter.items(op.operands[0]);
+    if (a_.is_staged()) return;
+    const Items& items = emitter.items(a_.value);
     const size_t in_word = 4 / bytes_;
     for (size_t i = 0; i < items.size(); i += in_word) {
       a_words_.push_back(
@@ -40,26 +48,26 @@ class Product {
   Items by_warpgroups() {
     WarpgroupProduct product{.types = types(),
                              .columns = static_cast<int>(columns_),
-                             .a_transposed = !plan_.a.depth_is_inner,
-                             .b_transposed = !plan_.b.depth_is_inner,
+                             .a_transposed = !a_.is_k_major,
+                             .b_transposed = !b_.is_k_major,
                              .accumulators = accumulators_};
-    if (op_.operands.size() > 3) product.runs = emitter_.scalar(op_.operands[3]);
+    if (const ir::Value* runs = ir::MatmulOp(op_).condition()) product.runs = emitter_.scalar(runs);
     const bool from_zero = llvm::all_of(accumulators_, [](Value* value) {
       return llvm::isa<llvm::Constant>(value) && llvm::cast<llvm::Constant>(value)->isNullValue();
     });
     Value* group =
-        builder_.CreateUDiv(emitter_.place().warp, builder_.getInt32(kWarpgroupSize / kWarpSize));
+        builder_.CreateUDiv(emitter_.context().warp, builder_.getInt32(kWarpgroupSize / kWarpSize));
     for (int64_t step = 0; step < steps_; ++step) {
-      Value* b = descriptor(plan_.b, emitter_.scalar(op_.operands[1]), 0, step);
+      Value* b = descriptor(b_, emitter_.scalar(b_.value), 0, step);
       for (int64_t block = 0; block < row_blocks_; ++block) {
         Items a;
-        if (plan_.a.buffer < 0) {
+        if (!a_.is_staged()) {
           a = a_registers(block, step);
         } else {
-          Value* share = builder_.getInt32(offset_of(plan_.a, row_blocks_ * kWarpgroupRows, 0));
-          Value* place = builder_.CreateAdd(emitter_.scalar(op_.operands[0]),
-                                            builder_.CreateMul(group, share));
-          a = {descriptor(plan_.a, place, block * kWarpgroupRows, step)};
+          Value* share = builder_.getInt32(offset_of(a_, row_blocks_ * kWarpgroupRows, 0));
+          Value* place =
+              builder_.CreateAdd(emitter_.scalar(a_.value), builder_.CreateMul(group, share));
+          a = {descriptor(a_, place, block * kWarpgroupRows, step)};
         }
         product.steps.push_back(
             {static_cast<size_t>(block * columns_ / 2), a, b, step > 0 || !from_zero});
@@ -75,23 +83,21 @@ class Product {
         Layout::copies(plan_.unit_rows) * Layout::threads({plan_.unit_columns, 1});
     const int64_t fragments = columns_ / kFragmentColumns;
     const int pair = fragments % 2 == 0 ? 2 : 1;
-    std::optional<StagedPlaces> a_places;
-    if (plan_.a.buffer >= 0) {
-      a_places.emplace(rows_named(0, plan_.a, warps_of_a * Layout::items({row_blocks_, 1}),
+    std::optional<StageAddresses> a_places;
+    if (a_.is_staged()) {
+      a_places.emplace(rows_named(a_, warps_of_a * Layout::items({row_blocks_, 1}),
                                   Layout::threads({1, 2}) * Layout::threads({2, 1})));
     }
-    StagedPlaces b_places =
-        rows_named(1, plan_.b, warps_of_b * Layout::items({fragments / pair, 1}),
-                   Layout::copies(2 / pair) * Layout::threads({pair, 2}));
+    StageAddresses b_places = rows_named(b_, warps_of_b * Layout::items({fragments / pair, 1}),
+                                         Layout::copies(2 / pair) * Layout::threads({pair, 2}));
     for (int64_t step = 0; step < steps_; ++step) {
       std::vector<Items> a;
       for (int64_t block = 0; block < row_blocks_; ++block) {
-        a.push_back(a_places ? load(plan_.a, *a_places, block * kFragmentRows, step, kRegistersOfA)
+        a.push_back(a_places ? load(a_, *a_places, block * kFragmentRows, step, kRegistersOfA)
                              : a_registers(block, step));
       }
       for (int64_t first = 0; first < fragments; first += pair) {
-        const Items b =
-            load(plan_.b, b_places, first * kFragmentColumns, step, pair * kRegistersOfB);
+        const Items b = load(b_, b_places, first * kFragmentColumns, step, pair * kRegistersOfB);
         for (int i = 0; i < pair; ++i) {
           for (int64_t block = 0; block < row_blocks_; ++block) {
             multiply(a[block], slice(b, i * kRegistersOfB, kRegistersOfB),
@@ -106,8 +112,8 @@ class Product {
  private:
   OperandTypes types() const { return {plan_.element, plan_.b_element}; }
 
-  const SharedTile& tile_of(const ir::Product::Operand& operand) const {
-    return emitter_.kernel().buffers[operand.buffer].staging->tile;
+  const SharedTile& tile_of(const Factor& operand) const {
+    return emitter_.kernel().stages.at(operand.value->type.stage_of).tile;
   }
 
   Items a_registers(int64_t block, int64_t step) const {
@@ -115,25 +121,24 @@ class Product {
   }
 
   // `line` is a row of a, or a column of b. These give a SharedTile's row and byte.
-  std::pair<int64_t, int64_t> position_of(const ir::Product::Operand& operand, int64_t line,
-                                          int64_t step) const {
-    if (operand.depth_is_inner) return {line, step * kDepthBytes};
-    return {step * kDepthBytes / bytes_, line * bytes_};
+  std::pair<int64_t, int64_t> position_of(const Factor& operand, int64_t line, int64_t step) const {
+    if (operand.is_k_major) return {line, step * kFragmentKBytes};
+    return {step * kFragmentKBytes / bytes_, line * bytes_};
   }
 
-  int64_t offset_of(const ir::Product::Operand& operand, int64_t line, int64_t step) const {
+  int64_t offset_of(const Factor& operand, int64_t line, int64_t step) const {
     const auto [row, byte] = position_of(operand, line, step);
     return tile_of(operand).unswizzled(row, byte);
   }
 
   // In units of 16 bytes: the address, the distance between panels, and that between patterns of
   // rows. The top two bits name the swizzle.
-  Value* descriptor(const ir::Product::Operand& operand, Value* place, int64_t line, int64_t step) {
+  Value* descriptor(const Factor& operand, Value* place, int64_t line, int64_t step) {
     constexpr int kUnitBits = 4;
     constexpr uint64_t kAddressBits = 0x3FFFF;
     const SharedTile& tile = tile_of(operand);
     const int64_t width = tile.panel_width();
-    const int64_t panels = operand.depth_is_inner ? 1 : tile.panel_bytes() >> kUnitBits;
+    const int64_t panels = operand.is_k_major ? 1 : tile.panel_bytes() >> kUnitBits;
     const uint32_t swizzle = width == 128 ? 1 : width == 64 ? 2 : 3;
     Value* address = builder_.CreateAnd(emitter_.matrix().shared_address(place), kAddressBits);
     Value* low = builder_.CreateAdd(
@@ -144,27 +149,25 @@ class Product {
     return builder_.CreateBitCast(pack(builder_, {low, high}), builder_.getInt64Ty());
   }
 
-  // Each lane names one row of 16 bytes for ldmatrix. The layouts' axes are the line and the depth.
-  StagedPlaces rows_named(size_t index, const ir::Product::Operand& operand, const Layout& shares,
-                          const Layout& matrices) {
+  // Each lane names one row of 16 bytes for ldmatrix. The layouts' axes are the line and K.
+  StageAddresses rows_named(const Factor& operand, const Layout& shares, const Layout& matrices) {
     const int64_t piece = SharedTile::kPieceBytes / bytes_;
-    const Layout rows = operand.depth_is_inner
-                            ? Layout::threads({8, 1}) * Layout::items({1, piece})
-                            : Layout::threads({1, 8}) * Layout::items({piece, 1});
+    const Layout rows = operand.is_k_major ? Layout::threads({8, 1}) * Layout::items({1, piece})
+                                           : Layout::threads({1, 8}) * Layout::items({piece, 1});
     return {emitter_,
             tile_of(operand),
-            emitter_.scalar(op_.operands[index]),
+            emitter_.scalar(operand.value),
             shares * matrices * rows,
-            operand.depth_is_inner ? 1 : 0,
+            operand.is_k_major ? 1 : 0,
             bytes_};
   }
 
-  Items load(const ir::Product::Operand& operand, StagedPlaces& places, int64_t line, int64_t step,
+  Items load(const Factor& operand, StageAddresses& places, int64_t line, int64_t step,
              int registers) {
     const auto [row, byte] = position_of(operand, line, step);
     Value* place = places.moved(row, byte);
     emitter_.note_access(emitter_.shared_pointer(place), SharedTile::kPieceBytes, MemoryUse::Read);
-    return emitter_.matrix().load_matrices(place, registers, !operand.depth_is_inner);
+    return emitter_.matrix().load_matrices(place, registers, !operand.is_k_major);
   }
 
   void multiply(const Items& a, const Items& b, size_t first) {
@@ -176,9 +179,11 @@ class Product {
   Emitter& emitter_;
   Builder& builder_;
   const ir::Op& op_;
-  const ir::Product& plan_;
+  const ir::MmaPlan& plan_;
+  Factor a_;
+  Factor b_;
   int bytes_;
-  int64_t steps_;    // Instructions along the depth.
+  int64_t steps_;    // Instructions along K.
   int64_t columns_;  // Of one unit.
   Items accumulators_;
   int64_t row_blocks_;  // Instructions down one unit's rows.
@@ -187,15 +192,15 @@ class Product {
 
 }  // namespace
 
-void lower_matmul(Emitter& emitter, const ir::Op& op) {
+void lower_mma(Emitter& emitter, const ir::Op& op) {
   Product product(emitter, op);
-  emitter.define(op.result(), op.get<ir::Product>().unit == ir::MatrixUnit::Warpgroup
+  emitter.define(op.result(), ir::plan_of<ir::MmaPlan>(op).unit == ir::MatrixUnit::Warpgroup
                                   ? product.by_warpgroups()
                                   : product.by_warps());
 }
 
-void lower_await(Emitter& emitter, const ir::Op& op) {
-  const bool late = op.operands[0]->definition->get<ir::Product>().overlapped;
+void lower_await_mma(Emitter& emitter, const ir::Op& op) {
+  const bool late = ir::plan_of<ir::MmaPlan>(*ir::source_of(op)->definition).overlapped;
   emitter.define(op.result(), emitter.matrix().await_product(emitter.items(op.operands[0]),
                                                              op.get<int>(), late));
 }

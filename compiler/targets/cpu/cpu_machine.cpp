@@ -69,7 +69,8 @@ class CpuMachine final : public Machine {
     module.setDataLayout(machine_->createDataLayout());
   }
 
-  std::unique_ptr<lower::Primitives> primitives(const ir::Kernel& kernel, llvm::Module& module,
+  std::unique_ptr<lower::Primitives> primitives(const ir::ScheduledKernel& kernel,
+                                                llvm::Module& module,
                                                 lower::Builder& builder) override {
     return cpu_primitives(kernel, target_, module, builder);
   }

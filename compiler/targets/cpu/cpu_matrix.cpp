@@ -24,7 +24,7 @@ class CpuMatrix final : public MatrixPrimitives {
   void synchronize_all(bool /*cluster*/) override {
     call_service_(offsetof(CpuServices, cluster_barrier), {});
   }
-  void fence_for_engines() override {}
+  void fence_async_proxy() override {}
 
   void init_barrier(Value* barrier, int count) override {
     call(InitBarrier, {barrier, word(count)});
@@ -39,21 +39,21 @@ class CpuMatrix final : public MatrixPrimitives {
     call(AwaitPhase, {barrier, parity});
   }
 
-  void fetch_box(Value* place, Value* map, const Items& origin, Value* barrier,
-                 bool multicast) override {
-    call(FetchBox, joined({place, map, barrier, word(multicast)}, origin));
+  void tma_load(Value* place, Value* map, const Items& origin, Value* barrier,
+                bool multicast) override {
+    call(TmaLoad, joined({place, map, barrier, word(multicast)}, origin));
   }
-  void send_box(Value* place, Value* map, const Items& origin) override {
-    call(SendBox, joined({place, map}, origin));
+  void tma_store(Value* place, Value* map, const Items& origin) override {
+    call(TmaStore, joined({place, map}, origin));
   }
-  void commit_sends() override { call(CommitSends, {}); }
-  void await_sends(int running) override { call(AwaitSends, {word(running)}); }
+  void commit_tma_stores() override { call(CommitTmaStores, {}); }
+  void await_tma_stores(int running) override { call(AwaitTmaStores, {word(running)}); }
 
-  void fetch_piece(Value* place, Value* pointer, Value* bytes) override {
-    call(FetchPiece, {place, pointer, bytes});
+  void cp_async(Value* place, Value* pointer, Value* bytes) override {
+    call(CpAsync, {place, pointer, bytes});
   }
-  void commit_pieces() override { call(CommitPieces, {}); }
-  void await_pieces(int running_groups) override { call(AwaitPieces, {word(running_groups)}); }
+  void commit_cp_async() override { call(CommitCpAsync, {}); }
+  void await_cp_async(int running_groups) override { call(AwaitCpAsync, {word(running_groups)}); }
 
   Items load_matrices(Value* place, int count, bool transposed) override {
     call(LoadMatrices, {place, word(count), word(transposed), registers()});

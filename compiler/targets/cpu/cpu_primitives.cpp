@@ -32,7 +32,7 @@ int64_t stack_bound(const llvm::Function& function) {
 
 class CpuPrimitives final : public Primitives {
  public:
-  CpuPrimitives(const ir::Kernel& kernel, const Target& target, llvm::Module& module,
+  CpuPrimitives(const ir::ScheduledKernel& kernel, const Target& target, llvm::Module& module,
                 Builder& builder)
       : kernel_(kernel),
         target_(target),
@@ -225,7 +225,7 @@ class CpuPrimitives final : public Primitives {
                                field(builder_.getPtrTy(), services, offset), arguments);
   }
 
-  const ir::Kernel& kernel_;
+  const ir::ScheduledKernel& kernel_;
   const Target& target_;
   llvm::Module& module_;
   Builder& builder_;
@@ -240,7 +240,7 @@ class CpuPrimitives final : public Primitives {
 
 }  // namespace
 
-std::unique_ptr<Primitives> cpu_primitives(const ir::Kernel& kernel, const Target& target,
+std::unique_ptr<Primitives> cpu_primitives(const ir::ScheduledKernel& kernel, const Target& target,
                                            llvm::Module& module, Builder& builder) {
   return std::make_unique<CpuPrimitives>(kernel, target, module, builder);
 }

@@ -110,7 +110,8 @@ class NvptxMachine final : public Machine {
     module.setDataLayout(machine_->createDataLayout());
   }
 
-  std::unique_ptr<lower::Primitives> primitives(const ir::Kernel& kernel, llvm::Module& module,
+  std::unique_ptr<lower::Primitives> primitives(const ir::ScheduledKernel& kernel,
+                                                llvm::Module& module,
                                                 lower::Builder& builder) override {
     return nvptx_primitives(arch_, kernel, module, builder);
   }

@@ -126,7 +126,7 @@ class NvptxMatrix final : public MatrixPrimitives {
                 : "barrier.sync 1;");
   }
 
-  void fence_for_engines() override { say("fence.proxy.async.shared::cta;"); }
+  void fence_async_proxy() override { say("fence.proxy.async.shared::cta;"); }
 
   void init_barrier(Value* barrier, int count) override {
     say(fmt::format("mbarrier.init.shared.b64 [$0], {};", count), {shared_address(barrier)});
@@ -156,8 +156,8 @@ class NvptxMatrix final : public MatrixPrimitives {
     if (cluster) say("fence.acquire.sync_restrict::shared::cluster.cluster;");
   }
 
-  void fetch_box(Value* place, Value* map, const Items& origin, Value* barrier,
-                 bool multicast) override {
+  void tma_load(Value* place, Value* map, const Items& origin, Value* barrier,
+                bool multicast) override {
     Instruction in(builder_);
     in.list({shared_address(place), map, shared_address(barrier)});
     in.emit(fmt::format(
@@ -167,28 +167,28 @@ class NvptxMatrix final : public MatrixPrimitives {
         multicast ? ", 3" : ""));
   }
 
-  void send_box(Value* place, Value* map, const Items& origin) override {
+  void tma_store(Value* place, Value* map, const Items& origin) override {
     Instruction in(builder_);
     in.list({shared_address(place), map});
     in.emit(fmt::format("cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group [$1, {}], [$0];",
                         origin.size(), in.list(origin)));
   }
 
-  void commit_sends() override { say("cp.async.bulk.commit_group;"); }
+  void commit_tma_stores() override { say("cp.async.bulk.commit_group;"); }
 
-  void await_sends(int running) override {
+  void await_tma_stores(int running) override {
     say(fmt::format("cp.async.bulk.wait_group.read {};", running));
   }
 
-  void fetch_piece(Value* place, Value* pointer, Value* bytes) override {
+  void cp_async(Value* place, Value* pointer, Value* bytes) override {
     if (bytes == builder_.getInt32(16))
       return say("cp.async.cg.shared.global [$0], [$1], 16;", {shared_address(place), pointer});
     say("cp.async.cg.shared.global [$0], [$1], 16, $2;", {shared_address(place), pointer, bytes});
   }
 
-  void commit_pieces() override { say("cp.async.commit_group;"); }
+  void commit_cp_async() override { say("cp.async.commit_group;"); }
 
-  void await_pieces(int running_groups) override {
+  void await_cp_async(int running_groups) override {
     say(fmt::format("cp.async.wait_group {};", running_groups));
   }
 

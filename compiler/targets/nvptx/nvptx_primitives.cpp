@@ -11,7 +11,6 @@
 
 #include "compiler/arch/arch.h"
 #include "compiler/lower/llvm_values.h"
-#include "compiler/lower/matrix/matrix_ops.h"
 #include "compiler/targets/library_math.h"
 #include "compiler/targets/nvptx/assembly.h"
 #include "compiler/targets/nvptx/nvptx_float8.h"
@@ -77,11 +76,11 @@ struct AccessShape {
 
 class NvptxPrimitives final : public Primitives {
  public:
-  NvptxPrimitives(const Arch& arch, const ir::Kernel& kernel, llvm::Module& module,
+  NvptxPrimitives(const Arch& arch, const ir::ScheduledKernel& kernel, llvm::Module& module,
                   Builder& builder)
       : arch_(arch),
         threads_(kernel.threads),
-        registers_(registers_at_start(kernel)),
+        registers_(kernel.registers),
         module_(module),
         builder_(builder) {}
 
@@ -396,7 +395,7 @@ class NvptxPrimitives final : public Primitives {
 
 }  // namespace
 
-std::unique_ptr<Primitives> nvptx_primitives(const Arch& arch, const ir::Kernel& kernel,
+std::unique_ptr<Primitives> nvptx_primitives(const Arch& arch, const ir::ScheduledKernel& kernel,
                                              llvm::Module& module, Builder& builder) {
   return std::make_unique<NvptxPrimitives>(arch, kernel, module, builder);
 }

@@ -1,0 +1,51 @@
+#include "compiler/analysis/resources.h"
+
+#include <algorithm>
+
+#include "compiler/ir/query.h"
+
+namespace tile {
+
+using namespace ir;
+
+int64_t registers_in_block(const Type& type) {
+  return type.is_tile() ? element_count(type.shape) * ceil_div(byte_size(type.element), 4) : 0;
+}
+
+int64_t registers_in_thread(const Value& value) {
+  return value.layout ? ceil_div(value.layout->item_count() * byte_size(value.type.element), 4) : 0;
+}
+
+int64_t peak_registers(const Kernel& kernel) {
+  std::unordered_map<const Value*, int64_t> live;
+  int64_t total = 0;
+  int64_t peak = 0;
+  for (auto op = kernel.body.ops.rbegin(); op != kernel.body.ops.rend(); ++op) {
+    for (const Value* result : op->results) total -= live[result];
+    for_each_use(*op, [&](const Value* value) {
+      if (live.try_emplace(value, registers_in_thread(*value)).second) total += live[value];
+    });
+    peak = std::max(peak, total);
+  }
+  return peak;
+}
+
+int registers_for_threads(int64_t threads) {
+  // Each of the four schedulers has its own share of the registers, and takes whole warps.
+  const int64_t each = kRegistersOfProcessor / round_up(threads, kWarpgroupSize);
+  return static_cast<int>(std::min<int64_t>(each / kRegisterStep * kRegisterStep, kMaxRegisters));
+}
+
+int64_t bytes_of(const Buffer& shared) {
+  return element_count(shared.shape) * byte_size(shared.element);
+}
+
+int64_t free_shared_bytes(const Kernel& kernel, const Target& target) {
+  int64_t bytes = target.shared_bytes();
+  for (const Buffer& buffer : kernel.buffers) {
+    if (buffer.is_shared()) bytes -= bytes_of(buffer);
+  }
+  return bytes;
+}
+
+}  // namespace tile

@@ -1,0 +1,65 @@
+// The numbers by which the scheduler chooses. None makes a kernel right or wrong. The defaults were
+// tuned on Hopper, and an architecture overrides those that differ.
+#pragma once
+
+#include <cstdint>
+
+namespace tile {
+
+struct Heuristics {
+  // Threads. Every warp repeats the last steps of a reduction, so kernels with one do better with
+  // fewer threads, each with more registers of its tiles.
+  double tile_registers = 16;
+  double tile_registers_when_reducing = 32;
+  int threads_to_fill_processor = 128;  // It holds at most 32 blocks.
+
+  // Large tiles, in elements. A block that fills a multiprocessor's registers leaves no room for
+  // another to load while it computes, so a cluster pays well before a tile stops fitting.
+  int64_t largest_tile_in_one_block = 32 * 1024;
+  int64_t largest_tile_without_cluster = 16 * 1024;
+  int64_t cluster_part = 8 * 1024;
+  int64_t loop_part = 8 * 1024;
+  // In a shorter row, the two ragged ends cost more than aligned vectors save.
+  int64_t shortest_row_to_align = 512;
+
+  // If not 0, the device moves this many elements at once from any address.
+  int unaligned_access_width = 0;
+  // A 32 KB tile with its padding. More would leave room for few blocks on a multiprocessor.
+  int64_t exchange_bytes = 40 << 10;
+  bool exchanges_by_shuffles = true;
+
+  // Short loops, in which counting is a good part of the work and loads wait for each other.
+  int unroll_factor = 4;
+  int64_t most_values_to_unroll = 40;
+  int64_t least_iterations_to_unroll = 8;
+
+  // Products. Below this many multiplications, padding to whole fragments costs more than it saves.
+  int64_t least_work_to_pad = 4096;
+  int64_t accumulators_of_warp = 64 * 64;
+  int64_t accumulators_of_plain_thread = 64;
+  // Of two overlapped products, whose accumulators and shared operand are all live at once.
+  int64_t most_registers_to_overlap = 200;
+
+  // Software pipelining. A persistent block has its multiprocessor to itself, and any other does
+  // better to leave room for a second.
+  int most_stages = 4;
+  int most_stages_when_persistent = 8;
+  int least_stages_to_share_processor = 3;
+  bool tma_feeds_mma_sync = true;
+  int store_stages_of_warp = 2;
+  // Each load under way takes registers for its address and its test, beside its result.
+  int64_t most_loads_at_once = 32;
+
+  // The tile scheduler. Sharing less in each iteration does not pay for tying two blocks together.
+  int rows_of_block_group = 16;
+  int64_t least_bytes_to_multicast = 16 << 10;
+};
+
+// Every shuffle switches between a CPU's fibers, which a barrier does only once.
+constexpr Heuristics kCpuHeuristics{.tile_registers = 64,
+                                    .tile_registers_when_reducing = 64,
+                                    .unaligned_access_width = 16,
+                                    .exchange_bytes = 1 << 20,
+                                    .exchanges_by_shuffles = false};
+
+}  // namespace tile

@@ -1,0 +1,146 @@
+#include "compiler/gradient/pipelines/pipeline_uses.h"
+
+#include <algorithm>
+
+#include "compiler/gradient/replay/memory_plan.h"
+#include "compiler/transform/normalize.h"
+
+namespace tile::gradient {
+
+PipelineUses::PipelineUses(const Kernel& pipeline) : pipeline_(pipeline), nesting_(pipeline.body) {
+  walk(pipeline.body, [&](const Op& op) {
+    if (op.kind == OpKind::Extents || op.kind == OpKind::Allocate)
+      declarations_[buffer_of(op)] = &op;
+    if (op.kind != OpKind::Launch) return;
+    const std::vector<Parameter>& parameters = callee_of(pipeline, op).parameters;
+    const std::vector<LaunchOperand> arguments = arguments_of(pipeline, op);
+    for (int i = 0; i < std::ssize(arguments); ++i)
+      uses_.emplace(arguments[i].buffer,
+                    Use{&op, i, arguments[i], parameters[i].permission, parameters[i].type});
+  });
+}
+
+std::vector<PipelineUses::Use> PipelineUses::uses(int buffer, bool writing) const {
+  std::vector<Use> found;
+  for (auto [use, end] = uses_.equal_range(buffer); use != end; ++use) {
+    if (use->second.permission != (writing ? Permission::Read : Permission::Out))
+      found.push_back(use->second);
+  }
+  return found;
+}
+
+bool PipelineUses::repeats(const Op& launch, int buffer) const {
+  return nesting_.enclosing_loop(launch) != nesting_.enclosing_loop(*declarations_.at(buffer));
+}
+
+bool PipelineUses::is_written(int buffer) const { return !writes(buffer).empty(); }
+bool PipelineUses::is_read(int buffer) const { return !reads(buffer).empty(); }
+
+bool PipelineUses::is_written_from(const Op& op, int buffer, bool counting_itself) const {
+  const Op* loop = nesting_.enclosing_loop(op);
+  return std::ranges::any_of(writes(buffer), [&](const Use& use) {
+    return nesting_.of(*use.launch).first >= nesting_.of(op).first + (counting_itself ? 0 : 1) &&
+           (loop == nullptr || nesting_.encloses(*loop, use.launch));
+  });
+}
+
+bool PipelineUses::has_past(const Op& launch, int buffer) const {
+  const int parameter = pipeline_.buffers[buffer].parameter;
+  if (parameter >= 0 && pipeline_.parameters[parameter].permission == Permission::Mut) return true;
+  return repeats(launch, buffer) || std::ranges::any_of(writes(buffer), [&](const Use& use) {
+           return nesting_.of(*use.launch).first < nesting_.of(launch).first;
+         });
+}
+
+bool PipelineUses::is_read_often(int buffer) const {
+  const std::vector<Use> all = reads(buffer);
+  return all.size() > 1 || (all.size() == 1 && repeats(*all[0].launch, buffer));
+}
+
+bool PipelineUses::is_read_once_whole(int buffer) const {
+  const std::vector<Use> all = reads(buffer);
+  return all.size() == 1 && all[0].type == pipeline_.buffers[buffer].element &&
+         nesting_.of(*all[0].launch).region == nesting_.of(*declarations_.at(buffer)).region &&
+         !is_written_from(*all[0].launch, buffer, true) && is_whole(all[0].view);
+}
+
+bool PipelineUses::is_whole(const LaunchOperand& view) const {
+  const Values& declared = declarations_.at(view.buffer)->operands;
+  if (constant_int(view.offset) != 0 || view.extents.size() != declared.size()) return false;
+  for (int axis = 0; axis < std::ssize(view.extents); ++axis) {
+    const Value* extent = view.extents[axis];
+    const bool is_all =
+        extent == declared[axis] ||
+        (constant_int(extent) && constant_int(extent) == constant_int(declared[axis])) ||
+        (is_computed_by(extent, ScalarOp::Convert) &&
+         extent->definition->operands[0] == declared[axis]);
+    if (!is_all || !is_defined_by(view.strides[axis], OpKind::Stride) ||
+        view.strides[axis]->definition->get<Axes>() != Axes{view.buffer, axis})
+      return false;
+  }
+  return true;
+}
+
+bool PipelineUses::comes_first(const Use& first, const Use& second) const {
+  const Nesting::Place& earlier = nesting_.of(*first.launch);
+  const Op* later = second.launch;
+  while (later != nullptr && nesting_.of(*later).region != earlier.region)
+    later = nesting_.of(*later).owner;
+  return later != nullptr && earlier.first < nesting_.of(*later).first;
+}
+
+bool PipelineUses::is_written_after(const Use& use) const {
+  const Op* start = use.launch;
+  while (const Op* loop = nesting_.enclosing_loop(*start)) start = loop;
+  return std::ranges::any_of(writes(use.view.buffer), [&](const Use& write) {
+    return nesting_.of(*write.launch).first >= nesting_.of(*start).first &&
+           (write.launch != start || write.parameter != use.parameter);
+  });
+}
+
+bool PipelineUses::is_drawn_once(int buffer) const {
+  const int parameter = pipeline_.buffers[buffer].parameter;
+  const std::vector<Use> all = writes(buffer);
+  return parameter >= 0 && pipeline_.parameters[parameter].permission == Permission::Out &&
+         all.size() == 1 && !repeats(*all[0].launch, buffer) &&
+         unrepeatable_op(callee_of(pipeline_, *all[0].launch)) != nullptr;
+}
+
+std::vector<int> PipelineUses::state_of(const Op& loop) const {
+  const auto is_inside = [&](const Use& use) { return nesting_.encloses(loop, use.launch); };
+  std::vector<int> state;
+  for (const auto& [buffer, declaration] : declarations_) {
+    if (!nesting_.encloses(loop, declaration) && is_written_from(loop, buffer, true) &&
+        std::ranges::any_of(reads(buffer), is_inside))
+      state.push_back(buffer);
+  }
+  return state;
+}
+
+const Op* unrepeatable_op(const Kernel& kernel) {
+  const Op* found = nullptr;
+  const auto uses = count_uses(kernel);
+  walk(kernel.body, [&](const Op& op) {
+    if (found == nullptr && op.kind == OpKind::Launch)
+      found = unrepeatable_op(callee_of(kernel, op));
+    if (op.kind == OpKind::Atomic && !op.results.empty() && uses.contains(op.result())) found = &op;
+  });
+  return found;
+}
+
+bool works_in_place(const Kernel& kernel, int input, int output) {
+  if (kernel.is_pipeline || kernel.parameters[input].permission != Permission::Read) return false;
+  Kernel merged = clone(kernel);
+  const int from = buffer_of_parameter(kernel, input);
+  const int to = buffer_of_parameter(kernel, output);
+  walk(merged.body, [&](Op& op) {
+    int* buffer = is_access(op)               ? &std::get<Access>(op.attribute).buffer
+                  : op.kind == OpKind::Stride ? std::get<Axes>(op.attribute).data()
+                                              : nullptr;
+    if (buffer != nullptr && *buffer == from) *buffer = to;
+  });
+  normalize(merged);
+  return !MemoryPlan(merged).changing_buffers().contains(to);
+}
+
+}  // namespace tile::gradient

@@ -1,0 +1,67 @@
+// What a pipeline's launches do with its tensors.
+#pragma once
+
+#include "compiler/ir/nesting.h"
+#include "compiler/transform/pipeline_builder.h"
+
+namespace tile::gradient {
+
+using namespace ir;
+
+class PipelineUses {
+ public:
+  struct Use {
+    const Op* launch;
+    int parameter;  // The callee's.
+    LaunchOperand view;
+    Permission permission;
+    ScalarType type;
+  };
+
+  // The pipeline is canonicalized.
+  explicit PipelineUses(const Kernel& pipeline);
+
+  // By permission, so a `mut` one is both.
+  std::vector<Use> reads(int buffer) const { return uses(buffer, false); }
+  std::vector<Use> writes(int buffer) const { return uses(buffer, true); }
+  bool is_whole(const LaunchOperand& view) const;
+  bool always_runs(const Use& use) const { return nesting_.of(*use.launch).owner == nullptr; }
+  // Whether the one launch has always run when the other does.
+  bool comes_first(const Use& first, const Use& second) const;
+  // Through any other use, or in a later iteration.
+  bool is_written_after(const Use& use) const;
+
+  bool is_written(int buffer) const;
+  // By the op or after it, up to the end of the iteration that it is part of.
+  bool is_written_from(const Op& op, int buffer, bool counting_itself) const;
+  // Whether what the tensor holds before the launch can count in a result.
+  bool has_past(const Op& launch, int buffer) const;
+  // Whether its gradient is a sum over several launches.
+  bool is_read_often(int buffer) const;
+  // Whether one launch, which always runs, reads all of it, and nothing else reads it or writes
+  // later.
+  bool is_read_once_whole(int buffer) const;
+  bool is_read(int buffer) const;
+  // Whether it is an `out` parameter that one launch writes, once, and cannot write again alike.
+  bool is_drawn_once(int buffer) const;
+  // The tensors through which a loop's iterations may affect the ones after them.
+  std::vector<int> state_of(const Op& loop) const;
+
+ private:
+  std::vector<Use> uses(int buffer, bool writing) const;
+  bool repeats(const Op& launch, int buffer) const;
+
+  const Kernel& pipeline_;
+  Nesting nesting_;
+  std::multimap<int, Use> uses_;
+  std::map<int, const Op*> declarations_;
+};
+
+// An atomic in it, or in what it launches, whose result is used: another run may draw other
+// tickets.
+const Op* unrepeatable_op(const Kernel& kernel);
+
+// Whether the kernel gives the same results when those two parameters are one tensor.
+bool works_in_place(const Kernel& kernel, int input, int output);
+
+}  // namespace tile::gradient

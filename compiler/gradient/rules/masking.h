@@ -1,0 +1,23 @@
+// An element that `where` does not choose, or that lies outside its tensor, may be infinite or NaN
+// and do no harm. Its gradient is zero, and a product with that zero must be zero too.
+#pragma once
+
+#include <unordered_set>
+
+#include "compiler/gradient/replay/memory_plan.h"
+
+namespace tile::gradient {
+
+// Makes that so of the products and quotients in the rules of `grad` clauses.
+void mask_rules(Kernel& kernel);
+
+// The values that may hold an infinity or a NaN which the kernel itself spells out, as a mask of
+// -inf does. Such a value is not finite in an ordinary run, so it says nothing of its operands.
+std::unordered_set<const Value*> infinite_by_design(const Kernel& kernel);
+
+// Whether all that is loaded for the operand of a `matmul`, 0 or 1, surely counts in a tensor that
+// the kernel writes. Then it needs no mask, and can go straight from memory to the tensor cores.
+bool counts_in_full(const Kernel& kernel, const ir::Nesting& nesting, const MemoryPlan& memory,
+                    const Op& product, int side);
+
+}  // namespace tile::gradient

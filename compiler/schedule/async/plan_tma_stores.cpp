@@ -1,0 +1,90 @@
+// The epilogue of a product. An accumulator's rows are spread over lanes in runs of two, which
+// store poorly. So each warp writes its 16 rows to shared memory, a panel at a time, and TMA takes
+// them from there while the warp starts on its next tile.
+#include <algorithm>
+#include <map>
+
+#include "compiler/analysis/resources.h"
+#include "compiler/schedule/async/stages.h"
+
+namespace tile {
+namespace {
+
+using namespace ir;
+
+class StorePlanner {
+ public:
+  StorePlanner(ScheduledKernel& kernel, const PassContext& context)
+      : kernel_(kernel), context_(context) {
+    walk(kernel.body, [&](const Op& op) {
+      if (is_access(op)) ++accesses_[buffer_of(op)];
+      if (op.kind != OpKind::Mma) return;
+      std::optional<Layout>& layout = accumulators_[op.result()->type.shape];
+      if (!layout && op.result()->type.is_pending) layout = op.result()->layout;
+    });
+  }
+
+  void visit(Region& region, bool in_loop) {
+    for (auto op = region.ops.begin(); op != region.ops.end(); ++op) {
+      for (Region& inner : op->regions) visit(inner, in_loop || op->kind != OpKind::If);
+      if (op->kind != OpKind::Store || !accumulators_.contains(AccessOp(*op).written()->type.shape))
+        continue;
+      // TMA stores are not ordered with each other.
+      const Why why = in_loop ? Why{Obstacle::InLoop} : why_not(*op);
+      kernel_.remarks.push_back({op->span, FastPath::TmaStore, why, buffer_of(*op)});
+      if (!why) rewrite(Builder(kernel_, region, op), *op);
+    }
+  }
+
+ private:
+  // The count is 0 if there is no room.
+  Stages stages_for(const Op& store) const {
+    const Type& type = AccessOp(store).written()->type;
+    const SharedTile whole{kFragmentRows, type.shape[1] * byte_size(type.element)};
+    const SharedTile panel{kFragmentRows, whole.panel_width()};
+    const int warps = kernel_.threads / kWarpSize;
+    const int64_t room = free_shared_bytes(kernel_, context_.target) - kSpareSharedBytes;
+    const int64_t each = std::clamp<int64_t>(room / warps / panel.bytes(), 0,
+                                             context_.heuristics().store_stages_of_warp);
+    return {.copy = CopyMethod::TmaStore,
+            .tile = panel,
+            .tensor = buffer_of(store),
+            .count = warps * static_cast<int>(each)};
+  }
+
+  Why why_not(const Op& store) const {
+    if (!accumulators_.at(AccessOp(store).written()->type.shape)) return {Obstacle::NeedsWgmma};
+    if (const Why why = why_not_async(kernel_, store, context_)) return why;
+    if (const Why why = why_not_tma(kernel_, store, context_)) return why;
+    if (plan_of<AccessPlan>(store).unit_axis != 1) return {Obstacle::RowsAreNotContiguous};
+    if (!context_.assumptions.disjoint || accesses_.at(buffer_of(store)) > 1 ||
+        contains(kernel_.body, OpKind::Atomic))
+      return {Obstacle::OrderedAccesses};
+    return {stages_for(store).count == 0 ? Obstacle::NoRoom : Obstacle::None};
+  }
+
+  void rewrite(const Builder& builder, Op& store) {
+    const int buffer = add_stages(kernel_, store.span, stages_for(store));
+    Value* stored = AccessOp(store).written();
+    Value* tile = builder.exchange(stored, *accumulators_.at(stored->type.shape));
+    store.operands = joined(make_box(builder, store), {tile});
+    store.kind = OpKind::TmaStore;
+    store.attribute = buffer;
+    store.plan = nullptr;
+  }
+
+  ScheduledKernel& kernel_;
+  const PassContext& context_;
+  std::map<int, int> accesses_;  // By buffer.
+  // The shapes of products' results, with the layout of any that a wgmma gives.
+  std::map<Shape, std::optional<Layout>> accumulators_;
+};
+
+}  // namespace
+
+void plan_tma_stores(ScheduledKernel& kernel, const PassContext& context) {
+  if (context.target.arch->has(kTma) && contains(kernel.body, OpKind::Mma))
+    StorePlanner(kernel, context).visit(kernel.body, false);
+}
+
+}  // namespace tile

@@ -1,0 +1,281 @@
+// The tensor cores read their operands from shared memory. A window goes there without passing
+// through registers, and ahead of its use:
+//
+//   %a = load x[...]              prefetch @0, x[...]
+//   %c = mma %a, %b, %acc         %stage = acquire @0
+//                                 %pending = mma %stage, ...
+//                                 %c = await_mma %pending
+//                                 release @0
+//
+// These ops stay where the load and the product were, so no pass needs to know a loop's shape. Any
+// other operand is written by the threads that hold it, or stays in their registers. A window that
+// takes them many loads goes in a loop, some rows at a time.
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "compiler/analysis/resources.h"
+#include "compiler/schedule/async/stages.h"
+#include "compiler/schedule/mma/fragments.h"
+#include "compiler/schedule/mma/operands.h"
+#include "compiler/transform/run_ahead.h"
+
+namespace tile {
+namespace {
+
+using namespace ir;
+
+// A matrix as it is before any transposes, and which of its axes is K.
+struct Matrix {
+  Value* tile;
+  int k_axis;
+};
+
+Matrix untransposed(Value* factor, int k_axis) {
+  if (!is_defined_by(factor, OpKind::Permute)) return {factor, k_axis};
+  return untransposed(source_of(*factor->definition), factor->definition->get<Axes>()[k_axis]);
+}
+
+// The axis along which a stage's rows run. Only 16-bit operands can be read across them.
+int inner_axis_for(const Matrix& matrix) {
+  const Type& type = matrix.tile->type;
+  const Op* load = window_behind(matrix.tile);
+  const int unit_axis = load != nullptr ? plan_of<AccessPlan>(*load).unit_axis : -1;
+  const int natural = unit_axis >= 0 ? unit_axis : 1;
+  const bool fits =
+      byte_size(type.element) == 2 && type.shape[natural] * 2 % SharedTile::kNarrowestPanel == 0;
+  return fits ? natural : matrix.k_axis;
+}
+
+// A window is staged: otherwise each column of warps would load it from global memory again.
+bool may_stay_in_registers(const Op& product) {
+  const Value* a = MatmulOp(product).a();
+  return !window_behind(a) &&
+         (plan_of<MmaPlan>(product).unit_columns == 1 || !divisible_window_behind(a));
+}
+
+class OperandStager {
+ public:
+  OperandStager(ScheduledKernel& kernel, const PassContext& context)
+      : kernel_(kernel),
+        context_(context),
+        nesting_(kernel.body),
+        aliasing_(kernel, context.assumptions),
+        room_(free_shared_bytes(kernel, context.target) - kSpareSharedBytes) {}
+
+  void run() {
+    reserve_first_stages();
+    rewrite(kernel_.body, [&](Region& region, Position op) {
+      if (op->kind == OpKind::Mma) stage_factors(region, op);
+    });
+    for (const Staged& staged : staged_) {
+      Position after = std::next(staged.last_user.op);
+      if (staged.last_user.op->kind == OpKind::Mma && after->kind == OpKind::AwaitMma) ++after;
+      Builder builder(kernel_, *staged.last_user.region, after);
+      builder.set_span(staged.last_user.op->span);
+      builder.add(OpKind::Release, {}, {}, staged.stage->type.stage_of);
+    }
+  }
+
+ private:
+  struct Staged {
+    Value* stage;
+    Cursor last_user;  // In the region that defines the tile.
+  };
+
+  void reserve_first_stages() {
+    std::set<const Value*> tiles;
+    walk(kernel_.body, [&](const Op& op) {
+      if (op.kind != OpKind::Mma) return;
+      const MatmulOp product(op);
+      if (!is_defined_by(product.a(), OpKind::Compute) || !may_stay_in_registers(op))
+        tiles.insert(untransposed(product.a(), 1).tile);
+      tiles.insert(untransposed(product.b(), 0).tile);
+    });
+    for (const Value* tile : tiles)
+      room_ -= element_count(tile->type.shape) * byte_size(tile->type.element);
+  }
+
+  void stage_factors(Region& region, Position op) {
+    const MatmulOp product(*op);
+    auto& plan = edit_plan<MmaPlan>(*op);
+    const Type type = op->result()->type;
+    const Layout layout = accumulator_layout(plan, type.shape);
+    const Builder before(kernel_, region, op);
+    for (const Value* factor : product.factors()) remark_on_loads_behind(factor);
+    // What was computed in this iteration is in registers now; an older tile would tie them up.
+    const bool in_registers =
+        may_stay_in_registers(*op) && home_of(product.a(), *op).region == &region;
+    if (in_registers)
+      product.a() = before.exchange(product.a(), left_operand_layout(plan, type.shape[0]));
+    product.accumulator() = before.exchange(product.accumulator(), layout);
+    if (!in_registers) plan.a_is_k_major = stage(*op, product.a(), 1);
+    plan.b_is_k_major = stage(*op, product.b(), 0);
+
+    op->result()->layout = layout;
+    if (plan.unit != MatrixUnit::Warpgroup) return;
+    const Builder after = Builder::after(kernel_, region, op);
+    after.intercept(
+        op->results[0], {.element = type.element, .shape = type.shape, .is_pending = true},
+        [&](Value* pending) { return after.value(OpKind::AwaitMma, {pending}, type, 0); });
+    op->result()->layout = layout;
+    awaited_[std::next(op)->result()] = &region;
+  }
+
+  Cursor home_of(const Value* tile, const Op& user) const {
+    return nesting_.cursor_in(
+        awaited_.contains(tile) ? *awaited_.at(tile) : *nesting_.of(tile).region, user);
+  }
+
+  // The loads in a loop that reach a product only through other ops.
+  void remark_on_loads_behind(const Value* factor) {
+    if (window_behind(factor)) return;
+    for (std::vector pending{factor}; !pending.empty();) {
+      const Op* op = pending.back()->definition;
+      const bool is_new = pending.back()->type.is_tile() && remarked_.insert(pending.back()).second;
+      pending.pop_back();
+      if (!is_new || op == nullptr || op->kind == OpKind::Mma || op->kind == OpKind::AwaitMma)
+        continue;
+      if (op->kind != OpKind::Load) {
+        pending.insert(pending.end(), op->operands.begin(), op->operands.end());
+      } else if (nesting_.enclosing_loop(*op) != nullptr) {
+        remark(*op, FastPath::Prefetch, {Obstacle::ComputedOperand});
+      }
+    }
+  }
+
+  void remark(const Op& load, FastPath path, Why missed) {
+    kernel_.remarks.push_back({load.span, path, missed, buffer_of(load)});
+  }
+
+  // Replaces the factor with its stage, and gives whether that is K-major.
+  bool stage(const Op& product, Value*& factor, int k_axis) {
+    const Matrix matrix = untransposed(factor, k_axis);
+    const int inner = inner_axis_for(matrix);
+    const Cursor home = home_of(matrix.tile, product);
+    const auto [entry, is_new] = known_.try_emplace({matrix.tile, inner}, staged_.size());
+    if (is_new) {
+      const int buffer = fill(matrix.tile, inner, home, product);
+      const Builder builder(kernel_, *home.region, home.op);
+      staged_.push_back({builder.value(OpKind::Acquire, {}, {.stage_of = buffer}, buffer), home});
+    }
+    Staged& staged = staged_[entry->second];
+    staged.last_user = home;
+    factor = staged.stage;
+    kernel_.stages.at(factor->type.stage_of).read_by_warps |=
+        plan_of<MmaPlan>(product).unit == MatrixUnit::Warp;
+    return inner == matrix.k_axis;
+  }
+
+  int fill(Value* tile, int inner, Cursor home, const Op& product) {
+    const Type& type = tile->type;
+    Stages stages{.tile = {type.shape[1 - inner], type.shape[inner] * byte_size(type.element)}};
+    // Before the stages that are acquired here, so that one barrier serves all.
+    Position position = home.op;
+    while (position != home.region->ops.begin() && std::prev(position)->kind == OpKind::Acquire)
+      --position;
+    Builder builder(kernel_, *home.region, position);
+
+    const Op* load = window_behind(tile);
+    if (load != nullptr) choose_copy(*load, inner, plan_of<MmaPlan>(product).unit, stages);
+    const int buffer = add_stages(kernel_, product.span, stages);
+    if (stages.copy != CopyMethod::Threads) {
+      builder.set_span(load->span);
+      builder.add(OpKind::Prefetch, make_box(builder, *load), {}, buffer);
+      return buffer;
+    }
+    // Soon after the load, so that its registers are free for the next.
+    const Op* divisible = divisible_window_behind(tile);
+    const auto first = std::ranges::find_if(
+        home.region->ops, [&](const Op& op) { return &op == load || &op == divisible; });
+    const bool is_near = first != home.region->ops.end();
+    const int64_t all_rows = stages.tile.rows;
+    const int64_t rows =
+        divisible != nullptr && is_near ? rows_at_once(*divisible, all_rows) : all_rows;
+    if (load != nullptr || rows < all_rows) builder = Builder::after(kernel_, *home.region, first);
+    const auto number = [&](int64_t value) { return builder.integer(ScalarType::I32, value); };
+    const auto write = [&](Value* part, Value* first_row) {
+      builder.add(OpKind::WriteStage,
+                  {inner == 0 ? builder.permute(part, {1, 0}) : part, first_row}, {}, buffer);
+      return Values();
+    };
+    if (rows == all_rows) {
+      write(tile, number(0));
+    } else {
+      builder.loop({number(0), number(all_rows), number(rows)}, {}, [&](const Values& row) {
+        return write(load_part(builder, tile, 1 - inner, row[0], rows), row[0]);
+      });
+    }
+    return buffer;
+  }
+
+  int64_t rows_at_once(const Op& load, int64_t all_rows) const {
+    const int64_t row = element_count(load.result()->type.shape) / all_rows;
+    const int64_t most = context_.heuristics().most_loads_at_once * kernel_.threads *
+                         plan_of<AccessPlan>(load).width / row;
+    int64_t rows = all_rows;
+    while (rows > SharedTile::kRowsOfPattern && (rows > most || all_rows % rows != 0))
+      rows -= SharedTile::kRowsOfPattern;
+    return rows;
+  }
+
+  void choose_copy(const Op& load, int inner, MatrixUnit unit, Stages& stages) {
+    const Op* owner = nesting_.of(load).owner;
+    const int count = owner != nullptr ? 2 : 1;
+    const int64_t more_bytes = (count - 1) * stages.tile.bytes();
+    if (const Why why = why_not_prefetched(load, inner, more_bytes))
+      return remark(load, FastPath::Prefetch, why);
+
+    // Only a kernel with wgmma can give a producer's registers to the other warps.
+    const bool suits_producer = unit == MatrixUnit::Warpgroup;
+    bool by_tma = context_.target.arch->has(kTma);
+    if (by_tma) {
+      const Why why = suits_producer || context_.heuristics().tma_feeds_mma_sync
+                          ? why_not_tma(kernel_, load, context_)
+                          : Why{Obstacle::NeedsWgmma};
+      if (why) remark(load, FastPath::TmaLoad, why);
+      by_tma = !why;
+    }
+    stages.has_producer = by_tma && suits_producer;
+    if (!stages.has_producer && (owner == nullptr || !is_counted_loop(*owner)))
+      return remark(load, FastPath::Prefetch, {Obstacle::NotInCountedLoop});
+
+    remark(load, by_tma ? FastPath::TmaLoad : FastPath::Prefetch, {});
+    stages.copy = by_tma ? CopyMethod::TmaLoad : CopyMethod::CpAsync;
+    stages.tensor = buffer_of(load);
+    stages.count = count;
+    room_ -= more_bytes;
+  }
+
+  Why why_not_prefetched(const Op& load, int inner, int64_t bytes) const {
+    const auto& plan = plan_of<AccessPlan>(load);
+    if (const Why why = why_not_async(kernel_, load, context_)) return why;
+    if (!plan.invariant) return {Obstacle::MayChange};
+    if (plan.unit_axis != inner) return {Obstacle::KIsNotContiguous};
+    const auto fill = constant_of(AccessOp(load).fill());
+    if (!fill || fill->bits != 0) return {Obstacle::NonzeroFill};
+    if (!can_run_ahead(kernel_, load, aliasing_)) return {Obstacle::LatePosition};
+    return {bytes > room_ ? Obstacle::NoRoom : Obstacle::None};
+  }
+
+  ScheduledKernel& kernel_;
+  const PassContext& context_;
+  Nesting nesting_;
+  Aliasing aliasing_;
+  std::unordered_map<const Value*, const Region*> awaited_;  // Their ops are newer than `nesting_`.
+  std::map<std::pair<const Value*, int>, size_t> known_;     // By tile and inner axis.
+  std::vector<Staged> staged_;
+  std::set<const Value*> remarked_;
+  int64_t room_;  // In shared memory, for second stages.
+};
+
+}  // namespace
+
+void stage_operands(ScheduledKernel& kernel, const PassContext& context) {
+  if (!contains(kernel.body, OpKind::Mma)) return;
+  OperandStager(kernel, context).run();
+  remove_dead_code(kernel, context);
+  plan_accesses(kernel, context);
+}
+
+}  // namespace tile

@@ -1,0 +1,97 @@
+#include "compiler/schedule/async/stages.h"
+
+#include <algorithm>
+
+#include "compiler/analysis/host_values.h"
+#include "runtime/abi/tensor_map.h"
+
+namespace tile {
+namespace {
+
+using namespace ir;
+
+// A kernel's parameters have room for 4 KB, and each tensor map takes 128 bytes.
+constexpr int kMostTensorMaps = 16;
+
+}  // namespace
+
+int add_stages(ScheduledKernel& kernel, Span span, const Stages& stages) {
+  const int buffer = static_cast<int>(kernel.buffers.size());
+  kernel.buffers.push_back({.name = "matmul's operand", .element = ScalarType::U8, .span = span});
+  kernel.stages[buffer] = stages;
+  set_stage_count(kernel, buffer, stages.count);
+  return buffer;
+}
+
+void set_stage_count(ScheduledKernel& kernel, int buffer, int count) {
+  kernel.stages.at(buffer).count = count;
+  kernel.buffers[buffer].shape = {count, kernel.stages.at(buffer).tile.bytes()};
+}
+
+Why why_not_async(const Kernel& kernel, const Op& access, const PassContext& context) {
+  const auto& axes = AccessOp(access).axes();
+  const auto& plan = plan_of<AccessPlan>(access);
+  if (context.target.check) return {Obstacle::Checking};
+  if (kernel.buffers[buffer_of(access)].is_shared()) return {Obstacle::InSharedMemory};
+  if (std::ranges::any_of(axes, &AccessAxis::gathered)) return {Obstacle::Gathered};
+  if (std::ranges::any_of(
+          axes, [](const AccessAxis& axis) { return axis.tile_axis >= 0 && !axis.bounded; }))
+    return {Obstacle::UnboundedView};
+  const Type& type = AccessOp(access).value()->type;
+  if (plan.unit_axis < 0) return {Obstacle::NoUnitAxis};
+  const int bytes = plan.width * byte_size(type.element);
+  if (bytes < kWidestAccess) return {Obstacle::Misaligned, bytes};
+  if (type.shape[plan.unit_axis] * byte_size(type.element) % SharedTile::kNarrowestPanel != 0)
+    return {Obstacle::ShortRows, SharedTile::kNarrowestPanel};
+  return {};
+}
+
+Why why_not_tma(const ScheduledKernel& kernel, const Op& access, const PassContext& context) {
+  const AccessOp window(access);
+  const auto& plan = plan_of<AccessPlan>(access);
+  if (kernel.index_type != ScalarType::I32) return {Obstacle::WideIndices};
+  const auto& assumed = context.assumptions.parameters;
+  if (assumed.empty() || !assumed[kernel.buffers[buffer_of(access)].parameter].forward)
+    return {Obstacle::BackwardStride};
+  if (std::ranges::count(window.axes(), true, &AccessAxis::bounded) > TensorMap::kMostAxes)
+    return {Obstacle::TooManyAxes};
+  if (std::ranges::count_if(kernel.stages, [](const auto& entry) {
+        return entry.second.uses_tma();
+      }) >= kMostTensorMaps)
+    return {Obstacle::TooManyTensorMaps};
+  for (int i = 0; i < std::ssize(window.axes()); ++i) {
+    const AccessAxis& axis = window.axes()[i];
+    if (!host_can_compute(window.stride(i)) ||
+        !host_can_compute(axis.bounded ? window.extent(i) : window.position(i)))
+      return {Obstacle::RunTimeBounds};
+    // A picked position makes up for an odd stride in an address, but not in a tensor map.
+    if (axis.bounded && axis.tile_axis != plan.unit_axis &&
+        std::ranges::count(plan.aligned_strides, i) == 0)
+      return {Obstacle::UnalignedStride};
+  }
+  return {};
+}
+
+Values make_box(const Builder& builder, const Op& access) {
+  const auto& window = access.get<Access>();
+  Values box{builder.integer(ScalarType::I64, 0)};
+  const auto add_axes = [&](int tile_axis) {
+    for (size_t i = 0; i < window.axes.size(); ++i) {
+      if (window.axes[i].tile_axis != tile_axis) continue;
+      if (window.axes[i].bounded) {
+        box.insert(box.end(), {AccessOp(access).position(i), AccessOp(access).extent(i),
+                               AccessOp(access).stride(i)});
+        continue;
+      }
+      Value* position = builder.convert(AccessOp(access).position(i), ScalarType::I64);
+      box[0] = builder(ScalarOp::Add,
+                       {box[0], builder(ScalarOp::Mul, {position, AccessOp(access).stride(i)})});
+    }
+  };
+  add_axes(plan_of<AccessPlan>(access).unit_axis);
+  add_axes(1 - plan_of<AccessPlan>(access).unit_axis);
+  add_axes(-1);
+  return box;
+}
+
+}  // namespace tile

@@ -1,0 +1,245 @@
+// The tile scheduler. Block (i, j) of a matrix product loads a row of tiles by i and a column of
+// them by j. Three things follow from which of the grid's axes each prefetch depends on:
+//
+// - Blocks that run together should cover a square of the grid, not a row: L2 then holds all that
+//   they load.
+// - Blocks (i, j) and (i + 1, j) load the same column. In a cluster, each multicasts half of it.
+// - A persistent block prefetches for its next tile during this one's epilogue.
+#include <algorithm>
+#include <set>
+
+#include "compiler/analysis/backward_slice.h"
+#include "compiler/schedule/passes.h"
+#include "compiler/transform/regrid.h"
+
+namespace tile {
+namespace {
+
+using namespace ir;
+using enum ScalarOp;
+
+using AxisSet = std::set<int>;
+
+// A multi-stage buffer that a loop fills, and the axes of the grid on which its contents depend.
+struct Stream {
+  int buffer;
+  AxisSet axes;
+};
+
+AxisSet axes_behind(const Kernel& kernel, const auto& root) {
+  BackwardSlice slice(kernel.body);
+  slice.add(root);
+  return grid_axes_in(slice);
+}
+
+Value* product(const Builder& builder, const Values& factors) {
+  Value* result = factors[0];
+  for (Value* factor : std::span(factors).subspan(1)) result = builder(Mul, {result, factor});
+  return result;
+}
+
+class TileScheduler {
+ public:
+  TileScheduler(ScheduledKernel& kernel, const Target& target)
+      : kernel_(kernel),
+        target_(target),
+        heuristics_(target.heuristics()),
+        rank_(std::ssize(grid_of(kernel).operands)) {
+    collect(kernel.body, false);
+  }
+
+  void run() {
+    find_square();
+    // Reports are ordered by block, and blocks with atomics may wait for each other.
+    const bool keeps_order = contains(kernel_.body, OpKind::Print) ||
+                             contains(kernel_.body, OpKind::Assert) ||
+                             contains(kernel_.body, OpKind::Atomic);
+    const Why fixed{keeps_order ? Obstacle::ReportsOrAtomics : Obstacle::None};
+    if (rows_ >= 0) remark(FastPath::GroupedOrder, fixed, {rows_, heuristics_.rows_of_block_group});
+    for (const int axis : lengthening_) remark(FastPath::LongestFirst, fixed, {axis});
+    if (target_.arch->has(kTma)) {
+      const Why not_persistent = fixed ? fixed : why_not_persistent();
+      kernel_.persistent = !not_persistent;
+      remark(FastPath::Persistent, not_persistent);
+      const Why not_multicast = form_clusters();
+      remark(FastPath::Multicast, not_multicast, {clustered_});
+    }
+    if (!fixed && (kernel_.persistent || rows_ >= 0 || !lengthening_.empty())) rewrite();
+  }
+
+ private:
+  void remark(FastPath path, Why missed, std::vector<int64_t> numbers = {}) {
+    kernel_.remarks.push_back({grid_of(kernel_).span, path, missed, -1, std::move(numbers)});
+  }
+
+  void collect(const Region& region, bool in_loop) {
+    for (const Op& op : region.ops) {
+      if (op.kind == OpKind::Prefetch && in_loop)
+        streams_.push_back({buffer_of(op), axes_behind(kernel_, op)});
+      if (is_loop(op) && contains(LoopOp(op).body(), OpKind::Mma)) {
+        even_ &= axes_behind(kernel_, op).empty();
+        if (op.kind == OpKind::For) lengthening_.merge(axes_behind(kernel_, ForOp(op).stop()));
+      }
+      if (op.kind == OpKind::Load && !kernel_.buffers[buffer_of(op)].is_shared())
+        repeatable_ &= plan_of<AccessPlan>(op).invariant;
+      for (const Region& inner : op.regions) collect(inner, in_loop || is_loop(op));
+    }
+  }
+
+  bool some_stream_follows(int axis, int but_not) const {
+    return std::ranges::any_of(streams_, [&](const Stream& stream) {
+      return stream.axes.contains(axis) && !stream.axes.contains(but_not);
+    });
+  }
+
+  void find_square() {
+    for (int columns = 0; columns < rank_; ++columns) {
+      for (int rows = 0; rows < columns; ++rows) {
+        if (!some_stream_follows(rows, columns) || !some_stream_follows(columns, rows)) continue;
+        rows_ = rows;
+        columns_ = columns;
+      }
+    }
+  }
+
+  Why why_not_persistent() const {
+    if (!kernel_.has_producer()) return {Obstacle::NeedsProducer};
+    // Only the hardware can share out blocks that differ in length.
+    if (!even_) return {Obstacle::UnevenBlocks};
+    // A block of one warpgroup leaves room for others, which overlap with it by themselves.
+    if (kernel_.threads <= kWarpgroupSize && kernel_.hints.cluster != 2)
+      return {Obstacle::OneWarpgroup};
+    return {};
+  }
+
+  Stages* shareable(const Stream& stream, int axis) {
+    Stages& stages = kernel_.stages.at(stream.buffer);
+    const bool halves =
+        stages.tile.panels() * (stages.tile.rows / SharedTile::kRowsOfPattern) % 2 == 0;
+    return stages.has_producer && halves && !stream.axes.contains(axis) ? &stages : nullptr;
+  }
+
+  Why form_clusters() {
+    if (!kernel_.persistent) return {Obstacle::NotPersistent};
+    if (!repeatable_) return {Obstacle::LoadsWhatItWrites};
+    if (kernel_.hints.cluster == 1) return {Obstacle::Hint};
+    if (!target_.arch->has_multicast() || target_.max_cluster() < 2) return {Obstacle::NoMulticast};
+    int64_t most = kernel_.hints.cluster == 2 ? 1 : heuristics_.least_bytes_to_multicast;
+    for (int axis = 0; axis < rank_; ++axis) {
+      int64_t bytes = 0;
+      for (const Stream& stream : streams_) {
+        if (const Stages* stages = shareable(stream, axis)) bytes += stages->tile.bytes();
+      }
+      if (bytes < most || constant_int(grid_of(kernel_).operands[axis]) == 1) continue;
+      most = bytes;
+      clustered_ = axis;
+    }
+    if (clustered_ < 0) return {Obstacle::LittleInCommon, most};
+    kernel_.cluster = 2;
+    kernel_.blocks_communicate = true;
+    for (const Stream& stream : streams_) {
+      if (Stages* stages = shareable(stream, clustered_)) stages->multicast = true;
+    }
+    return {};
+  }
+
+  void rewrite() {
+    const ScalarType type = kernel_.index_type;
+    const auto grid = std::ranges::find(kernel_.body.ops, OpKind::Grid, &Op::kind);
+    Region work;
+    work.ops.splice(work.ops.end(), kernel_.body.ops, std::next(grid), kernel_.body.ops.end());
+
+    const Builder before(kernel_, kernel_.body, grid);
+    const Values extents = grid->operands;
+    Value* blocks = product(before, extents);
+    if (kernel_.persistent) {
+      Value* processors = before.value(OpKind::Processors, {}, {ScalarType::I32});
+      Value* room = before(Div, {processors, before.integer(type, kernel_.cluster)});
+      blocks = before(Min, {blocks, before(Max, {room, before.integer(type, 1)})});
+    }
+    grid->operands = {blocks};
+    kernel_.fastest_axis = -1;
+
+    Builder out(kernel_, kernel_.body, grid->span);
+    Value* own = out.tid(0);
+    Values counts = extents;
+    if (clustered_ >= 0) {
+      Value* half = out(Div, {extents[clustered_], out.integer(type, 2)});
+      counts[clustered_] = out(Sub, {extents[clustered_], half});
+    }
+    const auto run_block = [&](const Values& number) {
+      Values indices = unravel(out, number[0], counts);
+      if (clustered_ >= 0)
+        indices[clustered_] = member_of_cluster(out, indices[clustered_], extents[clustered_]);
+      for (const int axis : lengthening_) {
+        Value* last = out(Sub, {extents[axis], out.integer(type, 1)});
+        indices[axis] = out(Sub, {last, indices[axis]});
+      }
+      place_work(out, work, indices);
+      return Values();
+    };
+    if (kernel_.persistent) {
+      out.loop({own, product(out, counts), blocks}, {}, run_block);
+    } else {
+      run_block({own});
+    }
+  }
+
+  // An odd block out has a partner that does the same work, and stores the same values.
+  static Value* member_of_cluster(const Builder& out, Value* cluster, Value* extent) {
+    Value* first = out(Add, {cluster, cluster});
+    Value* index = out(Add, {first, out.tid(1)});
+    return out(Min, {index, out(Sub, {extent, out.number_like(extent, 1)})});
+  }
+
+  // The square's axes run fastest: down a group of rows, then across, then on to the next group.
+  Values unravel(const Builder& builder, Value* number, Values counts) const {
+    constexpr ScalarType kUnsigned = ScalarType::U32;  // It divides faster.
+    const auto op = [&](ScalarOp kind, Value* a, Value* b) { return builder(kind, {a, b}); };
+    for (Value*& count : counts) count = builder.convert(count, kUnsigned);
+    number = builder.convert(number, kUnsigned);
+    const auto take = [&](Value* count) {
+      Value* digit = op(Rem, number, count);
+      number = op(Div, number, count);
+      return digit;
+    };
+    Values indices(rank_);
+    if (rows_ >= 0) {
+      Value* place = take(op(Mul, counts[rows_], counts[columns_]));
+      Value* group = builder.integer(
+          kUnsigned, heuristics_.rows_of_block_group / (clustered_ == rows_ ? 2 : 1));
+      Value* first = op(Mul, op(Div, op(Div, place, counts[columns_]), group), group);
+      Value* height = op(Min, group, op(Sub, counts[rows_], first));
+      Value* within = op(Sub, place, op(Mul, first, counts[columns_]));
+      indices[rows_] = op(Add, first, op(Rem, within, height));
+      indices[columns_] = op(Div, within, height);
+    }
+    for (int axis = rank_ - 1; axis >= 0; --axis) {
+      if (indices[axis] == nullptr) indices[axis] = take(counts[axis]);
+    }
+    for (Value*& index : indices) index = builder.convert(index, kernel_.index_type);
+    return indices;
+  }
+
+  ScheduledKernel& kernel_;
+  const Target& target_;
+  const Heuristics& heuristics_;
+  int rank_;
+  std::vector<Stream> streams_;
+  bool even_ = true;
+  AxisSet lengthening_;     // A loop's end depends on these, so later blocks are likely longer.
+  bool repeatable_ = true;  // Running a block twice changes nothing.
+  int rows_ = -1;
+  int columns_ = -1;
+  int clustered_ = -1;  // The axis along which two blocks form a cluster.
+};
+
+}  // namespace
+
+void schedule_tiles(ScheduledKernel& kernel, const PassContext& context) {
+  if (!contains(kernel.body, OpKind::Prefetch) || kernel.cluster > 1) return;
+  TileScheduler(kernel, context.target).run();
+  remove_dead_code(kernel, context);
+}
+
+}  // namespace tile

@@ -1,0 +1,134 @@
+#include "compiler/schedule/pass_list.h"
+
+#include <array>
+
+#include "compiler/analysis/uniformity.h"
+#include "compiler/ir/rewrite.h"
+#include "compiler/ir/verifier.h"
+#include "compiler/transform/combine_atomics.h"
+#include "compiler/transform/dead_code.h"
+#include "compiler/transform/end_polling.h"
+#include "compiler/transform/fuse.h"
+#include "compiler/transform/normalize.h"
+#include "compiler/transform/prefetch_loads.h"
+#include "compiler/transform/regrid.h"
+#include "compiler/transform/simplify.h"
+#include "compiler/transform/specialize.h"
+
+namespace tile {
+namespace {
+
+template <void (*transform)(ir::Kernel&)>
+void on_any_target(ir::ScheduledKernel& kernel, const PassContext& /*context*/) {
+  transform(kernel);
+}
+
+constexpr Pass kSpecialize{"specialize",
+                           [](ir::ScheduledKernel& kernel, const PassContext& context) {
+                             specialize(kernel, context.assumptions);
+                           }};
+constexpr Pass kSimplify{"simplify", on_any_target<simplify>};
+constexpr Pass kRemoveDeadCode{"remove_dead_code", remove_dead_code};
+constexpr Pass kFuseProducts{"fuse_products", on_any_target<fuse_products>};
+constexpr Pass kFoldAccumulators{"fold_accumulators", on_any_target<fold_accumulators>};
+constexpr Pass kEndPolling{"end_polling", on_any_target<end_polling>};
+
+constexpr auto kGpuPasses = std::to_array<Pass>({
+    kSpecialize,
+    kSimplify,
+    kRemoveDeadCode,
+    kFuseProducts,
+    kFoldAccumulators,
+    kRemoveDeadCode,
+    kEndPolling,
+    {"plan_products", plan_products},
+    {"expand_products", expand_products},
+    {"align_rows", align_rows},
+    {"split_large_tiles", split_large_tiles},
+    kSimplify,
+    {"rematerialize", rematerialize},
+    kRemoveDeadCode,
+    {"plan_accesses", plan_accesses},
+    {"stage_operands", stage_operands},
+    {"plan_tma_stores", plan_tma_stores},
+    {"order_blocks", order_blocks},
+    {"schedule_tiles", schedule_tiles},
+    {"choose_threads", choose_threads},
+    {"limit_code_size", limit_code_size},
+    {"infer_layouts", infer_layouts},
+    kSimplify,
+    kRemoveDeadCode,
+    {"overlap_products", overlap_products},
+    {"plan_movement", plan_movement},
+    {"plan_sharing", plan_sharing},
+    {"choose_stages", choose_stages},
+    {"pipeline_loops", pipeline_loops},
+    {"allocate_shared", allocate_shared},
+    {"place_barriers", place_barriers},
+    {"limit_registers", limit_registers},
+    {"specialize_warps", specialize_warps},
+    {"unroll_loops", unroll_loops},
+});
+
+constexpr auto kCpuPasses = std::to_array<Pass>({
+    kSpecialize,
+    kSimplify,
+    kRemoveDeadCode,
+    kFuseProducts,
+    kFoldAccumulators,
+    kRemoveDeadCode,
+    kEndPolling,
+    {"expand_products", expand_products},
+    {"split_for_one_thread", split_for_one_thread},
+    kSimplify,
+    {"rematerialize", rematerialize},
+    kRemoveDeadCode,
+    {"plan_accesses", plan_accesses},
+    {"order_blocks", order_blocks},
+    {"choose_fibers", choose_fibers},
+    {"limit_code_size", limit_code_size},
+    {"infer_layouts", infer_layouts},
+    kSimplify,
+    kRemoveDeadCode,
+    {"plan_movement", plan_movement},
+    {"plan_sharing", plan_sharing},
+    {"allocate_shared", allocate_shared},
+    {"place_barriers", place_barriers},
+});
+
+}  // namespace
+
+void remove_dead_code(ir::ScheduledKernel& kernel, const PassContext& context) {
+  remove_dead_code(kernel, context.target.check);
+}
+
+std::span<const Pass> passes_for(const Target& target) {
+  if (target.arch == nullptr) return kCpuPasses;
+  return kGpuPasses;
+}
+
+std::vector<Pass> all_passes() {
+  std::vector<Pass> passes{{"uniformity", on_any_target<analyze_uniformity>},
+                           {"normalize", on_any_target<normalize>},
+                           {"combine_atomics", on_any_target<combine_atomics>},
+                           {"make_persistent", on_any_target<make_persistent>},
+                           {"prefetch_loads", on_any_target<prefetch_loads>}};
+  passes.insert(passes.end(), kGpuPasses.begin(), kGpuPasses.end());
+  passes.insert(passes.end(), kCpuPasses.begin(), kCpuPasses.end());
+  return passes;
+}
+
+ir::ScheduledKernel schedule(const ir::Kernel& kernel, const PassContext& context) {
+  ir::verify(kernel, "the checker");
+  ir::ScheduledKernel scheduled{ir::clone(kernel), {}};
+  // Verifying takes longer than most passes, which a very large kernel would feel.
+  const bool blames_each_pass = scheduled.values->size() < 10'000;
+  for (const Pass& pass : passes_for(context.target)) {
+    pass.run(scheduled, context);
+    if (blames_each_pass) ir::verify(scheduled, pass.name);
+  }
+  if (!blames_each_pass) ir::verify(scheduled, "the passes");
+  return scheduled;
+}
+
+}  // namespace tile

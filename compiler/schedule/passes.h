@@ -1,0 +1,77 @@
+// The passes that turn Tile IR into Scheduled IR. pass_list.cpp orders them for each target.
+#pragma once
+
+#include "compiler/analysis/assumptions.h"
+#include "compiler/ir/scheduled.h"
+
+namespace tile {
+
+struct PassContext {
+  Target target;
+  Assumptions assumptions;
+
+  const Heuristics& heuristics() const { return target.heuristics(); }
+};
+
+using PassFunction = void(ir::ScheduledKernel& kernel, const PassContext& context);
+
+// In tiles/: how large tiles and blocks are.
+// Starts the tile of an unaligned row a little earlier, where whole vectors do.
+PassFunction align_rows;
+// Spreads tiles too large for a block over a cluster, or takes them a part at a time in loops.
+PassFunction split_large_tiles;
+// Takes tiles in parts that are small enough for one thread, where it can.
+PassFunction split_for_one_thread;
+// Gives each use of a tile that is cheap to compute its own copy, which can take any layout.
+PassFunction rematerialize;
+PassFunction choose_threads;
+PassFunction choose_fibers;  // The threads of a block on a CPU.
+// Refuses a kernel that would take minutes and gigabytes to lower.
+PassFunction limit_code_size;
+PassFunction limit_registers;
+PassFunction unroll_loops;
+
+// In mma/: matrix products.
+// Picks the tensor cores' instruction for each product that can have one, and the block's threads.
+PassFunction plan_products;
+// Turns the other products into loops.
+PassFunction expand_products;
+// Lets a loop's last product run during the next iteration's other work.
+PassFunction overlap_products;
+
+// In async/: copies that run while the block computes.
+// Puts products' operands in multi-stage buffers, and picks how each is filled.
+PassFunction stage_operands;
+// Hands the stores of accumulators to TMA.
+PassFunction plan_tma_stores;
+// Gives the multi-stage buffers the shared memory that is left.
+PassFunction choose_stages;
+// Moves each prefetch that has no producer some iterations ahead.
+PassFunction pipeline_loops;
+// Gives the other prefetches to a producer warp.
+PassFunction specialize_warps;
+
+// In grid/: which blocks run together.
+// Picks the axis of the grid along which consecutive blocks lie.
+PassFunction order_blocks;
+// For products: orders blocks for the L2 cache, makes them persistent, and forms clusters.
+PassFunction schedule_tiles;
+
+// In layouts/: which thread holds which element.
+// Gives every tile a layout, and makes every change of layout an Exchange.
+PassFunction infer_layouts;
+// Picks the route of each op that moves elements between threads.
+PassFunction plan_movement;
+// Plans reductions, and the scratch of values that one thread hands to the others.
+PassFunction plan_sharing;
+
+// In memory/.
+// Finds each access's widest instruction, and the bounds that need no test.
+PassFunction plan_accesses;
+PassFunction allocate_shared;
+PassFunction place_barriers;
+
+// The transform, keeping what `--check` must see.
+PassFunction remove_dead_code;
+
+}  // namespace tile

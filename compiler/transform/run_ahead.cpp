@@ -1,0 +1,85 @@
+#include "compiler/transform/run_ahead.h"
+
+#include <algorithm>
+
+#include "compiler/ir/op_table.h"
+
+namespace tile {
+namespace {
+
+using namespace ir;
+using enum ScalarOp;
+
+void drop_the_rest(const Op& op, Op& copy, const BackwardSlice& slice) {
+  for (size_t i = 0; i < op.regions.size(); ++i) {
+    std::list<Op>& ops = copy.regions[i].ops;
+    auto inner = ops.begin();
+    for (const Op& original : op.regions[i].ops) {
+      if (slice.contains(original)) drop_the_rest(original, *inner, slice);
+      inner = slice.contains(original) ? std::next(inner) : ops.erase(inner);
+    }
+  }
+  if (op.kind == OpKind::If || is_loop(op))
+    drop_results(copy, [&](size_t i) { return slice.needs_result(op, i); });
+}
+
+}  // namespace
+
+bool can_run_ahead(const Kernel& kernel, const Op& op, const Aliasing& aliasing) {
+  BackwardSlice slice(kernel.body);
+  slice.add(op);
+  return std::ranges::all_of(slice.ops(), [&](const Op* source) {
+    if (source == &op || source->kind == OpKind::If || is_loop(*source)) return true;
+    if (involves_tiles(*source) || source->per_thread) return false;
+    return has_trait(*source, kLaunchInput) || source->kind == OpKind::Tid ||
+           source->kind == OpKind::Compute ||
+           (source->kind == OpKind::Load && !aliasing.may_change(buffer_of(*source)));
+  });
+}
+
+void copy_slice(const Region& from, const BackwardSlice& slice, const Builder& out, ValueMap& map) {
+  for (const Op& op : from.ops) {
+    if (slice.contains(op)) drop_the_rest(op, out.copy(op, map), slice);
+  }
+}
+
+IterationSlice::IterationSlice(const Kernel& kernel, const Op& loop,
+                               std::span<const Op* const> work)
+    : loop_(loop), slice_(kernel.body) {
+  for (const Op* op : work) slice_.add(*op);
+  for (size_t i = 0; i < loop.results.size(); ++i) {
+    if (slice_.contains(loop_.carried()[i])) carried_.push_back(i);
+  }
+}
+
+Values IterationSlice::first_state() const {
+  Values state{loop_.start()};
+  for (const size_t i : carried_) state.push_back(loop_.initial()[i]);
+  return state;
+}
+
+ValueMap IterationSlice::copy(const Builder& out, const Values& state) const {
+  ValueMap map{{loop_.index(), state[0]}};
+  for (size_t i = 0; i < carried_.size(); ++i) map[loop_.carried()[carried_[i]]] = state[i + 1];
+  copy_slice(loop_.body(), slice_, out, map);
+  return map;
+}
+
+Values IterationSlice::copy_if_reached(Builder& out, const Values& state) const {
+  const auto reached = [&](const Values&) {
+    const ValueMap map = copy(out, state);
+    Values next{next_index(out, loop_.op, state[0])};
+    for (const size_t i : carried_) next.push_back(lookup(map, loop_.next()[i]));
+    return next;
+  };
+  return out.branch(out(Lt, {state[0], loop_.stop()}), reached,
+                    [&](const Values&) { return state; });
+}
+
+Value* next_index(const Builder& out, const Op& loop, Value* index) {
+  Value* next = out(Add, {index, ForOp(loop).step()});
+  if (constant_int(ForOp(loop).step()) == 1) return next;
+  return out(Select, {out(Gt, {next, index}), next, ForOp(loop).stop()});
+}
+
+}  // namespace tile
