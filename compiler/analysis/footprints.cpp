@@ -77,21 +77,6 @@ Accesses accesses_to(const Kernel& kernel, int buffer) {
   return accesses;
 }
 
-bool is_surely_inside(const Kernel& kernel, const Op& access) {
-  const auto& axes = access.get<Access>().axes;
-  for (size_t i = 0; i < axes.size(); ++i) {
-    const Value* position = AccessOp(access).position(i);
-    const int64_t length = AccessOp(access).length(i);
-    const bool is_own_row =
-        is_defined_by(position, OpKind::Tid) && length == 1 &&
-        grid_of(kernel).operands[axis_of(*position->definition)] == AccessOp(access).extent(i);
-    if (!is_own_row &&
-        (constant_int(position) != 0 || constant_int(AccessOp(access).extent(i)) < length))
-      return false;
-  }
-  return true;
-}
-
 bool same_elements(const Op& a, const Op& b) {
   const auto form = [](const AccessAxis& axis) { return std::pair(axis.tile_axis, axis.bounded); };
   return buffer_of(a) == buffer_of(b) && a.per_thread == b.per_thread &&

@@ -19,7 +19,7 @@ namespace tile {
 using Accesses = std::vector<const ir::Op*>;
 
 Accesses accesses_to(const ir::Kernel& kernel, int buffer);
-bool is_surely_inside(const ir::Kernel& kernel, const ir::Op& access);
+
 // Of two accesses that run together.
 bool same_elements(const ir::Op& a, const ir::Op& b);
 

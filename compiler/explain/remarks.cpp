@@ -57,7 +57,7 @@ ObstacleWords words_for(Obstacle obstacle) {
     case WarpgroupColumns: return {"warpgroup_columns", "the result's columns must be a multiple of {}, and at most 256"};
     case WarpgroupCount: return {"warpgroup_count", "the block must have 128, 256, 384 or 512 threads"};
     case Registers: return {"registers", "the accumulators would take too many registers"};
-    case NeedsWgmma: return {"needs_wgmma", "on this architecture that is done only for wgmma"};
+    case NeedsWgmma: return {"needs_wgmma", "here that is done only beside wgmma"};
     case NotTwoProducts: return {"not_two_products", "it has more than two products"};
     case NestedProduct: return {"nested_product", "it has a product in a branch or an inner loop"};
     case LeftOperandStaged: return {"left_operand_staged", "the second product's left operand is not in registers"};
@@ -76,7 +76,8 @@ ObstacleWords words_for(Obstacle obstacle) {
     case NonzeroFill: return {"nonzero_fill", "its fill is not 0"};
     case LatePosition: return {"late_position", "its position, or whether it is loaded, depends on a tile or on memory that changes"};
     case ComputedOperand: return {"computed_operand", "it is converted, reshaped or computed with before the product"};
-    case NoRoom: return {"no_room", "there would be no room for its stages if all shared buffers were live at once"};
+    case NoRoom: return {"no_room", "shared memory has no room for its stages"};
+    case NoRoomBesideAll: return {"no_room_beside_all", "there would be no room for its stages if all operands were in shared memory at once"};
     case NotInCountedLoop: return {"not_in_counted_loop", "that needs the body of a `for` with a known positive step and no early exit"};
     case InLoop: return {"in_loop", "it is in a loop"};
     case OrderedAccesses: return {"ordered_accesses", "it must keep its order with other accesses"};

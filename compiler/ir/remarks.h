@@ -62,6 +62,7 @@ enum class Obstacle : uint8_t {
   LatePosition,
   ComputedOperand,
   NoRoom,
+  NoRoomBesideAll,
   NotInCountedLoop,
   InLoop,
   OrderedAccesses,

@@ -6,6 +6,7 @@
 
 #include "compiler/analysis/aliasing.h"
 #include "compiler/analysis/footprints.h"
+#include "compiler/analysis/ranges.h"
 #include "compiler/ir/builder.h"
 
 namespace tile {
@@ -102,7 +103,8 @@ class Combiner {
       body.yields.push_back(Builder(kernel_, body, add)(Add, {total, data}));
       data = loop->results.back();
       region.ops.splice(std::next(loop), body.ops, add);
-      if (!data->type.is_tile() && !is_surely_inside(kernel_, *add)) skip_if_zero(region, add);
+      if (!data->type.is_tile() && !Ranges(kernel_, nesting).is_inside(*add))
+        skip_if_zero(region, add);
     }
   }
 

@@ -106,7 +106,7 @@ TEST(IrText, LosesNothingThatPassesUse) {
   for (const std::string name : {"attention", "matmul", "softmax", "nbody", "stencil"}) {
     SCOPED_TRACE(name);
     Compilation compilation({"examples/" + name + ".tile"}, fail);
-    for (const char* arch : {"sm_75", "sm_80", "sm_90a"})
+    for (const char* arch : {"sm_75", "sm_80", "sm_90a", "sm_100"})
       check_round_trips(compilation.check(name, bindings), arch, seen);
   }
   Compilation compilation({"rare.tile", kRareOps}, fail);

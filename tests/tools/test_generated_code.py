@@ -8,7 +8,7 @@ from test_float8 import CONVERT
 from test_rows import ROWS
 from tool_test import ROOT, ToolTest
 
-ARCHS = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"]
+ARCHS = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_120"]
 WIDE = re.compile(r"\.(v4\.[bfu]32|v2\.[bfu]64)")
 
 
@@ -165,7 +165,7 @@ class GeneratedCode(CodeTest):
             blocks(1) threads(32) { store(y, f8e5m2(f32(load(x)) * 3)); }"""
         kernel = [self.write("k.tile", source)]
         self.assertNotIn("e4m3x2", self.ptx(kernel, "sm_86"))
-        for arch in ["sm_89", "sm_90a"]:
+        for arch in ["sm_89", "sm_90", "sm_90a"]:
             code = self.ptx(kernel, arch).split(".entry ")[1]
             self.assertEqual(code.count("cvt.rn.f16x2.e4m3x2"), 8)
             self.assertEqual(code.count("cvt.rn.satfinite.e5m2x2.f32"), 8)

@@ -285,6 +285,12 @@ class OnCpuAsSm80(OnCpu):
     options = ("--arch", "sm_80")
 
 
+class OnCpuAsSm90(OnCpu):
+    """TMA without wgmma, as on sm_100 and sm_120."""
+
+    options = ("--arch", "sm_90")
+
+
 class OnCpuAsSm90a(OnCpu):
     options = ("--arch", "sm_90a")
 
@@ -312,6 +318,10 @@ class OnCuda(OnCpu):
 
 class OnCudaAsSm80(OnCuda):
     options = ("--arch", "sm_80")
+
+
+class OnCudaAsSm90(OnCuda):
+    options = ("--arch", "sm_90")
 
 
 class OnCudaAsSm75(OnCpuAsSm75):

@@ -51,7 +51,7 @@ class EmitTest(ToolTest):
         self.assertIn(b"shfl.sync", self.read("softmax.ptx"))
 
     def test_each_architecture(self):
-        for arch in ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90a", "sm_100", "sm_120"]:
+        for arch in ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_90a", "sm_100", "sm_120"]:
             ptx = self.tilec("saxpy.tile", "--arch", arch, "-o", "-").stdout
             self.assertRegex(ptx, rf"\.target {arch}\b")
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "compiler/analysis/aliasing.h"
+#include "compiler/analysis/ranges.h"
 #include "compiler/gradient/sweep.h"
 
 namespace tile::gradient {
@@ -99,7 +100,7 @@ void Sweep::reverse_write(const Op& op) {
   // Whatever was there before has no part in the result, and of two threads that store, one wins.
   give(data, atomic(AtomicOp::Exchange, address, out_.zero(type), op.per_thread), op.per_thread);
   if (nesting_.of(op).owner == nullptr && memory_.is_only_write(op) &&
-      buffers_.seeds.contains(address.access.buffer) && is_surely_inside(kernel_, op) &&
+      buffers_.seeds.contains(address.access.buffer) && Ranges(kernel_, nesting_).is_inside(op) &&
       !infinite_.contains(data))
     unmasked_.insert(data);
 }

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <map>
 
-#include "compiler/analysis/resources.h"
 #include "compiler/schedule/async/stages.h"
+#include "compiler/schedule/memory/allocate_shared.h"
 
 namespace tile {
 namespace {
@@ -43,7 +43,7 @@ class StorePlanner {
     const SharedTile whole{kFragmentRows, type.shape[1] * byte_size(type.element)};
     const SharedTile panel{kFragmentRows, whole.panel_width()};
     const int warps = kernel_.threads / kWarpSize;
-    const int64_t room = free_shared_bytes(kernel_, context_.target) - kSpareSharedBytes;
+    const int64_t room = unallocated_shared_bytes(kernel_, context_.target) - kSpareSharedBytes;
     const int64_t each = std::clamp<int64_t>(room / warps / panel.bytes(), 0,
                                              context_.heuristics().store_stages_of_warp);
     return {.copy = CopyMethod::TmaStore,

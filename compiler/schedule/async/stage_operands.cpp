@@ -255,7 +255,7 @@ class OperandStager {
     const auto fill = constant_of(AccessOp(load).fill());
     if (!fill || fill->bits != 0) return {Obstacle::NonzeroFill};
     if (!can_run_ahead(kernel_, load, aliasing_)) return {Obstacle::LatePosition};
-    return {bytes > room_ ? Obstacle::NoRoom : Obstacle::None};
+    return {bytes > room_ ? Obstacle::NoRoomBesideAll : Obstacle::None};
   }
 
   ScheduledKernel& kernel_;

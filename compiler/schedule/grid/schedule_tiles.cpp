@@ -62,7 +62,7 @@ class TileScheduler {
       kernel_.persistent = !not_persistent;
       remark(FastPath::Persistent, not_persistent);
       const Why not_multicast = form_clusters();
-      remark(FastPath::Multicast, not_multicast, {clustered_});
+      if (!streams_.empty()) remark(FastPath::Multicast, not_multicast, {clustered_});
     }
     if (!fixed && (kernel_.persistent || rows_ >= 0 || !lengthening_.empty())) rewrite();
   }

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <bit>
 
-#include "compiler/analysis/resources.h"
 #include "compiler/ir/query.h"
 #include "compiler/ir/scheduled.h"
 #include "compiler/schedule/layouts/share_indexed_tiles.h"
+#include "compiler/schedule/memory/allocate_shared.h"
 #include "compiler/schedule/passes.h"
 
 namespace tile {
@@ -18,8 +18,8 @@ constexpr int64_t kLeastBudget = 2 << 10;
 
 int64_t warp_count(int threads) { return (threads + kWarpSize - 1) / kWarpSize; }
 
-int64_t exchange_budget(const Kernel& kernel, const Target& target) {
-  return std::clamp(free_shared_bytes(kernel, target) - kLeastBudget, kLeastBudget,
+int64_t exchange_budget(ScheduledKernel& kernel, const Target& target) {
+  return std::clamp(unallocated_shared_bytes(kernel, target) - kLeastBudget, kLeastBudget,
                     target.heuristics().exchange_bytes);
 }
 
@@ -53,9 +53,9 @@ void attach(Op& op, auto route, int64_t bytes, bool within_warp) {
   if (bytes > 0) plan.scratch = {.bytes = bytes, .scope = within_warp ? Scope::Warp : Scope::Block};
 }
 
-void attach_exchange(Op& op, const Kernel& kernel, const Target& target) {
-  ExchangeRequest request = exchange_request(op, kernel.threads);
-  request.shared_budget = exchange_budget(kernel, target);
+void attach_exchange(Op& op, int threads, int64_t budget, const Target& target) {
+  ExchangeRequest request = exchange_request(op, threads);
+  request.shared_budget = budget;
 
   request.use_shuffles = target.heuristics().exchanges_by_shuffles;
   ExchangePlan plan = plan_exchange(request);
@@ -106,6 +106,7 @@ void attach_scan(Op& op, int threads) {
 
 void plan_movement(ScheduledKernel& kernel, const PassContext& context) {
   share_indexed_tiles(kernel);
+  const int64_t budget = exchange_budget(kernel, context.target);
   walk(kernel.body, [&](Op& op) {
     switch (op.kind) {
       case OpKind::Exchange:
@@ -113,7 +114,7 @@ void plan_movement(ScheduledKernel& kernel, const PassContext& context) {
       case OpKind::Slice:
       case OpKind::Flip:
       case OpKind::Extract:
-        return attach_exchange(op, kernel, context.target);
+        return attach_exchange(op, kernel.threads, budget, context.target);
       case OpKind::Gather:
       case OpKind::Scatter:
         return attach_rows(op, kernel.threads);

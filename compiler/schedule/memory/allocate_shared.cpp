@@ -7,7 +7,7 @@
 #include "compiler/analysis/resources.h"
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/ir/query.h"
-#include "compiler/schedule/passes.h"
+#include "compiler/schedule/memory/allocate_shared.h"
 
 namespace tile {
 namespace {
@@ -142,6 +142,11 @@ int64_t place(std::vector<Request> requests, int end_of_time, int64_t room_for_s
 }
 
 }  // namespace
+
+int64_t unallocated_shared_bytes(ScheduledKernel& kernel, const Target& target) {
+  const Lifetimes lifetimes(kernel);
+  return target.shared_bytes() - place(lifetimes.requests, lifetimes.clock, 0);
+}
 
 void allocate_shared(ScheduledKernel& kernel, const PassContext& context) {
   const Lifetimes lifetimes(kernel);

@@ -4,6 +4,7 @@
 
 #include "compiler/analysis/aliasing.h"
 #include "compiler/analysis/divisibility.h"
+#include "compiler/analysis/ranges.h"
 #include "compiler/ir/query.h"
 #include "compiler/schedule/passes.h"
 
@@ -17,7 +18,8 @@ class AccessPlanner {
   AccessPlanner(const Kernel& kernel, const PassContext& context)
       : kernel_(kernel),
         context_(context),
-        grid_(grid_of(kernel)),
+        nesting_(kernel.body),
+        ranges_(kernel, nesting_),
         divisibility_(kernel, context.assumptions),
         aliasing_(kernel, context.assumptions) {}
 
@@ -32,8 +34,7 @@ class AccessPlanner {
     for (int i = 0; i < std::ssize(access.axes()); ++i) {
       const bool gathered = access.axes()[i].gathered;
       if (divisibility_.of(access.stride(i)) >= kWidestAccess) plan.aligned_strides.push_back(i);
-      if (!gathered && is_inside(access.position(i), access.length(i), access.extent(i)))
-        plan.proven.push_back(i);
+      if (ranges_.is_inside(op, i)) plan.proven.push_back(i);
       if (!gathered && access.length(i) > 1 &&
           constant_int(access.stride(i)) == byte_size(type.element))
         plan_width(op, i, plan);
@@ -41,15 +42,6 @@ class AccessPlanner {
   }
 
  private:
-  bool is_inside(const Value* origin, int64_t length, const Value* extent) const {
-    const auto start = constant_int(origin);
-    const auto end = constant_int(extent);
-    if (start && end) return *start >= 0 && *start <= *end - length;
-    if (!is_defined_by(origin, OpKind::Tid) || length != 1) return false;
-    const size_t axis = axis_of(*origin->definition);
-    return axis < grid_.operands.size() && grid_.operands[axis] == extent;
-  }
-
   // Of the address of any element whose coordinate along the `unit` axis is 0.
   int alignment(const Op& op, size_t unit) const {
     const auto& access = op.get<Access>();
@@ -90,7 +82,8 @@ class AccessPlanner {
 
   const Kernel& kernel_;
   const PassContext& context_;
-  const Op& grid_;
+  Nesting nesting_;
+  Ranges ranges_;
   Divisibility divisibility_;
   Aliasing aliasing_;
 };

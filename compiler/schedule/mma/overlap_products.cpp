@@ -208,6 +208,7 @@ void overlap_products(ScheduledKernel& kernel, const PassContext& context) {
     if (!is_loop(*loop) ||
         std::ranges::count(LoopOp(*loop).body().ops, OpKind::AwaitMma, &Op::kind) < 2)
       return;
+    if (kernel.persistent && &region == &kernel.body) return;  // That loop is not the user's.
     Overlapper overlapper(kernel, *loop);
     const Why why = overlapper.why_not(context.heuristics());
     kernel.remarks.push_back({loop->span, FastPath::OverlappedProducts, why});

@@ -164,7 +164,7 @@ class Planner {
   void plan(const ProductSite& site) {
     const int groups = kernel_.threads % kWarpgroupSize == 0 ? kernel_.threads / kWarpgroupSize : 0;
     const Why why = why_not_wgmma(site, groups);
-    if (arch_.has(kWgmma)) kernel_.remarks.push_back({site.op->span, FastPath::Wgmma, why});
+    if (arch_.has(kTma)) kernel_.remarks.push_back({site.op->span, FastPath::Wgmma, why});
     MmaPlan plan{.unit = why ? MatrixUnit::Warp : MatrixUnit::Warpgroup, .k = site.k()};
     if (!why) plan.unit_rows = groups;
     if (why) arrange_warps(site.result(), plan);

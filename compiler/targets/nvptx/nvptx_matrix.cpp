@@ -101,7 +101,8 @@ int depth_of(ScalarType element) { return 32 / byte_size(element); }
 
 class NvptxMatrix final : public MatrixPrimitives {
  public:
-  NvptxMatrix(Primitives& device, Builder& builder) : device_(device), builder_(builder) {}
+  NvptxMatrix(const Arch& arch, Primitives& device, Builder& builder)
+      : arch_(arch), device_(device), builder_(builder) {}
 
   Value* shared_address(Value* place) override {
     return builder_.CreateAdd(
@@ -160,10 +161,12 @@ class NvptxMatrix final : public MatrixPrimitives {
                 bool multicast) override {
     Instruction in(builder_);
     in.list({shared_address(place), map, shared_address(barrier)});
+    // sm_120 turns a copy to `shared::cluster` into a call. Hopper's older drivers lack the other.
+    const char* space = arch_.has(kWgmma) ? "cluster" : "cta";
     in.emit(fmt::format(
-        "cp.async.bulk.tensor.{}d.shared::cluster.global.mbarrier::complete_tx::bytes{} [$0], [$1, "
-        "{}], [$2]{};",
-        origin.size(), multicast ? ".multicast::cluster" : "", in.list(origin),
+        "cp.async.bulk.tensor.{}d.shared::{}.global.mbarrier::complete_tx::bytes{} [$0], [$1, {}], "
+        "[$2]{};",
+        origin.size(), space, multicast ? ".multicast::cluster" : "", in.list(origin),
         multicast ? ", 3" : ""));
   }
 
@@ -263,14 +266,16 @@ class NvptxMatrix final : public MatrixPrimitives {
     in.emit(text);
   }
 
+  const Arch& arch_;
   Primitives& device_;
   Builder& builder_;
 };
 
 }  // namespace
 
-std::unique_ptr<MatrixPrimitives> nvptx_matrix_primitives(Primitives& device, Builder& builder) {
-  return std::make_unique<NvptxMatrix>(device, builder);
+std::unique_ptr<MatrixPrimitives> nvptx_matrix_primitives(const Arch& arch, Primitives& device,
+                                                          Builder& builder) {
+  return std::make_unique<NvptxMatrix>(arch, device, builder);
 }
 
 }  // namespace tile

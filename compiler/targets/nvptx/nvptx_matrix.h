@@ -4,7 +4,8 @@
 
 namespace tile {
 
-std::unique_ptr<lower::MatrixPrimitives> nvptx_matrix_primitives(lower::Primitives& device,
+std::unique_ptr<lower::MatrixPrimitives> nvptx_matrix_primitives(const Arch& arch,
+                                                                 lower::Primitives& device,
                                                                  lower::Builder& builder);
 
 }  // namespace tile

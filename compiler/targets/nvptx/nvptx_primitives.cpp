@@ -390,7 +390,7 @@ class NvptxPrimitives final : public Primitives {
   Builder& builder_;
   Value* thread_ = nullptr;
   bool has_producers_ = false;
-  std::unique_ptr<MatrixPrimitives> matrix_ = nvptx_matrix_primitives(*this, builder_);
+  std::unique_ptr<MatrixPrimitives> matrix_ = nvptx_matrix_primitives(arch_, *this, builder_);
 };
 
 }  // namespace

@@ -6,15 +6,15 @@ from .launches import generate_pipeline
 from .rounding import generate_rounding
 
 LOWERINGS = {
-    "cpu": [(), ("--arch", "sm_80"), ("--arch", "sm_90a")],
-    "cuda": [(), (), ("--arch", "sm_80")],
+    "cpu": [(), ("--arch", "sm_80"), ("--arch", "sm_90"), ("--arch", "sm_90a")],
+    "cuda": [(), (), ("--arch", "sm_80"), ("--arch", "sm_90")],
 }
 SEEDS_OF_A_KIND = 120  # Of three such runs, the second has pipelines of per-thread code.
 
 
 def trials_of(seed: int, device: str, prefix: tuple[str, ...] = ()) -> list[Trial]:
     """Both sets of layouts must give the one result, or the second gives the gradient."""
-    first, second = (("--device", device, *LOWERINGS[device][(seed + i) % 3]) for i in (0, 1))
+    first, second = (("--device", device, *LOWERINGS[device][(seed + i) % 4]) for i in (0, 1))
     # Fibers run in one order, which may hide a missing barrier from all but the race checker.
     check = ("--check",) if device == "cpu" and seed % 2 == 0 else ()
     if seed // SEEDS_OF_A_KIND % 3 == 1:
