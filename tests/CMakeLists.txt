@@ -51,7 +51,7 @@ target_link_libraries(resident_tilerun PRIVATE tile_tools nlohmann_json::nlohman
 # Built here so that they are linted.
 add_executable(softmax_example ../examples/cpp/main.cpp)
 tile_add_kernels(softmax_example FILES ../examples/softmax.tile DEFINES T=f32 N=4)
-add_executable(launch_time ../bench/launch_time.cpp)
+add_executable(launch_time ../bench/host/launch_time.cpp)
 target_include_directories(launch_time SYSTEM PRIVATE ${TILE_CUDA_INCLUDE})
 target_link_libraries(launch_time PRIVATE tilert tile_runtime tile_self_contained)
 

@@ -1,0 +1,1 @@
+"""Prepares, checks and times workloads."""

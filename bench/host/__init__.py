@@ -1,0 +1,1 @@
+"""The parts that the host's clock times: compiling, launching, and kernels on the CPU."""
