@@ -16,7 +16,7 @@ struct Assumptions {
     int unit_axis = -1;  // An axis whose stride is one element, or whose extent is 1.
     // Each axis's stride in bytes, modulo kWidestAccess; empty if nothing is known.
     std::vector<int> stride_remainders;
-    bool forward = false;  // Each axis longer than 1 has a stride that the copy engine takes.
+    bool forward = false;  // Each axis longer than 1 has a stride that TMA takes.
 
     bool operator==(const Tensor&) const = default;
   };

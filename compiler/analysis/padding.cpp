@@ -345,6 +345,7 @@ class Follower {
   bool moves_in(const Op& loop, const Case& padded) const {
     return std::ranges::any_of(padded.overhang.outside, [&](const Edge& edge) {
       const Value* position = AccessOp(*edge.access).position(edge.axis);
+      if (nesting_.encloses(loop, edge.throughout)) return true;  // It moves with an inner loop.
       return nesting_.encloses(loop, edge.access) &&
              (loop.kind == OpKind::Loop ? nesting_.is_defined_in(position, loop)
                                         : counters_of(nesting_, position).contains({&loop}));

@@ -155,18 +155,18 @@ class KernelDerivation {
 
   // Gives the kernel a scratch tensor for the buffer.
   LaunchOperand use_scratch(int buffer, const LaunchOperand& like, ScalarType type, bool zeroed) {
-    const int slot = kernel_.buffers[buffer].parameter;
-    kernel_.buffers[buffer].element = kernel_.parameters[slot].type = type;
-    kernel_.parameters[slot].permission = Permission::Mut;
+    const int position = kernel_.buffers[buffer].parameter;
+    kernel_.buffers[buffer].element = kernel_.parameters[position].type = type;
+    kernel_.parameters[position].permission = Permission::Mut;
     needs_pipeline_ = true;
-    return arguments_[slot] = host_.scratch(type, like.extents, zeroed);
+    return arguments_[position] = host_.scratch(type, like.extents, zeroed);
   }
 
   void place_copy(int parameter, int buffer) {
-    const int slot = kernel_.buffers[buffer].parameter;
+    const int position = kernel_.buffers[buffer].parameter;
     if (accesses_to(kernel_, buffer).empty()) {
-      kernel_.parameters[slot].permission = Permission::Read;
-      arguments_[slot] = arguments_[parameter];
+      kernel_.parameters[position].permission = Permission::Read;
+      arguments_[position] = arguments_[parameter];
     } else {
       host_.copy(arguments_[parameter], use_scratch(buffer, arguments_[parameter],
                                                     primal_.parameters[parameter].type, false));

@@ -1,4 +1,4 @@
-// How a matrix lies in shared memory for the tensor cores and the copy engine.
+// How a matrix lies in shared memory for the tensor cores and TMA.
 //
 // A bf16 tile of 64 rows and 128 columns has rows of 256 bytes. It is cut into two panels, each of
 // 64 rows of 128 bytes, one after the other. Within a panel, piece p (of 16 bytes) of row r lies at

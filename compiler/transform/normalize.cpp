@@ -65,7 +65,7 @@ bool inline_single_iterations(Region& region, ValueMap& replaced) {
   return found;
 }
 
-// A narrow float that was widened goes back as it was, so that a product can fetch it.
+// A narrow float that was widened goes back as it was, so that a product can prefetch it.
 void skip_round_trips(Region& body) {
   const auto converted_from = [](const Value* value) {
     const bool converts = is_computed_by(value, Convert) && is_float(value->type.element);

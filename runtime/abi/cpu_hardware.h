@@ -1,4 +1,4 @@
-// How CPU code asks its launcher for a GPU's tensor cores and copy engines.
+// How CPU code asks its launcher for a GPU's tensor cores and asynchronous copies.
 #pragma once
 
 #include <cstdint>

@@ -98,7 +98,7 @@ struct Entry {
   bool fibers = false;
   int stack_bytes = 0;
   int tensor_maps = 0;  // The last arguments are results of TensorMap steps.
-  int producers = 0;    // The last threads only fetch, and join no block barrier.
+  int producers = 0;    // The last threads only prefetch, and join no block barrier.
 };
 
 // Scratch tensors lie at multiples of this in the workspace.

@@ -5,7 +5,7 @@
 
 namespace tile {
 
-// A tensor as the copy engine sees it, and the box that one copy moves. Axis 0 is contiguous, and
+// A tensor as TMA sees it, and the box that one copy moves. Axis 0 is contiguous, and
 // the box's rows, of 32, 64 or 128 bytes, are swizzled in shared memory.
 struct TensorMap {
   static constexpr int kMostAxes = 5;

@@ -123,7 +123,7 @@ void Hardware::tma_store(const CpuThread& thread, const uint64_t* words) {
   shared.start_read(box.place(), box.bytes(), "TMA");
   expect(!box.starts_before_tensor(), "TMA cannot store at a negative position");
   expect(!box.ends_within_a_piece(), "TMA stores whole pieces of 16 bytes, past the end of a row");
-  queues_of(thread).sends.add([box, &shared] {
+  queues_of(thread).tma_stores.add([box, &shared] {
     box.for_each_element(shared, [](const std::byte* from, std::byte* to, size_t bytes) {
       if (to != nullptr) std::memcpy(to, from, bytes);
     });

@@ -92,9 +92,9 @@ void Hardware::call(CpuThread& thread, HardwareCall what, const uint64_t* words)
     case HardwareCall::TmaStore:
       return tma_store(thread, words);
     case HardwareCall::CommitTmaStores:
-      return queues_of(thread).sends.commit();
+      return queues_of(thread).tma_stores.commit();
     case HardwareCall::AwaitTmaStores:
-      return queues_of(thread).sends.await(words[0]);
+      return queues_of(thread).tma_stores.await(words[0]);
     case HardwareCall::CpAsync:
       return cp_async(thread, words);
     case HardwareCall::CommitCpAsync:

@@ -1,4 +1,4 @@
-// A cluster's tensor cores and copy engines, imitated so that faults of timing show.
+// A cluster's tensor cores and asynchronous copies, imitated so that faults of timing show.
 //
 // An asynchronous instruction spoils its destination when it starts, and does its work only when it
 // is awaited. Starting one on bytes that another still uses is reported. All of it follows the PTX
@@ -86,7 +86,7 @@ class Hardware {
     WorkQueue copies;
   };
   struct Queues {
-    WorkQueue sends;
+    WorkQueue tma_stores;
     WorkQueue pieces;
     WorkQueue products;
   };

@@ -42,6 +42,10 @@ class CodeTest(ToolTest):
             *kernel, "--arch", arch, "--emit=none", "--explain", env=without_ptxas
         ).stdout
 
+    def schedule(self, kernel, arch="sm_90a"):
+        """The fast variant's remarks and Scheduled IR."""
+        return self.tilec(*kernel, "--arch", arch, "--emit=ir").stdout.split("\n}\n")[0]
+
     def assemble(self, kernel, arch):
         if not shutil.which("ptxas"):
             self.skipTest("skipped: no ptxas")
@@ -111,11 +115,12 @@ class GeneratedCode(CodeTest):
 
     def test_a_transpose_has_no_bank_conflicts_and_starts_blocks_along_its_writes(self):
         for type_name in ["f32", "bf16"]:
-            self.assert_has(self.explain(transpose(type_name)), "no bank conflicts", "along axis 0")
+            self.assertIn("fastest_axis = 0", self.schedule(transpose(type_name)))
+            self.assertIn("no bank conflicts", self.explain(transpose(type_name)))
 
     def test_only_hopper_takes_a_long_row_across_a_cluster(self):
-        self.assertIn("cluster of 8", self.explain(softmax(131072)))
-        self.assertNotIn("cluster", self.explain(softmax(131072), "sm_80"))
+        self.assertIn("schedule <cluster = 8", self.schedule(softmax(131072)))
+        self.assertNotIn("cluster", self.schedule(softmax(131072), "sm_80"))
 
     def test_the_code_for_a_million_is_no_longer_than_for_a_tenth(self):
         million, tenth = (len(self.ptx(softmax(n), "sm_80")) for n in (1_000_000, 100_000))
@@ -123,7 +128,7 @@ class GeneratedCode(CodeTest):
 
     def test_the_end_of_a_row_needs_no_barrier_after_its_loop(self):
         for columns in [50257, 100_000]:
-            self.assertNotIn("barrier of the", self.explain(softmax(columns), "sm_80"))
+            self.assertNotIn(" barrier", self.schedule(softmax(columns), "sm_80"))
 
     def test_a_large_tile_is_not_read_after_a_release(self):
         source = """kernel k(x: mut tensor<i32>[65536], flag: mut tensor<i32>[]) blocks(2) {

@@ -189,12 +189,12 @@ class Code(ToolTest):
         self.assertNotRegex(self.adjoint(*options, "--wrt=x"), "atomic|d_weight|pipeline")
 
     def test_products_reach_the_tensor_cores(self):
-        options = ["--grad", "--emit=none", "--explain", "--arch=sm_90a", "-DT=bf16"]
-        explained = self.tilec(EXAMPLES / "linear.tile", *options).stdout
-        self.assertNotIn("without tensor cores", explained)
-        self.assertEqual(explained.count("fetch `kept"), 2)
+        options = ["--grad", "--emit=ir", "--arch=sm_90a", "-DT=bf16"]
+        linear = self.tilec(EXAMPLES / "linear.tile", *options).stdout
+        self.assertNotIn("missed tensor_cores", linear)
+        self.assertEqual(linear.count("took tma_load kept"), 2)
         code = self.adjoint(EXAMPLES / "matmul.tile", "-DT=bf16")
         self.assertIn("await", code)
         self.assertNotIn("atomic", code)
-        explained = self.tilec(EXAMPLES / "matmul.tile", *options).stdout
-        self.assertEqual(explained.count("fetch `d_c`: TMA"), 2)
+        matmul = self.tilec(EXAMPLES / "matmul.tile", *options).stdout
+        self.assertEqual(matmul.count("took tma_load d_c"), 2)

@@ -1,4 +1,4 @@
-"""The paths that make products fast, as --explain, the PTX and ptxas show them without a GPU."""
+"""The paths that make products fast, as the IR, the PTX and ptxas show them without a GPU."""
 
 import re
 from itertools import product
@@ -33,21 +33,21 @@ class MatmulCode(CodeTest):
     def test_every_window_moves_by_tma(self):
         for kernel in WINDOWS_ONLY:
             with self.subTest(kernel):
-                text = self.explain(kernel)
-                self.assert_has(text, "wgmma", "TMA, by a producer warp", "TMA, from each warp")
-                self.assertNotRegex(text, r"through registers|not use TMA|exchange: .* \d{5} bytes")
+                text = self.schedule(kernel)
+                self.assert_has(text, "took wgmma", "has_producer", "took tma_store")
+                self.assertNotRegex(text, r"missed (prefetch|tma_)|scratch_bytes = \d{5}")
 
     def test_blocks_stay_and_share_their_loads(self):
-        self.assert_has(self.explain(MATMUL), "4 stages", "multicast", "stays on each")
+        self.assert_has(self.schedule(MATMUL), "count = 4", "took multicast", "took persistent")
 
-    def test_a_pair_orders_its_shared_memory_across_the_cluster(self):
+    def test_multicast_orders_shared_memory_across_the_cluster(self):
         code = self.fast_entry(MATMUL)
         self.assertRegex(
             code, r"fence.release.sync_restrict\S+\.cluster;\s+mbarrier.arrive.relaxed.cluster"
         )
         self.assertNotIn("mbarrier.arrive.shared::cluster", code)
         waits = code.count("try_wait.parity.relaxed.cluster")
-        self.assertGreaterEqual(waits, 2, "for a full slot and for an empty one")
+        self.assertGreaterEqual(waits, 2, "for a full stage and for an empty one")
         self.assertEqual(code.count("fence.acquire.sync_restrict::shared::cluster.cluster"), waits)
         self.assertNotIn("sync_restrict", self.fast_entry((*ATTENTION, "-DCAUSAL=true")))
 
@@ -67,9 +67,9 @@ class MatmulCode(CodeTest):
 
     def test_hints_are_followed(self):
         source = MATMUL[0].read_text().replace(")) {", ")) hint(stages = 3, cluster = 1) {", 1)
-        text = self.explain((self.write("hinted.tile", source), "-DT=bf16"))
-        self.assertIn("3 stages", text)
-        self.assertNotIn("multicast", text)
+        text = self.schedule((self.write("hinted.tile", source), "-DT=bf16"))
+        self.assertIn("count = 3", text)
+        self.assertIn("missed multicast: hint", text)
 
     def test_softmax_runs_beside_a_product(self):
         code = self.fast_entry(ATTENTION)
@@ -79,26 +79,32 @@ class MatmulCode(CodeTest):
 
     def test_a_loop_that_loads_before_its_first_product_overlaps_too(self):
         kernel = (self.write("chain.tile", CHAIN),)
-        self.assertIn("during the next iteration", self.explain(kernel))
+        self.assertIn("took overlapped_products", self.schedule(kernel))
         self.assertNotIn("Potential Performance Loss", self.assemble(kernel, "sm_90a"))
 
-    def test_older_gpus_fetch_ahead_too(self):
+    def test_older_gpus_prefetch_too(self):
         code = self.ptx(MATMUL, "sm_80").split(".entry ")[1]
         self.assert_has(code, "mma.sync", "ldmatrix", "cp.async.cg", "cp.async.wait_group 1")
-        self.assertIn("cp.async", self.explain(ATTENTION, "sm_80"))
+        self.assertIn("copy = cp_async", self.schedule(ATTENTION, "sm_80"))
 
     def test_one_product_feeds_the_next_with_no_exchange(self):
-        self.assertNotRegex(self.explain(ATTENTION), "exchange|barrier")
-        self.assertNotIn("exchange", self.explain(ATTENTION, "sm_80").split("store(o")[0])
+        self.assertNotRegex(self.schedule(ATTENTION), "exchange|barrier ")
+        self.assertNotIn("exchange", self.schedule(ATTENTION, "sm_80").split("release @")[0])
 
-    def test_explain_says_why_a_path_is_slow(self):
+    def test_tma_needs_no_wgmma(self):
+        for arch in ["sm_90", "sm_100", "sm_120"]:
+            code = self.ptx(MATMUL, arch).split(".entry ")[1]
+            self.assert_has(code, "mma.sync", "cp.async.bulk.tensor.2d.shared::cta")
+            self.assertNotRegex(code, r"wgmma|setmaxnreg|cp\.async\.cg")
+
+    def test_a_missed_path_leaves_a_remark(self):
         source = MATMUL[0].read_text().replace("K]", "250]").replace("[K", "[250")
         source = source.replace("B250", "BK").replace("cdiv(K", "cdiv(250")
-        self.assertIn(
-            "`a` passes through registers, because rows are only known to start at multiples of 4",
-            self.explain((self.write("odd.tile", source), "-DT=bf16")),
-        )
-        self.assertIn("needs `precision = tf32`", self.explain(F32))
+        odd = (self.write("odd.tile", source), "-DT=bf16")
+        self.assertIn("missed prefetch a: misaligned", self.schedule(odd))
+        self.assertRegex(self.explain(odd), r"`a` .*because .* 4 bytes")
+        self.assertIn("missed tensor_cores: needs_tf32", self.schedule(F32))
+        self.assertIn("missed wgmma: warpgroup_rows", self.schedule((*MATMUL, "-DBM=32")))
 
     def test_ptxas_neither_spills_nor_serializes(self):
         for arch, kernel in product(["sm_80", "sm_90a"], [*WINDOWS_ONLY, INT4, F32]):
@@ -115,7 +121,7 @@ class MatmulCode(CodeTest):
     def test_every_example_fits_the_least_shared_memory(self):
         for arch, kernel in product(["sm_75", "sm_86"], [*WINDOWS_ONLY, INT4, F32]):
             with self.subTest(arch=arch, kernel=kernel):
-                self.explain(kernel, arch)
+                self.schedule(kernel, arch)
 
     def test_every_architecture_assembles(self):
         for arch in ARCHS:

@@ -2,7 +2,7 @@
 // launches their adjoints, last first.
 //
 // An argument that a later launch overwrites is saved. A loop is replayed from checkpoints, as in a
-// kernel. The host cannot read a gradient, so a scalar's is a "cell": a tensor of rank 0.
+// kernel. The host cannot read a gradient, so a scalar's is a tensor of rank 0.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -58,15 +58,15 @@ class PipelineDerivation : Prepared {
         if (needed_.contains(*(op.regions[0].arguments.end() - i)))
           needed_.emplace(*(op.results.end() - i));
       }
-      for (const Value* result : op.results) declare_cell(result);
+      for (const Value* result : op.results) declare_gradient(result);
       for (const Region& region : op.regions)
-        std::ranges::for_each(region.arguments, [&](Value* v) { declare_cell(v); });
+        std::ranges::for_each(region.arguments, [&](Value* v) { declare_gradient(v); });
     });
     run(primal.body, true);
     reversing_ = true;
     reverse(primal.body);
     for (const auto& finish : afterwards_) finish();
-    keep_draws(adjoint_, drawn_);
+    keep_tickets(adjoint_, drawn_);
     host_.prune();
     refuse_new_draws();
     refuse_early_reads();
@@ -87,7 +87,7 @@ class PipelineDerivation : Prepared {
   };
 
   const Kernel& callee_of(const Op& launch) const { return tile::callee_of(primal, launch); }
-  bool needs(const Value* value) const { return cells_.contains(value); }
+  bool needs(const Value* value) const { return scalar_gradients_.contains(value); }
   bool has_sum(int buffer) const {
     return needed_.contains(buffer) && is_float(primal.buffers[buffer].element);
   }
@@ -132,9 +132,9 @@ class PipelineDerivation : Prepared {
                               primal.parameters[parameter].permission == Permission::Read));
   }
 
-  void declare_cell(const Value* value) {
+  void declare_gradient(const Value* value) {
     if (is_float(value->type.element) && needed_.contains(value))
-      cells_[value] = host_.scratch(wide(value->type.element), {}, true);
+      scalar_gradients_[value] = host_.scratch(wide(value->type.element), {}, true);
   }
 
   void declare_parameter(int index) {
@@ -390,7 +390,7 @@ class PipelineDerivation : Prepared {
       if (!has_gradient(callee, reversal.wanted, i)) continue;
       const Parameter& parameter = callee.parameters[i];
       const int buffer = arguments[i].buffer;
-      const LaunchOperand sum = buffer < 0 ? cells_.at(arguments[i].offset)
+      const LaunchOperand sum = buffer < 0 ? scalar_gradients_.at(arguments[i].offset)
                                            : view_in(arguments[i], sums_.at(buffer).buffer, false);
       if (!goes_round(op, parameter, arguments[i])) {
         views.push_back(sum);
@@ -414,21 +414,22 @@ class PipelineDerivation : Prepared {
     }
   }
 
-  // Moves each gradient on, and leaves its cell empty for the next iteration. The lists line up at
+  // Moves each gradient on, and leaves zero for the next iteration. The lists line up at
   // the end.
   void pass_back(std::span<Value* const> from, std::span<Value* const> to) {
     const size_t count = std::min(from.size(), to.size());
     for (size_t i = 1; i <= count; ++i) {
       const Value* source = from[from.size() - i];
       if (!needs(source)) continue;
-      if (needs(to[to.size() - i])) host_.add_to(cells_.at(source), cells_.at(to[to.size() - i]));
-      host_.add(OpKind::Clear, {}, {}, cells_.at(source).buffer);
+      if (needs(to[to.size() - i]))
+        host_.add_to(scalar_gradients_.at(source), scalar_gradients_.at(to[to.size() - i]));
+      host_.add(OpKind::Clear, {}, {}, scalar_gradients_.at(source).buffer);
     }
   }
 
   void reverse_scalar(const Op& op) {
-    const LaunchOperand cell = cells_.at(op.results.front());
-    if (op.kind == OpKind::Argument) return host_.add_to(cell, given(parameter_of(op)));
+    const LaunchOperand gradient = scalar_gradients_.at(op.results.front());
+    if (op.kind == OpKind::Argument) return host_.add_to(gradient, given(parameter_of(op)));
     const ScalarOp kind = op.get<ScalarOp>();
     Values operands = now(op.operands);
     if (takes_bits(op)) throw through_bits(op.span);
@@ -438,10 +439,10 @@ class PipelineDerivation : Prepared {
     Value* one = host_.number_like(operands.back(), 1);
     for (size_t i = 0; i < operands.size(); ++i) {
       if (needs(op.operands[i]))
-        host_.add_scaled(cell, cells_.at(op.operands[i]),
+        host_.add_scaled(gradient, scalar_gradients_.at(op.operands[i]),
                          pull_back(host_, kind, operands, i, one, false));
     }
-    host_.add(OpKind::Clear, {}, {}, cell.buffer);
+    host_.add(OpKind::Clear, {}, {}, gradient.buffer);
   }
 
   void reverse(const Region& region) {
@@ -558,7 +559,7 @@ class PipelineDerivation : Prepared {
   std::map<int, LaunchOperand> tensors_;
   std::map<int, LaunchOperand> sums_;
   std::set<int> drawn_;  // The `out` tensors with tickets, which stand for themselves.
-  std::unordered_map<const Value*, LaunchOperand> cells_;
+  std::unordered_map<const Value*, LaunchOperand> scalar_gradients_;
   std::unordered_map<const Op*, Reversal> reversals_;
   std::unordered_map<const Op*, std::vector<int>> entries_;  // Each loop's state before it.
   std::unordered_map<const Kernel*, std::shared_ptr<const Kernel>> forwards_;

@@ -81,12 +81,13 @@ const Op* early_read(Kernel& pipeline, int buffer, bool is_written_afterwards) {
 }
 
 // Whether the pipeline's own adjoint takes the tickets from that parameter.
-bool holds_draws(const Kernel& kernel, int parameter) {
+bool holds_tickets(const Kernel& kernel, int parameter) {
   return kernel.is_pipeline &&
          PipelineUses(kernel).is_drawn_once(buffer_of_parameter(kernel, parameter));
 }
 
-void keep_draws(Kernel& pipeline, Region& region, Position launch, const std::set<int>& drawn) {
+void keep_tickets(Kernel& pipeline, Region& region, Position launch,
+                  const std::set<int>& ticketed) {
   std::vector<LaunchOperand> arguments = arguments_of(pipeline, *launch);
   const Kernel& callee = callee_of(pipeline, *launch);
   Region before;
@@ -94,8 +95,9 @@ void keep_draws(Kernel& pipeline, Region& region, Position launch, const std::se
   std::set<int> inner;
   for (int i = 0; i < std::ssize(arguments); ++i) {
     const Parameter& parameter = callee.parameters[i];
-    if (parameter.permission == Permission::Read || !drawn.contains(arguments[i].buffer)) continue;
-    if (holds_draws(callee, i)) {
+    if (parameter.permission == Permission::Read || !ticketed.contains(arguments[i].buffer))
+      continue;
+    if (holds_tickets(callee, i)) {
       inner.insert(buffer_of_parameter(callee, i));
       continue;
     }
@@ -105,7 +107,7 @@ void keep_draws(Kernel& pipeline, Region& region, Position launch, const std::se
   }
   if (!inner.empty()) {
     Kernel& own = own_callee(pipeline, *launch);
-    gradient::keep_draws(own, inner);
+    gradient::keep_tickets(own, inner);
     for (const int buffer : inner)
       own.parameters[own.buffers[buffer].parameter].permission = Permission::Read;
     PipelineBuilder(own).prune();
@@ -127,17 +129,17 @@ void expose_reads_of_outputs(Kernel& pipeline) {
     for (int i = 0; i < std::ssize(exposed.parameters); ++i) {
       Parameter& parameter = exposed.parameters[i];
       if (parameter.permission == Permission::Out && reads_parameter(exposed, i) &&
-          (is_float(parameter.type) || !holds_draws(exposed, i)))
+          (is_float(parameter.type) || !holds_tickets(exposed, i)))
         parameter.permission = Permission::Mut;
     }
     callee = std::make_shared<const Kernel>(std::move(exposed));
   }
 }
 
-void keep_draws(Kernel& pipeline, const std::set<int>& drawn) {
-  if (drawn.empty()) return;
+void keep_tickets(Kernel& pipeline, const std::set<int>& ticketed) {
+  if (ticketed.empty()) return;
   rewrite(pipeline.body, [&](Region& region, Position op) {
-    if (op->kind == OpKind::Launch) keep_draws(pipeline, region, op, drawn);
+    if (op->kind == OpKind::Launch) keep_tickets(pipeline, region, op, ticketed);
   });
 }
 

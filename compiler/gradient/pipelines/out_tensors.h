@@ -18,6 +18,6 @@ const Op* early_read(Kernel& pipeline, int buffer);
 void expose_reads_of_outputs(Kernel& pipeline);
 
 // Makes the launches leave those tensors alone, so that later ones read what is there already.
-void keep_draws(Kernel& pipeline, const std::set<int>& drawn);
+void keep_tickets(Kernel& pipeline, const std::set<int>& ticketed);
 
 }  // namespace tile::gradient

@@ -144,7 +144,9 @@ int64_t place(std::vector<Request> requests, int end_of_time, int64_t room_for_s
 }  // namespace
 
 int64_t unallocated_shared_bytes(ScheduledKernel& kernel, const Target& target) {
-  const Lifetimes lifetimes(kernel);
+  Lifetimes lifetimes(kernel);
+  std::erase_if(lifetimes.requests,
+                [](const Request& request) { return request.alignment == kMbarrierBytes; });
   return target.shared_bytes() - place(lifetimes.requests, lifetimes.clock, 0);
 }
 

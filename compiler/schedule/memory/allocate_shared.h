@@ -5,7 +5,8 @@
 
 namespace tile {
 
-// What would be left if the kernel's shared memory were allocated now. It sets offsets for that.
+// What would be left if the kernel's shared memory were allocated now, mbarriers aside. It sets
+// offsets for that.
 int64_t unallocated_shared_bytes(ir::ScheduledKernel& kernel, const Target& target);
 
 }  // namespace tile

@@ -27,13 +27,13 @@ constexpr std::string_view kPasses =
     "nvvm-reflect,function(sroa,early-cse,simplifycfg),always-inline,globaldce,"
     "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),adce)";
 
-// For a module with a crowded value.
+// For a module with a value that has very many uses.
 constexpr std::string_view kLinearPasses =
     "nvvm-reflect,function(sroa,simplifycfg),always-inline,globaldce,function(sroa,adce)";
 
 // At each branch on a value, and at each sum with it, several passes go through all of its uses. A
 // tile has too few items for that to matter, but a long unrolled loop does not.
-bool is_crowded(const llvm::Instruction& value) {
+bool has_many_uses(const llvm::Instruction& value) {
   constexpr int kManyUses = 1500;
   return llvm::count_if(value.users(), [](const llvm::User* user) {
            const unsigned opcode = llvm::cast<llvm::Instruction>(user)->getOpcode();
@@ -41,8 +41,8 @@ bool is_crowded(const llvm::Instruction& value) {
          }) > kManyUses;
 }
 
-bool has_crowded_value(const llvm::Function& function) {
-  return llvm::any_of(llvm::instructions(function), is_crowded);
+bool has_much_used_value(const llvm::Function& function) {
+  return llvm::any_of(llvm::instructions(function), has_many_uses);
 }
 
 // ptxas makes a `neg` part of the `fma` that uses it. LLVM would flip the sign of a float that was
@@ -119,14 +119,14 @@ class NvptxMachine final : public Machine {
   void compile(std::unique_ptr<llvm::LLVMContext> /*context*/, std::unique_ptr<llvm::Module> module,
                Generated& result) override {
     link_libdevice(*module);
-    const bool crowded = llvm::any_of(*module, has_crowded_value);
-    optimize(*module, *machine_, crowded ? kLinearPasses : kPasses);
+    const bool much_used = llvm::any_of(*module, has_much_used_value);
+    optimize(*module, *machine_, much_used ? kLinearPasses : kPasses);
     keep_negations(*module);
     // Its time grows with the square of a block's length, and ptxas reduces strength by itself.
     static SkippedPasses usual{"slsr"};
     static SkippedPasses quadratic{"slsr",        "early-cse",    "codegenprepare",
                                    "machine-cse", "machine-sink", "peephole-opt"};
-    module->getContext().setOptPassGate(crowded ? quadratic : usual);
+    module->getContext().setOptPassGate(much_used ? quadratic : usual);
     llvm::SmallString<0> text;
     {
       llvm::raw_svector_ostream stream(text);

@@ -26,7 +26,7 @@ namespace Intrinsic = llvm::Intrinsic;
 
 unsigned space_of(const Value* pointer) { return pointer->getType()->getPointerAddressSpace(); }
 
-// The copy engine reads it where the launch put it.
+// TMA reads it where the launch put it.
 void pass_as_tensor_map(llvm::Argument& parameter) {
   constexpr int kBytes = 128;
   llvm::LLVMContext& context = parameter.getContext();
