@@ -36,6 +36,17 @@ int registers_for_threads(int64_t threads) {
   return static_cast<int>(std::min<int64_t>(each / kRegisterStep * kRegisterStep, kMaxRegisters));
 }
 
+// With more than two warpgroups to feed, the producer may have to spill so that they need not.
+int registers_of_producer(int threads) { return threads > 2 * kWarpgroupSize ? 32 : 40; }
+
+int registers_of_consumer(int threads) {
+  const int each = registers_for_threads(threads + kWarpgroupSize);
+  const int spare = (each - registers_of_producer(threads)) * kWarpgroupSize / threads;
+  return std::min(each + spare / kRegisterStep * kRegisterStep, kMaxRegisters);
+}
+
+int64_t bytes_of(const Type& type) { return element_count(type.shape) * byte_size(type.element); }
+
 int64_t bytes_of(const Buffer& shared) {
   return element_count(shared.shape) * byte_size(shared.element);
 }

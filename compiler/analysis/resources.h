@@ -15,6 +15,11 @@ int64_t peak_registers(const ir::Kernel& kernel);
 // The most that each thread can have if a multiprocessor is to hold this many.
 int registers_for_threads(int64_t threads);
 
+// The same for a block of so many and a producer's warpgroup, once that has given up what it can.
+int registers_of_producer(int threads);
+int registers_of_consumer(int threads);
+
+int64_t bytes_of(const ir::Type& type);
 int64_t bytes_of(const ir::Buffer& shared);
 // What is left if all of the kernel's shared buffers are live at once.
 int64_t free_shared_bytes(const ir::Kernel& kernel, const Target& target);

@@ -49,6 +49,10 @@ struct Heuristics {
   int store_stages_of_warp = 2;
   // Each load under way takes registers for its address and its test, beside its result.
   int64_t most_loads_at_once = 32;
+  // Loads that no product reads as they are: the larger get stages, and the others registers.
+  int64_t least_bytes_to_stage = 2 << 10;
+  int64_t most_registers_to_prefetch = 24;
+  int64_t registers_beside_accumulators = 80;
 
   // The tile scheduler. Sharing less in each iteration does not pay for tying two blocks together.
   int rows_of_block_group = 16;

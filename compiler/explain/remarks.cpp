@@ -28,6 +28,7 @@ PathWords words_for(FastPath path) {
     case FastPath::Wgmma: return {"wgmma", "", "matmul: without wgmma"};
     case FastPath::OverlappedProducts: return {"overlapped_products", "each iteration's last product runs during the next iteration", "the loop's products do not overlap its other work"};
     case FastPath::Prefetch: return {"prefetch", "", "is not prefetched, and passes through registers"};
+    case FastPath::RegisterPrefetch: return {"register_prefetch", "loaded an iteration ahead", "is not loaded an iteration ahead"};
     case FastPath::TmaLoad: return {"tma_load", "", "is not loaded by TMA"};
     case FastPath::TmaStore: return {"tma_store", "", "is not stored by TMA"};
     case FastPath::Persistent: return {"persistent", "persistent: one block stays on each multiprocessor, and takes many of these", "the kernel is not persistent"};
@@ -56,7 +57,7 @@ ObstacleWords words_for(Obstacle obstacle) {
     case WarpgroupRows: return {"warpgroup_rows", "with these threads the result's rows must be a multiple of {}"};
     case WarpgroupColumns: return {"warpgroup_columns", "the result's columns must be a multiple of {}, and at most 256"};
     case WarpgroupCount: return {"warpgroup_count", "the block must have 128, 256, 384 or 512 threads"};
-    case Registers: return {"registers", "the accumulators would take too many registers"};
+    case Registers: return {"registers", "that would take too many registers"};
     case NeedsWgmma: return {"needs_wgmma", "here that is done only beside wgmma"};
     case NotTwoProducts: return {"not_two_products", "it has more than two products"};
     case NestedProduct: return {"nested_product", "it has a product in a branch or an inner loop"};
@@ -68,14 +69,15 @@ ObstacleWords words_for(Obstacle obstacle) {
     case RunTimeOrigin: return {"run_time_origin", "the origin is known only at run time"};
     case ShortRows: return {"short_rows", "its rows are no multiple of {} bytes"};
     case InSharedMemory: return {"in_shared_memory", "it is in shared memory"};
-    case Gathered: return {"gathered", "its positions are a tile"};
+    case Gathered: return {"gathered", "its positions are a tile, or its axes are merged"};
     case UnboundedView: return {"unbounded_view", "its view has no bounds"};
     case MayChange: return {"may_change", "the kernel may write it"};
     case KIsNotContiguous: return {"k_is_not_contiguous", "the tensor cores need this type to be contiguous along K"};
     case RowsAreNotContiguous: return {"rows_are_not_contiguous", "its rows are not contiguous"};
     case NonzeroFill: return {"nonzero_fill", "its fill is not 0"};
-    case LatePosition: return {"late_position", "its position, or whether it is loaded, depends on a tile or on memory that changes"};
-    case ComputedOperand: return {"computed_operand", "it is converted, reshaped or computed with before the product"};
+        case TilePosition: return {"tile_position", "its position, or whether it is loaded, depends on a tile or on memory that changes"};
+    case LatePosition: return {"late_position", "its position depends on a product, an atomic or memory that changes"};
+    case ReshapedElsewhere: return {"reshaped_elsewhere", "it is reshaped in another loop or branch than that of its load"};
     case NoRoom: return {"no_room", "shared memory has no room for its stages"};
     case NoRoomBesideAll: return {"no_room_beside_all", "there would be no room for its stages if all operands were in shared memory at once"};
     case NotInCountedLoop: return {"not_in_counted_loop", "that needs the body of a `for` with a known positive step and no early exit"};

@@ -153,9 +153,12 @@ enum class OpKind : uint8_t {
   AwaitMma,  // (pending) -> its tile; int, how many later products may still be running
   // These name a multi-stage buffer, by an int. A box is a byte offset (i64) into the buffer's
   // tensor, then a position, an extent and a stride for its columns, its rows, and each other axis.
+  // For cp.async, the rows' position may instead be a tile of i64 [rows, 1]: each row's own byte
+  // offset, or -1 if it is outside.
   WriteStage,  // (tile, i32): writes it to the next stage from that row on, a multiple of 8
   Prefetch,    // (box): starts to copy it into the next stage, with zeros outside
   Acquire,     // -> the next stage, once that is full
+  ReadStage,   // (stage) -> the tile in it
   Release,     // the stage that was acquired first may be filled again
   Drain,       // waits until every stage has been released
   TmaStore,    // (box, tile): stores it through the buffer

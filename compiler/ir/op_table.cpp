@@ -65,6 +65,7 @@ constexpr OpInfo row(OpKind kind) {
     case OpKind::WriteStage:   return {"write_stage", kOnStages, Buffer, {2}, {0}};
     case OpKind::Prefetch:     return {"prefetch", kOnStages, Buffer, {7, kAny}, {0}};
     case OpKind::Acquire:      return {"acquire", kOnStages, Buffer, {0}, {1}};
+    case OpKind::ReadStage:    return {"read_stage", kOnStages, Buffer, {1}, {1}};
     case OpKind::Release:      return {"release", kOnStages, Buffer, {0}, {0}};
     case OpKind::Drain:        return {"drain", kOnStages, Buffer, {0}, {0}};
     case OpKind::TmaStore:     return {"tma_store", kOnStages, Buffer, {8, kAny}, {0}};

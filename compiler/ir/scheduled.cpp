@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "compiler/ir/rewrite.h"
+#include "compiler/layout/rounding.h"
 #include "runtime/abi/tensor_map.h"
 
 namespace tile::ir {
@@ -35,6 +36,14 @@ int64_t Stages::box_rows() const {
     if (tile.rows % rows == 0 && shares_out(rows)) return rows;
   }
   return SharedTile::kRowsOfPattern;
+}
+
+Layout Stages::layout_of_pieces(int threads) const {
+  const int64_t pieces = tile.row_bytes / SharedTile::kPieceBytes;
+  const int64_t across = std::gcd(pieces, threads);
+  const int64_t down = threads / across;
+  return Layout::items({ceil_div(tile.rows, down), pieces / across}) *
+         Layout::threads({down, across});
 }
 
 std::vector<BoxOp::Axis> BoxOp::axes() const {

@@ -196,6 +196,8 @@ struct Stages {
   bool uses_tma() const { return copy == CopyMethod::TmaLoad || copy == CopyMethod::TmaStore; }
   // How many rows of a panel one TMA instruction moves.
   int64_t box_rows() const;
+  // Who copies each piece of 16 bytes by cp.async: neighbouring threads take neighbours in a row.
+  Layout layout_of_pieces(int threads) const;
 };
 
 // The box of a Prefetch or a TmaStore.
@@ -209,6 +211,8 @@ struct BoxOp {
   explicit BoxOp(const Op& op) : op(expect_kind(op, OpKind::Prefetch, OpKind::TmaStore)) {}
   Value* offset() const { return op.operands.front(); }
   std::vector<Axis> axes() const;
+  // Null unless its rows are gathered.
+  Value* row_offsets() const { return op.operands[4]->type.is_tile() ? op.operands[4] : nullptr; }
   int64_t element_bytes() const { return *constant_int(axes().front().stride); }
   Value* stored() const { return expect_kind(op, OpKind::TmaStore).operands.back(); }
   const Op& op;

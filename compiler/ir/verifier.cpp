@@ -90,7 +90,8 @@ class Verifier {
     expect(schedule_ != nullptr || (!op.plan && !has_trait(op, kScheduled)),
            "Tile IR has no schedule");
     for (const Value* operand : op.operands) {
-      expect(operand->type.stage_of < 0 || op.kind == OpKind::Mma, "only a product reads a stage");
+      expect(operand->type.stage_of < 0 || op.kind == OpKind::Mma || op.kind == OpKind::ReadStage,
+             "only `mma` and `read_stage` take a stage");
       expect(operand->type.is_pending == (op.kind == OpKind::AwaitMma),
              "a pending tile is awaited before its use");
     }
@@ -120,6 +121,10 @@ class Verifier {
       case OpKind::Acquire:
         return expect(op.result()->type.stage_of == buffer_of(op),
                       "it gives a stage of its buffer");
+      case OpKind::ReadStage:
+        return expect(
+            source_of(op)->type.stage_of == buffer_of(op) && op.result()->type.rank() == 2,
+            "it reads a matrix from a stage of its buffer");
       case OpKind::NoStage:
         return expect(op.result()->type.stage_of >= 0, "it gives a stage");
       case OpKind::AwaitMma:
@@ -266,6 +271,13 @@ class Verifier {
         ValueSpan(op.operands).first(op.operands.size() - (op.kind == OpKind::TmaStore ? 1 : 0));
     expect(box.size() % 3 == 1, "a box is an offset, and three operands for each axis");
     for (size_t i = 0; i < box.size(); ++i) {
+      if (box[i] == BoxOp(op).row_offsets()) {
+        const Stages& stages = schedule_->stages.at(buffer_of(op));
+        expect(stages.copy == CopyMethod::CpAsync &&
+                   box[i]->type == Type{ScalarType::I64, {stages.tile.rows, 1}},
+               "cp.async takes an i64 for each row");
+        continue;
+      }
       expect(is_scalar(box[i], i % 3 == 0 ? ScalarType::I64 : kernel_.index_type),
              "a box's offset and strides are i64, and the rest indices");
     }

@@ -10,12 +10,22 @@ namespace {
 using llvm::Value;
 using ValueList = std::span<ir::Value* const>;
 
-// Where control joins, items stay in the vectors that the ops around them use.
-Items flatten(Emitter& emitter, ValueList values) {
+// Where control joins, items stay in the vectors that the ops around them use. What a loop loads
+// for its next iteration stays in whole words: unpacking them would wait for the load.
+size_t join_width(Emitter& emitter, const ir::Op& op, size_t result) {
+  const ScalarType type = op.results[result]->type.element;
+  const bool is_loaded =
+      ir::is_loop(op) && ir::is_defined_by(ir::LoopOp(op).next()[result], ir::OpKind::Load);
+  const size_t in_word = is_loaded && type != ScalarType::Bool ? 4 / byte_size(type) : 1;
+  return std::max(emitter.vector_width(type), in_word);
+}
+
+// The values line up with the op's results.
+Items flatten(Emitter& emitter, const ir::Op& op, ValueList values) {
   Items flat;
-  for (const ir::Value* value : values) {
-    const size_t width = emitter.vector_width(value->type.element);
-    const llvm::ArrayRef<Value*> items = emitter.items(value);
+  for (size_t i = 0; i < values.size(); ++i) {
+    const size_t width = join_width(emitter, op, i);
+    const llvm::ArrayRef<Value*> items = emitter.items(values[i]);
     for (size_t first = 0; first < items.size(); first += width) {
       flat.push_back(pack(emitter.builder(), items.drop_front(first).take_front(width)));
     }
@@ -36,7 +46,7 @@ Iteration run_iteration(Emitter& emitter, const ir::Op& op, const Items& carried
   const ir::Region& body = op.regions[0];
   define_all(emitter, ir::LoopOp(op).carried(), carried);
   emitter.emit(body);
-  return {emitter.scalar(ir::LoopOp(op).continues()), flatten(emitter, ir::LoopOp(op).next())};
+  return {emitter.scalar(ir::LoopOp(op).continues()), flatten(emitter, op, ir::LoopOp(op).next())};
 }
 
 class Counter {
@@ -133,7 +143,7 @@ void note_if_idle(Emitter& emitter, const ir::Op& op, const Items& before, const
 void lower_if(Emitter& emitter, const ir::Op& op) {
   const auto side = [&](const ir::Region& region) {
     emitter.emit(region);
-    return flatten(emitter, region.yields);
+    return flatten(emitter, op, region.yields);
   };
   define_all(emitter, op.results,
              branch(
@@ -144,7 +154,7 @@ void lower_if(Emitter& emitter, const ir::Op& op) {
 
 void lower_for(Emitter& emitter, const ir::Op& op) {
   Counter counter(emitter, op);
-  Items state = flatten(emitter, ir::LoopOp(op).initial());
+  Items state = flatten(emitter, op, ir::LoopOp(op).initial());
   state.push_back(emitter.scalar(ir::ForOp(op).start()));
   if (ir::plan_of<ir::LoopPlan>(op).unroll > 1) state = run_unrolled(emitter, op, counter, state);
   const auto one_iteration = [&](const Items& carried) {
@@ -168,7 +178,7 @@ void lower_loop(Emitter& emitter, const ir::Op& op) {
     return iteration;
   };
   define_all(emitter, op.results,
-             loop(emitter.builder(), flatten(emitter, op.operands), one_iteration));
+             loop(emitter.builder(), flatten(emitter, op, op.operands), one_iteration));
 }
 
 }  // namespace tile::lower

@@ -126,6 +126,8 @@ void lower_op(Emitter& emitter, const ir::Op& op) {
       return lower_prefetch(emitter, op);
     case OpKind::Acquire:
       return lower_acquire(emitter, op);
+    case OpKind::ReadStage:
+      return lower_read_stage(emitter, op);
     case OpKind::Release:
       return lower_release(emitter, op);
     case OpKind::TmaStore:

@@ -8,6 +8,7 @@
 #include "compiler/transform/combine_atomics.h"
 #include "compiler/transform/dead_code.h"
 #include "compiler/transform/end_polling.h"
+#include "compiler/transform/fold_reshapes.h"
 #include "compiler/transform/fuse.h"
 #include "compiler/transform/normalize.h"
 #include "compiler/transform/prefetch_loads.h"
@@ -41,6 +42,7 @@ constexpr auto kGpuPasses = std::to_array<Pass>({
     kFoldAccumulators,
     kRemoveDeadCode,
     kEndPolling,
+    {"fold_reshapes", on_any_target<fold_reshapes>},
     {"plan_products", plan_products},
     {"expand_products", expand_products},
     {"align_rows", align_rows},
@@ -58,6 +60,7 @@ constexpr auto kGpuPasses = std::to_array<Pass>({
     {"infer_layouts", infer_layouts},
     kSimplify,
     kRemoveDeadCode,
+    {"prefetch_to_registers", prefetch_to_registers},
     {"overlap_products", overlap_products},
     {"plan_movement", plan_movement},
     {"plan_sharing", plan_sharing},

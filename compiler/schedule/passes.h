@@ -42,6 +42,8 @@ PassFunction overlap_products;
 // In async/: copies that run while the block computes.
 // Puts products' operands in multi-stage buffers, and picks how each is filled.
 PassFunction stage_operands;
+// In a loop with a product, loads each small tile or scalar an iteration ahead.
+PassFunction prefetch_to_registers;
 // Hands the stores of accumulators to TMA.
 PassFunction plan_tma_stores;
 // Gives the multi-stage buffers the shared memory that is left.

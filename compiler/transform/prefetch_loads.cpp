@@ -4,6 +4,7 @@
 
 #include "compiler/ir/op_table.h"
 #include "compiler/transform/combine_atomics.h"
+#include "compiler/transform/dead_code.h"
 #include "compiler/transform/run_ahead.h"
 
 namespace tile {
@@ -48,18 +49,8 @@ void hoist_loads(Region& region, const std::set<int>& buffers) {
   }
 }
 
-// Such a load can run for the iteration after the last too, since it tests its bounds.
-bool follows_from_index(const IterationSlice& iteration, const Op& loop, const Op& load) {
-  const BackwardSlice& slice = iteration.slice();
-  return iteration.first_state().size() == 1 && slice.contains(ForOp(loop).index()) &&
-         std::ranges::all_of(ForOp(loop).body().ops, [&](const Op& op) {
-           return &op == &load || op.kind == OpKind::Compute || !slice.contains(op);
-         });
-}
-
 void prefetch_loads(Kernel& kernel, Position loop, const Aliasing& aliasing) {
-  const ForOp view(*loop);
-  Region& body = view.body();
+  Region& body = ForOp(*loop).body();
   const auto reduction = std::ranges::find(body.ops, OpKind::Reduce, &Op::kind);
   if (reduction == body.ops.end() || contains(body, OpKind::Matmul)) return;
   int64_t held = 0;
@@ -70,18 +61,35 @@ void prefetch_loads(Kernel& kernel, Position loop, const Aliasing& aliasing) {
       continue;
     held += largest_size(*load) * byte_size(load->result()->type.element);
     if (held > kMostBytesAhead) return;
-    const IterationSlice iteration(kernel, *loop, std::array<const Op*, 1>{&*load});
-    if (!follows_from_index(iteration, *loop, *load)) continue;
-    Value* first = iteration.copy({kernel, kernel.body, loop}, {view.start()}).at(load->result());
-    const Builder out(kernel, body, load);
-    Value* index = out(ScalarOp::Add, {view.index(), view.step()});
-    body.yields.push_back(iteration.copy(out, {index}).at(load->result()));
-    replace_op(body, load, {add_carried(kernel, *loop, first)});
-    kernel.hints.live_tiles = 1;  // What the loop carries now tells as much.
+    if (load_ahead(kernel, kernel.body, loop, load))
+      kernel.hints.live_tiles = 1;  // What the loop carries now tells as much.
   }
 }
 
 }  // namespace
+
+bool load_ahead(Kernel& kernel, Region& region, Position loop, Position load) {
+  const ForOp view(*loop);
+  const IterationSlice iteration(kernel, *loop, std::array<const Op*, 1>{&*load});
+  const Nesting nesting(view.body());
+  const bool moves = std::ranges::any_of(
+      load->operands, [&](const Value* value) { return nesting.contains(value); });
+  if (!moves || load->per_thread || !iteration.needs_only_arithmetic()) return false;
+  Value* first = iteration.copy({kernel, region, loop}, iteration.first_state()).at(load->result());
+
+  // The next state may be computed further down, so this works it out again.
+  Region ahead;
+  const Builder out(kernel, ahead, load->span);
+  const ValueMap now = iteration.copy(out, iteration.current_state());
+  const Values next = iteration.next_state(now, out(ScalarOp::Add, {view.index(), view.step()}));
+  view.body().yields.push_back(iteration.copy(out, next).at(load->result()));
+  view.body().ops.splice(load, ahead.ops);
+
+  Value* carried = add_carried(kernel, *loop, first);
+  carried->layout = loop->results.back()->layout = first->layout;
+  replace_op(view.body(), load, {carried});
+  return true;
+}
 
 void hoist_loads(Kernel& kernel, const std::set<int>& buffers) {
   hoist_loads(kernel.body, buffers);
@@ -93,6 +101,7 @@ void prefetch_loads(Kernel& kernel) {
     if (op->kind == OpKind::For && is_defined_by(ForOp(*op).start(), OpKind::Tid))
       prefetch_loads(kernel, op, aliasing);
   }
+  remove_dead_code(kernel);
 }
 
 }  // namespace tile

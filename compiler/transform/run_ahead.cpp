@@ -25,7 +25,7 @@ void drop_the_rest(const Op& op, Op& copy, const BackwardSlice& slice) {
 
 }  // namespace
 
-bool can_run_ahead(const Kernel& kernel, const Op& op, const Aliasing& aliasing) {
+bool can_run_in_producer(const Kernel& kernel, const Op& op, const Aliasing& aliasing) {
   BackwardSlice slice(kernel.body);
   slice.add(op);
   return std::ranges::all_of(slice.ops(), [&](const Op* source) {
@@ -50,6 +50,43 @@ IterationSlice::IterationSlice(const Kernel& kernel, const Op& loop,
   for (size_t i = 0; i < loop.results.size(); ++i) {
     if (slice_.contains(loop_.carried()[i])) carried_.push_back(i);
   }
+  walk(loop_.body(), [&](const Op& op) {
+    const bool is_used = std::ranges::any_of(
+        op.results, [&](const Value* result) { return slice_.contains(result); });
+    if (slice_.contains(op) && (is_used || std::ranges::count(work, &op) == 0))
+      sources_.push_back(&op);
+  });
+}
+
+bool IterationSlice::can_run_early(const Aliasing& aliasing) const {
+  const Nesting nesting(loop_.body());
+  return std::ranges::none_of(sources_, [&](const Op* op) {
+    // A tile that is indexed may be stored to shared memory, and that store is in no slice.
+    if (op->kind == OpKind::Extract || op->kind == OpKind::Slice)
+      return nesting.contains(source_of(*op));
+    return has_trait(*op, kEffect | kScheduled) || op->kind == OpKind::Matmul ||
+           (op->kind == OpKind::Load && aliasing.may_change(buffer_of(*op)));
+  });
+}
+
+bool IterationSlice::needs_only_arithmetic() const {
+  return std::ranges::all_of(sources_, [](const Op* op) {
+    return has_trait(*op, kLaunchInput | kIndex) || op->kind == OpKind::Compute ||
+           op->kind == OpKind::Iota || op->kind == OpKind::Splat || op->kind == OpKind::Broadcast ||
+           op->kind == OpKind::Reshape;
+  });
+}
+
+Values IterationSlice::current_state() const {
+  Values state{loop_.index()};
+  for (const size_t i : carried_) state.push_back(loop_.carried()[i]);
+  return state;
+}
+
+Values IterationSlice::next_state(const ValueMap& map, Value* index) const {
+  Values state{index};
+  for (const size_t i : carried_) state.push_back(lookup(map, loop_.next()[i]));
+  return state;
 }
 
 Values IterationSlice::first_state() const {
@@ -68,12 +105,15 @@ ValueMap IterationSlice::copy(const Builder& out, const Values& state) const {
 Values IterationSlice::copy_if_reached(Builder& out, const Values& state) const {
   const auto reached = [&](const Values&) {
     const ValueMap map = copy(out, state);
-    Values next{next_index(out, loop_.op, state[0])};
-    for (const size_t i : carried_) next.push_back(lookup(map, loop_.next()[i]));
-    return next;
+    return next_state(map, next_index(out, loop_.op, state[0]));
   };
-  return out.branch(out(Lt, {state[0], loop_.stop()}), reached,
-                    [&](const Values&) { return state; });
+  const Values next =
+      out.branch(out(Lt, {state[0], loop_.stop()}), reached, [&](const Values&) { return state; });
+  for (size_t i = 0; i < next.size(); ++i) {
+    next[i]->layout = state[i]->layout;
+    if (state[i]->level == Level::Thread) next[i]->level = Level::Thread;
+  }
+  return next;
 }
 
 Value* next_index(const Builder& out, const Op& loop, Value* index) {

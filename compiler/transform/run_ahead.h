@@ -15,9 +15,9 @@
 
 namespace tile {
 
-// Whether an op's operands, and the control around it, follow from scalars that any thread can
-// compute at any time.
-bool can_run_ahead(const ir::Kernel& kernel, const ir::Op& op, const Aliasing& aliasing);
+// Whether an op's operands, and the control around it, follow from scalars that one thread can
+// compute at any time, as a producer must.
+bool can_run_in_producer(const ir::Kernel& kernel, const ir::Op& op, const Aliasing& aliasing);
 
 // Copies those of a region's ops that are in the slice. A branch or a loop keeps only that part.
 void copy_slice(const ir::Region& from, const BackwardSlice& slice, const ir::Builder& out,
@@ -29,9 +29,19 @@ class IterationSlice {
  public:
   IterationSlice(const ir::Kernel& kernel, const ir::Op& loop, std::span<const ir::Op* const> work);
 
-  const BackwardSlice& slice() const { return slice_; }
+  // Whether the work needs only what the block can compute at any time: no effect, product or
+  // memory that changes.
+  bool can_run_early(const Aliasing& aliasing) const;
+  // Whether it needs only elementwise arithmetic, which is cheap to repeat.
+  bool needs_only_arithmetic() const;
+
+  const std::vector<const ir::Op*>& sources() const { return sources_; }
+
   ir::Values first_state() const;
-  // Copies the work for the iteration that has this state.
+  // After a copy that gave this map, and whose next index that is.
+  ir::Values next_state(const ir::ValueMap& map, ir::Value* index) const;
+  ir::Values current_state() const;  // As the body sees it.
+                                     // Copies the work for the iteration that has this state.
   ir::ValueMap copy(const ir::Builder& out, const ir::Values& state) const;
   // The same if the loop, which counts up, gets that far. Gives the state of the iteration after.
   ir::Values copy_if_reached(ir::Builder& out, const ir::Values& state) const;
@@ -40,6 +50,7 @@ class IterationSlice {
   ir::ForOp<const ir::Op> loop_;
   BackwardSlice slice_;
   std::vector<size_t> carried_;
+  std::vector<const ir::Op*> sources_;  // The ops in the loop, at any depth, that the work needs.
 };
 
 // The index after one that is in range, or the loop's stop where that would wrap.

@@ -11,24 +11,26 @@ namespace {
 
 using llvm::Value;
 
-// Neighbouring threads take neighbouring pieces of a row. The layout's elements are pieces.
+// The layout's elements are pieces of 16 bytes.
 class AsyncCopier {
  public:
   AsyncCopier(Emitter& emitter, const ir::Op& op, const ir::Stages& stages)
       : emitter_(emitter),
         builder_(emitter.builder()),
         axes_(ir::BoxOp(op).axes()),
+        row_offsets_(ir::BoxOp(op).row_offsets()),
         element_bytes_(ir::BoxOp(op).element_bytes()),
         piece_(SharedTile::kPieceBytes / element_bytes_),
         shape_{stages.tile.rows, stages.tile.row_bytes / SharedTile::kPieceBytes},
-        layout_(spread(shape_, emitter.block_threads())),
+        layout_(stages.layout_of_pieces(emitter.block_threads())),
         places_(emitter, stages.tile, next_stage_to_fill(emitter, ir::buffer_of(op)).place, layout_,
                 1, SharedTile::kPieceBytes),
         start_(builder_.CreatePtrAdd(buffer_start(emitter, stages.tensor),
                                      emitter.scalar(ir::BoxOp(op).offset()))) {
+    if (row_offsets_) axes_.erase(axes_.begin() + 1);
     for (const ir::BoxOp::Axis& axis : axes_) first_.push_back(emitter.scalar(axis.position));
     first_[0] = builder_.CreateAdd(first_[0], builder_.CreateMul(own(1), index(piece_)));
-    first_[1] = builder_.CreateAdd(first_[1], own(0));
+    if (!row_offsets_) first_[1] = builder_.CreateAdd(first_[1], own(0));
     for (size_t axis = 0; axis < axes_.size(); ++axis) start_ = moved(start_, axis, first_[axis]);
   }
 
@@ -37,13 +39,6 @@ class AsyncCopier {
   }
 
  private:
-  static Layout spread(const Shape& shape, int threads) {
-    const int64_t across = std::gcd(shape[1], threads);
-    const int64_t down = threads / across;
-    return Layout::items({ceil_div(shape[0], down), shape[1] / across}) *
-           Layout::threads({down, across});
-  }
-
   llvm::Type* index_type() const { return emitter_.type_of(emitter_.kernel().index_type); }
   Value* index(int64_t value) const { return llvm::ConstantInt::get(index_type(), value); }
   Value* extent(size_t axis) const { return emitter_.scalar(axes_[axis].extent); }
@@ -59,7 +54,9 @@ class AsyncCopier {
   Value* is_inside() const {
     Value* inside = nullptr;
     for (size_t axis = 0; axis < axes_.size(); ++axis) {
-      const int64_t length = axis == 0 ? shape_[1] * piece_ : axis == 1 ? shape_[0] : 1;
+      const int64_t length = axis == 0                    ? shape_[1] * piece_
+                             : axis == 1 && !row_offsets_ ? shape_[0]
+                                                          : 1;
       Value* origin = emitter_.scalar(axes_[axis].position);
       Value* fits = builder_.CreateICmpSLE(origin, builder_.CreateSub(extent(axis), index(length)));
       inside = emitter_.both(inside, builder_.CreateAnd(builder_.CreateIsNotNeg(origin), fits));
@@ -71,7 +68,7 @@ class AsyncCopier {
   Value* bytes_inside(const Shape& offset) const {
     Items at = first_;
     at[0] = builder_.CreateAdd(at[0], index(offset[1] * piece_));
-    at[1] = builder_.CreateAdd(at[1], index(offset[0]));
+    if (!row_offsets_) at[1] = builder_.CreateAdd(at[1], index(offset[0]));
     Value* inside = nullptr;
     for (size_t axis = 0; axis < axes_.size(); ++axis)
       inside = emitter_.both(inside, builder_.CreateICmpULT(at[axis], extent(axis)));
@@ -85,10 +82,17 @@ class AsyncCopier {
   Items copy(bool inside) {
     for (int64_t item = 0; item < layout_.item_count(); ++item) {
       const Shape offset = layout_.coordinate(0, item);
-      Value* pointer =
-          builder_.CreatePtrAdd(moved(start_, 1, index(offset[0])),
-                                builder_.getInt64(offset[1] * SharedTile::kPieceBytes));
+      const int64_t pieces_of_row =
+          row_offsets_ ? layout_.item_count() / row_offsets_->layout->item_count() : 0;
+      Value* row = row_offsets_ ? emitter_.items(row_offsets_)[item / pieces_of_row] : nullptr;
+      Value* pointer = builder_.CreatePtrAdd(
+          row ? builder_.CreatePtrAdd(start_, row) : moved(start_, 1, index(offset[0])),
+          builder_.getInt64(offset[1] * SharedTile::kPieceBytes));
       Value* bytes = inside ? builder_.getInt32(SharedTile::kPieceBytes) : bytes_inside(offset);
+      // Rows start at multiples of 16 bytes, so one bit tells an offset of -1.
+      if (row)
+        bytes = builder_.CreateSelect(builder_.CreateTrunc(row, builder_.getInt1Ty()),
+                                      builder_.getInt32(0), bytes);
       emitter_.when(emitter_.holds_element(layout_, shape_, item), [&] {
         emitter_.matrix().cp_async(places_.of_item(item), pointer, bytes);
         return Items();
@@ -100,6 +104,7 @@ class AsyncCopier {
   Emitter& emitter_;
   Builder& builder_;
   std::vector<ir::BoxOp::Axis> axes_;
+  const ir::Value* row_offsets_;
   int64_t element_bytes_;
   int64_t piece_;  // In elements.
   Shape shape_;
@@ -108,6 +113,22 @@ class AsyncCopier {
   Value* start_;  // Of the thread's first piece, as `first_` is its position.
   Items first_;
 };
+
+// A thread's items of a matrix, in the runs along its rows that one instruction moves.
+std::vector<std::vector<int64_t>> runs_of(const ir::Value& tile) {
+  const Layout& layout = *tile.layout;
+  const int64_t width =
+      std::gcd(layout.run_length(1), SharedTile::kPieceBytes / byte_size(tile.type.element));
+  std::map<Shape, int64_t> items;
+  for (int64_t item = 0; item < layout.item_count(); ++item)
+    items[layout.coordinate(0, item)] = item;
+  std::vector<std::vector<int64_t>> runs;
+  for (const auto& [coordinate, item] : items) {
+    if (coordinate[1] % width == 0) runs.emplace_back();
+    runs.back().push_back(item);
+  }
+  return runs;
+}
 
 }  // namespace
 
@@ -123,29 +144,39 @@ void lower_await_copies(Emitter& emitter, const ir::Op& op) {
 }
 
 void lower_write_stage(Emitter& emitter, const ir::Op& op) {
-  const ir::Value* tile = op.operands[0];
+  const ir::Value* tile = ir::source_of(op);
   const Layout& layout = *tile->layout;
   const ScalarType type = tile->type.element;
-  const int64_t width = std::gcd(layout.run_length(1), SharedTile::kPieceBytes / byte_size(type));
   const SharedTile& staged = emitter.kernel().stages_of(op).tile;
   Builder& builder = emitter.builder();
-  Value* first_row = builder.CreateAdd(
-      next_stage_to_fill(emitter, ir::buffer_of(op)).place,
-      builder.CreateMul(emitter.scalar(op.operands[1]), builder.getInt32(staged.panel_width())));
+  Value* first_row = builder.CreateAdd(next_stage_to_fill(emitter, ir::buffer_of(op)).place,
+                                       builder.CreateMul(emitter.scalar(op.operands.back()),
+                                                         builder.getInt32(staged.panel_width())));
   StageAddresses places(emitter, staged, first_row, layout, 1, byte_size(type));
-  std::map<Shape, int64_t> items;
-  for (int64_t item = 0; item < layout.item_count(); ++item)
-    items[layout.coordinate(0, item)] = item;
   Value* acts = emitter.is_first_copy(layout);
-  for (const auto& [start, item] : items) {
-    if (start[1] % width != 0) continue;
+  for (const std::vector<int64_t>& run : runs_of(*tile)) {
     Items values;
-    for (int64_t i = 0; i < width; ++i)
-      values.push_back(emitter.items(tile)[items.at({start[0], start[1] + i})]);
-    emitter.store(type, values, emitter.shared_pointer(places.of_item(item)),
-                  emitter.both(acts, emitter.holds_element(layout, tile->type.shape, item)));
+    for (const int64_t item : run) values.push_back(emitter.items(tile)[item]);
+    emitter.store(type, values, emitter.shared_pointer(places.of_item(run[0])),
+                  emitter.both(acts, emitter.holds_element(layout, tile->type.shape, run[0])));
   }
   if (emitter.target().arch->has(kWgmma)) emitter.matrix().fence_async_proxy();
+}
+
+void lower_read_stage(Emitter& emitter, const ir::Op& op) {
+  const ir::Value* tile = op.result();
+  const Layout& layout = *tile->layout;
+  const ScalarType type = tile->type.element;
+  StageAddresses places(emitter, emitter.kernel().stages_of(op).tile,
+                        emitter.scalar(ir::source_of(op)), layout, 1, byte_size(type));
+  Items items(layout.item_count());
+  for (const std::vector<int64_t>& run : runs_of(*tile)) {
+    const Items values = emitter.load(type, static_cast<int>(run.size()),
+                                      emitter.shared_pointer(places.of_item(run[0])),
+                                      emitter.holds_element(layout, tile->type.shape, run[0]));
+    for (const auto [item, value] : llvm::zip(run, values)) items[item] = value;
+  }
+  emitter.define(tile, std::move(items));
 }
 
 }  // namespace tile::lower

@@ -12,6 +12,7 @@ void lower_await_mma(Emitter& emitter, const ir::Op& op);
 
 // copies.cpp
 void lower_write_stage(Emitter& emitter, const ir::Op& op);
+void lower_read_stage(Emitter& emitter, const ir::Op& op);
 void lower_prefetch(Emitter& emitter, const ir::Op& op);
 
 void lower_await_copies(Emitter& emitter, const ir::Op& op);

@@ -20,10 +20,7 @@ RolesPlan plan_roles(ScheduledKernel& kernel) {
   const int each = registers_for_threads(kernel.threads + kWarpgroupSize);
   kernel.registers = each == kMaxRegisters ? 0 : each;
   if (kernel.registers == 0) return plan;
-  // With more than two warpgroups to feed, the producer may have to spill so that they need not.
-  const int producer = kernel.threads > 2 * kWarpgroupSize ? 32 : 40;
-  const int spare = (each - producer) * kWarpgroupSize / kernel.threads;
-  plan.registers = {each + spare / kRegisterStep * kRegisterStep, producer};
+  plan.registers = {registers_of_consumer(kernel.threads), registers_of_producer(kernel.threads)};
   return plan;
 }
 

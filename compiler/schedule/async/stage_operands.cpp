@@ -15,6 +15,7 @@
 #include <set>
 
 #include "compiler/analysis/resources.h"
+#include "compiler/schedule/async/row_offsets.h"
 #include "compiler/schedule/async/stages.h"
 #include "compiler/schedule/mma/fragments.h"
 #include "compiler/schedule/mma/operands.h"
@@ -36,11 +37,26 @@ Matrix untransposed(Value* factor, int k_axis) {
   return untransposed(source_of(*factor->definition), factor->definition->get<Axes>()[k_axis]);
 }
 
+// Of the matrix that a load gives once any leading axes are merged; -1 if none is.
+int contiguous_axis(const Op& load) {
+  const int axis = plan_of<AccessPlan>(load).unit_axis;
+  if (is_box(load)) return axis;
+  return axis == load.result()->type.rank() - 1 ? 1 : -1;
+}
+
+bool is_only_converted(const Value* factor) {
+  const Op* op = factor->definition;
+  if (op == nullptr || factor->layout) return false;
+  if (op->kind == OpKind::Permute || computes(*op, ScalarOp::Convert))
+    return is_only_converted(source_of(*op));
+  return op->kind == OpKind::ReadStage || divisible_window_behind(factor);
+}
+
 // The axis along which a stage's rows run. Only 16-bit operands can be read across them.
 int inner_axis_for(const Matrix& matrix) {
   const Type& type = matrix.tile->type;
   const Op* load = window_behind(matrix.tile);
-  const int unit_axis = load != nullptr ? plan_of<AccessPlan>(*load).unit_axis : -1;
+  const int unit_axis = load != nullptr ? contiguous_axis(*load) : -1;
   const int natural = unit_axis >= 0 ? unit_axis : 1;
   const bool fits =
       byte_size(type.element) == 2 && type.shape[natural] * 2 % SharedTile::kNarrowestPanel == 0;
@@ -51,7 +67,7 @@ int inner_axis_for(const Matrix& matrix) {
 bool may_stay_in_registers(const Op& product) {
   const Value* a = MatmulOp(product).a();
   return !window_behind(a) &&
-         (plan_of<MmaPlan>(product).unit_columns == 1 || !divisible_window_behind(a));
+         (plan_of<MmaPlan>(product).unit_columns == 1 || !is_only_converted(a));
 }
 
 class OperandStager {
@@ -65,6 +81,7 @@ class OperandStager {
 
   void run() {
     reserve_first_stages();
+    stage_other_loads();
     rewrite(kernel_.body, [&](Region& region, Position op) {
       if (op->kind == OpKind::Mma) stage_factors(region, op);
     });
@@ -91,9 +108,58 @@ class OperandStager {
       if (!is_defined_by(product.a(), OpKind::Compute) || !may_stay_in_registers(op))
         tiles.insert(untransposed(product.a(), 1).tile);
       tiles.insert(untransposed(product.b(), 0).tile);
+      for (const Value* factor : product.factors()) {
+        if (const Op* load = window_behind(factor)) windows_.insert(load);
+      }
     });
-    for (const Value* tile : tiles)
-      room_ -= element_count(tile->type.shape) * byte_size(tile->type.element);
+    for (const Value* tile : tiles) room_ -= bytes_of(tile->type);
+  }
+
+  // Loads that reach a product through other ops, or not at all, as packed weights or a bias do.
+  // They wait in stages too, and are read from there into registers.
+  void stage_other_loads() {
+    int64_t second_stages = 0;  // The products' own come first.
+    for (const Op* load : windows_) {
+      if (nesting_.enclosing_loop(*load)) second_stages += bytes_of(load->result()->type);
+    }
+    room_ -= second_stages;
+    rewrite(kernel_.body, [&](Region& region, Position load) {
+      if (load->kind != OpKind::Load || windows_.contains(&*load) || early_.contains(&*load) ||
+          !nesting_.enclosing_loop(*load))
+        return;
+      const auto product = std::ranges::find(region.ops, OpKind::Mma, &Op::kind);
+      const Type& type = load->result()->type;
+      if (product == region.ops.end() || type.rank() != 2 ||
+          type.shape[0] % SharedTile::kRowsOfPattern != 0 ||
+          bytes_of(type) < context_.heuristics().least_bytes_to_stage ||
+          byte_size(type.element) > 4 || std::ranges::count(region.yields, load->result()) > 0)
+        return;
+      Stages stages{.tile = {type.shape[0], type.shape[1] * byte_size(type.element)},
+                    .read_by_warps = true};
+      room_ -= bytes_of(type);
+      choose_copy(*load, 1, plan_of<MmaPlan>(*product).unit, stages);
+      if (stages.copy == CopyMethod::Threads) {
+        room_ += bytes_of(type);
+        return;
+      }
+      const int buffer = add_stages(kernel_, load->span, stages);
+      const Builder before(kernel_, region, load);
+      prefetch(before, *load, buffer);
+      load->operands = {before.value(OpKind::Acquire, {}, {.stage_of = buffer}, buffer)};
+      load->kind = OpKind::ReadStage;
+      load->attribute = buffer;
+      load->plan = nullptr;
+      Builder::after(kernel_, region, load).add(OpKind::Release, {}, {}, buffer);
+    });
+    room_ += second_stages;
+  }
+
+  void prefetch(const Builder& out, const Op& load, int buffer) {
+    const Layout pieces = kernel_.stages.at(buffer).layout_of_pieces(kernel_.threads);
+    Value* rows = is_box(load) ? nullptr
+                               : add_row_offsets(kernel_, Nesting(kernel_.body), load,
+                                                 collapse(pieces, Axes{1}));
+    out.add(OpKind::Prefetch, make_box(out, load, rows), {}, buffer);
   }
 
   void stage_factors(Region& region, Position op) {
@@ -102,7 +168,7 @@ class OperandStager {
     const Type type = op->result()->type;
     const Layout layout = accumulator_layout(plan, type.shape);
     const Builder before(kernel_, region, op);
-    for (const Value* factor : product.factors()) remark_on_loads_behind(factor);
+
     // What was computed in this iteration is in registers now; an older tile would tie them up.
     const bool in_registers =
         may_stay_in_registers(*op) && home_of(product.a(), *op).region == &region;
@@ -125,23 +191,6 @@ class OperandStager {
   Cursor home_of(const Value* tile, const Op& user) const {
     return nesting_.cursor_in(
         awaited_.contains(tile) ? *awaited_.at(tile) : *nesting_.of(tile).region, user);
-  }
-
-  // The loads in a loop that reach a product only through other ops.
-  void remark_on_loads_behind(const Value* factor) {
-    if (window_behind(factor)) return;
-    for (std::vector pending{factor}; !pending.empty();) {
-      const Op* op = pending.back()->definition;
-      const bool is_new = pending.back()->type.is_tile() && remarked_.insert(pending.back()).second;
-      pending.pop_back();
-      if (!is_new || op == nullptr || op->kind == OpKind::Mma || op->kind == OpKind::AwaitMma)
-        continue;
-      if (op->kind != OpKind::Load) {
-        pending.insert(pending.end(), op->operands.begin(), op->operands.end());
-      } else if (nesting_.enclosing_loop(*op) != nullptr) {
-        remark(*op, FastPath::Prefetch, {Obstacle::ComputedOperand});
-      }
-    }
   }
 
   void remark(const Op& load, FastPath path, Why missed) {
@@ -177,17 +226,22 @@ class OperandStager {
     Builder builder(kernel_, *home.region, position);
 
     const Op* load = window_behind(tile);
-    if (load != nullptr) choose_copy(*load, inner, plan_of<MmaPlan>(product).unit, stages);
+    if (load != nullptr && nesting_.of(*load).region != home.region) {
+      remark(*load, FastPath::Prefetch, {Obstacle::ReshapedElsewhere});
+    } else if (load != nullptr) {
+      choose_copy(*load, inner, plan_of<MmaPlan>(product).unit, stages);
+    }
     const int buffer = add_stages(kernel_, product.span, stages);
     if (stages.copy != CopyMethod::Threads) {
       builder.set_span(load->span);
-      builder.add(OpKind::Prefetch, make_box(builder, *load), {}, buffer);
+      prefetch(builder, *load, buffer);
       return buffer;
     }
     // Soon after the load, so that its registers are free for the next.
     const Op* divisible = divisible_window_behind(tile);
-    const auto first = std::ranges::find_if(
-        home.region->ops, [&](const Op& op) { return &op == load || &op == divisible; });
+    const auto first = std::ranges::find_if(home.region->ops, [&](const Op& op) {
+      return load != nullptr ? &op == tile->definition : &op == divisible;
+    });
     const bool is_near = first != home.region->ops.end();
     const int64_t all_rows = stages.tile.rows;
     const int64_t rows =
@@ -230,15 +284,23 @@ class OperandStager {
     const bool suits_producer = unit == MatrixUnit::Warpgroup;
     bool by_tma = context_.target.arch->has(kTma);
     if (by_tma) {
-      const Why why = suits_producer || context_.heuristics().tma_feeds_mma_sync
-                          ? why_not_tma(kernel_, load, context_)
-                          : Why{Obstacle::NeedsWgmma};
+      Why why = suits_producer || context_.heuristics().tma_feeds_mma_sync
+                    ? why_not_tma(kernel_, load, context_)
+                    : Why{Obstacle::NeedsWgmma};
+      if (!why && suits_producer && !can_run_in_producer(kernel_, load, aliasing_))
+        why = {Obstacle::TilePosition};
       if (why) remark(load, FastPath::TmaLoad, why);
       by_tma = !why;
     }
     stages.has_producer = by_tma && suits_producer;
     if (!stages.has_producer && (owner == nullptr || !is_counted_loop(*owner)))
       return remark(load, FastPath::Prefetch, {Obstacle::NotInCountedLoop});
+    if (!stages.has_producer) {
+      const IterationSlice iteration(kernel_, *owner, std::array{&load});
+      if (!iteration.can_run_early(aliasing_))
+        return remark(load, FastPath::Prefetch, {Obstacle::LatePosition});
+      early_.insert(iteration.sources().begin(), iteration.sources().end());
+    }
 
     remark(load, by_tma ? FastPath::TmaLoad : FastPath::Prefetch, {});
     stages.copy = by_tma ? CopyMethod::TmaLoad : CopyMethod::CpAsync;
@@ -251,10 +313,12 @@ class OperandStager {
     const auto& plan = plan_of<AccessPlan>(load);
     if (const Why why = why_not_async(kernel_, load, context_)) return why;
     if (!plan.invariant) return {Obstacle::MayChange};
-    if (plan.unit_axis != inner) return {Obstacle::KIsNotContiguous};
+    if (contiguous_axis(load) != inner)
+      return {windows_.contains(&load) && is_box(load) ? Obstacle::KIsNotContiguous
+                                                       : Obstacle::RowsAreNotContiguous};
     const auto fill = constant_of(AccessOp(load).fill());
     if (!fill || fill->bits != 0) return {Obstacle::NonzeroFill};
-    if (!can_run_ahead(kernel_, load, aliasing_)) return {Obstacle::LatePosition};
+
     return {bytes > room_ ? Obstacle::NoRoomBesideAll : Obstacle::None};
   }
 
@@ -265,8 +329,9 @@ class OperandStager {
   std::unordered_map<const Value*, const Region*> awaited_;  // Their ops are newer than `nesting_`.
   std::map<std::pair<const Value*, int>, size_t> known_;     // By tile and inner axis.
   std::vector<Staged> staged_;
-  std::set<const Value*> remarked_;
-  int64_t room_;  // In shared memory, for second stages.
+  std::set<const Op*> early_;    // What prefetches need, which so cannot wait for a stage itself.
+  std::set<const Op*> windows_;  // The loads that products read as they are.
+  int64_t room_;                 // In shared memory, for second stages.
 };
 
 }  // namespace

@@ -33,12 +33,14 @@ Why why_not_async(const Kernel& kernel, const Op& access, const PassContext& con
   const auto& plan = plan_of<AccessPlan>(access);
   if (context.target.check) return {Obstacle::Checking};
   if (kernel.buffers[buffer_of(access)].is_shared()) return {Obstacle::InSharedMemory};
-  if (std::ranges::any_of(axes, &AccessAxis::gathered)) return {Obstacle::Gathered};
+
   if (std::ranges::any_of(
           axes, [](const AccessAxis& axis) { return axis.tile_axis >= 0 && !axis.bounded; }))
     return {Obstacle::UnboundedView};
   const Type& type = AccessOp(access).value()->type;
-  if (plan.unit_axis < 0) return {Obstacle::NoUnitAxis};
+  if (plan.unit_axis < 0)
+    return {std::ranges::any_of(axes, &AccessAxis::gathered) ? Obstacle::Gathered
+                                                             : Obstacle::NoUnitAxis};
   const int bytes = plan.width * byte_size(type.element);
   if (bytes < kWidestAccess) return {Obstacle::Misaligned, bytes};
   if (type.shape[plan.unit_axis] * byte_size(type.element) % SharedTile::kNarrowestPanel != 0)
@@ -49,6 +51,7 @@ Why why_not_async(const Kernel& kernel, const Op& access, const PassContext& con
 Why why_not_tma(const ScheduledKernel& kernel, const Op& access, const PassContext& context) {
   const AccessOp window(access);
   const auto& plan = plan_of<AccessPlan>(access);
+  if (!is_box(access)) return {Obstacle::Gathered};
   if (kernel.index_type != ScalarType::I32) return {Obstacle::WideIndices};
   const auto& assumed = context.assumptions.parameters;
   if (assumed.empty() || !assumed[kernel.buffers[buffer_of(access)].parameter].forward)
@@ -72,24 +75,34 @@ Why why_not_tma(const ScheduledKernel& kernel, const Op& access, const PassConte
   return {};
 }
 
-Values make_box(const Builder& builder, const Op& access) {
-  const auto& window = access.get<Access>();
+bool is_box(const Op& access) {
+  return AccessOp(access).value()->type.rank() == 2 &&
+         std::ranges::none_of(AccessOp(access).axes(), &AccessAxis::gathered);
+}
+
+Values make_box(const Builder& builder, const Op& access, Value* row_offsets) {
+  const AccessOp window(access);
   Values box{builder.integer(ScalarType::I64, 0)};
   const auto add_axes = [&](int tile_axis) {
-    for (size_t i = 0; i < window.axes.size(); ++i) {
-      if (window.axes[i].tile_axis != tile_axis) continue;
-      if (window.axes[i].bounded) {
-        box.insert(box.end(), {AccessOp(access).position(i), AccessOp(access).extent(i),
-                               AccessOp(access).stride(i)});
+    for (size_t i = 0; i < window.axes().size(); ++i) {
+      if (window.axes()[i].tile_axis != tile_axis) continue;
+      if (window.axes()[i].bounded) {
+        box.insert(box.end(), {window.position(i), window.extent(i), window.stride(i)});
         continue;
       }
-      Value* position = builder.convert(AccessOp(access).position(i), ScalarType::I64);
-      box[0] = builder(ScalarOp::Add,
-                       {box[0], builder(ScalarOp::Mul, {position, AccessOp(access).stride(i)})});
+      Value* position = builder.convert(window.position(i), ScalarType::I64);
+      box[0] =
+          builder(ScalarOp::Add, {box[0], builder(ScalarOp::Mul, {position, window.stride(i)})});
     }
   };
-  add_axes(plan_of<AccessPlan>(access).unit_axis);
-  add_axes(1 - plan_of<AccessPlan>(access).unit_axis);
+  const int unit_axis = plan_of<AccessPlan>(access).unit_axis;
+  add_axes(unit_axis);
+  if (row_offsets != nullptr) {
+    box.insert(box.end(), {row_offsets, builder.integer(builder.kernel().index_type, 0),
+                           builder.integer(ScalarType::I64, 1)});
+  } else {
+    add_axes(1 - unit_axis);
+  }
   add_axes(-1);
   return box;
 }

@@ -18,7 +18,11 @@ ir::Why why_not_async(const ir::Kernel& kernel, const ir::Op& access, const Pass
 ir::Why why_not_tma(const ir::ScheduledKernel& kernel, const ir::Op& access,
                     const PassContext& context);
 
-// The operands of a Prefetch or a TmaStore of the access's window.
-ir::Values make_box(const ir::Builder& builder, const ir::Op& access);
+// Whether the window is a matrix with evenly spaced rows.
+bool is_box(const ir::Op& access);
+// The operands of a Prefetch or a TmaStore of the access's window. One that is no box needs the
+// offsets of its rows.
+ir::Values make_box(const ir::Builder& builder, const ir::Op& access,
+                    ir::Value* row_offsets = nullptr);
 
 }  // namespace tile

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "compiler/analysis/backward_slice.h"
+#include "compiler/analysis/trend.h"
 #include "compiler/schedule/passes.h"
 #include "compiler/transform/regrid.h"
 
@@ -78,7 +79,9 @@ class TileScheduler {
         streams_.push_back({buffer_of(op), axes_behind(kernel_, op)});
       if (is_loop(op) && contains(LoopOp(op).body(), OpKind::Mma)) {
         even_ &= axes_behind(kernel_, op).empty();
-        if (op.kind == OpKind::For) lengthening_.merge(axes_behind(kernel_, ForOp(op).stop()));
+        for (int axis = 0; op.kind == OpKind::For && axis < rank_; ++axis) {
+          if (trend_along(ForOp(op).stop(), axis) == Trend::Rises) lengthening_.insert(axis);
+        }
       }
       if (op.kind == OpKind::Load && !kernel_.buffers[buffer_of(op)].is_shared())
         repeatable_ &= plan_of<AccessPlan>(op).invariant;
@@ -227,7 +230,7 @@ class TileScheduler {
   int rank_;
   std::vector<Stream> streams_;
   bool even_ = true;
-  AxisSet lengthening_;     // A loop's end depends on these, so later blocks are likely longer.
+  AxisSet lengthening_;     // A loop's end rises along these, so later blocks are likely longer.
   bool repeatable_ = true;  // Running a block twice changes nothing.
   int rows_ = -1;
   int columns_ = -1;

@@ -5,6 +5,7 @@
 #include <limits>
 #include <utility>
 
+#include <map>
 #include "compiler/ir/builder.h"
 #include "compiler/ir/query.h"
 #include "compiler/schedule/layouts/layout_costs.h"
@@ -17,11 +18,15 @@ namespace {
 using namespace ir;
 
 constexpr int kMaxRefinements = 3;
+constexpr size_t kMaxGroupsToChange = 32;
 
 class Solver {
  public:
   explicit Solver(Kernel& kernel)
-      : graph_(kernel), costs_(kernel.threads), uses_(count_uses(kernel)) {}
+      : graph_(kernel),
+        costs_(kernel.threads),
+        uses_(count_uses(kernel)),
+        reads_stages_(contains(kernel.body, OpKind::ReadStage)) {}
 
   // Sets every tile's layout, and gives those of the accesses that do better in another.
   std::unordered_map<const Op*, Layout> solve() {
@@ -48,6 +53,9 @@ class Solver {
       if (std::ranges::count_if(order, [&](LayoutGroup* group) { return choose(*group); }) == 0)
         break;
     }
+    for (size_t link = 0; link < graph_.links.size() && reads_stages_; ++link)
+      try_to_remove_exchange(link);
+
     std::unordered_map<const Op*, Layout> detached;
     for (const LayoutGroup* group : order) {
       for (const WeightedOp& anchor : group->anchors) {
@@ -82,6 +90,57 @@ class Solver {
         }
       }
     }
+  }
+
+  // Unpacking is a chain of groups, of which none gains by changing alone. A stage can be read in
+  // any layout, so it pays to carry one side's layout through all the groups on the other.
+  void try_to_remove_exchange(size_t index) {
+    const LayoutLink& link = graph_.links[index];
+    for (const Value* side : {link.source, link.derived}) {
+      if (cost_of(link) == 0) return;
+      Changes changes = carry_over(link, graph_.group_of(side));
+      const double after = cost_of(changes);
+      swap_layouts(changes);
+      if (after < cost_of(changes)) swap_layouts(changes);
+    }
+  }
+
+  // Each group with its other layout.
+  using Changes = std::map<LayoutGroup*, std::optional<Layout>>;
+
+  static void swap_layouts(Changes& changes) {
+    for (auto& [group, layout] : changes) std::swap(group->layout, layout);
+  }
+
+  Changes carry_over(const LayoutLink& first, const LayoutGroup& fixed) {
+    Changes changes;
+    std::deque<std::pair<const LayoutLink*, const LayoutGroup*>> queue{{&first, &fixed}};
+    for (; !queue.empty() && changes.size() < kMaxGroupsToChange; queue.pop_front()) {
+      const auto [link, from] = queue.front();
+      const bool forwards = &graph_.group_of(link->source) == from;
+      LayoutGroup& to = graph_.group_of(forwards ? link->derived : link->source);
+      if (to.stated || &to == &fixed || changes.contains(&to) || cost_of(*link) == 0) continue;
+      const std::optional<Layout> layout =
+          forwards ? link->derive(*from->layout) : link->invert(*from->layout);
+      if (!layout) continue;
+      changes[&to] = std::exchange(to.layout, layout);
+      for (const size_t next : to.links) queue.emplace_back(&graph_.links[next], &to);
+    }
+    return changes;
+  }
+
+  double cost_of(const Changes& changes) {
+    double cost = 0;
+    for (const auto& [group, other] : changes) {
+      cost += cost_of(*group);
+      for (const size_t index : group->links) {
+        const LayoutLink& link = graph_.links[index];
+        const bool counts_twice = changes.contains(&graph_.group_of(link.source)) &&
+                                  changes.contains(&graph_.group_of(link.derived));
+        if (counts_twice) cost -= link.weight * cost_of(link) / 2;
+      }
+    }
+    return cost;
   }
 
   // Says whether the layout changed. Among equals, the earliest candidate wins.
@@ -175,6 +234,7 @@ class Solver {
   LayoutGraph graph_;
   LayoutCosts costs_;
   std::unordered_map<const Value*, int> uses_;
+  bool reads_stages_;
   std::unordered_map<const Op*, Layout> own_layouts_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "compiler/ir/query.h"
 #include "compiler/layout/exchange_plan.h"
+#include "compiler/schedule/layouts/layout_graph.h"
 #include "compiler/schedule/layouts/plan_movement.h"
 #include "compiler/schedule/layouts/reduction_plan.h"
 #include "compiler/schedule/passes.h"
@@ -47,6 +48,10 @@ int64_t count_distinct(std::vector<int64_t> addresses, int64_t unit) {
   for (int64_t& address : addresses) address /= unit;
   std::ranges::sort(addresses);
   return std::unique(addresses.begin(), addresses.end()) - addresses.begin();
+}
+
+const Type& staged_type(const Op& op) {
+  return (op.results.empty() ? source_of(op) : op.result())->type;
 }
 
 void append(std::vector<Layout>& layouts, const std::vector<Layout>& more) {
@@ -103,6 +108,13 @@ std::vector<Layout> LayoutCosts::candidates(const Op& op) const {
     }
     return layouts;
   }
+  if (moves_through_stage(op)) {
+    const Type& type = staged_type(op);
+    const auto share = std::bit_floor<uint64_t>(ceil_div(element_count(type.shape), threads_));
+    return spreads(
+        type.shape, 1,
+        std::min<int64_t>(static_cast<int64_t>(share), kWidestAccess / byte_size(type.element)));
+  }
   // Each thread has one run along the axis, so that its own items combine first and in order.
   const Shape& shape = source_of(op)->type.shape;
   const int axis = op.kind == OpKind::Scan ? axis_of(op) : op.get<Reduction>().axes.back();
@@ -126,6 +138,13 @@ std::vector<Layout> LayoutCosts::candidates(const Op& op) const {
 double LayoutCosts::of(const Op& op, const Layout& layout) const {
   if (is_access(op)) return access(op, layout);
   if (op.kind == OpKind::Reduce) return reduction(op, layout);
+  if (moves_through_stage(op)) {
+    // An instruction takes a clock, and another for each word. The swizzle avoids most conflicts.
+    const int element = byte_size(staged_type(op).element);
+    const int64_t width = std::gcd(layout.run_length(1), kWidestAccess / element);
+    const int64_t clocks = layout.item_count() / width * (1 + ceil_div(width * element, 4));
+    return warps() * static_cast<double>(clocks);
+  }
   int bytes = 0;
   for (const Value* operand : op.operands) bytes += byte_size(operand->type.element);
   return static_cast<double>(

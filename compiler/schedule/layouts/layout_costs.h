@@ -12,7 +12,7 @@ class LayoutCosts {
 
   // Layouts in which neighbouring threads take neighbouring runs of `run` elements along `axis`.
   std::vector<Layout> spreads(const Shape& shape, int axis, int64_t run) const;
-  // For an access, Reduce or Scan.
+  // For an access to a tensor or a stage, a Reduce or Scan.
   std::vector<Layout> candidates(const ir::Op& op) const;
   double of(const ir::Op& op, const Layout& layout) const;
 

@@ -53,11 +53,13 @@ const Value* leading_tile(const Op& op) {
     case OpKind::Compute:
     case OpKind::Gather:
     case OpKind::Scan:
+    case OpKind::ReadStage:
       return op.result();
     case OpKind::Map:
       return op.results.empty() ? source_of(op) : op.result();
     case OpKind::Reduce:
     case OpKind::Scatter:
+    case OpKind::WriteStage:
       return source_of(op);
     default:
       return nullptr;
@@ -103,6 +105,10 @@ std::optional<Layout> LayoutLink::invert(const Layout& derived_layout) const {
     default:
       return derived_layout;
   }
+}
+
+bool moves_through_stage(const Op& op) {
+  return op.kind == OpKind::ReadStage || op.kind == OpKind::WriteStage;
 }
 
 std::vector<LayoutTie> ties_of(Op& op) {
@@ -177,7 +183,8 @@ void LayoutGraph::visit(Op& op, double weight) {
     visit(region, is_loop(op) ? weight * kIterationsGuessed : weight);
   if (!involves_tiles(op)) return;
   for (const LayoutTie& tie : ties_of(op)) join(*tie.use, tie.like);
-  if (is_access(op) || op.kind == OpKind::Reduce || op.kind == OpKind::Scan) {
+  if (is_access(op) || moves_through_stage(op) || op.kind == OpKind::Reduce ||
+      op.kind == OpKind::Scan) {
     group_of(leading_tile(op)).anchors.push_back({&op, weight});
   } else if (const Value* leader = leading_tile(op)) {
     const size_t ops = op.regions.empty() ? 1 : op.regions[0].ops.size();

@@ -21,7 +21,7 @@ struct LayoutGroup {
   ir::Values values;
   std::optional<Layout> layout;
   bool stated = false;
-  std::vector<WeightedOp> anchors;  // Accesses, reductions and scans.
+  std::vector<WeightedOp> anchors;  // Accesses to tensors and stages, reductions and scans.
   double elementwise = 0;           // The weight of its elementwise ops.
   std::vector<size_t> links;
 
@@ -66,5 +66,7 @@ struct LayoutTie {
 };
 
 std::vector<LayoutTie> ties_of(ir::Op& op);
+
+bool moves_through_stage(const ir::Op& op);
 
 }  // namespace tile

@@ -18,6 +18,9 @@ std::vector<Cursor> find_products(Region& region) {
 
 Op* window_behind(const Value* matrix) {
   while (is_defined_by(matrix, OpKind::Permute)) matrix = matrix->definition->operands[0];
+  if (is_defined_by(matrix, OpKind::Reshape) && !matrix->layout &&
+      source_of(*matrix->definition)->type.shape.back() == matrix->type.shape.back())
+    matrix = source_of(*matrix->definition);
   return is_defined_by(matrix, OpKind::Load) ? matrix->definition : nullptr;
 }
 

@@ -8,9 +8,10 @@ namespace tile {
 
 std::vector<ir::Cursor> find_products(ir::Region& region);
 
-// The Load that gives the matrix, perhaps transposed; null if it is computed.
+// The Load that gives the matrix, perhaps transposed or with its leading axes merged; null if it is
+// computed.
 ir::Op* window_behind(const ir::Value* matrix);
-// The same, perhaps also converted, if it can be loaded a part at a time.
+// The Load, perhaps transposed or converted, if it can be loaded a part at a time.
 ir::Op* divisible_window_behind(const ir::Value* matrix);
 // Loads that part of such a matrix, at the end of the builder's region.
 ir::Value* load_part(const ir::Builder& out, ir::Value* matrix, int axis, ir::Value* offset,

@@ -1,0 +1,70 @@
+// A block with a product has few warps, so nothing else runs while they wait for a scale, a bias or
+// a page's number. Such loads are too small for a stage, and wait in registers instead.
+#include <algorithm>
+
+#include "compiler/analysis/resources.h"
+#include "compiler/ir/rewrite.h"
+#include "compiler/schedule/passes.h"
+#include "compiler/transform/prefetch_loads.h"
+
+namespace tile {
+namespace {
+
+using namespace ir;
+
+// What is left beside the values that the loop carries, and its other products' results.
+int64_t spare_registers(const ScheduledKernel& kernel, const Op& op, const Heuristics& heuristics) {
+  const ForOp loop(op);
+  int64_t spare = kernel.has_producer() ? registers_of_consumer(kernel.threads)
+                                        : registers_for_threads(kernel.threads);
+  for (const Value* carried : loop.carried()) spare -= registers_in_thread(*carried);
+  for (const Op& inner : loop.body().ops) {
+    if (inner.kind == OpKind::Mma && is_zero_tile(MatmulOp(inner).accumulator()))
+      spare -= registers_in_thread(*inner.result());
+  }
+  return std::min(spare - heuristics.registers_beside_accumulators,
+                  heuristics.most_registers_to_prefetch);
+}
+
+bool prefetch(ScheduledKernel& kernel, Region& region, Position loop,
+              const Heuristics& heuristics) {
+  std::list<Op>& ops = ForOp(*loop).body().ops;
+  std::vector<Position> loads;
+  for (auto op = ops.begin(); op != ops.end(); ++op) {
+    // A load that the loop yields is one that its author made early.
+    if (op->kind == OpKind::Load && plan_of<AccessPlan>(*op).invariant &&
+        !plan_of<AccessPlan>(*op).ahead)
+      loads.push_back(op);
+  }
+  int64_t spare = spare_registers(kernel, *loop, heuristics);
+  bool changed = false;
+  for (const Position load : loads) {
+    const int64_t registers = std::max<int64_t>(registers_in_thread(*load->result()), 1);
+    const Remark remark{load->span, FastPath::RegisterPrefetch, {}, buffer_of(*load)};
+    if (registers > spare) {
+      kernel.remarks.emplace_back(remark).missed = {Obstacle::Registers};
+    } else if (load_ahead(kernel, region, loop, load)) {
+      kernel.remarks.push_back(remark);
+      spare -= registers;
+      changed = true;
+    }
+  }
+  return changed;
+}
+
+}  // namespace
+
+void prefetch_to_registers(ScheduledKernel& kernel, const PassContext& context) {
+  if (context.target.check) return;  // It would report the load that follows the last iteration.
+  bool changed = false;
+  rewrite(kernel.body, [&](Region& region, Position op) {
+    if (op->kind == OpKind::For &&
+        std::ranges::count(ForOp(*op).body().ops, OpKind::Mma, &Op::kind) > 0)
+      changed |= prefetch(kernel, region, op, context.heuristics());
+  });
+  if (!changed) return;
+  remove_dead_code(kernel, context);
+  plan_accesses(kernel, context);  // What was proved of one iteration need not hold of the next.
+}
+
+}  // namespace tile
