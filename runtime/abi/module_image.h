@@ -18,7 +18,8 @@ namespace tile {
   X(log) X(logf) X(log2) X(log2f) X(log1p) X(log1pf) X(erf) X(erff)                                \
   X(sin) X(sinf) X(cos) X(cosf) X(sincos) X(sincosf) X(tan) X(tanf)                                \
   X(asin) X(asinf) X(acos) X(acosf) X(atan) X(atanf) X(atan2) X(atan2f)                            \
-  X(sinh) X(sinhf) X(cosh) X(coshf) X(tanh) X(tanhf)
+  X(sinh) X(sinhf) X(cosh) X(coshf) X(tanh) X(tanhf)                                               \
+  X(cbrt) X(cbrtf) X(erfc) X(erfcf) X(lgamma) X(lgammaf)
 // clang-format on
 
 using CpuHelper = void (*)();

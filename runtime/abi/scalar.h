@@ -60,6 +60,7 @@ enum class ScalarOp : uint8_t {
   Exp, Exp2, Expm1, Log, Log2, Log1p, Pow,
   Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Sinh, Cosh, Tanh, Erf,
   FastExp, FastExp2, FastLog2, FastSin, FastCos, FastTanh, FastRsqrt, FastDiv,
+  Cbrt, Erfc, Lgamma,
 };
 // clang-format on
 

@@ -82,8 +82,11 @@ constexpr auto kOps = std::to_array<ScalarOpInfo>({
     {FastTanh, "fast_tanh", 1, Domain::Float, unary<std::tanh>},
     {FastRsqrt, "fast_rsqrt", 1, Domain::Float, unary<reciprocal_root>},
     {FastDiv, "fast_div", 2, Domain::Float, quotient},
+    {Cbrt, "cbrt", 1, Domain::Float, unary<std::cbrt>},
+    {Erfc, "erfc", 1, Domain::Float, unary<std::erfc>},
+    {Lgamma, "lgamma", 1, Domain::Float, unary<std::lgamma>},
 });
-static_assert(kOps.size() == static_cast<size_t>(FastDiv) + 1);
+static_assert(kOps.size() == static_cast<size_t>(Lgamma) + 1);
 static_assert(std::ranges::is_sorted(kOps, {}, &ScalarOpInfo::op));
 
 std::partial_ordering order_of(Scalar a, Scalar b) {

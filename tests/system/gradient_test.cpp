@@ -29,6 +29,15 @@ Uses derived() {
       {"unfused", "unfused(a * b) + a"},
       {"clamp", "clamp(a, b / 2, b)"},
       {"where", "where(a > b, a % b, -b)"},
+      {"lerp", "lerp(a, b, a * b) + lerp(a, b, 1 - a * b)"},
+      {"relu", "relu(a - 0.5) + relu(0.5 - b)"},
+      {"gelu", "gelu(4 * a - 2) + gelu(4 * b - 2, approximate = true)"},
+      {"silu", "silu(4 * a - 2) + silu(-b)"},
+      {"softplus", "softplus(4 * a - 2, beta = b)"},
+      {"copysign", "copysign(a - 0.5, b - 0.5)"},
+      {"lgamma", "lgamma(20 * a) + lgamma(b - 3)"},
+      {"topk", "(|(values, _)| concat((values, values), 0))(topk(a * b, 2))"},
+      {"histogram", "histogram(arange(4) / 2, 4, weight = a * b)"},
       {"detach", "a * (b + detach(b * 0))"},
       {"map", "map(|p, q| p * q, a, b)"},
       {"reduce", "reduce(|p, q| p + q + p * q, a)"},
@@ -61,12 +70,14 @@ Uses derived() {
       {"atomic_exchange", "after(|| { atomic_exchange(s[1 +: 4], a); }, s)"},
   };
   for (const char* name :
-       {"abs",  "acos",  "asin",  "atan",   "ceil",  "cos",  "cosh",  "erf",   "exp",
-        "exp2", "expm1", "floor", "log",    "log1p", "log2", "round", "rsqrt", "sigmoid",
-        "sign", "sin",   "sinh",  "sqrt",   "tan",   "tanh", "trunc", "sum",   "prod",
-        "min",  "max",   "mean",  "cumsum", "sort",  "f64"})
+       {"abs",   "acos",    "asin",  "atan",    "ceil",      "cos",      "cosh",   "erf",
+        "exp",   "exp2",    "expm1", "floor",   "log",       "log1p",    "log2",   "round",
+        "rsqrt", "sigmoid", "sign",  "sin",     "sinh",      "sqrt",     "tan",    "tanh",
+        "trunc", "sum",     "prod",  "min",     "max",       "mean",     "cumsum", "sort",
+        "f64",   "cbrt",    "erfc",  "softmax", "logsumexp", "variance", "cumprod"})
     uses[name] = fmt::format("{}(a) * b", name);
-  for (const char* name : {"add", "sub", "mul", "div", "minimum", "maximum", "pow", "atan2"})
+  for (const char* name :
+       {"add", "sub", "mul", "div", "minimum", "maximum", "pow", "atan2", "hypot"})
     uses[name] = fmt::format("{}(a, b)", name);
   return uses;
 }
@@ -75,7 +86,7 @@ Uses derived() {
 Uses derived_roughly() {
   Uses uses{{"fast_div", "fast_div(f32(a), f32(b))"}};
   for (const char* name : {"fast_exp", "fast_exp2", "fast_log2", "fast_sin", "fast_cos",
-                           "fast_tanh", "fast_rsqrt", "f32"})
+                           "fast_tanh", "fast_sigmoid", "fast_rsqrt", "f32"})
     uses[name] = fmt::format("{}(f32(a))", name);
   return uses;
 }
@@ -100,7 +111,8 @@ constexpr const char* kWithoutFloats =
     "acq_rel acquire all any arange argmax argmin argsort assert atomic_and atomic_or atomic_xor "
     "ballot block_threads blocked bool cdiv clz coordinate copies ctz device dtype has_layout i16 "
     "i32 i64 "
-    "i8 indices inf inside isinf isnan item_count items layout match_any nan ones origin philox pi "
+    "i8 indices inf inside isinf isnan item_count items layout match_any mul_high nan ones origin "
+    "philox pi "
     "popcount print processors rand randn relaxed release require scratch shape striped stripmined "
     "system "
     "tf32 thread_count thread_index threads tid u16 u32 u64 u8 warp_raked warp_striped zeroed "

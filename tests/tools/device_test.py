@@ -1,5 +1,6 @@
 """A test that subclasses run on each device."""
 
+import numpy as np
 from tool_test import ToolTest, has_gpu
 
 
@@ -14,3 +15,12 @@ class DeviceTest(ToolTest):
 
     def output(self, *arguments):
         return self.tilerun(*arguments, *self.options, device=self.device).stdout
+
+    def results(self, source, outputs, *options, **inputs):
+        """Runs the kernel in `source` on arrays, and gives the outputs that are named."""
+        for name, array in inputs.items():
+            np.save(self.folder / f"{name}.npy", array)
+        values = [f"{name}={name}.npy" for name in inputs]
+        saves = [f"-o{name}=result_{name}.npy" for name in outputs]
+        self.output(self.write("k.tile", source), *values, *options, *saves)
+        return [np.load(self.folder / f"result_{name}.npy") for name in outputs]

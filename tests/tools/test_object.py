@@ -44,7 +44,7 @@ int main(void) {
 
 FUNCTIONS = """
   sqrt rsqrt floor ceil round trunc exp exp2 expm1 log log2 log1p sin cos tan asin acos atan sinh
-  cosh tanh erf abs
+  cosh tanh erf abs cbrt erfc lgamma
 """.split()
 
 

@@ -13,8 +13,7 @@ using enum ScalarOp;
 
 // The others are written as operators, `where` or conversions.
 bool has_name(ScalarOp op) {
-  return op != Rem && op != Neg && op != MulHigh && !(op >= And && op <= Shr) &&
-         !(op >= Eq && op <= Bitcast);
+  return op != Rem && op != Neg && !(op >= And && op <= Shr) && !(op >= Eq && op <= Bitcast);
 }
 
 Value run_scalar_op(Call& call) {

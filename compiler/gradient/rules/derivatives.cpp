@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <cfloat>
 #include <cmath>
 #include <numbers>
@@ -82,6 +83,30 @@ std::optional<Factors> slope_in_factors(ScalarOp op, Term x, Term y, bool second
   return Factors{choose(is_flat, zero, x.like(1) / size), choose(is_flat, zero, scaled)};
 }
 
+// The derivative of lgamma, which neither libdevice nor the C library has.
+Term digamma(Term x) {
+  constexpr int kSteps = 10;  // From there on, the series is good to an f64's last bits.
+  constexpr std::array kSeries{1. / 12,  -691. / 32760, 1. / 132, -1. / 240,
+                               1. / 252, -1. / 120,     1. / 12};
+  const Term zero = x.like(0);
+  const Term one = x.like(1);
+  const Term is_negative = x(Lt, zero);
+  // psi(x) = psi(1 - x) - pi / tan(pi x). The period comes off first, which is exact.
+  const Term pi = x.like(std::numbers::pi);
+  const Term part = x - x(Round);
+  const Term reflection = choose(part(Eq, zero), x.like(NAN), pi / (pi * part)(Tan));
+  const Term start = choose(is_negative, one - x, x);
+  // psi(x) = psi(x + 1) - 1 / x.
+  Term steps = one / start;
+  for (int i = 1; i < kSteps; ++i) steps = steps + one / (start + x.like(i));
+  const Term far = start + x.like(kSteps);
+  const Term inverse = one / far;
+  Term series = zero;
+  for (const double coefficient : kSeries)
+    series = (series + x.like(coefficient)) * square(inverse);
+  return far(Log) - x.like(0.5) * inverse - series - steps - choose(is_negative, reflection, zero);
+}
+
 // Any other derivative by x, or with `second` by y.
 std::optional<Term> slope(ScalarOp op, Term x, Term y, bool second) {
   const Term zero = x.like(0);
@@ -137,6 +162,12 @@ std::optional<Term> slope(ScalarOp op, Term x, Term y, bool second) {
       return one - square(x(op));
     case Erf:
       return x.like(2 * std::numbers::inv_sqrtpi) * (-square(x))(Exp);
+    case Erfc:
+      return -*slope(Erf, x, y, second);
+    case Cbrt:
+      return x.like(1. / 3) / square(x(Cbrt));
+    case Lgamma:
+      return digamma(x);
     case Floor:
     case Ceil:
     case Round:
