@@ -15,8 +15,9 @@ using Tracks = std::vector<Track>;  // One for each axis of a tile.
 
 class Follower {
  public:
-  Follower(const PaddingContext& context, const std::set<const Value*>& unfilled)
-      : context_(context), nesting_(context.nesting), unfilled_(unfilled) {}
+  Follower(const PaddingContext& context, const std::set<const Value*>& unfilled,
+           const BatchedProducts& batches)
+      : context_(context), nesting_(context.nesting), unfilled_(unfilled), batches_(batches) {}
 
   void follow(const Region& region) {
     for (const Op& op : region.ops) follow(op);
@@ -29,6 +30,8 @@ class Follower {
     if (op.kind == OpKind::If) return follow_branch(op);
     if (is_loop(op)) return follow_loop(op);
     if (!involves_tiles(op)) return;
+    if (!op.results.empty() && batches_.contains(op.result()))
+      return define_product(op.result(), batches_.at(op.result()));
     switch (op.kind) {
       case OpKind::Iota:
         return define(op.result(), [&](int axis) {
@@ -206,18 +209,31 @@ class Follower {
     }
   }
 
+  static bool is_zero(const PaddingValue& value) {
+    return std::holds_alternative<Scalar>(value) && std::get<Scalar>(value).as_double() == 0;
+  }
+
   void follow_product(const Op& op) {
-    const auto is_zero = [](const PaddingValue& value) {
-      return std::holds_alternative<Scalar>(value) && std::get<Scalar>(value).as_double() == 0;
-    };
-    for_each_case({lane(MatmulOp(op).a(), 1), lane(MatmulOp(op).b(), 0)},
+    const MatmulOp product(op);
+    for_each_case({lane(product.a(), 1), lane(product.b(), 0)},
                   [&](const Case& joint, auto values) {
                     if (!is_zero(values[0]) && !is_zero(values[1])) report(op, joint);
                   });
-    define(op.result(), [&](int axis) {
-      Track sum = combine(
-          {lane(MatmulOp(op).factors()[axis], axis), lane(MatmulOp(op).accumulator(), axis)},
-          [&](auto values) { return is_zero(values[0]) ? values[1] : PaddingValue(); });
+    define_product(op.result(), {product.a(), product.b(), product.accumulator()});
+  }
+
+  // The rows are a's and the columns b's. Both have the batch axes.
+  void define_product(const Value* result, const BatchedProduct& product) {
+    const int columns = result->type.rank() - 1;
+    define(result, [&](int axis) {
+      std::vector<Lane> operands;
+      if (axis != columns) operands.push_back(lane(product.a, axis));
+      if (axis != columns - 1) operands.push_back(lane(product.b, axis));
+      operands.push_back(lane(product.accumulator, axis));
+      Track sum = combine(operands, [&](auto values) {
+        const bool vanishes = std::ranges::any_of(values.first(values.size() - 1), is_zero);
+        return vanishes ? values.back() : PaddingValue();
+      });
       sum.varies = true;
       sum.is_position = false;
       return sum;
@@ -400,6 +416,7 @@ class Follower {
   const PaddingContext& context_;
   const Nesting& nesting_;
   const std::set<const Value*>& unfilled_;
+  const BatchedProducts& batches_;
   std::unordered_map<const Value*, Tracks> tracks_;
   std::vector<Edge> edges_;
   std::unordered_map<const Op*, std::vector<std::pair<Overhang, Value*>>> reported_;
@@ -409,8 +426,9 @@ class Follower {
 }  // namespace
 
 std::vector<HarmfulPadding> find_harmful_padding(const PaddingContext& context,
-                                                 const std::set<const Value*>& unfilled) {
-  Follower follower(context, unfilled);
+                                                 const std::set<const Value*>& unfilled,
+                                                 const BatchedProducts& batches) {
+  Follower follower(context, unfilled, batches);
   follower.follow(context.kernel.body);
   return follower.take_findings();
 }

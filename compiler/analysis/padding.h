@@ -8,6 +8,7 @@
 // then hold. A load with a `fill`, or a test of positions, masks the axis, and ends the search.
 #pragma once
 
+#include "compiler/analysis/batched_products.h"
 #include "compiler/analysis/overhang.h"
 #include "compiler/analysis/padding_values.h"
 
@@ -21,6 +22,7 @@ struct HarmfulPadding {
 
 // `unfilled` has the results of the loads that state no `fill`.
 std::vector<HarmfulPadding> find_harmful_padding(const PaddingContext& context,
-                                                 const std::set<const ir::Value*>& unfilled);
+                                                 const std::set<const ir::Value*>& unfilled,
+                                                 const BatchedProducts& batches);
 
 }  // namespace tile

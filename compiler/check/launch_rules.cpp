@@ -28,7 +28,10 @@ std::string mask_with(std::string_view value) {
 
 std::string fix_for(const ir::Op& use) {
   const std::string_view name = name_of_use(use);
-  if (name == "mean") return "divide a masked `sum` by the true count";
+  if (name == "softmax" || name == "logsumexp") return "give the load `fill = -inf`";
+  if (name == "topk") return "give the load a `fill` that never wins";
+  if (name == "histogram") return "give the load a `fill` that is in no bin";
+  if (name == "mean" || name == "variance") return "divide a masked `sum` by the true count";
   if (name == "sort" || name == "argsort") return "give the load a `fill` that sorts last";
   if (name == "argmin" || name == "argmax") return "give the load a `fill` that never wins";
   if (use.kind == OpKind::Matmul) return mask_with("0");
@@ -53,8 +56,8 @@ class PaddingRules {
       : out_(out), host_(host), nesting_(out.kernel.body) {}
 
   void add() {
-    for (const HarmfulPadding& harm :
-         find_harmful_padding({out_.kernel, nesting_, host_}, out_.unfilled_loads)) {
+    for (const HarmfulPadding& harm : find_harmful_padding(
+             {out_.kernel, nesting_, host_}, out_.unfilled_loads, out_.batched_products)) {
       const ir::Op& load = *harm.overhang.outside.front().access;
       const std::string& tensor = out_.kernel.buffers[ir::buffer_of(load)].name;
       const std::string effect =

@@ -28,6 +28,15 @@ kernel general<T, TB, U, BM, BN, BK, A = 0, B = 0, P = f32, STAGES = 0, CLUSTER 
 """
 
 
+ANY_SHAPES = """\
+kernel any_shapes<T>(a: tensor<f64>{A}, b: tensor<f64>{B}, start: tensor<f64>{C},
+                     c: out tensor<f64>{C}) blocks(1) {{
+  let (left, right) = (T(load(a)), T(load(b)));
+  let product = matmul(left, right);
+  store(c, f64(matmul(left, right, product + dtype(product)(load(start)))));
+}}
+"""
+
 SHIFTED = """\
 kernel shifted(a: tensor<bf16>[64, 16], row: i32, column: i32, c: out tensor<f32>[64, 64])
     blocks(1) {
@@ -242,6 +251,23 @@ class OnCpu(Products):
     def test_f8_example(self):
         a, b = whole(130, 272) / 2, whole(40, 272)
         self.assert_close(self.example("f8_matmul", "c", "scale=0.25", a=a, b=b), a @ b.T / 4)
+
+    def test_vectors_and_batches(self):
+        for left, right, type_name in [
+            *[((5,), (5,), "i8"), ((7, 40), (40,), "bf16"), ((40,), (40, 9), "f8e4m3")],
+            *[((6,), (6, 1), "f32"), ((3, 2, 5), (5,), "f16"), ((5,), (2, 3, 5, 4), "f64")],
+            *[((50, 3, 3), (50, 3, 3), "f32"), ((2, 1, 3, 4), (3, 4, 1), "i32")],
+            *[((3, 20, 32), (32, 24), "f16"), ((1, 16, 16), (1, 1, 16, 16), "bf16")],
+            *[((3, 20, 32), (3, 32, 24), "bf16"), ((16, 32), (2, 32, 8), "i8")],
+            *[((2, 1, 16, 16), (3, 16, 16), "f16"), ((2, 64, 32), (2, 32, 64), "f16")],
+        ]:
+            with self.subTest(left=left, right=right):
+                a, b = whole(*left), whole(*right) - 1
+                start = whole(*np.shape(a @ b)) if np.ndim(a @ b) else np.array(2.0)
+                shapes = {"A": list(left), "B": list(right), "C": list(start.shape)}
+                source = self.write("k.tile", ANY_SHAPES.format(**shapes))
+                got = self.run_on(source, "c", f"-DT={type_name}", a=a, b=b, start=start)
+                assert_array_equal(got, 2 * (a @ b) + start)
 
     def test_int4_example(self):
         x, scales = whole(20, 288), whole(136, 3) / 4

@@ -46,7 +46,8 @@ std::vector<std::string_view> builtin_names();
 
 // Writes the operands, as `print` does.
 void emit_print(Emitter& out, const Operands& operands);
-// Combines a tile's elements along the axis with one op. The axis stays, with size 1.
+// Combines a tile's elements along the axis with one op. The axis stays, with size 1,
+// unless it is the only one.
 Number reduce_with(Emitter& out, ScalarOp op, const Number& tile, int axis);
 
 }  // namespace tile::check

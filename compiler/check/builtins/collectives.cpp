@@ -338,6 +338,7 @@ Number reduce_with(Emitter& out, ScalarOp op, const Number& tile, int axis) {
   }
   ir::Type type = tile.run_time()->type;
   type.shape[axis] = 1;
+  if (type.rank() == 1) type.shape.clear();
   ir::Op& reduction =
       out.add(OpKind::Reduce, {tile}, {type}, ir::Reduction{{axis}, commutes(region)});
   reduction.regions.push_back(std::move(region));

@@ -186,15 +186,6 @@ Value flip(Call& call) {
                         known_axis(call.out, call[1], tile.shape().size()));
 }
 
-// The tile moved up along the axis, in a tile of another length there.
-Number shifted(Emitter& out, const Number& tile, int axis, int64_t by, int64_t length) {
-  Shape shape = tile.shape();
-  Shape origin(shape.size(), 0);
-  shape[axis] = length;
-  origin[axis] = -by;
-  return slice(out, tile, literals_of(origin), shape);
-}
-
 Value shift(Call& call) {
   const int64_t by = known_integer(call.out, call[2], call.what);
   if (const auto* array = call[0].as<Array>()) {
@@ -216,25 +207,14 @@ Value concat(Call& call) {
     tiles.push_back(expect_tile(out, {member, call[0].span}, call.what));
   Shape shape = tiles[0].shape();
   const int axis = known_axis(out, call[1], shape.size());
-  int64_t length = 0;
   for (const Number& tile : tiles) {
-    if (tile.shape().size() == shape.size()) length += shape[axis] = tile.shape()[axis];
+    if (tile.shape().size() == shape.size()) shape[axis] = tile.shape()[axis];
     if (tile.shape() == shape) continue;
     throw error("shape-mismatch", call[0].span,
                 "the shapes {} and {} may differ only along axis {}", shape_text(tiles[0].shape()),
                 shape_text(tile.shape()), axis);
   }
-  tiles = unify(out, tiles);
-  Number result = shifted(out, tiles[0], axis, 0, length);
-  const Number position = iota(out, result.shape(), axis);
-  int64_t start = 0;
-  for (size_t i = 1; i < tiles.size(); ++i) {
-    start += tiles[i - 1].shape()[axis];
-    const Number is_earlier = compute(out, Lt, {position, Number::integer(start)});
-    result =
-        compute(out, Select, {is_earlier, result, shifted(out, tiles[i], axis, start, length)});
-  }
-  return result;
+  return concat(out, unify(out, tiles), axis);
 }
 
 Number same_width_bitcast(Emitter& out, const Number& number, ScalarType type) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "compiler/analysis/batched_products.h"
 #include "compiler/check/errors.h"
 #include "compiler/check/restore.h"
 #include "compiler/check/values/value.h"
@@ -51,6 +52,7 @@ class Emitter {
   Span body_span;  // The `map`, `reduce` or `scan`.
   int stated_threads = 0;
   bool differentiated = false;  // Whether `detach` and `grad` clauses count.
+  bool in_rule = false;         // Of a `grad` clause, where they do not.
   bool checks_indices = false;
 
   int64_t steps = 0;
@@ -58,6 +60,7 @@ class Emitter {
   std::optional<int64_t> trial_deadline;  // In steps, while a loop is tried at compile time.
 
   std::set<const ir::Value*> unfilled_loads;  // They may be out of range and name no `fill`.
+  BatchedProducts batched_products;
   // Conditions of Requires that become Asserts if the launch cannot decide them.
   std::set<const ir::Value*> checkable_later;
 

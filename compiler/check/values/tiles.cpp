@@ -4,6 +4,7 @@
 
 #include "compiler/arch/arch.h"
 #include "compiler/check/limits.h"
+#include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/conversions.h"
 
 namespace tile::check {
@@ -16,6 +17,8 @@ Shape with_leading_ones(Shape shape, size_t rank) {
   return shape;
 }
 
+}  // namespace
+
 std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
   Shape result = with_leading_ones(a, b.size());
   const Shape other = with_leading_ones(b, a.size());
@@ -25,8 +28,6 @@ std::optional<Shape> broadcast_shapes(const Shape& a, const Shape& b) {
   }
   return result;
 }
-
-}  // namespace
 
 Shape common_shape(const Numbers& numbers, Span span) {
   Shape shape;
@@ -92,6 +93,29 @@ Number slice(Emitter& out, const Number& tile, const Numbers& origin, const Shap
   for (const Number& position : origin)
     operands.push_back(saturate(out, position, ScalarType::I32));
   return out.value(OpKind::Slice, operands, {tile.type(), shape});
+}
+
+Number shifted(Emitter& out, const Number& tile, int axis, int64_t by, int64_t length) {
+  Shape shape = tile.shape();
+  Shape origin(shape.size(), 0);
+  shape[axis] = length;
+  origin[axis] = -by;
+  return slice(out, tile, literals_of(origin), shape);
+}
+
+Number concat(Emitter& out, const Numbers& tiles, int axis) {
+  int64_t length = 0;
+  for (const Number& tile : tiles) length += tile.shape()[axis];
+  Number result = shifted(out, tiles[0], axis, 0, length);
+  const Number position = iota(out, result.shape(), axis);
+  int64_t start = 0;
+  for (size_t i = 1; i < tiles.size(); ++i) {
+    start += tiles[i - 1].shape()[axis];
+    const Number is_earlier = compute(out, ScalarOp::Lt, {position, Number::integer(start)});
+    result = compute(out, ScalarOp::Select,
+                     {is_earlier, result, shifted(out, tiles[i], axis, start, length)});
+  }
+  return result;
 }
 
 Number gather(Emitter& out, const Number& tile, const Number& indices, int axis,
