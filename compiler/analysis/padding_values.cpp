@@ -207,16 +207,23 @@ class MapInterpreter {
     return std::ranges::any_of(values, [&](const Value* value) { return padded_.contains(value); });
   }
 
+  // The one that gives the op's results for padded elements, if that is known.
+  const Region* region_taken(const Op& op) const {
+    if (op.kind == OpKind::Asm && any_is_padded(op.operands)) return op.regions.data();
+    const PaddingValue test = op.kind == OpKind::If ? of(op.operands[0]) : PaddingValue();
+    const auto* holds = std::get_if<Scalar>(&test);
+    return holds ? &op.regions[holds->bits != 0 ? 0 : 1] : nullptr;
+  }
+
   void run(const Region& region) {
     for (const Op& op : region.ops) {
       if (is_access(op) && writes_memory(op) && any_is_padded(address_of(op)) &&
           !is_idle_write(op, of(op.operands.back())))
         result_.harmful_write = &op;
-      const PaddingValue test = op.kind == OpKind::If ? of(op.operands[0]) : PaddingValue();
-      if (const auto* holds = std::get_if<Scalar>(&test)) {
-        const Region& taken = op.regions[holds->bits != 0 ? 0 : 1];
-        run(taken);
-        for (size_t i = 0; i < op.results.size(); ++i) padded_[op.results[i]] = of(taken.yields[i]);
+      if (const Region* taken = region_taken(op)) {
+        run(*taken);
+        for (size_t i = 0; i < op.results.size(); ++i)
+          padded_[op.results[i]] = of(taken->yields[i]);
         continue;
       }
       for (const Region& inner : op.regions) run(inner);

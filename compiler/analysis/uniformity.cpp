@@ -55,7 +55,7 @@ class Analysis {
           (op.per_thread && is_access(op)) || varying || highest(op.operands) == Level::Thread;
       for (Region& inner : op.regions) {
         for (Value* element : inner.arguments) raise(element, Level::Thread);
-        visit(inner, op.per_thread || op.kind != OpKind::If);
+        visit(inner, op.per_thread || (op.kind != OpKind::If && op.kind != OpKind::Asm));
       }
       for (size_t i = 0; i < op.results.size(); ++i) raise(op.results[i], level_of(op, i));
     }
@@ -105,6 +105,8 @@ class Analysis {
         return Level::Thread;
       case OpKind::Compute:
         return highest(op.operands);
+      case OpKind::Asm:  // The host might compute something else.
+        return std::max(Level::Block, highest(op.operands));
       case OpKind::If:
         return std::max({op.operands[0]->level, op.regions[0].yields[result]->level,
                          op.regions[1].yields[result]->level});

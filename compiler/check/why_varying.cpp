@@ -38,7 +38,7 @@ void collect(const ir::Region& region, Cause control, Causes& causes) {
         list.push_back({op.operands.end()[-static_cast<int64_t>(from_end)]});
         causes[op.regions[0].arguments.end()[-static_cast<int64_t>(from_end)]].push_back(
             {op.results[i]});
-      } else if (op.regions.empty() && op.kind != OpKind::Local) {
+      } else if (op.kind == OpKind::Asm || (op.regions.empty() && op.kind != OpKind::Local)) {
         for (const ir::Value* operand : op.operands) list.push_back({operand});
       }
       list.push_back(op.regions.empty() ? control : own);

@@ -7,6 +7,11 @@
 #include <llvm/Support/Program.h>
 #include <llvm/Support/Regex.h>
 
+#include <map>
+
+#include "compiler/diagnostics/diagnostic.h"
+#include "compiler/ir/query.h"
+#include "runtime/abi/assembly_marks.h"
 #include "runtime/support/files.h"
 #include "runtime/support/user_error.h"
 
@@ -40,12 +45,39 @@ Assembled run_ptxas(const std::string& ptx, const Arch& arch) {
   return {read_file(output.path()), read_file(log.path())};
 }
 
+// By their marks. The library's have no place in the user's files but their calls.
+void collect_clauses(const ir::Kernel& kernel, std::map<std::string, Span>& clauses) {
+  ir::walk(kernel.body, [&](const ir::Op& op) {
+    if (op.kind == ir::OpKind::Asm && op.span.text().starts_with("asm"))
+      clauses.emplace(assembly_mark(op.span.location()), op.span);
+  });
+  for (const auto& callee : kernel.launched) collect_clauses(*callee, clauses);
+}
+
 }  // namespace
 
 bool has_ptxas() { return static_cast<bool>(llvm::sys::findProgramByName("ptxas")); }
 
 std::string assemble_cubin(const std::string& ptx, const Arch& arch) {
   return run_ptxas(ptx, arch).cubin;
+}
+
+void check_assembly(std::span<const ir::Kernel> kernels, const std::string& ptx, const Arch& arch) {
+  std::map<std::string, Span> clauses;
+  for (const ir::Kernel& kernel : kernels) collect_clauses(kernel, clauses);
+  std::erase_if(clauses,
+                [&](const auto& clause) { return ptx.find(clause.first) == std::string::npos; });
+  if (clauses.empty() || !has_ptxas()) return;
+  try {
+    run_ptxas(ptx, arch);
+  } catch (const UserError& failure) {
+    for (const AssemblyFault& fault : assembly_faults(ptx, failure.what())) {
+      const auto clause = clauses.find(assembly_mark(fault.location));
+      if (clause == clauses.end()) continue;
+      throw CompileError("refused-assembly", clause->second,
+                         fmt::format("ptxas refuses this for {}: {}", arch.name, fault.message));
+    }
+  }
 }
 
 std::string describe_registers(const std::string& ptx, const Arch& arch) try {

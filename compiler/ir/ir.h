@@ -84,6 +84,9 @@ enum class OpKind : uint8_t {
   // (tiles) -> tiles; a region from an element of each to an element of each result. It runs once
   // for each element, holds only scalar ops, and uses outer scalars directly.
   Map,
+  // (scalars) -> scalars; Assembly. Its region, which has no arguments and no effects, yields the
+  // same from the operands. choose_assembly keeps either the text or the region's ops.
+  Asm,
 
   // Control. Carried and yielded values may be tiles. Where a value with a stated layout is given
   // one in another layout, layout inference adds the exchange.
@@ -214,13 +217,22 @@ struct Product {
   bool tf32 = false;  // The f32 operands may be cut to 10 bits.
 };
 
+// An `asm` clause.
+struct Assembly {
+  std::string arch;  // The first GPU that runs it.
+  std::string
+      text;  // Instructions on one line. `$n` counts through the results, then the operands.
+
+  bool operator==(const Assembly&) const = default;
+};
+
 struct Callee {
   int kernel = 0;            // An index into Kernel::launched.
   std::vector<int> buffers;  // For each of its parameters; -1 for a scalar.
 };
 
 using Attribute = std::variant<std::monostate, Scalar, int, ScalarOp, Axes, std::string, Reduction,
-                               Access, Pieces, Product, Callee>;
+                               Access, Pieces, Product, Assembly, Callee>;
 
 struct Region {
   Values arguments;

@@ -27,6 +27,7 @@ constexpr OpInfo row(OpKind kind) {
     case OpKind::Require:      return {"require", kEffect, Text, {1}, {0}};
     case OpKind::Compute:      return {"compute", kPure, ScalarOp, {1, 3}, {1}};
     case OpKind::Map:          return {"map", kPure, None, {1, kAny}, {0, kAny}, {1}};
+    case OpKind::Asm:          return {"asm", kPure, Assembly, {1, kAny}, {1, kAny}, {0, 1}};
     case OpKind::If:           return {"if", kPure, None, {1}, {0, kAny}, {2}};
     case OpKind::For:          return {"for", kPure, None, {3, kAny}, {0, kAny}, {1}};
     case OpKind::Loop:         return {"loop", kEffect, None, {0, kAny}, {0, kAny}, {1}};  // It may be waiting, or never end.
@@ -123,6 +124,8 @@ Attribute default_attribute(AttributeKind kind) {
 
     case AttributeKind::Product:
       return Product();
+    case AttributeKind::Assembly:
+      return Assembly();
     case AttributeKind::Callee:
       return Callee();
   }

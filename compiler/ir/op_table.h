@@ -37,6 +37,7 @@ enum class AttributeKind : uint8_t {
   Pieces,
 
   Product,
+  Assembly,
   Callee,
 };
 

@@ -282,6 +282,7 @@ class Parser {
       case AttributeKind::Access:
 
       case AttributeKind::Product:
+      case AttributeKind::Assembly:
         break;
     }
     return default_attribute(kind);

@@ -178,6 +178,7 @@ class Printer {
       case AttributeKind::ScalarOp:
 
       case AttributeKind::Product:
+      case AttributeKind::Assembly:
         break;
     }
     return "";

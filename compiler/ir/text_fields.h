@@ -57,6 +57,13 @@ void fields(Field& field, Product& product) {
 }
 
 template <class Field>
+void fields(Field& field, Assembly& assembly) {
+  auto& [arch, text] = assembly;
+  field("arch", arch);
+  field("text", text);
+}
+
+template <class Field>
 void fields(Field& field, Piece& piece) {
   auto& [kind, text, type, shape] = piece;
   field("kind", kind);

@@ -143,6 +143,8 @@ class Verifier {
         return verify_compute(op);
       case OpKind::Map:
         return verify_map(op);
+      case OpKind::Asm:
+        return verify_assembly(op);
       case OpKind::If:
         return verify_if(op);
       case OpKind::For:
@@ -311,6 +313,13 @@ class Verifier {
       expect(operand->type.is_tile() && operand->type.shape == op.operands[0]->type.shape,
              "operands are tiles of one shape");
     }
+  }
+
+  void verify_assembly(const Op& op) const {
+    expect(!involves_tiles(op), "it works on scalars");
+    for (const Region& body : op.regions)
+      expect(body.arguments.empty() && same_types(body.yields, op.results),
+             "its body yields the results");
   }
 
   void verify_if(const Op& op) const {

@@ -41,6 +41,15 @@ Value* match_lanes(Emitter& emitter, Value* value) {
   return emitter.device().match_any(builder.CreateBitCast(value, builder.getIntNTy(width)));
 }
 
+void lower_assembly(Emitter& emitter, const ir::Op& op) {
+  llvm::SmallVector<llvm::Type*> types;
+  for (const ir::Value* result : op.results) types.push_back(emitter.type_of(result->type.element));
+  Items operands;
+  for (const ir::Value* operand : op.operands) operands.push_back(emitter.scalar(operand));
+  const Items results = emitter.device().run_assembly(op, types, operands);
+  for (size_t i = 0; i < results.size(); ++i) emitter.define(op.results[i], {results[i]});
+}
+
 void lower_op(Emitter& emitter, const ir::Op& op) {
   const auto give = [&](Value* value) {
     emitter.define(op.result(), Items(item_count(op.result()), value));
@@ -62,6 +71,8 @@ void lower_op(Emitter& emitter, const ir::Op& op) {
       return lower_compute(emitter, op);
     case OpKind::Map:
       return lower_map(emitter, op);
+    case OpKind::Asm:
+      return lower_assembly(emitter, op);
     case OpKind::If:
       return lower_if(emitter, op);
     case OpKind::For:

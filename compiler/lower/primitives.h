@@ -5,6 +5,7 @@
 
 #include <llvm/IR/IRBuilder.h>
 
+#include "compiler/diagnostics/diagnostic.h"
 #include "compiler/ir/scheduled.h"
 #include "runtime/abi/cpu_abi.h"
 
@@ -85,6 +86,11 @@ class Primitives {
   virtual llvm::Value* narrow(ScalarType type, llvm::Value* value) = 0;
   // Rem, Rsqrt, or one of the ops from Exp on, on scalars or vectors of f32 or f64.
   virtual llvm::Value* math(ScalarOp op, llvm::ArrayRef<llvm::Value*> operands) = 0;
+  // The text of an Asm, which only a GPU is left with.
+  virtual Items run_assembly(const ir::Op& /*op*/, llvm::ArrayRef<llvm::Type*> /*results*/,
+                             const Items& /*operands*/) {
+    throw InternalError("this device has no assembler");
+  }
 };
 
 }  // namespace tile::lower

@@ -5,6 +5,7 @@
 #include "compiler/analysis/uniformity.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/verifier.h"
+#include "compiler/transform/choose_assembly.h"
 #include "compiler/transform/combine_atomics.h"
 #include "compiler/transform/dead_code.h"
 #include "compiler/transform/end_polling.h"
@@ -27,6 +28,10 @@ constexpr Pass kSpecialize{"specialize",
                            [](ir::ScheduledKernel& kernel, const PassContext& context) {
                              specialize(kernel, context.assumptions);
                            }};
+constexpr Pass kChooseAssembly{"choose_assembly",
+                               [](ir::ScheduledKernel& kernel, const PassContext& context) {
+                                 choose_assembly(kernel, context.target);
+                               }};
 constexpr Pass kSimplify{"simplify", on_any_target<simplify>};
 constexpr Pass kRemoveDeadCode{"remove_dead_code", remove_dead_code};
 constexpr Pass kFuseProducts{"fuse_products", on_any_target<fuse_products>};
@@ -34,6 +39,7 @@ constexpr Pass kFoldAccumulators{"fold_accumulators", on_any_target<fold_accumul
 constexpr Pass kEndPolling{"end_polling", on_any_target<end_polling>};
 
 constexpr auto kGpuPasses = std::to_array<Pass>({
+    kChooseAssembly,
     kSpecialize,
     kSimplify,
     kRemoveDeadCode,
@@ -71,6 +77,7 @@ constexpr auto kGpuPasses = std::to_array<Pass>({
 });
 
 constexpr auto kCpuPasses = std::to_array<Pass>({
+    kChooseAssembly,
     kSpecialize,
     kSimplify,
     kRemoveDeadCode,

@@ -28,7 +28,7 @@ bool same_attribute_as(const Op& a, const Op& b) {
 bool same_result(const Op& a, const Op& b) {
   return a.result()->type == b.result()->type && a.result()->layout == b.result()->layout &&
          same_attribute_as<int>(a, b) && same_attribute_as<ScalarOp>(a, b) &&
-         same_attribute_as<Axes>(a, b);
+         same_attribute_as<Axes>(a, b) && same_attribute_as<Assembly>(a, b);
 }
 
 // The operand that an integer or bool op leaves as it is, or that decides it alone.

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <limits>
 
+#include "runtime/abi/assembly_marks.h"
 #include "runtime/abi/tensor_map.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/support/user_error.h"
@@ -47,9 +48,11 @@ CUmodule load_ptx(const CudaDevice& device, const std::string& ptx) {
   try {
     driver().module_load(&module, ptx.c_str(), options.size(), options.data(), values.data());
   } catch (const DriverError& error) {
-    throw DriverError(fmt::format("the {} cannot load this PTX: {}{}{}", device.name, error.what(),
-                                  log[0] ? "\n" : "", log.data()),
-                      error.result);
+    std::string message = fmt::format("the {} cannot load this PTX: {}{}{}", device.name,
+                                      error.what(), log[0] ? "\n" : "", log.data());
+    for (const AssemblyFault& fault : assembly_faults(ptx, log.data()))
+      message += fmt::format("\n{}: in this `asm`: {}", fault.location, fault.message);
+    throw DriverError(message, error.result);
   }
   return module;
 }

@@ -87,6 +87,7 @@ void check_round_trips(const ir::Kernel& checked, const char* arch, std::set<ir:
 }
 
 constexpr const char* kRareOps = R"(
+fn count(i: i32) -> u32 asm(sm_80, "popc.b32 $0, $1;") { return popcount(u32(i)); }
 kernel k(x: mut tensor<u32>[N + 1], y: tensor<f64>[N], s: f16) blocks(processors()) threads(64) {
   let (t, u) = (thread_index(), shared(f64, [8, 8]));
   let rows = load(bitcast(u64, x[:2 * (N / 2)])[0 +: 64], fill = 1 << 63);
@@ -96,7 +97,7 @@ kernel k(x: mut tensor<u32>[N + 1], y: tensor<f64>[N], s: f16) blocks(processors
   x[t] = ballot(y[t] > 0) + match_any(t) + shuffle(u32(local(exchange(rows, threads(64)))[0]), 1);
   print("sums", cumsum(flip(gather(rows, assemble([t], threads(64))), 0))[1 +: 3], u);
   print(rows[t]);
-  store(x[0 +: 8], map(|i| u32(i), arange(8)));
+  store(x[0 +: 8], map(count, arange(8)));
 })";
 
 TEST(IrText, LosesNothingThatPassesUse) {

@@ -138,6 +138,12 @@ class Tools(DriverTest):
     def saxpy(self, **options):
         return self.run_on_mock(self.write("k.tile", SAXPY), "a=1", "x=[1]", "y=[1]", **options)
 
+    def test_the_drivers_error_in_an_asm_clause_names_the_clause(self):
+        source = """fn f(x: f32) -> f32 asm(sm_80, "tanh.exact.f32 $0, $1;") { return x; }
+            kernel k(x: f32) threads(1) { print(f(x)); }"""
+        errors = self.run_on_mock(self.write("k.tile", source), "x=1", status=1).stderr
+        self.assertIn("k.tile:1:21: in this `asm`: Unknown modifier '.exact'", errors)
+
     def test_each_gpu_gets_the_best_code_that_its_driver_reads(self):
         for gpu, cuda, wanted in [
             *[(75, 12000, 75), (87, 12000, 86), (103, 13000, 100), (110, 13000, 100)],

@@ -73,6 +73,10 @@ Compiled compile_kernels(Compilation& compilation, const CompileOptions& options
                                       .explain = options.explain,
                                       .emit_code = emits_code(options.emit) || counts_registers,
                                       .for_any_context = emits_code(options.emit)})};
+  compilation.run_stage([&](Diagnostics&) {
+    check_assembly(kernels, compiled.generated.ptx, arch_of(options));
+    return true;
+  });
   if (counts_registers)
     compiled.generated.explanation += describe_registers(compiled.generated.ptx, arch_of(options));
   if (options.emit == Emit::Object) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/check/evaluate/clauses.h"
 #include "compiler/check/evaluate/constraints.h"
 #include "compiler/check/evaluate/evaluator.h"
 #include "compiler/check/evaluate/types.h"
@@ -32,16 +33,6 @@ void check_offered(const ast::Function& function, const Arguments& arguments) {
     if (is_private(name) || std::ranges::any_of(function.generics, is_inferred))
       throw error("unknown-parameter", argument.name.span, "`{}` has no parameter `{}`",
                   function.name.text, name);
-  }
-}
-
-void check_clauses(const ast::Function& function) {
-  for (const ast::Clause& clause : function.clauses) {
-    if (clause.name.text == "grad" && &clause == function.clauses.data()) continue;
-    if (clause.name.text == "grad")
-      throw error("bad-clause", clause.name.span, "the clause `grad` is given twice");
-    throw error("bad-clause", clause.span, "a `fn` has no `{}` clause", clause.name.text)
-        .note("what is launched is declared with `kernel`");
   }
 }
 
@@ -196,8 +187,9 @@ Value Evaluator::inline_call(const Function& function, Definition definition,
   }
   try {
     const std::optional<Rule> rule = find_rule();
-    run(callee.body.statements);
-    return rule ? attach(*rule, result_of_call()) : result_of_call();
+    const ast::Clause* assembly = find_clause(callee, "asm");
+    const Value result = assembly ? run_beside_assembly(*assembly) : run_body();
+    return rule ? attach(*rule, result) : result;
   } catch (CompileError& failure) {
     if (enters_library) failure.note(fmt::format("it is called as `{}`", signature_of(callee)));
     throw;
@@ -213,7 +205,8 @@ std::string Evaluator::subject(std::string_view name) const {
   return fmt::format("`{}`", name);
 }
 
-Value Evaluator::result_of_call() {
+Value Evaluator::run_body() {
+  run(frame_->function->body.statements);
   if (frame_->failed) throw AlreadyReported{};
   const Flow& flow = scope().state.flow;
   const bool gives_value =

@@ -85,9 +85,12 @@ class Evaluator {
   Definition resolve(const Function& function, const Arguments& arguments);
   int bind_parameters(const Function& function, const Operands& operands);
   Value inline_call(const Function& function, Definition definition, const Arguments& arguments);
-  Value result_of_call();
+  Value run_body();  // Of the current frame, whose parameters are bound.
   std::string subject(std::string_view name) const;
   void check_call_depth(const ast::Function& function) const;
+
+  // assembly.cpp
+  Value run_beside_assembly(const ast::Clause& clause);
 
   // gradient_rules.cpp
   struct Rule {

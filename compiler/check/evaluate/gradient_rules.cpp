@@ -1,6 +1,7 @@
 // `fn f(...) grad NAME`: a call becomes its result, detached, with a call of NAME beside it.
 #include <algorithm>
 
+#include "compiler/check/evaluate/clauses.h"
 #include "compiler/check/evaluate/evaluator.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/structure.h"
@@ -79,8 +80,9 @@ Numbers yield_gradients(Emitter& out, const Value& argument, const Operand& grad
 
 std::optional<Evaluator::Rule> Evaluator::find_rule() {
   const ast::Function& function = *frame_->function;
-  if (function.clauses.empty()) return std::nullopt;
-  const auto& name = *function.clauses[0].arguments[0].value->as<ast::Name>();
+  const ast::Clause* clause = find_clause(function, "grad");
+  if (!clause) return std::nullopt;
+  const auto& name = *clause->arguments[0].value->as<ast::Name>();
   Rule rule{{look_up(name, true), at(name.span)}};
   const auto bound = [&](std::string_view own) { return scope().value_of(*scope().find(own)); };
   for (const ast::Parameter& parameter : function.parameters) {
@@ -118,6 +120,8 @@ Value Evaluator::attach(const Rule& rule, const Value& returned) {
   const bool has_inputs = std::ranges::any_of(rule.arguments, [](const Argument& argument) {
     return holds_floats(argument.operand.value) && !run_time_parts(argument.operand.value).empty();
   });
+  // The library's functions keep literals exact, as the builtins do.
+  if (!has_inputs && frame_->module->is_library) return returned;
   if (hides_floats(result)) {
     throw error("bad-gradient-rule", rule.function.span,
                 "a function with a `grad` clause can give floats only as values, but this gives {}",
@@ -137,6 +141,7 @@ Value Evaluator::attach(const Rule& rule, const Value& returned) {
   {
     const Restore into(out.region, &region);
     const Restore first_order(out.differentiated, false);
+    const Restore in_rule(out.in_rule, true);
     const Restore effects(out.effects, out.effects);
     const Value seed = transform(result, [&](const Number& number, Role) -> Number {
       if (!is_float(number.type())) return broadcast(out, Scalar{number.type(), 0}, number.shape());

@@ -15,6 +15,7 @@
 #include "compiler/targets/nvptx/assembly.h"
 #include "compiler/targets/nvptx/nvptx_float8.h"
 #include "compiler/targets/nvptx/nvptx_matrix.h"
+#include "compiler/targets/nvptx/user_assembly.h"
 
 namespace tile {
 namespace {
@@ -322,6 +323,11 @@ class NvptxPrimitives final : public Primitives {
       return approximate(accurate, Items(operands));
     if (accurate == ScalarOp::Div) return builder_.CreateFDiv(operands[0], operands[1]);
     return call_library(builder_, "__nv_", accurate, operands);
+  }
+
+  Items run_assembly(const ir::Op& op, llvm::ArrayRef<llvm::Type*> results,
+                     const Items& operands) override {
+    return user_assembly(builder_, op, results, operands);
   }
 
  private:

@@ -201,6 +201,14 @@ int cuModuleLoadDataEx(Code** module, const char* ptx, unsigned count, int* keys
   const int skipped = major == 8 && minor >= 6; /* CUDA 12.6 brought no PTX of its own. */
   REQUIRE(1000 * (major + 4) + 10 * (minor + skipped) <= version(), UNSUPPORTED_PTX_VERSION);
   REQUIRE(10 * major + minor >= 86 || !strstr(ptx, "sync_restrict"), INVALID_PTX);
+  const char* unknown = strstr(ptx, ".exact");
+  if (unknown) {
+    int line = 1;
+    for (const char* letter = ptx; letter < unknown; ++letter) line += *letter == '\n';
+    snprintf(values[0], (size_t)values[1],
+             "ptxas application ptx input, line %d; error   : Unknown modifier '.exact'\n", line);
+    return INVALID_PTX;
+  }
   if (strstr(ptx, ".multicast")) printf("multicast\n");
   REQUIRE(mark == 'a' ? target == capability() : target <= capability(), INVALID_PTX);
   if (!strstr(ptx, ".entry probe(")) printf("load sm_%d on %d\n", target, stack[depth]->gpu);
