@@ -44,5 +44,14 @@ TEST(PublicNames, OfTheAlgorithmsAreInTheManual) {
   }
 }
 
+TEST(PublicNames, OfQuantizationAreInTheManual) {
+  const std::set<std::string> documented = words_in("docs/quantization.md");
+  Diagnostics diagnostics;
+  const auto program = load_program_text("k.tile", "import quantization;", {}, diagnostics);
+  EXPECT_TRUE(program->main().visible.contains("pack_int4"));
+  for (const auto& [name, symbol] : program->main().visible)
+    EXPECT_TRUE(documented.contains(std::string(name))) << name;
+}
+
 }  // namespace
 }  // namespace tile
