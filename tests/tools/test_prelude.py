@@ -243,7 +243,7 @@ class OnCpu(DeviceTest):
           let v = where(indices([2, 2], 0) == 0, load(x), -inf);
           store(y, where(arange(2) == 0, logsumexp(v, axis = 1) + softmax(v)[:, 0], 0)); }"""
         (d_x,) = self.results(source, ["d_x"], "--grad", x=np.ones((2, 2), "f4"))
-        assert_allclose(d_x, [[0.75, 0.25], [0, 0]], rtol=1e-6)
+        assert_allclose(d_x, np.array([[0.75, 0.25], [0, 0]]), rtol=1e-6)
 
     def test_cumprod(self):
         x = np.random.default_rng(4).choice([-2, -1, 1, 1, 2], (3, 20)).astype("f8")
