@@ -105,8 +105,7 @@ class Analysis {
         return Level::Thread;
       case OpKind::Compute:
         return highest(op.operands);
-      case OpKind::Asm:  // The host might compute something else.
-        return std::max(Level::Block, highest(op.operands));
+
       case OpKind::If:
         return std::max({op.operands[0]->level, op.regions[0].yields[result]->level,
                          op.regions[1].yields[result]->level});
@@ -114,8 +113,9 @@ class Analysis {
       case OpKind::Atomic:
       case OpKind::Extract:
         return op.per_thread ? Level::Thread : Level::Block;
-      default:
-        return Level::Block;
+
+      default:  // Only the host's own ops give it a value.
+        return std::max(Level::Block, highest(op.operands));
     }
   }
 

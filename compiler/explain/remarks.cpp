@@ -75,7 +75,7 @@ ObstacleWords words_for(Obstacle obstacle) {
     case KIsNotContiguous: return {"k_is_not_contiguous", "the tensor cores need this type to be contiguous along K"};
     case RowsAreNotContiguous: return {"rows_are_not_contiguous", "its rows are not contiguous"};
     case NonzeroFill: return {"nonzero_fill", "its fill is not 0"};
-        case TilePosition: return {"tile_position", "its position, or whether it is loaded, depends on a tile or on memory that changes"};
+    case TilePosition: return {"tile_position", "its position, or whether it is loaded, depends on a tile or on memory that changes"};
     case LatePosition: return {"late_position", "its position depends on a product, an atomic or memory that changes"};
     case ReshapedElsewhere: return {"reshaped_elsewhere", "it is reshaped in another loop or branch than that of its load"};
     case NoRoom: return {"no_room", "shared memory has no room for its stages"};

@@ -41,7 +41,8 @@ class IterationSlice {
   // After a copy that gave this map, and whose next index that is.
   ir::Values next_state(const ir::ValueMap& map, ir::Value* index) const;
   ir::Values current_state() const;  // As the body sees it.
-                                     // Copies the work for the iteration that has this state.
+
+  // Copies the work for the iteration that has this state.
   ir::ValueMap copy(const ir::Builder& out, const ir::Values& state) const;
   // The same if the loop, which counts up, gets that far. Gives the state of the iteration after.
   ir::Values copy_if_reached(ir::Builder& out, const ir::Values& state) const;

@@ -19,16 +19,21 @@ bool is_shareable(const Op& op) {
          op.kind != OpKind::Matmul && !has_trait(op, kEffect | kLanes | kScheduled);
 }
 
-template <class T>
-bool same_attribute_as(const Op& a, const Op& b) {
-  return !std::holds_alternative<T>(a.attribute) || a.get<T>() == b.get<T>();
+// One that cannot be compared counts as different.
+bool same_attribute(const Op& a, const Op& b) {
+  return std::visit(
+      [&]<class T>(const T& attribute) {
+        if constexpr (std::equality_comparable<T> && !std::is_same_v<T, Pieces>)
+          return attribute == b.get<T>();
+        return false;
+      },
+      a.attribute);
 }
 
 // Of two shareable ops with one kind and the same operands.
 bool same_result(const Op& a, const Op& b) {
   return a.result()->type == b.result()->type && a.result()->layout == b.result()->layout &&
-         same_attribute_as<int>(a, b) && same_attribute_as<ScalarOp>(a, b) &&
-         same_attribute_as<Axes>(a, b) && same_attribute_as<Assembly>(a, b);
+         same_attribute(a, b);
 }
 
 // The operand that an integer or bool op leaves as it is, or that decides it alone.

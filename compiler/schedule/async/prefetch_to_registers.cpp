@@ -31,7 +31,6 @@ bool prefetch(ScheduledKernel& kernel, Region& region, Position loop,
   std::list<Op>& ops = ForOp(*loop).body().ops;
   std::vector<Position> loads;
   for (auto op = ops.begin(); op != ops.end(); ++op) {
-    // A load that the loop yields is one that its author made early.
     if (op->kind == OpKind::Load && plan_of<AccessPlan>(*op).invariant &&
         !plan_of<AccessPlan>(*op).ahead)
       loads.push_back(op);

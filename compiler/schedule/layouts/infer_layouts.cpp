@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <deque>
 #include <limits>
+#include <map>
 #include <utility>
 
-#include <map>
 #include "compiler/ir/builder.h"
 #include "compiler/ir/query.h"
 #include "compiler/schedule/layouts/layout_costs.h"

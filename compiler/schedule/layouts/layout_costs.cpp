@@ -139,11 +139,12 @@ double LayoutCosts::of(const Op& op, const Layout& layout) const {
   if (is_access(op)) return access(op, layout);
   if (op.kind == OpKind::Reduce) return reduction(op, layout);
   if (moves_through_stage(op)) {
-    // An instruction takes a clock, and another for each word. The swizzle avoids most conflicts.
+    // Each word takes a clock. The swizzle avoids most conflicts.
     const int element = byte_size(staged_type(op).element);
     const int64_t width = std::gcd(layout.run_length(1), kWidestAccess / element);
-    const int64_t clocks = layout.item_count() / width * (1 + ceil_div(width * element, 4));
-    return warps() * static_cast<double>(clocks);
+    const int64_t instructions = layout.item_count() / width;
+    const double each = kInstruction + static_cast<double>(ceil_div(width * element, 4));
+    return warps() * static_cast<double>(instructions) * each;
   }
   int bytes = 0;
   for (const Value* operand : op.operands) bytes += byte_size(operand->type.element);

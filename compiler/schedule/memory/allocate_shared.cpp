@@ -67,7 +67,9 @@ class Lifetimes {
                           kernel_.stages.contains(index) ? "this operand" : "this shared tensor"});
       if (kernel_.stages.contains(index)) note_stages(kernel_.stages.at(index));
     }
-    requests[entry->second].last = clock;
+    Request& request = requests[entry->second];
+    request.last = clock;
+    if (filled_from_.contains(index)) request.first = filled_from_.at(index);
   }
 
   void note_stages(Stages& stages) {
@@ -79,16 +81,20 @@ class Lifetimes {
                         request.span, "counting its stages", false, true, kMbarrierBytes});
   }
 
-  // A tensor from before a loop that the loop uses must last through all of its iterations.
+  // A tensor that a loop uses must last through all of its iterations, if it is also used before
+  // the loop or after it.
   void extend_over(int start) {
     for (const auto& [index, request] : tensors_) {
       Request& tensor = requests[request];
       if (tensor.first < start && tensor.last >= start) tensor.last = clock;
+      if (tensor.first > start) filled_from_[index] = start;
     }
   }
 
   ScheduledKernel& kernel_;
   std::map<int, size_t> tensors_;
+  std::map<int, int>
+      filled_from_;  // The start of the last finished loop around a tensor's first use.
 };
 
 int64_t lowest_free_offset(const Request& request, std::span<const Request> placed) {
