@@ -119,7 +119,7 @@ def update_in_each_thread(g: Builder) -> None:
 
 
 def product_loop(g: Builder) -> None:
-    """The pattern that takes the tensor cores, with their copy engines and rings."""
+    """The pattern that takes the tensor cores, with their multi-stage buffers."""
     if g.smooth or g.threads % 32 != 0:
         return
     operand, total = g.random.choice([("f16", "f32"), ("bf16", "f32"), ("i8", "i32"), ("f32",) * 2])

@@ -3,6 +3,7 @@
 from .generator import generate
 from .judge import Trial
 from .launches import generate_pipeline
+from .products import generate_products
 from .rounding import generate_rounding
 
 LOWERINGS = {
@@ -27,8 +28,11 @@ def trials_of(seed: int, device: str, prefix: tuple[str, ...] = ()) -> list[Tria
     smooth = seed % 4 == 3
     program = generate(seed, smooth)
     rounding = [Trial(generate_rounding(seed), second, prefix=prefix)] if seed % 2 == 1 else []
+    tensor_cores = ("--device", device, *LOWERINGS[device][1 + seed // 2 % 3])
+    products = [Trial(generate_products(seed), tensor_cores, prefix=prefix)] * (seed % 2 == 0)
     return [
         *rounding,
+        *products,
         Trial(program, first + check, 0, False, prefix),
         Trial(program, second, 1, smooth, prefix),
     ]
