@@ -37,6 +37,9 @@ struct Heuristics {
   int64_t least_work_to_pad = 4096;
   int64_t accumulators_of_warp = 64 * 64;
   int64_t accumulators_of_plain_thread = 64;
+  // A narrower wgmma spends its time reading its left operand.
+  int64_t least_columns_of_warpgroup = 32;
+  int64_t most_rows_to_swap = 32;
   // Of two overlapped products, whose accumulators and shared operand are all live at once.
   int64_t most_registers_to_overlap = 200;
 
@@ -53,6 +56,7 @@ struct Heuristics {
   int64_t least_bytes_to_stage = 2 << 10;
   int64_t most_registers_to_prefetch = 24;
   int64_t registers_beside_accumulators = 80;
+  int64_t most_registers_to_prefetch_without_products = 16;
 
   // The tile scheduler. Sharing less in each iteration does not pay for tying two blocks together.
   int rows_of_block_group = 16;

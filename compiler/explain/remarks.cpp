@@ -26,7 +26,10 @@ PathWords words_for(FastPath path) {
     case FastPath::TensorCores: return {"tensor_cores", "", "matmul: without tensor cores"};
     case FastPath::Padding: return {"padding", "matmul: padded to {} x {} x {}", ""};
     case FastPath::Wgmma: return {"wgmma", "", "matmul: without wgmma"};
-    case FastPath::OverlappedProducts: return {"overlapped_products", "each iteration's last product runs during the next iteration", "the loop's products do not overlap its other work"};
+    case FastPath::SwappedOperands: return {"swapped_operands", "matmul: computed transposed, with its operands swapped", ""};
+    case FastPath::ConcurrentProducts: return {"concurrent_products", "matmul: the next product starts before this one ends", ""};
+    case FastPath::FlattenedLoops: return {"flattened_loops", "this nest of loops prefetches as one loop", ""};
+    case FastPath::OverlappedProducts: return {"overlapped_products", "each iteration's last product runs during the next iteration", "no product runs during the next iteration"};
     case FastPath::Prefetch: return {"prefetch", "", "is not prefetched, and passes through registers"};
     case FastPath::RegisterPrefetch: return {"register_prefetch", "loaded an iteration ahead", "is not loaded an iteration ahead"};
     case FastPath::TmaLoad: return {"tma_load", "", "is not loaded by TMA"};
@@ -54,11 +57,12 @@ ObstacleWords words_for(Obstacle obstacle) {
     case PartialWarps: return {"partial_warps", "the block's threads are not whole warps"};
     case SmallTiles: return {"small_tiles", "the tiles are too small"};
     case MixedSigns: return {"mixed_signs", "this driver's wgmma does not multiply u8 by i8"};
-    case WarpgroupRows: return {"warpgroup_rows", "with these threads the result's rows must be a multiple of {}"};
-    case WarpgroupColumns: return {"warpgroup_columns", "the result's columns must be a multiple of {}, and at most 256"};
+    case WarpgroupRows: return {"warpgroup_rows", "the result's rows must be a multiple of {}"};
+    case WarpgroupColumns: return {"warpgroup_columns", "each warpgroup's columns must be a multiple of {}, and at most 256"};
     case WarpgroupCount: return {"warpgroup_count", "the block must have 128, 256, 384 or 512 threads"};
     case Registers: return {"registers", "that would take too many registers"};
     case NeedsWgmma: return {"needs_wgmma", "here that is done only beside wgmma"};
+    case SplitByColumns: return {"split_by_columns", "its columns are shared out between warpgroups"};
     case NotTwoProducts: return {"not_two_products", "it has more than two products"};
     case NestedProduct: return {"nested_product", "it has a product in a branch or an inner loop"};
     case LeftOperandStaged: return {"left_operand_staged", "the second product's left operand is not in registers"};
@@ -89,7 +93,8 @@ ObstacleWords words_for(Obstacle obstacle) {
     case TooManyTensorMaps: return {"too_many_tensor_maps", "the kernel has too many such windows"};
     case RunTimeBounds: return {"run_time_bounds", "the bounds of its view are not known at launch"};
     case UnalignedStride: return {"unaligned_stride", "a stride is not known to be a multiple of 16 bytes"};
-    case ReportsOrAtomics: return {"reports_or_atomics", "it has an atomic, a `print` or an `assert`"};
+    case AtomicResult: return {"atomic_result", "it uses an atomic's result, so blocks may wait for each other"};
+    case NotRepeatable: return {"not_repeatable", "an odd block out would repeat an atomic, a `print` or an `assert`"};
     case NeedsProducer: return {"needs_producer", "that needs operands which a producer warp loads by TMA"};
     case UnevenBlocks: return {"uneven_blocks", "its loops differ in length between blocks"};
     case OneWarpgroup: return {"one_warpgroup", "its blocks are small enough to share a multiprocessor"};

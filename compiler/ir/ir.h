@@ -159,19 +159,22 @@ enum class OpKind : uint8_t {
   // For cp.async, the rows' position may instead be a tile of i64 [rows, 1]: each row's own byte
   // offset, or -1 if it is outside.
   WriteStage,  // (tile, i32): writes it to the next stage from that row on, a multiple of 8
-  Prefetch,    // (box): starts to copy it into the next stage, with zeros outside
-  Acquire,     // -> the next stage, once that is full
-  ReadStage,   // (stage) -> the tile in it
-  Release,     // the stage that was acquired first may be filled again
-  Drain,       // waits until every stage has been released
-  TmaStore,    // (box, tile): stores it through the buffer
-  NoStage,     // -> a stage that is never read, for the side of a branch that acquires none
+  // (box): starts to copy it into the next stage, with zeros outside. For a multicast buffer a bool
+  // follows: whether the cluster's other block has the same box.
+  Prefetch,
+  Acquire,    // -> the next stage, once that is full
+  ReadStage,  // (stage) -> the tile in it
+  Release,    // the stage that was acquired first may be filled again
+  Drain,      // waits until every stage has been released
+  TmaStore,   // (box, tile): stores it through the buffer
+  NoStage,    // -> a stage that is never read, for the side of a branch that acquires none
   // Every thread runs it before any TMA load.
   InitStages,
   // Prefetches by cp.async are awaited in groups.
   CommitCopies,
   AwaitCopies,  // int, how many groups may still be running
   AwaitStores,  // until each TmaStore has read its stages
+  NameBlock,    // (i64): what follows is the work of that block of the user's grid, for reports
   // Warp specialization, as the kernel's last op: each region is a whole program, Grid included,
   // for some of the block's warps.
   Roles,

@@ -75,6 +75,7 @@ constexpr OpInfo row(OpKind kind) {
     case OpKind::CommitCopies: return {"commit_copies", kScheduled | kEffect, None, {0}, {0}};
     case OpKind::AwaitCopies:  return {"await_copies", kScheduled | kEffect, Number, {0}, {0}};
     case OpKind::AwaitStores:  return {"await_stores", kScheduled | kEffect, None, {0}, {0}};
+    case OpKind::NameBlock:    return {"name_block", kScheduled | kEffect, None, {1}, {0}};
     case OpKind::Roles:        return {"roles", kScheduled, None, {0}, {0}, {2, kAny}};
   }
   // clang-format on

@@ -159,6 +159,11 @@ bool is_atomic(const Op& op, AtomicOp kind) {
   return op.kind == OpKind::Atomic && op.get<Access>().atomic == kind;
 }
 
+bool is_relaxed_atomic(const Op& op) {
+  return op.kind == OpKind::Atomic && op.get<Access>().order == MemoryOrder::Relaxed &&
+         !op.get<Access>().in_order;
+}
+
 bool runs_to_its_end(const Op& op) {
   return op.kind == OpKind::For && constant_int(ForOp(op).continues()) == 1;
 }

@@ -32,6 +32,7 @@ bool involves_tiles(const Op& op);
 
 bool computes(const Op& op, ScalarOp kind);
 bool is_atomic(const Op& op, AtomicOp kind);
+bool is_relaxed_atomic(const Op& op);
 // Whether it is a For with no early exit.
 bool runs_to_its_end(const Op& op);
 // The same, and it counts up by a known step.

@@ -11,7 +11,10 @@ enum class FastPath : uint8_t {
   TensorCores,
   Padding,  // To M, N and K.
   Wgmma,
+  SwappedOperands,
   OverlappedProducts,
+  ConcurrentProducts,
+  FlattenedLoops,
   Prefetch,
   RegisterPrefetch,
   TmaLoad,
@@ -43,6 +46,7 @@ enum class Obstacle : uint8_t {
   WarpgroupCount,
   Registers,
   NeedsWgmma,
+  SplitByColumns,
   NotTwoProducts,
   NestedProduct,
   LeftOperandStaged,
@@ -75,7 +79,8 @@ enum class Obstacle : uint8_t {
   RunTimeBounds,
   UnalignedStride,
   // Grids and large tiles.
-  ReportsOrAtomics,
+  AtomicResult,
+  NotRepeatable,
   NeedsProducer,
   UnevenBlocks,
   OneWarpgroup,

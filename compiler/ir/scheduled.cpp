@@ -39,7 +39,7 @@ int64_t Stages::box_rows() const {
 }
 
 Layout Stages::layout_of_pieces(int threads) const {
-  const int64_t pieces = tile.row_bytes / SharedTile::kPieceBytes;
+  const int64_t pieces = tile.row_bytes / copy_bytes;
   const int64_t across = std::gcd(pieces, threads);
   const int64_t down = threads / across;
   return Layout::items({ceil_div(tile.rows, down), pieces / across}) *

@@ -187,6 +187,7 @@ struct Stages {
   SharedTile tile;
   int tensor = -1;  // The buffer that Prefetch reads or TmaStore writes.
   int count = 1;
+  int copy_bytes = SharedTile::kPieceBytes;  // CpAsync: what one instruction moves; 4, 8 or 16.
   // A producer warp fills it, as far ahead as there is room. Otherwise its readers do.
   bool has_producer = false;
   bool read_by_warps = false;  // With ldmatrix, rather than by wgmma alone.
@@ -196,7 +197,8 @@ struct Stages {
   bool uses_tma() const { return copy == CopyMethod::TmaLoad || copy == CopyMethod::TmaStore; }
   // How many rows of a panel one TMA instruction moves.
   int64_t box_rows() const;
-  // Who copies each piece of 16 bytes by cp.async: neighbouring threads take neighbours in a row.
+  // Who copies each piece of `copy_bytes` by cp.async: neighbouring threads take neighbours in a
+  // row.
   Layout layout_of_pieces(int threads) const;
 };
 
@@ -214,6 +216,7 @@ struct BoxOp {
   // Null unless its rows are gathered.
   Value* row_offsets() const { return op.operands[4]->type.is_tile() ? op.operands[4] : nullptr; }
   int64_t element_bytes() const { return *constant_int(axes().front().stride); }
+  Value* is_shared_in_cluster() const { return op.operands.back(); }  // If multicast.
   Value* stored() const { return expect_kind(op, OpKind::TmaStore).operands.back(); }
   const Op& op;
 };

@@ -140,12 +140,14 @@ void fields(Field& field, ReductionPlan& plan) {
 
 template <class Field>
 void fields(Field& field, Stages& stages) {
-  auto& [copy, tile, tensor, count, has_producer, read_by_warps, multicast, barriers] = stages;
+  auto& [copy, tile, tensor, count, copy_bytes, has_producer, read_by_warps, multicast, barriers] =
+      stages;
   field("copy", copy);
   field("rows", tile.rows);
   field("row_bytes", tile.row_bytes);
   field.buffer("tensor", tensor);
   field("count", count);
+  field("copy_bytes", copy_bytes);
   field("has_producer", has_producer);
   field("read_by_warps", read_by_warps);
   field("multicast", multicast);

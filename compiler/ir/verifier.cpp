@@ -208,6 +208,8 @@ class Verifier {
       case OpKind::Prefetch:
       case OpKind::TmaStore:
         return verify_box(op);
+      case OpKind::NameBlock:
+        return expect(are_scalars(op.operands, ScalarType::I64), "it takes an i64");
       case OpKind::AwaitCopies:
         return expect(op.get<int>() >= 0, "it counts groups");
       case OpKind::Print:
@@ -269,8 +271,10 @@ class Verifier {
   }
 
   void verify_box(const Op& op) const {
-    const ValueSpan box =
-        ValueSpan(op.operands).first(op.operands.size() - (op.kind == OpKind::TmaStore ? 1 : 0));
+    const bool multicast = schedule_->stages.at(buffer_of(op)).multicast;
+    if (multicast) expect(is_scalar(op.operands.back(), ScalarType::Bool), "it ends with a bool");
+    const size_t more = op.kind == OpKind::TmaStore || multicast ? 1 : 0;
+    const ValueSpan box = ValueSpan(op.operands).first(op.operands.size() - more);
     expect(box.size() % 3 == 1, "a box is an offset, and three operands for each axis");
     for (size_t i = 0; i < box.size(); ++i) {
       if (box[i] == BoxOp(op).row_offsets()) {

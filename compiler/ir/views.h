@@ -18,7 +18,7 @@ namespace tile::ir {
 template <class O>
 O& expect_kind(O& op, std::same_as<OpKind> auto... kinds) {
   if (((op.kind != kinds) && ...)) throw_wrong_kind(op);
-  return op;
+  return op;  // NOLINT(bugprone-return-const-ref-from-parameter): ops are never temporaries.
 }
 
 template <class O>

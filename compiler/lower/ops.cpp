@@ -149,6 +149,9 @@ void lower_op(Emitter& emitter, const ir::Op& op) {
       return give(emitter.builder().getInt32(0));
     case OpKind::InitStages:
       return lower_init_stages(emitter);
+    case OpKind::NameBlock:
+      emitter.context().block = emitter.scalar(op.operands[0]);
+      return;
     case OpKind::AwaitStores:
       return emitter.matrix().await_tma_stores(0);
     case OpKind::Roles:

@@ -32,17 +32,23 @@ PassFunction limit_registers;
 PassFunction unroll_loops;
 
 // In mma/: matrix products.
+// Computes a product transposed, where its operands then suit the tensor cores better.
+PassFunction swap_operands;
 // Picks the tensor cores' instruction for each product that can have one, and the block's threads.
 PassFunction plan_products;
 // Turns the other products into loops.
 PassFunction expand_products;
 // Lets a loop's last product run during the next iteration's other work.
 PassFunction overlap_products;
+// Lets a product run on while the next one starts, if nothing between them needs its result.
+PassFunction delay_awaits;
 
 // In async/: copies that run while the block computes.
 // Puts products' operands in multi-stage buffers, and picks how each is filled.
 PassFunction stage_operands;
-// In a loop with a product, loads each small tile or scalar an iteration ahead.
+// Makes one loop of a nest whose threads prefetch, so that they need not start afresh.
+PassFunction flatten_loops;
+// In a loop that waits for a product or a reduction, loads each small value an iteration ahead.
 PassFunction prefetch_to_registers;
 // Hands the stores of accumulators to TMA.
 PassFunction plan_tma_stores;

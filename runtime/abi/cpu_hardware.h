@@ -28,6 +28,7 @@ enum class HardwareCall : uint32_t {
   StartProduct,
   CommitProducts,  //
   AwaitProducts,   // how many groups may still run
+  NarrowCpAsync,   // place, pointer, the bytes to read, of 4 or 8
 };
 
 // A product's types: the low byte is a's, and the next holds the bits in which b's differs.

@@ -131,16 +131,16 @@ void Hardware::tma_store(const CpuThread& thread, const uint64_t* words) {
   });
 }
 
-void Hardware::cp_async(const CpuThread& thread, const uint64_t* words) {
-  constexpr uint64_t kPiece = WatchedMemory::kPiece;
-  expect((words[0] | words[1]) % kPiece == 0 || words[2] == 0, "cp.async is not aligned");
+void Hardware::cp_async(const CpuThread& thread, const uint64_t* words, uint64_t bytes) {
+  expect((words[0] | words[1]) % bytes == 0 || words[2] == 0, "cp.async is not aligned");
   WatchedMemory& shared = shared_[rank_of(thread)];
-  shared.start_write(words[0], kPiece, "cp.async");
-  queues_of(thread).pieces.add([&shared, place = words[0], from = words[1], bytes = words[2]] {
-    std::memset(shared.at(place), 0, kPiece);
-    if (bytes > 0) std::memcpy(shared.at(place), reinterpret_cast<const void*>(from), bytes);
-    shared.end_write(place, kPiece);
-  });
+  shared.start_write(words[0], bytes, "cp.async");
+  queues_of(thread).pieces.add(
+      [&shared, bytes, place = words[0], from = words[1], read = words[2]] {
+        std::memset(shared.at(place), 0, bytes);
+        if (read > 0) std::memcpy(shared.at(place), reinterpret_cast<const void*>(from), read);
+        shared.end_write(place, bytes);
+      });
 }
 
 }  // namespace tile

@@ -23,7 +23,7 @@ std::byte* WatchedMemory::at(uint64_t place) const {
 }
 
 void WatchedMemory::check_read(uint64_t place, const char* who) const {
-  if (users_.at(place / kPiece) == kBeingWritten)
+  if (users_.at(place / kPiece) < 0)
     fail(who, "reads what a copy is still writing: a wait is missing or has the wrong phase",
          place);
 }
@@ -37,8 +37,11 @@ void WatchedMemory::start_read(uint64_t place, uint64_t bytes, const char* who) 
 
 void WatchedMemory::start_write(uint64_t place, uint64_t bytes, const char* who) {
   for (uint64_t piece = place; piece < place + bytes; piece += kPiece) {
-    if (std::exchange(users_.at(piece / kPiece), kBeingWritten) != 0)
+    int& users = users_.at(piece / kPiece);
+    const auto part = static_cast<int>(std::min(bytes, kPiece));
+    if (users > 0 || part - users > static_cast<int>(kPiece))
       fail(who, "overwrites what is still in use: a wait is missing or has the wrong phase", piece);
+    users -= part;
   }
   std::fill_n(at(place), bytes, kSpoiled);
 }
@@ -48,7 +51,8 @@ void WatchedMemory::end_read(uint64_t place, uint64_t bytes) {
 }
 
 void WatchedMemory::end_write(uint64_t place, uint64_t bytes) {
-  std::fill_n(&users_[place / kPiece], bytes / kPiece, 0);
+  for (uint64_t piece = place; piece < place + bytes; piece += kPiece)
+    users_[piece / kPiece] += static_cast<int>(std::min(bytes, kPiece));
 }
 
 void WorkQueue::await(size_t running) {
@@ -96,7 +100,9 @@ void Hardware::call(CpuThread& thread, HardwareCall what, const uint64_t* words)
     case HardwareCall::AwaitTmaStores:
       return queues_of(thread).tma_stores.await(words[0]);
     case HardwareCall::CpAsync:
-      return cp_async(thread, words);
+      return cp_async(thread, words, WatchedMemory::kPiece);
+    case HardwareCall::NarrowCpAsync:
+      return cp_async(thread, words, words[3]);
     case HardwareCall::CommitCpAsync:
       return queues_of(thread).pieces.commit();
     case HardwareCall::AwaitCpAsync:

@@ -48,10 +48,8 @@ class WatchedMemory {
   void end_write(uint64_t place, uint64_t bytes);
 
  private:
-  static constexpr int kBeingWritten = -1;
-
   std::span<std::byte> bytes_;
-  std::vector<int> users_;  // A count of readers, or kBeingWritten.
+  std::vector<int> users_;  // A count of readers, or minus the bytes being written.
 };
 
 // A thread's asynchronous work of one kind, in the groups that it is awaited in.
@@ -100,7 +98,7 @@ class Hardware {
   void await_phase(CpuThread& thread, Barrier& barrier, uint64_t parity);
   void tma_load(int rank, const uint64_t* words);
   void tma_store(const CpuThread& thread, const uint64_t* words);
-  void cp_async(const CpuThread& thread, const uint64_t* words);
+  void cp_async(const CpuThread& thread, const uint64_t* words, uint64_t bytes);
 
   // tensor_cores.cpp
   void load_matrices(CpuThread& thread, const uint64_t* words);

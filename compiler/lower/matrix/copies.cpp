@@ -11,7 +11,7 @@ namespace {
 
 using llvm::Value;
 
-// The layout's elements are pieces of 16 bytes.
+// The layout's elements are the pieces that one instruction copies.
 class AsyncCopier {
  public:
   AsyncCopier(Emitter& emitter, const ir::Op& op, const ir::Stages& stages)
@@ -20,11 +20,12 @@ class AsyncCopier {
         axes_(ir::BoxOp(op).axes()),
         row_offsets_(ir::BoxOp(op).row_offsets()),
         element_bytes_(ir::BoxOp(op).element_bytes()),
-        piece_(SharedTile::kPieceBytes / element_bytes_),
-        shape_{stages.tile.rows, stages.tile.row_bytes / SharedTile::kPieceBytes},
+        piece_bytes_(stages.copy_bytes),
+        piece_(piece_bytes_ / element_bytes_),
+        shape_{stages.tile.rows, stages.tile.row_bytes / piece_bytes_},
         layout_(stages.layout_of_pieces(emitter.block_threads())),
         places_(emitter, stages.tile, next_stage_to_fill(emitter, ir::buffer_of(op)).place, layout_,
-                1, SharedTile::kPieceBytes),
+                1, piece_bytes_),
         start_(builder_.CreatePtrAdd(buffer_start(emitter, stages.tensor),
                                      emitter.scalar(ir::BoxOp(op).offset()))) {
     if (row_offsets_) axes_.erase(axes_.begin() + 1);
@@ -87,14 +88,14 @@ class AsyncCopier {
       Value* row = row_offsets_ ? emitter_.items(row_offsets_)[item / pieces_of_row] : nullptr;
       Value* pointer = builder_.CreatePtrAdd(
           row ? builder_.CreatePtrAdd(start_, row) : moved(start_, 1, index(offset[0])),
-          builder_.getInt64(offset[1] * SharedTile::kPieceBytes));
-      Value* bytes = inside ? builder_.getInt32(SharedTile::kPieceBytes) : bytes_inside(offset);
-      // Rows start at multiples of 16 bytes, so one bit tells an offset of -1.
+          builder_.getInt64(offset[1] * piece_bytes_));
+      Value* bytes = inside ? builder_.getInt32(piece_bytes_) : bytes_inside(offset);
+      // Rows start at multiples of 4 bytes, so one bit tells an offset of -1.
       if (row)
         bytes = builder_.CreateSelect(builder_.CreateTrunc(row, builder_.getInt1Ty()),
                                       builder_.getInt32(0), bytes);
       emitter_.when(emitter_.holds_element(layout_, shape_, item), [&] {
-        emitter_.matrix().cp_async(places_.of_item(item), pointer, bytes);
+        emitter_.matrix().cp_async(places_.of_item(item), pointer, piece_bytes_, bytes);
         return Items();
       });
     }
@@ -106,6 +107,7 @@ class AsyncCopier {
   std::vector<ir::BoxOp::Axis> axes_;
   const ir::Value* row_offsets_;
   int64_t element_bytes_;
+  int piece_bytes_;
   int64_t piece_;  // In elements.
   Shape shape_;
   Layout layout_;

@@ -65,8 +65,8 @@ class MatrixPrimitives {
   // Until all but this thread's last `running` groups of TMA stores have read their places.
   virtual void await_tma_stores(int running) = 0;
 
-  // cp.async: 16 bytes, of which the first `bytes` are read and the rest are zero.
-  virtual void cp_async(llvm::Value* place, llvm::Value* pointer, llvm::Value* bytes) = 0;
+  // cp.async of 4, 8 or 16 bytes, of which the first `read` are read and the rest are zero.
+  virtual void cp_async(llvm::Value* place, llvm::Value* pointer, int bytes, llvm::Value* read) = 0;
   virtual void commit_cp_async() = 0;
   virtual void await_cp_async(int running_groups) = 0;
 

@@ -57,16 +57,20 @@ class Product {
     });
     Value* group =
         builder_.CreateUDiv(emitter_.context().warp, builder_.getInt32(kWarpgroupSize / kWarpSize));
+    Value* own_columns = emitter_.scalar(b_.value);
+    if (plan_.unit_columns > 1) {
+      Value* across = builder_.getInt32(plan_.unit_columns);
+      own_columns = share_of(b_, builder_.CreateURem(group, across), columns_);
+      group = builder_.CreateUDiv(group, across);
+    }
     for (int64_t step = 0; step < steps_; ++step) {
-      Value* b = descriptor(b_, emitter_.scalar(b_.value), 0, step);
+      Value* b = descriptor(b_, own_columns, 0, step);
       for (int64_t block = 0; block < row_blocks_; ++block) {
         Items a;
         if (!a_.is_staged()) {
           a = a_registers(block, step);
         } else {
-          Value* share = builder_.getInt32(offset_of(a_, row_blocks_ * kWarpgroupRows, 0));
-          Value* place =
-              builder_.CreateAdd(emitter_.scalar(a_.value), builder_.CreateMul(group, share));
+          Value* place = share_of(a_, group, row_blocks_ * kWarpgroupRows);
           a = {descriptor(a_, place, block * kWarpgroupRows, step)};
         }
         product.steps.push_back(
@@ -129,6 +133,13 @@ class Product {
   int64_t offset_of(const Factor& operand, int64_t line, int64_t step) const {
     const auto [row, byte] = position_of(operand, line, step);
     return tile_of(operand).unswizzled(row, byte);
+  }
+
+  // Where a warpgroup's lines start, if each has so many.
+  Value* share_of(const Factor& operand, Value* group, int64_t lines) {
+    return builder_.CreateAdd(
+        emitter_.scalar(operand.value),
+        builder_.CreateMul(group, builder_.getInt32(offset_of(operand, lines, 0))));
   }
 
   // In units of 16 bytes: the address, the distance between panels, and that between patterns of

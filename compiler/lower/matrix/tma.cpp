@@ -151,22 +151,17 @@ class TmaStorer {
   int64_t columns_;  // Of a panel.
 };
 
-}  // namespace
-
-void load_by_tma(Emitter& emitter, const ir::Op& op) {
+// With multicast, the blocks of the cluster take turns.
+Items load_boxes(Emitter& emitter, const ir::Op& op, const Items& origin, const Stage& stage,
+                 bool multicast) {
   const ir::Stages& stages = emitter.kernel().stages_of(op);
   Builder& builder = emitter.builder();
   const SharedTile& tile = stages.tile;
-  const Items origin = origin_of(emitter, op);
-  const Stage stage = next_stage_to_fill(emitter, ir::buffer_of(op));
-  emitter.matrix().arrive_expecting(stage.full, tile.bytes());
-
   const int64_t rows = stages.box_rows();
   const int64_t copies = tile.panels() * (tile.rows / rows);
-  const int sharers = stages.multicast ? emitter.kernel().cluster : 1;
-  for (int64_t first = 0; first < copies; first += sharers) {
+  for (int64_t first = 0; first < copies; first += multicast ? emitter.kernel().cluster : 1) {
     Value* copy = builder.getInt32(first);
-    if (stages.multicast) copy = builder.CreateAdd(copy, emitter.context().indices.back());
+    if (multicast) copy = builder.CreateAdd(copy, emitter.context().indices.back());
     Value* in_panel = builder.getInt32(tile.rows / rows);
     const auto times = [&](Value* count, int64_t each) {
       return builder.CreateMul(count, builder.getInt32(each));
@@ -177,8 +172,26 @@ void load_by_tma(Emitter& emitter, const ir::Op& op) {
     at[1] = builder.CreateAdd(at[1], times(builder.CreateURem(copy, in_panel), rows));
     emitter.matrix().tma_load(
         builder.CreateAdd(stage.place, times(copy, rows * tile.panel_width())),
-        tensor_map(emitter, op), at, stage.full, stages.multicast);
+        tensor_map(emitter, op), at, stage.full, multicast);
   }
+  return {};
+}
+
+}  // namespace
+
+void load_by_tma(Emitter& emitter, const ir::Op& op) {
+  const ir::Stages& stages = emitter.kernel().stages_of(op);
+  const Items origin = origin_of(emitter, op);
+  const Stage stage = next_stage_to_fill(emitter, ir::buffer_of(op));
+  emitter.matrix().arrive_expecting(stage.full, stages.tile.bytes());
+  if (!stages.multicast) {
+    load_boxes(emitter, op, origin, stage, false);
+    return;
+  }
+  branch(
+      emitter.builder(), emitter.scalar(ir::BoxOp(op).is_shared_in_cluster()),
+      [&] { return load_boxes(emitter, op, origin, stage, true); },
+      [&] { return load_boxes(emitter, op, origin, stage, false); });
 }
 
 void lower_tma_store(Emitter& emitter, const ir::Op& op) { TmaStorer(emitter, op).run(); }

@@ -18,16 +18,17 @@ class StorePlanner {
       : kernel_(kernel), context_(context) {
     walk(kernel.body, [&](const Op& op) {
       if (is_access(op)) ++accesses_[buffer_of(op)];
+      publishes_ |= op.kind == OpKind::Atomic && !is_relaxed_atomic(op);
       if (op.kind != OpKind::Mma) return;
-      std::optional<Layout>& layout = accumulators_[op.result()->type.shape];
-      if (!layout && op.result()->type.is_pending) layout = op.result()->layout;
+      const Op*& product = products_[op.result()->type.shape];
+      if (product == nullptr || why_not_from(*product)) product = &op;
     });
   }
 
   void visit(Region& region, bool in_loop) {
     for (auto op = region.ops.begin(); op != region.ops.end(); ++op) {
       for (Region& inner : op->regions) visit(inner, in_loop || op->kind != OpKind::If);
-      if (op->kind != OpKind::Store || !accumulators_.contains(AccessOp(*op).written()->type.shape))
+      if (op->kind != OpKind::Store || !products_.contains(AccessOp(*op).written()->type.shape))
         continue;
       // TMA stores are not ordered with each other.
       const Why why = in_loop ? Why{Obstacle::InLoop} : why_not(*op);
@@ -52,13 +53,19 @@ class StorePlanner {
             .count = warps * static_cast<int>(each)};
   }
 
+  static Why why_not_from(const Op& product) {
+    const auto& plan = plan_of<MmaPlan>(product);
+    if (plan.unit != MatrixUnit::Warpgroup) return {Obstacle::NeedsWgmma};
+    return {plan.unit_columns > 1 ? Obstacle::SplitByColumns : Obstacle::None};
+  }
+
   Why why_not(const Op& store) const {
-    if (!accumulators_.at(AccessOp(store).written()->type.shape)) return {Obstacle::NeedsWgmma};
+    if (const Why why = why_not_from(*products_.at(AccessOp(store).written()->type.shape)))
+      return why;
     if (const Why why = why_not_async(kernel_, store, context_)) return why;
     if (const Why why = why_not_tma(kernel_, store, context_)) return why;
     if (plan_of<AccessPlan>(store).unit_axis != 1) return {Obstacle::RowsAreNotContiguous};
-    if (!context_.assumptions.disjoint || accesses_.at(buffer_of(store)) > 1 ||
-        contains(kernel_.body, OpKind::Atomic))
+    if (!context_.assumptions.disjoint || accesses_.at(buffer_of(store)) > 1 || publishes_)
       return {Obstacle::OrderedAccesses};
     return {stages_for(store).count == 0 ? Obstacle::NoRoom : Obstacle::None};
   }
@@ -66,8 +73,8 @@ class StorePlanner {
   void rewrite(const Builder& builder, Op& store) {
     const int buffer = add_stages(kernel_, store.span, stages_for(store));
     Value* stored = AccessOp(store).written();
-    Value* tile = builder.exchange(stored, *accumulators_.at(stored->type.shape));
-    store.operands = joined(make_box(builder, store), {tile});
+    Value* tile = builder.exchange(stored, *products_.at(stored->type.shape)->result()->layout);
+    store.operands = joined(make_tma_box(builder, store, context_), {tile});
     store.kind = OpKind::TmaStore;
     store.attribute = buffer;
     store.plan = nullptr;
@@ -75,9 +82,9 @@ class StorePlanner {
 
   ScheduledKernel& kernel_;
   const PassContext& context_;
-  std::map<int, int> accesses_;  // By buffer.
-  // The shapes of products' results, with the layout of any that a wgmma gives.
-  std::map<Shape, std::optional<Layout>> accumulators_;
+  std::map<int, int> accesses_;          // By buffer.
+  std::map<Shape, const Op*> products_;  // One for each shape of result.
+  bool publishes_ = false;               // An atomic may tell others that earlier stores are done.
 };
 
 }  // namespace

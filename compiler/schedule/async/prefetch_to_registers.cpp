@@ -1,5 +1,6 @@
 // A block with a product has few warps, so nothing else runs while they wait for a scale, a bias or
-// a page's number. Such loads are too small for a stage, and wait in registers instead.
+// a page's number. Such loads are too small for a stage, and wait in registers instead. A loop with
+// a reduction or a scan gains too, since ptxas moves no load across its barriers and shuffles.
 #include <algorithm>
 
 #include "compiler/analysis/resources.h"
@@ -12,9 +13,21 @@ namespace {
 
 using namespace ir;
 
+bool has_op(const Region& body, OpKind kind) {
+  return std::ranges::count(body.ops, kind, &Op::kind) > 0;
+}
+
+bool has_long_wait(const Region& body) {
+  return has_op(body, OpKind::Mma) || has_op(body, OpKind::Reduce) || has_op(body, OpKind::Scan);
+}
+
 // What is left beside the values that the loop carries, and its other products' results.
 int64_t spare_registers(const ScheduledKernel& kernel, const Op& op, const Heuristics& heuristics) {
   const ForOp loop(op);
+  if (!has_op(loop.body(), OpKind::Mma)) {
+    const int64_t spare = registers_for_threads(kernel.threads) / 2 - peak_registers(kernel);
+    return std::min(spare, heuristics.most_registers_to_prefetch_without_products);
+  }
   int64_t spare = kernel.has_producer() ? registers_of_consumer(kernel.threads)
                                         : registers_for_threads(kernel.threads);
   for (const Value* carried : loop.carried()) spare -= registers_in_thread(*carried);
@@ -57,8 +70,7 @@ void prefetch_to_registers(ScheduledKernel& kernel, const PassContext& context) 
   if (context.target.check) return;  // It would report the load that follows the last iteration.
   bool changed = false;
   rewrite(kernel.body, [&](Region& region, Position op) {
-    if (op->kind == OpKind::For &&
-        std::ranges::count(ForOp(*op).body().ops, OpKind::Mma, &Op::kind) > 0)
+    if (op->kind == OpKind::For && has_long_wait(ForOp(*op).body()))
       changed |= prefetch(kernel, region, op, context.heuristics());
   });
   if (!changed) return;

@@ -52,22 +52,26 @@ bool is_only_converted(const Value* factor) {
   return op->kind == OpKind::ReadStage || divisible_window_behind(factor);
 }
 
-// The axis along which a stage's rows run. Only 16-bit operands can be read across them.
-int inner_axis_for(const Matrix& matrix) {
+// The axis along which a stage's rows run. Only 16-bit operands can be read across them, and a
+// warpgroup's share must then start with a panel.
+int inner_axis_for(const Matrix& matrix, int warpgroups_across) {
   const Type& type = matrix.tile->type;
   const Op* load = window_behind(matrix.tile);
   const int unit_axis = load != nullptr ? contiguous_axis(*load) : -1;
   const int natural = unit_axis >= 0 ? unit_axis : 1;
-  const bool fits =
-      byte_size(type.element) == 2 && type.shape[natural] * 2 % SharedTile::kNarrowestPanel == 0;
+  const SharedTile tile{.row_bytes = type.shape[natural] * 2};
+  const bool fits = byte_size(type.element) == 2 &&
+                    tile.row_bytes % SharedTile::kNarrowestPanel == 0 &&
+                    tile.panels() % warpgroups_across == 0;
   return fits ? natural : matrix.k_axis;
 }
 
 // A window is staged: otherwise each column of warps would load it from global memory again.
 bool may_stay_in_registers(const Op& product) {
   const Value* a = MatmulOp(product).a();
+  const auto& plan = plan_of<MmaPlan>(product);
   return !window_behind(a) &&
-         (plan_of<MmaPlan>(product).unit_columns == 1 || !is_only_converted(a));
+         (plan.unit_columns == 1 || (plan.unit == MatrixUnit::Warp && !is_only_converted(a)));
 }
 
 class OperandStager {
@@ -155,6 +159,10 @@ class OperandStager {
   }
 
   void prefetch(const Builder& out, const Op& load, int buffer) {
+    if (kernel_.stages.at(buffer).copy == CopyMethod::TmaLoad) {
+      out.add(OpKind::Prefetch, make_tma_box(out, load, context_), {}, buffer);
+      return;
+    }
     const Layout pieces = kernel_.stages.at(buffer).layout_of_pieces(kernel_.threads);
     Value* rows = is_box(load) ? nullptr
                                : add_row_offsets(kernel_, Nesting(kernel_.body), load,
@@ -200,7 +208,9 @@ class OperandStager {
   // Replaces the factor with its stage, and gives whether that is K-major.
   bool stage(const Op& product, Value*& factor, int k_axis) {
     const Matrix matrix = untransposed(factor, k_axis);
-    const int inner = inner_axis_for(matrix);
+    const auto& plan = plan_of<MmaPlan>(product);
+    const bool is_shared_out = k_axis == 0 && plan.unit == MatrixUnit::Warpgroup;
+    const int inner = inner_axis_for(matrix, is_shared_out ? plan.unit_columns : 1);
     const Cursor home = home_of(matrix.tile, product);
     const auto [entry, is_new] = known_.try_emplace({matrix.tile, inner}, staged_.size());
     if (is_new) {
@@ -211,8 +221,7 @@ class OperandStager {
     Staged& staged = staged_[entry->second];
     staged.last_user = home;
     factor = staged.stage;
-    kernel_.stages.at(factor->type.stage_of).read_by_warps |=
-        plan_of<MmaPlan>(product).unit == MatrixUnit::Warp;
+    kernel_.stages.at(factor->type.stage_of).read_by_warps |= plan.unit == MatrixUnit::Warp;
     return inner == matrix.k_axis;
   }
 
@@ -306,6 +315,7 @@ class OperandStager {
     stages.copy = by_tma ? CopyMethod::TmaLoad : CopyMethod::CpAsync;
     stages.tensor = buffer_of(load);
     stages.count = count;
+    stages.copy_bytes = plan_of<AccessPlan>(load).width * byte_size(load.result()->type.element);
     room_ -= more_bytes;
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/analysis/host_values.h"
+#include "compiler/schedule/async/run_time_views.h"
 #include "runtime/abi/tensor_map.h"
 
 namespace tile {
@@ -12,6 +13,7 @@ using namespace ir;
 
 // A kernel's parameters have room for 4 KB, and each tensor map takes 128 bytes.
 constexpr int kMostTensorMaps = 16;
+constexpr int kNarrowestCopy = 4;  // Of cp.async.
 
 }  // namespace
 
@@ -42,7 +44,7 @@ Why why_not_async(const Kernel& kernel, const Op& access, const PassContext& con
     return {std::ranges::any_of(axes, &AccessAxis::gathered) ? Obstacle::Gathered
                                                              : Obstacle::NoUnitAxis};
   const int bytes = plan.width * byte_size(type.element);
-  if (bytes < kWidestAccess) return {Obstacle::Misaligned, bytes};
+  if (bytes < kNarrowestCopy) return {Obstacle::Misaligned, bytes};
   if (type.shape[plan.unit_axis] * byte_size(type.element) % SharedTile::kNarrowestPanel != 0)
     return {Obstacle::ShortRows, SharedTile::kNarrowestPanel};
   return {};
@@ -52,11 +54,14 @@ Why why_not_tma(const ScheduledKernel& kernel, const Op& access, const PassConte
   const AccessOp window(access);
   const auto& plan = plan_of<AccessPlan>(access);
   if (!is_box(access)) return {Obstacle::Gathered};
+  if (plan.narrow) return plan.narrow;
   if (kernel.index_type != ScalarType::I32) return {Obstacle::WideIndices};
   const auto& assumed = context.assumptions.parameters;
   if (assumed.empty() || !assumed[kernel.buffers[buffer_of(access)].parameter].forward)
     return {Obstacle::BackwardStride};
-  if (std::ranges::count(window.axes(), true, &AccessAxis::bounded) > TensorMap::kMostAxes)
+  const auto view = find_run_time_view(kernel, access, context.assumptions);
+  if (std::ranges::count(window.axes(), true, &AccessAxis::bounded) + view.has_value() >
+      TensorMap::kMostAxes)
     return {Obstacle::TooManyAxes};
   if (std::ranges::count_if(kernel.stages, [](const auto& entry) {
         return entry.second.uses_tma();
@@ -65,7 +70,7 @@ Why why_not_tma(const ScheduledKernel& kernel, const Op& access, const PassConte
   for (int i = 0; i < std::ssize(window.axes()); ++i) {
     const AccessAxis& axis = window.axes()[i];
     if (!host_can_compute(window.stride(i)) ||
-        !host_can_compute(axis.bounded ? window.extent(i) : window.position(i)))
+        (!view && !host_can_compute(axis.bounded ? window.extent(i) : window.position(i))))
       return {Obstacle::RunTimeBounds};
     // A picked position makes up for an odd stride in an address, but not in a tensor map.
     if (axis.bounded && axis.tile_axis != plan.unit_axis &&
@@ -78,6 +83,16 @@ Why why_not_tma(const ScheduledKernel& kernel, const Op& access, const PassConte
 bool is_box(const Op& access) {
   return AccessOp(access).value()->type.rank() == 2 &&
          std::ranges::none_of(AccessOp(access).axes(), &AccessAxis::gathered);
+}
+
+Values make_tma_box(const Builder& builder, const Op& access, const PassContext& context) {
+  const auto view = find_run_time_view(builder.kernel(), access, context.assumptions);
+  if (!view) return make_box(builder, access);
+  Region unused;
+  ValueMap map;
+  Op& bounded = Builder(builder.kernel(), unused).copy(access, map);
+  bound_on_host(builder, bounded, *view);
+  return make_box(builder, bounded);
 }
 
 Values make_box(const Builder& builder, const Op& access, Value* row_offsets) {

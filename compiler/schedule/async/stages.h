@@ -24,5 +24,7 @@ bool is_box(const ir::Op& access);
 // offsets of its rows.
 ir::Values make_box(const ir::Builder& builder, const ir::Op& access,
                     ir::Value* row_offsets = nullptr);
+ir::Values make_tma_box(const ir::Builder& builder, const ir::Op& access,
+                        const PassContext& context);
 
 }  // namespace tile

@@ -51,11 +51,7 @@ class TileScheduler {
 
   void run() {
     find_square();
-    // Reports are ordered by block, and blocks with atomics may wait for each other.
-    const bool keeps_order = contains(kernel_.body, OpKind::Print) ||
-                             contains(kernel_.body, OpKind::Assert) ||
-                             contains(kernel_.body, OpKind::Atomic);
-    const Why fixed{keeps_order ? Obstacle::ReportsOrAtomics : Obstacle::None};
+    const Why fixed{uses_atomic_result() ? Obstacle::AtomicResult : Obstacle::None};
     if (rows_ >= 0) remark(FastPath::GroupedOrder, fixed, {rows_, heuristics_.rows_of_block_group});
     for (const int axis : lengthening_) remark(FastPath::LongestFirst, fixed, {axis});
     if (target_.arch->has(kTma)) {
@@ -71,6 +67,19 @@ class TileScheduler {
  private:
   void remark(FastPath path, Why missed, std::vector<int64_t> numbers = {}) {
     kernel_.remarks.push_back({grid_of(kernel_).span, path, missed, -1, std::move(numbers)});
+  }
+
+  bool uses_atomic_result() const {
+    const auto uses = count_uses(kernel_);
+    bool used = false;
+    walk(kernel_.body, [&](const Op& op) {
+      used |= op.kind == OpKind::Atomic && !op.results.empty() && uses.contains(op.result());
+    });
+    return used;
+  }
+
+  bool reports() const {
+    return contains(kernel_.body, OpKind::Print) || contains(kernel_.body, OpKind::Assert);
   }
 
   void collect(const Region& region, bool in_loop) {
@@ -125,6 +134,7 @@ class TileScheduler {
   Why form_clusters() {
     if (!kernel_.persistent) return {Obstacle::NotPersistent};
     if (!repeatable_) return {Obstacle::LoadsWhatItWrites};
+    if (reports() || contains(kernel_.body, OpKind::Atomic)) return {Obstacle::NotRepeatable};
     if (kernel_.hints.cluster == 1) return {Obstacle::Hint};
     if (!target_.arch->has_multicast() || target_.max_cluster() < 2) return {Obstacle::NoMulticast};
     int64_t most = kernel_.hints.cluster == 2 ? 1 : heuristics_.least_bytes_to_multicast;
@@ -148,6 +158,7 @@ class TileScheduler {
 
   void rewrite() {
     const ScalarType type = kernel_.index_type;
+    const bool names_blocks = reports();
     const auto grid = std::ranges::find(kernel_.body.ops, OpKind::Grid, &Op::kind);
     Region work;
     work.ops.splice(work.ops.end(), kernel_.body.ops, std::next(grid), kernel_.body.ops.end());
@@ -165,34 +176,60 @@ class TileScheduler {
 
     Builder out(kernel_, kernel_.body, grid->span);
     Value* own = out.tid(0);
-    Values counts = extents;
-    if (clustered_ >= 0) {
-      Value* half = out(Div, {extents[clustered_], out.integer(type, 2)});
-      counts[clustered_] = out(Sub, {extents[clustered_], half});
-    }
     const auto run_block = [&](const Values& number) {
-      Values indices = unravel(out, number[0], counts);
-      if (clustered_ >= 0)
-        indices[clustered_] = member_of_cluster(out, indices[clustered_], extents[clustered_]);
+      Values indices = clustered_ < 0 ? unravel(out, number[0], extents)
+                                      : member_of_cluster(out, number[0], extents, work);
       for (const int axis : lengthening_) {
         Value* last = out(Sub, {extents[axis], out.integer(type, 1)});
         indices[axis] = out(Sub, {last, indices[axis]});
       }
+      if (names_blocks) name_block(out, indices, extents);
       place_work(out, work, indices);
       return Values();
     };
     if (kernel_.persistent) {
-      out.loop({own, product(out, counts), blocks}, {}, run_block);
+      Value* count = product(out, extents);
+      if (clustered_ >= 0) count = out(Sub, {count, out(Div, {count, out.integer(type, 2)})});
+      out.loop({own, count, blocks}, {}, run_block);
     } else {
       run_block({own});
     }
   }
 
-  // An odd block out has a partner that does the same work, and stores the same values.
-  static Value* member_of_cluster(const Builder& out, Value* cluster, Value* extent) {
-    Value* first = out(Add, {cluster, cluster});
-    Value* index = out(Add, {first, out.tid(1)});
-    return out(Min, {index, out(Sub, {extent, out.number_like(extent, 1)})});
+  static void name_block(const Builder& out, const Values& indices, const Values& extents) {
+    Value* number = indices[0];
+    for (size_t axis = 1; axis < indices.size(); ++axis)
+      number = out(Add, {out(Mul, {number, extents[axis]}), indices[axis]});
+    out.add(OpKind::NameBlock, {out.convert(number, ScalarType::I64)}, {});
+  }
+
+  // An odd extent, such as 1, leaves a last line of blocks with no neighbours. They pair off among
+  // themselves, and each loads all that it needs. If one is left even then, both blocks of its
+  // cluster do its work, and store the same values.
+  Values member_of_cluster(const Builder& out, Value* cluster, const Values& extents,
+                           Region& work) const {
+    Value* one = out.number_like(cluster, 1);
+    Value* rank = out.tid(1);
+    const auto member = [&](Value* pair) { return out(Add, {out(Add, {pair, pair}), rank}); };
+    Values counts = extents;
+    counts[clustered_] = one;
+    Value* line = product(out, counts);
+    Value* pairs = out(Div, {extents[clustered_], out.number_like(cluster, 2)});
+    Value* past = out(Sub, {cluster, out(Mul, {pairs, line})});
+    Value* are_neighbours = out(Lt, {past, out.number_like(cluster, 0)});
+    const auto either = [&](Value* neighbour, Value* other) {
+      return out(Select, {are_neighbours, neighbour, other});
+    };
+
+    counts[clustered_] = either(pairs, one);
+    Values indices =
+        unravel(out, either(cluster, out(Min, {member(past), out(Sub, {line, one})})), counts);
+    indices[clustered_] = either(member(indices[clustered_]), out(Sub, {extents[clustered_], one}));
+    walk(work, [&](Op& op) {
+      if (op.kind == OpKind::Prefetch && kernel_.stages_of(op).multicast)
+        op.operands.push_back(are_neighbours);
+    });
+    return indices;
   }
 
   // The square's axes run fastest: down a group of rows, then across, then on to the next group.

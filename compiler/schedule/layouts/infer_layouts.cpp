@@ -19,6 +19,8 @@ using namespace ir;
 
 constexpr int kMaxRefinements = 3;
 constexpr size_t kMaxGroupsToChange = 32;
+// In clocks. An exchange in a loop makes its warps wait together, and so idles the tensor cores.
+constexpr double kStall = 256;
 
 class Solver {
  public:
@@ -100,8 +102,9 @@ class Solver {
       if (cost_of(link) == 0) return;
       Changes changes = carry_over(link, graph_.group_of(side));
       const double after = cost_of(changes);
+      const double saved = cost_of(link) == 0 && link.weight > 1 ? link.weight * kStall : 0;
       swap_layouts(changes);
-      if (after < cost_of(changes)) swap_layouts(changes);
+      if (after < cost_of(changes) + saved) swap_layouts(changes);
     }
   }
 
@@ -294,9 +297,22 @@ class ExchangeInserter {
   std::unordered_map<const Op*, Layout> detached_;
 };
 
+// An accumulator's layout stores poorly. A scattered store can leave it only with its positions,
+// so they get a group of their own.
+void detach_scattered_stores(Kernel& kernel) {
+  rewrite(kernel.body, [&](Region& region, Position op) {
+    if (op->kind != OpKind::Store || plan_of<AccessPlan>(*op).width == 1 ||
+        std::ranges::none_of(op->get<Access>().axes, &AccessAxis::gathered))
+      return;
+    Value*& stored = AccessOp(*op).written();
+    stored = Builder(kernel, region, op).value(OpKind::Exchange, {stored}, stored->type);
+  });
+}
+
 }  // namespace
 
 void infer_layouts(ScheduledKernel& kernel, const PassContext& /*context*/) {
+  if (contains(kernel.body, OpKind::Mma)) detach_scattered_stores(kernel);
   ExchangeInserter(kernel, Solver(kernel).solve()).visit(kernel.body);
 }
 

@@ -50,6 +50,8 @@ class Lifetimes {
                             scratch_of(op).scope == Scope::Cluster});
       }
       const size_t own = requests.size();
+      if (op.kind == OpKind::Barrier && plan_of<BarrierPlan>(op).cause == BarrierCause::StageMemory)
+        stages_fenced_at_ = clock;
       if (is_access(op) || op.kind == OpKind::Clear || uses_stages(op)) use(buffer_of(op));
       for (Region& inner : op.regions) visit(inner);
       if (scratch_of(op).bytes > 0) requests[own - 1].last = clock;
@@ -76,6 +78,8 @@ class Lifetimes {
     Request& request = requests.back();
     request.alignment = SharedTile::kAlignment;
     request.remote = stages.uses_tma();
+    // Only the barrier before its loop orders cp.async with other uses of its bytes.
+    if (stages.copy == CopyMethod::CpAsync) request.first = stages_fenced_at_.value_or(clock);
     if (stages.copy != CopyMethod::TmaLoad) return;
     requests.push_back({&stages.barriers, 2 * stages.count * kMbarrierBytes, clock, clock,
                         request.span, "counting its stages", false, true, kMbarrierBytes});
@@ -92,6 +96,7 @@ class Lifetimes {
   }
 
   ScheduledKernel& kernel_;
+  std::optional<int> stages_fenced_at_;
   std::map<int, size_t> tensors_;
   std::map<int, int>
       filled_from_;  // The start of the last finished loop around a tensor's first use.

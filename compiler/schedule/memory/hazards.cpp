@@ -18,11 +18,6 @@ constexpr int64_t kMaxDistance = 1 << 26;
 
 Affine affine(const Value* position) { return affine_form(position, Affine::Wrapping::Possible); }
 
-bool is_relaxed_atomic(const Op& op) {
-  return op.kind == OpKind::Atomic && op.get<Access>().order == MemoryOrder::Relaxed &&
-         !op.get<Access>().in_order;
-}
-
 bool commutes(AtomicOp op) {
   return op != AtomicOp::Exchange && op != AtomicOp::Cas && op != AtomicOp::Store;
 }

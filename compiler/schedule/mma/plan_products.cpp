@@ -99,18 +99,32 @@ class Planner {
     return {!whole && small ? Obstacle::SmallTiles : Obstacle::None};
   }
 
+  // Warpgroups share out rows as far as those go, and then columns.
+  static int warpgroups_down(const ProductSite& site, int64_t groups) {
+    return static_cast<int>(std::gcd(site.result()[0] / kWarpgroupRows, groups));
+  }
+
+  // A share of a right operand whose rows are contiguous is made of whole panels.
+  int64_t step_of_share(const ProductSite& site) const {
+    const bool is_k_major =
+        byte_size(site.element()) != 2 || is_defined_by(site.view().b(), OpKind::Permute);
+    return is_k_major ? arch_.heuristics.least_columns_of_warpgroup : SharedTile::kWidestPanel / 2;
+  }
+
   Why why_not_wgmma(const ProductSite& site, int64_t groups) const {
-    const int64_t columns = site.result()[1];
-    // The integer instructions come in fewer widths.
-    const int step = is_float(site.element()) || columns <= 32 ? 8 : 16;
     if (!arch_.has(kWgmma)) return {Obstacle::OldDevice};
     if (is_signed(site.element()) != is_signed(site.b_element()) && !arch_.has_mixed_sign_wgmma())
       return {Obstacle::MixedSigns};
-    if (columns % step != 0 || columns > kMaxWarpgroupColumns)
-      return {Obstacle::WarpgroupColumns, step};
+    if (site.result()[0] % kWarpgroupRows != 0) return {Obstacle::WarpgroupRows, kWarpgroupRows};
     if (groups == 0 || groups > kMostWarpgroups) return {Obstacle::WarpgroupCount};
-    if (site.result()[0] % (groups * kWarpgroupRows) != 0)
-      return {Obstacle::WarpgroupRows, groups * kWarpgroupRows};
+    const int64_t across = groups / warpgroups_down(site, groups);
+    const int64_t columns = site.result()[1] / across;
+    // The integer instructions come in fewer widths.
+    const int64_t step = across > 1                                  ? step_of_share(site)
+                         : is_float(site.element()) || columns <= 32 ? 8
+                                                                     : 16;
+    if (site.result()[1] % (step * across) != 0 || columns > kMaxWarpgroupColumns)
+      return {Obstacle::WarpgroupColumns, step};
     const int registers = registers_for_threads((groups + 1) * kWarpgroupSize);  // With a producer.
     return {columns / 2 + kRegistersBesideAccumulators > registers ? Obstacle::Registers
                                                                    : Obstacle::None};
@@ -123,10 +137,12 @@ class Planner {
       row_blocks = std::gcd(row_blocks, site.result()[0] / kWarpgroupRows);
       largest = std::max(largest, element_count(site.result()));
     }
-    const int64_t groups = row_blocks <= 3 ? row_blocks : std::gcd(row_blocks, 2);
-    if (std::ranges::all_of(sites_,
-                            [&](const ProductSite& site) { return !why_not_wgmma(site, groups); }))
-      return static_cast<int>(groups) * kWarpgroupSize;
+    const int64_t down = row_blocks <= 3 ? row_blocks : std::gcd(row_blocks, 2);
+    for (int64_t groups = down; groups > 0 && groups <= kMostWarpgroups; groups += down) {
+      if (std::ranges::all_of(
+              sites_, [&](const ProductSite& site) { return !why_not_wgmma(site, groups); }))
+        return static_cast<int>(groups) * kWarpgroupSize;
+    }
 
     // Up to eight warps each have all the registers that a thread can, so operands that pass
     // through registers may as well have more warps.
@@ -166,8 +182,12 @@ class Planner {
     const Why why = why_not_wgmma(site, groups);
     if (arch_.has(kTma)) kernel_.remarks.push_back({site.op->span, FastPath::Wgmma, why});
     MmaPlan plan{.unit = why ? MatrixUnit::Warp : MatrixUnit::Warpgroup, .k = site.k()};
-    if (!why) plan.unit_rows = groups;
-    if (why) arrange_warps(site.result(), plan);
+    if (why) {
+      arrange_warps(site.result(), plan);
+    } else {
+      plan.unit_rows = warpgroups_down(site, groups);
+      plan.unit_columns = groups / plan.unit_rows;
+    }
     if (why && is_float8(site.element()) && !arch_.has(kFloat8Mma)) {
       for (Value*& factor : site.view().factors())
         factor = Builder(kernel_, *site.region, site.op).convert(factor, F16);

@@ -49,8 +49,8 @@ class CpuMatrix final : public MatrixPrimitives {
   void commit_tma_stores() override { call(CommitTmaStores, {}); }
   void await_tma_stores(int running) override { call(AwaitTmaStores, {word(running)}); }
 
-  void cp_async(Value* place, Value* pointer, Value* bytes) override {
-    call(CpAsync, {place, pointer, bytes});
+  void cp_async(Value* place, Value* pointer, int bytes, Value* read) override {
+    call(bytes == 16 ? CpAsync : NarrowCpAsync, {place, pointer, read, word(bytes)});
   }
   void commit_cp_async() override { call(CommitCpAsync, {}); }
   void await_cp_async(int running_groups) override { call(AwaitCpAsync, {word(running_groups)}); }

@@ -183,10 +183,12 @@ class NvptxMatrix final : public MatrixPrimitives {
     say(fmt::format("cp.async.bulk.wait_group.read {};", running));
   }
 
-  void cp_async(Value* place, Value* pointer, Value* bytes) override {
-    if (bytes == builder_.getInt32(16))
-      return say("cp.async.cg.shared.global [$0], [$1], 16;", {shared_address(place), pointer});
-    say("cp.async.cg.shared.global [$0], [$1], 16, $2;", {shared_address(place), pointer, bytes});
+  // Only a copy of 16 bytes can bypass L1.
+  void cp_async(Value* place, Value* pointer, int bytes, Value* read) override {
+    const std::string copy =
+        fmt::format("cp.async.{}.shared.global [$0], [$1], {}", bytes == 16 ? "cg" : "ca", bytes);
+    if (read == builder_.getInt32(bytes)) return say(copy + ";", {shared_address(place), pointer});
+    say(copy + ", $2;", {shared_address(place), pointer, read});
   }
 
   void commit_cp_async() override { say("cp.async.commit_group;"); }

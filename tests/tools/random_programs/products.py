@@ -4,7 +4,8 @@ All values are small whole numbers, so every sum is exact on any tensor core.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -56,7 +57,7 @@ class Matrix:
         return self.row.most + self.rows
 
     def tensor(self, g: Builder, *leading: int) -> str:
-        width = max(self.column.most + self.columns - g.random.choice([0, 0, 0, 0, 16, 3]), 1)
+        width = max(self.column.most + self.columns - g.random.choice([0, 0, 0, 0, 0, 0, 16, 4, 2, 3]), 1)
         return g.input(self.type, (*leading, width), dense=0.9)
 
     def let(self, g: Builder, text: str, run) -> Value:
@@ -247,14 +248,14 @@ def accumulate(g: Builder, total: Value, type_name: str, left: Value, k: Positio
         update(g, total, text.format(total, left, right), lambda s: s[total.name] + product(s))
 
 
-def iterations(g: Builder, at: str):
+def iterations(g: Builder, at: str, most: int = MOST_ITERATIONS):
     """The loop's header, and the values of its index."""
-    start, stop = g.between(0, 1), g.between(0, MOST_ITERATIONS)
+    start, stop = g.between(0, 1), g.between(0, most)
     if g.chance(0.5):
         return f"for {at} in {start}..{stop}", lambda s: range(start, stop)
     if g.chance(0.5):
         return f"for {at} in b..{stop} step 2", lambda s: range(s["b"], stop, 2)
-    stops = table(g, (3,), 0, MOST_ITERATIONS + 1)
+    stops = table(g, (3,), 0, most + 1)
     return f"for {at} in {start}..{stops}[b]", lambda s: range(start, s[stops][s["b"]])
 
 
@@ -283,18 +284,20 @@ def main_loop(g: Builder, type_name: str, totals: list[Value]) -> None:
 
 def generate_products(seed: int) -> Program:
     g = Builder(seed, smooth=False)
-    g.threads, g.states_threads = g.random.choice([64, 128, 256]), g.chance(0.2)
+    g.threads, g.states_threads = g.random.choice([64, 128, 256, 256]), g.chance(0.3)
     type_name = g.random.choice(["f16", "bf16", "bf16", "f8e4m3", "i8"])
-    rows, sums = g.random.choice([16, 32, 64, 64, 128]), SUMS[type_name]
+    rows, sums = g.random.choice([8, 16, 32, 64, 64, 64, 128]), SUMS[type_name]
     totals = []
     for _ in range(g.random.choice([1, 1, 1, 2, 2, 3])):
-        shape = rows, g.random.choice([16, 32, 64])
+        shape = rows, g.random.choice([16, 32, 64, 64, 128])
         text = f"zeros({sums}, {list(shape)})"
         totals.append(g.let(sums, shape, text, lambda s, shape=shape: np.zeros(shape), "var"))
-    if g.chance(0.25):
-        outer = g.name("k")
-        with g.block(f"for {outer} in 0..b + 1", lambda s: range(s["b"] + 1), outer):
-            main_loop(g, type_name, totals)
-    else:
+    with ExitStack() as nest:
+        while g.depth < 2 and g.chance(0.3):
+            outer = g.name("k")
+            nest.enter_context(g.block(*iterations(g, outer, 3), outer))
         main_loop(g, type_name, totals)
-    return g.finish()
+    program = g.finish()
+    if g.chance(0.2):
+        return replace(program, clauses=f"{program.clauses} hint(cluster = 2)")
+    return program
