@@ -37,23 +37,32 @@ RECORDED = {
 }
 
 ATTENTION = "q=randn(1,2,5,16) k=randn(1,1,7,16) v=randn(1,1,7,16)"
+PAGES = "table=[[2,0],[1,-1],[-1,-1]] lengths=[7,3,0] -DS=2 -DBN=2"
 CHECKED = {
     "attention": f"{ATTENTION} -DCAUSAL=true -DBM=4 -DBN=4",
     "attention_training": f"{ATTENTION} -DCAUSAL=true -DT=bf16",
     "batched_matmul": "a=randn(2,3,20) b=randn(2,20,2) -DT=f16 -DBM=16 -DBN=16 -DBK=16",
+    "convolution": "x=randn(1,4,5,3) filters=randn(2,3,2,3) -DSTRIDE=2 -DPAD=1 -DBF=16 -DBC=16",
     "cross_entropy": "logits=randn(3,5) labels=[4,-1,0]",
     "embedding": "table=randn(3,4) ids=[2,0,2,-1] -DBD=4 -DT=bf16",
     "f8_matmul": "a=randn(3,40) b=randn(2,40) scale=0.5 -DBM=16 -DBN=16 -DBK=32",
     "geglu": "gate=randn(70) up=randn(70) -DB=32",
     "int4_matmul": "x=randn(2,4) weight=[[152,186]] scales=randn(1,1) -DBM=16 -DBN=16 -DBK=16",
+    "latent_attention": f"q=randn(3,2,4) q_rotary=randn(3,2,2) cache=randn(3,4,6) scale=1 {PAGES}",
     "layernorm": "x=randn(20,6) weight=randn(6) bias=randn(6)",
     "linear": "x=randn(2,20) weight=randn(3,20) bias=randn(3) -DBM=16 -DBN=16 -DBK=16",
     "matmul": "a=randn(20,40) b=randn(40,18) -DBM=16 -DBN=16 -DBK=16",
     "mlp": "x=randn(6,2) target=randn(6,1) w1=randn(2,4) b1=randn(4) w2=randn(4,1) b2=randn(1)",
+    "moe": "x=randn(5,6) logits=randn(5,3) weight=randn(3,2,6) -DBM=4 -DBN=4 -DBK=4",
     "nbody": "bodies=rand(11,4) -DB=8",
+    "paged_attention": f"q=randn(3,2,4) k=randn(3,4,1,4) v=randn(3,4,1,4) {PAGES}",
+    "ragged_attention": "q=randn(7,2,4) k=randn(7,1,4) v=randn(7,1,4) starts=[0,2,2,7] longest=5"
+    " -DBM=4 -DBN=4",
     "rmsnorm": "x=randn(3,5) weight=randn(5) -DT=bf16",
     "rope": "x=randn(2,2,4) positions=[3,1]",
     "saxpy": "a=0.5 x=randn(9) y=randn(9)",
+    "scaled_matmul": "a=randn(3,40) b=randn(2,40) a_scales=rand(3,2) b_scales=rand(1,2)"
+    " -DB=32 -DBM=16",
     "softmax": "x=randn(2,5)",
     "stencil": "x=randn(5,6) -DBM=2 -DBN=4",
     "topk": "x=randn(2,6) -DK=3",
