@@ -156,6 +156,8 @@ std::string describe_product(const Op& op) {
   const auto& plan = plan_of<MmaPlan>(op);
   if (plan.unit == MatrixUnit::Warp)
     return fmt::format(": mma.sync, in {} x {} warps", plan.unit_rows, plan.unit_columns);
+  if (plan.unit_columns > 1)
+    return fmt::format(": wgmma, in {} x {} warpgroups", plan.unit_rows, plan.unit_columns);
   return fmt::format(": wgmma, {} rows for each of {}", op.result()->type.shape[0] / plan.unit_rows,
                      counted(plan.unit_rows, "warpgroup"));
 }

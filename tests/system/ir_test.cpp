@@ -98,7 +98,15 @@ kernel k(x: mut tensor<u32>[N + 1], y: tensor<f64>[N], s: f16) blocks(processors
   print("sums", cumsum(flip(gather(rows, assemble([t], threads(64))), 0))[1 +: 3], u);
   print(rows[t]);
   store(x[0 +: 8], map(count, arange(8)));
-})";
+}kernel scaled(a: tensor<f16>[M, K], c: out tensor<f32>[M, 128]) blocks(cdiv(M, 128)) {
+  assert(K > tid());
+  var acc = zeros(f32, [128, 128]);
+  for k in 0..K step 64 {
+    acc += matmul(2 * load(a[tid() * 128 +: 128, k +: 64]), transpose(load(a[0 +: 128, k +: 64])));
+  }
+  store(c[tid() * 128 +: 128], acc);
+}
+)";
 
 TEST(IrText, LosesNothingThatPassesUse) {
   const auto fail = [](const Diagnostic& problem) { ADD_FAILURE() << render(problem); };
@@ -112,6 +120,7 @@ TEST(IrText, LosesNothingThatPassesUse) {
   }
   Compilation compilation({"rare.tile", kRareOps}, fail);
   check_round_trips(compilation.check("k", {}), "sm_80", seen);
+  check_round_trips(compilation.check("scaled", {}), "sm_90a", seen);
 
   // These are only in pipelines, and in kernels on their way to an adjoint.
   seen.insert({ir::OpKind::Allocate, ir::OpKind::Launch, ir::OpKind::Detach});

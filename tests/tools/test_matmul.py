@@ -1,6 +1,6 @@
 """Matrix products against NumPy in float64. Small whole numbers make every sum exact."""
 
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 from device_test import DeviceTest
@@ -78,6 +78,35 @@ kernel overwritten<T>(a: mut tensor<T>[128, 128], c: out tensor<f32>[128, 128]) 
   let (left, right) = (load(a), load(a[1 +: 128, 1 +: 128]));
   store(a, zeros(T, [128, 128]));
   store(c, matmul(left, right));
+}
+"""
+
+# Each block multiplies the rows of one sequence, and must neither read nor write its neighbours'.
+RAGGED = """\
+kernel ragged(a: tensor<bf16>[M, 64], starts: tensor<i32>[B], c: mut tensor<f32>[M, 64])
+    blocks(B - 1, 2) {
+  let (b, i) = tid();
+  let (start, stop) = (starts[b], starts[b + 1]);
+  var acc = zeros(f32, [128, 64]);
+  for k in -64..256 step 64 {
+    let rows = load(a[start:stop][k +: 64], fill = 0);
+    acc += matmul(load(a[start:stop][i * 128 +: 128], fill = 0), transpose(rows));
+  }
+  store(c[start:stop][i * 128 +: 128], acc);
+}
+"""
+
+SPLIT_K = """\
+kernel split_k(a: tensor<bf16>[M, K], b: tensor<bf16>[K, N], bad: i32, c: mut tensor<f32>[M, N])
+    blocks(2, cdiv(M, 128), cdiv(N, 64)) {
+  let (half, i, j) = tid();
+  assert(100 * half + 10 * i + j != bad);
+  var acc = zeros(f32, [128, 64]);
+  for k in 0..K step 64 {
+    let at = k + half * 32;
+    acc += matmul(load(a[i * 128 +: 128, at +: 32]), load(b[at +: 32, j * 64 +: 64]));
+  }
+  atomic_add(c[i * 128 +: 128, j * 64 +: 64], acc);
 }
 """
 
@@ -187,6 +216,36 @@ class OnCpu(Products):
             for tile in [(128, 64, 32), (64, 64, 32), (128, 16, 32)]:
                 self.check(size, tile, CLUSTER=2)
 
+    def test_clusters_along_an_extent_of_one(self):
+        for size in [(640, 100, 64), (100, 640, 64), (1, 1, 8)]:
+            self.check(size, (128, 128, 64), B=1)
+
+    def test_wide_and_flat_results(self):
+        for b in [0, 1]:
+            self.check((70, 600, 72), (64, 512, 32), B=b)
+            self.check((130, 600, 72), (128, 512, 16), B=b)
+            for rows in [1, 8, 20, 32]:
+                self.check((21, 136, 72), (rows, 128, 32), A=b, B=b)
+        self.check((70, 400, 160), (64, 384, 64), "i8", "i32", B=1)
+
+    def test_views_with_bounds_from_memory(self):
+        a, starts = whole(400, 64), np.array([3, 3, 4, 204, 332, 390], "i4")
+        expected = np.full((400, 64), 7.0)
+        for start, stop in pairwise(starts):
+            rows = np.pad(a[start:stop], ((0, 256 - stop + start), (0, 0)))
+            expected[start:stop] = a[start:stop] @ rows.reshape(4, 64, 64).sum(axis=0).T
+        source = self.write("ragged.tile", RAGGED)
+        got = self.run_on(source, "c", a=a, starts=starts, c=np.full((400, 64), 7.0))
+        assert_array_equal(got, expected)
+
+    def test_atomics_and_asserts_in_reordered_blocks(self):
+        a, b = whole(300, 136), whole(136, 136)
+        source = self.write("split_k.tile", SPLIT_K)
+        got = self.run_on(source, "c", "bad=-1", a=a, b=b, c=np.ones((300, 136)))
+        assert_array_equal(got, a @ b + 1)
+        with self.assertRaisesRegex(AssertionError, "in block 16,"):
+            self.run_on(source, "c", "bad=121", a=a, b=b, c=got)
+
     def test_clusters_with_tiles_that_do_not_halve(self):
         for columns in [24, 136]:
             self.check((256, columns, 128), (128, columns, 64), B=1, CLUSTER=2)
@@ -206,7 +265,8 @@ class OnCpu(Products):
 
     def test_rows_that_start_unaligned(self):
         self.check((70, 50, 250), (64, 32, 32), "f32", P="tf32", B=1)
-        self.check((131, 77, 99), (128, 64, 32))
+        for k in [98, 99, 100]:
+            self.check((131, k - 22, k), (128, 64, 32))
 
     def test_large_unaligned_operands_are_staged_in_parts(self):
         for a, b in [(0, 0), (1, 1)]:

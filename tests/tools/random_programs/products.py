@@ -57,7 +57,9 @@ class Matrix:
         return self.row.most + self.rows
 
     def tensor(self, g: Builder, *leading: int) -> str:
-        width = max(self.column.most + self.columns - g.random.choice([0, 0, 0, 0, 0, 0, 16, 4, 2, 3]), 1)
+        width = max(
+            self.column.most + self.columns - g.random.choice([0, 0, 0, 0, 0, 0, 16, 4, 2, 3]), 1
+        )
         return g.input(self.type, (*leading, width), dense=0.9)
 
     def let(self, g: Builder, text: str, run) -> Value:
