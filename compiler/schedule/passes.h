@@ -24,12 +24,12 @@ PassFunction split_large_tiles;
 PassFunction split_for_one_thread;
 // Gives each use of a tile that is cheap to compute its own copy, which can take any layout.
 PassFunction rematerialize;
-PassFunction choose_threads;
-PassFunction choose_fibers;  // The threads of a block on a CPU.
+PassFunction choose_threads;  // From an estimate of registers.
+PassFunction choose_fibers;   // The threads of a block on a CPU.
 // Refuses a kernel that would take minutes and gigabytes to lower.
 PassFunction limit_code_size;
-PassFunction limit_registers;
-PassFunction unroll_loops;
+PassFunction limit_registers;  // So that more blocks share a multiprocessor.
+PassFunction unroll_loops;     // Those with short bodies.
 
 // In mma/: matrix products.
 // Computes a product transposed, where its operands then suit the tensor cores better.
@@ -76,8 +76,8 @@ PassFunction plan_sharing;
 // In memory/.
 // Finds each access's widest instruction, and the bounds that need no test.
 PassFunction plan_accesses;
-PassFunction allocate_shared;
-PassFunction place_barriers;
+PassFunction allocate_shared;  // By lifetime.
+PassFunction place_barriers;   // Wherever two threads may meet in memory.
 
 // The transform, keeping what `--check` must see.
 PassFunction remove_dead_code;

@@ -110,6 +110,21 @@ kernel split_k(a: tensor<bf16>[M, K], b: tensor<bf16>[K, N], bad: i32, c: mut te
 }
 """
 
+# Blocks in different columns fill different numbers of stages.
+TRIANGULAR = """\
+kernel triangular(a: tensor<f16>[M, K], b: tensor<f16>[K, N], c: out tensor<f32>[M, N])
+    blocks(cdiv(M, 128), cdiv(N, 128)) {
+  let (i, j) = tid();
+  var acc = zeros(f32, [128, 128]);
+  for k in 0..K step 64 {
+    if k <= j * 192 {
+      acc += matmul(load(a[i * 128 +: 128, k +: 64]), load(b[k +: 64, j * 128 +: 128]));
+    }
+  }
+  store(c[i * 128 +: 128, j * 128 +: 128], acc);
+}
+"""
+
 
 def whole(*shape, low=-3):
     return np.random.default_rng(shape).integers(low, 4, shape).astype(np.float64)
@@ -219,6 +234,13 @@ class OnCpu(Products):
     def test_clusters_along_an_extent_of_one(self):
         for size in [(640, 100, 64), (100, 640, 64), (1, 1, 8)]:
             self.check(size, (128, 128, 64), B=1)
+
+    def test_clusters_whose_blocks_skip_products(self):
+        source, b = self.write("triangular.tile", TRIANGULAR), whole(512, 384)
+        used = np.arange(512)[:, None] // 64 <= np.arange(384) // 128 * 3
+        for rows in [128, 300]:
+            a = whole(rows, 512)
+            assert_array_equal(self.run_on(source, "c", a=a, b=b), a @ (b * used))
 
     def test_wide_and_flat_results(self):
         for b in [0, 1]:

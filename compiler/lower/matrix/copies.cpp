@@ -90,7 +90,7 @@ class AsyncCopier {
           row ? builder_.CreatePtrAdd(start_, row) : moved(start_, 1, index(offset[0])),
           builder_.getInt64(offset[1] * piece_bytes_));
       Value* bytes = inside ? builder_.getInt32(piece_bytes_) : bytes_inside(offset);
-      // Rows start at multiples of 4 bytes, so one bit tells an offset of -1.
+      // Valid offsets are multiples of 4, so bit 0 marks the -1 of a row that is outside.
       if (row)
         bytes = builder_.CreateSelect(builder_.CreateTrunc(row, builder_.getInt1Ty()),
                                       builder_.getInt32(0), bytes);

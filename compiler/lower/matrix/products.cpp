@@ -89,11 +89,12 @@ class Product {
     const int pair = fragments % 2 == 0 ? 2 : 1;
     std::optional<StageAddresses> a_places;
     if (a_.is_staged()) {
-      a_places.emplace(rows_named(a_, warps_of_a * Layout::items({row_blocks_, 1}),
-                                  Layout::threads({1, 2}) * Layout::threads({2, 1})));
+      a_places.emplace(ldmatrix_addresses(a_, warps_of_a * Layout::items({row_blocks_, 1}),
+                                          Layout::threads({1, 2}) * Layout::threads({2, 1})));
     }
-    StageAddresses b_places = rows_named(b_, warps_of_b * Layout::items({fragments / pair, 1}),
-                                         Layout::copies(2 / pair) * Layout::threads({pair, 2}));
+    StageAddresses b_places =
+        ldmatrix_addresses(b_, warps_of_b * Layout::items({fragments / pair, 1}),
+                           Layout::copies(2 / pair) * Layout::threads({pair, 2}));
     for (int64_t step = 0; step < steps_; ++step) {
       std::vector<Items> a;
       for (int64_t block = 0; block < row_blocks_; ++block) {
@@ -161,7 +162,8 @@ class Product {
   }
 
   // Each lane names one row of 16 bytes for ldmatrix. The layouts' axes are the line and K.
-  StageAddresses rows_named(const Factor& operand, const Layout& shares, const Layout& matrices) {
+  StageAddresses ldmatrix_addresses(const Factor& operand, const Layout& shares,
+                                    const Layout& matrices) {
     const int64_t piece = SharedTile::kPieceBytes / bytes_;
     const Layout rows = operand.is_k_major ? Layout::threads({8, 1}) * Layout::items({1, piece})
                                            : Layout::threads({1, 8}) * Layout::items({piece, 1});

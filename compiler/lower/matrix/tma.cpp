@@ -12,7 +12,7 @@ Value* tensor_map(Emitter& emitter, const ir::Op& op) {
   return emitter.input({.kind = Step::Kind::TensorMap, .index = ir::buffer_of(op)});
 }
 
-// A tensor map has no empty axis. It has one element there, which the origin then misses.
+// A tensor map cannot have an extent of 0, so the host gives it 1. The box then starts beyond that.
 Items origin_of(Emitter& emitter, const ir::Op& op) {
   constexpr int kBeyondOne = 256;
   Builder& builder = emitter.builder();

@@ -54,7 +54,7 @@ std::optional<RunTimeView> find_run_time_view(const Kernel& kernel, const Op& op
   const Nesting nesting(kernel.body);
   const Ranges ranges(kernel, nesting);
   Value* length = access.extent(extents[0]);
-  RunTimeView view{.rows = extents[0], .stop = length, .most = upper_bound(length, ranges)};
+  RunTimeView view{.rows = extents[0], .stop = length, .max_rows = upper_bound(length, ranges)};
   if (!offsets.empty()) {
     view.start = offsets[0];
     if (!is_computed_by(length, Sub) ||
@@ -63,7 +63,7 @@ std::optional<RunTimeView> find_run_time_view(const Kernel& kernel, const Op& op
       return std::nullopt;
     view.stop = length->definition->operands[0];
   }
-  if (view.most == nullptr ||
+  if (view.max_rows == nullptr ||
       !never_straddles_start(access.position(view.rows), access.length(view.rows), ranges,
                              Divisibility(kernel, assumptions)))
     return std::nullopt;
@@ -78,12 +78,12 @@ void bound_on_host(const Builder& out, Op& op, const RunTimeView& view) {
   Value* one = out.number_like(length, 1);
   Value* inside =
       out(And, {out(Ge, {position, out.number_like(length, 0)}), out(Lt, {position, length})});
-  Value* moved = out(Add, {out(Sub, {view.most, length}), position});
-  access.position(view.rows) = out(Select, {inside, moved, view.most});
-  access.extent(view.rows) = view.most;
+  Value* moved = out(Add, {out(Sub, {view.max_rows, length}), position});
+  access.position(view.rows) = out(Select, {inside, moved, view.max_rows});
+  access.extent(view.rows) = view.max_rows;
 
-  Value* back = out(Sub, {one, view.most});
-  Values more{out(Sub, {view.stop, one}), view.most, stride};
+  Value* back = out(Sub, {one, view.max_rows});
+  Values more{out(Sub, {view.stop, one}), view.max_rows, stride};
   access.axes().push_back({});
   if (view.start) {
     access.position(*view.start) = back;

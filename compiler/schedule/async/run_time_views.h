@@ -2,11 +2,11 @@
 //
 // A tensor map is made on the host, and TMA clips only at its extents. So the rows get an axis of
 // the tensor's whole length M, and the view is moved to that axis' end. A second axis, with the
-// same stride, moves it back:
+// same stride, moves it back. For row r of x[start:stop]:
 //
-//   row r of x[start:stop]    is at    (M - (stop - start) + r)  +  (stop - 1)  -  (M - 1)
-//                                       clipped at M                                in the map's
-//                                       address
+//   the first coordinate is M - (stop - start) + r, which TMA clips at M
+//   the second is stop - 1
+//   the map's address is M - 1 rows before the tensor's
 #pragma once
 
 #include "compiler/ir/builder.h"
@@ -19,7 +19,7 @@ struct RunTimeView {
   size_t rows;
   std::optional<size_t> start;  // Unless the host knows it.
   ir::Value* stop;              // The view's length, if the host knows its start.
-  ir::Value* most;              // The host knows it, and neither a stop nor a length is greater.
+  ir::Value* max_rows;          // The host knows it, and neither a stop nor a length is greater.
 };
 
 std::optional<RunTimeView> find_run_time_view(const ir::Kernel& kernel, const ir::Op& access,

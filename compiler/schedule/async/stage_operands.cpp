@@ -49,14 +49,14 @@ bool is_only_converted(const Value* factor) {
   if (op == nullptr || factor->layout) return false;
   if (op->kind == OpKind::Permute || computes(*op, ScalarOp::Convert))
     return is_only_converted(source_of(*op));
-  return op->kind == OpKind::ReadStage || divisible_window_behind(factor);
+  return op->kind == OpKind::ReadStage || splittable_load(factor);
 }
 
 // The axis along which a stage's rows run. Only 16-bit operands can be read across them, and a
 // warpgroup's share must then start with a panel.
 int inner_axis_for(const Matrix& matrix, int warpgroups_across) {
   const Type& type = matrix.tile->type;
-  const Op* load = window_behind(matrix.tile);
+  const Op* load = source_load(matrix.tile);
   const int unit_axis = load != nullptr ? contiguous_axis(*load) : -1;
   const int natural = unit_axis >= 0 ? unit_axis : 1;
   const SharedTile tile{.row_bytes = type.shape[natural] * 2};
@@ -70,7 +70,7 @@ int inner_axis_for(const Matrix& matrix, int warpgroups_across) {
 bool may_stay_in_registers(const Op& product) {
   const Value* a = MatmulOp(product).a();
   const auto& plan = plan_of<MmaPlan>(product);
-  return !window_behind(a) &&
+  return !source_load(a) &&
          (plan.unit_columns == 1 || (plan.unit == MatrixUnit::Warp && !is_only_converted(a)));
 }
 
@@ -113,7 +113,7 @@ class OperandStager {
         tiles.insert(untransposed(product.a(), 1).tile);
       tiles.insert(untransposed(product.b(), 0).tile);
       for (const Value* factor : product.factors()) {
-        if (const Op* load = window_behind(factor)) windows_.insert(load);
+        if (const Op* load = source_load(factor)) windows_.insert(load);
       }
     });
     for (const Value* tile : tiles) room_ -= bytes_of(tile->type);
@@ -234,7 +234,7 @@ class OperandStager {
       --position;
     Builder builder(kernel_, *home.region, position);
 
-    const Op* load = window_behind(tile);
+    const Op* load = source_load(tile);
     if (load != nullptr && nesting_.of(*load).region != home.region) {
       remark(*load, FastPath::Prefetch, {Obstacle::ReshapedElsewhere});
     } else if (load != nullptr) {
@@ -247,14 +247,14 @@ class OperandStager {
       return buffer;
     }
     // Soon after the load, so that its registers are free for the next.
-    const Op* divisible = divisible_window_behind(tile);
+    const Op* splittable = splittable_load(tile);
     const auto first = std::ranges::find_if(home.region->ops, [&](const Op& op) {
-      return load != nullptr ? &op == tile->definition : &op == divisible;
+      return load != nullptr ? &op == tile->definition : &op == splittable;
     });
     const bool is_near = first != home.region->ops.end();
     const int64_t all_rows = stages.tile.rows;
     const int64_t rows =
-        divisible != nullptr && is_near ? rows_at_once(*divisible, all_rows) : all_rows;
+        splittable != nullptr && is_near ? rows_at_once(*splittable, all_rows) : all_rows;
     if (load != nullptr || rows < all_rows) builder = Builder::after(kernel_, *home.region, first);
     const auto number = [&](int64_t value) { return builder.integer(ScalarType::I32, value); };
     const auto write = [&](Value* part, Value* first_row) {
@@ -339,9 +339,9 @@ class OperandStager {
   std::unordered_map<const Value*, const Region*> awaited_;  // Their ops are newer than `nesting_`.
   std::map<std::pair<const Value*, int>, size_t> known_;     // By tile and inner axis.
   std::vector<Staged> staged_;
-  std::set<const Op*> early_;    // What prefetches need, which so cannot wait for a stage itself.
+  std::set<const Op*> early_;    // These compute a prefetch's address, so they must not be staged.
   std::set<const Op*> windows_;  // The loads that products read as they are.
-  int64_t room_;                 // In shared memory, for second stages.
+  int64_t room_;                 // Shared memory that no stage has been promised yet.
 };
 
 }  // namespace

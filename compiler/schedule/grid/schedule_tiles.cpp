@@ -22,7 +22,7 @@ using enum ScalarOp;
 using AxisSet = std::set<int>;
 
 // A multi-stage buffer that a loop fills, and the axes of the grid on which its contents depend.
-struct Stream {
+struct PrefetchedOperand {
   int buffer;
   AxisSet axes;
 };
@@ -46,22 +46,24 @@ class TileScheduler {
         target_(target),
         heuristics_(target.heuristics()),
         rank_(std::ssize(grid_of(kernel).operands)) {
-    collect(kernel.body, false);
+    collect(kernel.body, false, false);
   }
 
   void run() {
-    find_square();
-    const Why fixed{uses_atomic_result() ? Obstacle::AtomicResult : Obstacle::None};
-    if (rows_ >= 0) remark(FastPath::GroupedOrder, fixed, {rows_, heuristics_.rows_of_block_group});
-    for (const int axis : lengthening_) remark(FastPath::LongestFirst, fixed, {axis});
+    find_axes_to_group();
+    const Why why_not_reordered{uses_atomic_result() ? Obstacle::AtomicResult : Obstacle::None};
+    if (rows_ >= 0)
+      remark(FastPath::GroupedOrder, why_not_reordered, {rows_, heuristics_.rows_of_block_group});
+    for (const int axis : lengthening_) remark(FastPath::LongestFirst, why_not_reordered, {axis});
     if (target_.arch->has(kTma)) {
-      const Why not_persistent = fixed ? fixed : why_not_persistent();
+      const Why not_persistent = why_not_reordered ? why_not_reordered : why_not_persistent();
       kernel_.persistent = !not_persistent;
       remark(FastPath::Persistent, not_persistent);
       const Why not_multicast = form_clusters();
-      if (!streams_.empty()) remark(FastPath::Multicast, not_multicast, {clustered_});
+      if (!operands_.empty()) remark(FastPath::Multicast, not_multicast, {clustered_});
     }
-    if (!fixed && (kernel_.persistent || rows_ >= 0 || !lengthening_.empty())) rewrite();
+    if (!why_not_reordered && (kernel_.persistent || rows_ >= 0 || !lengthening_.empty()))
+      rewrite();
   }
 
  private:
@@ -82,32 +84,36 @@ class TileScheduler {
     return contains(kernel_.body, OpKind::Print) || contains(kernel_.body, OpKind::Assert);
   }
 
-  void collect(const Region& region, bool in_loop) {
+  void collect(const Region& region, bool in_loop, bool in_some_blocks) {
     for (const Op& op : region.ops) {
       if (op.kind == OpKind::Prefetch && in_loop)
-        streams_.push_back({buffer_of(op), axes_behind(kernel_, op)});
+        operands_.push_back({buffer_of(op), axes_behind(kernel_, op)});
+      same_prefetches_ &= op.kind != OpKind::Prefetch || !in_some_blocks;
       if (is_loop(op) && contains(LoopOp(op).body(), OpKind::Mma)) {
-        even_ &= axes_behind(kernel_, op).empty();
+        same_iterations_ &= axes_behind(kernel_, op).empty();
         for (int axis = 0; op.kind == OpKind::For && axis < rank_; ++axis) {
           if (trend_along(ForOp(op).stop(), axis) == Trend::Rises) lengthening_.insert(axis);
         }
       }
       if (op.kind == OpKind::Load && !kernel_.buffers[buffer_of(op)].is_shared())
-        repeatable_ &= plan_of<AccessPlan>(op).invariant;
-      for (const Region& inner : op.regions) collect(inner, in_loop || is_loop(op));
+        idempotent_ &= plan_of<AccessPlan>(op).invariant;
+      for (const Region& inner : op.regions) {
+        const bool differs = contains(inner, OpKind::Prefetch) && !axes_behind(kernel_, op).empty();
+        collect(inner, in_loop || is_loop(op), in_some_blocks || differs);
+      }
     }
   }
 
-  bool some_stream_follows(int axis, int but_not) const {
-    return std::ranges::any_of(streams_, [&](const Stream& stream) {
-      return stream.axes.contains(axis) && !stream.axes.contains(but_not);
+  bool some_operand_follows(int axis, int but_not) const {
+    return std::ranges::any_of(operands_, [&](const PrefetchedOperand& operand) {
+      return operand.axes.contains(axis) && !operand.axes.contains(but_not);
     });
   }
 
-  void find_square() {
+  void find_axes_to_group() {
     for (int columns = 0; columns < rank_; ++columns) {
       for (int rows = 0; rows < columns; ++rows) {
-        if (!some_stream_follows(rows, columns) || !some_stream_follows(columns, rows)) continue;
+        if (!some_operand_follows(rows, columns) || !some_operand_follows(columns, rows)) continue;
         rows_ = rows;
         columns_ = columns;
       }
@@ -117,31 +123,31 @@ class TileScheduler {
   Why why_not_persistent() const {
     if (!kernel_.has_producer()) return {Obstacle::NeedsProducer};
     // Only the hardware can share out blocks that differ in length.
-    if (!even_) return {Obstacle::UnevenBlocks};
+    if (!same_iterations_) return {Obstacle::UnevenBlocks};
     // A block of one warpgroup leaves room for others, which overlap with it by themselves.
     if (kernel_.threads <= kWarpgroupSize && kernel_.hints.cluster != 2)
       return {Obstacle::OneWarpgroup};
     return {};
   }
 
-  Stages* shareable(const Stream& stream, int axis) {
-    Stages& stages = kernel_.stages.at(stream.buffer);
+  Stages* shareable(const PrefetchedOperand& operand, int axis) {
+    Stages& stages = kernel_.stages.at(operand.buffer);
     const bool halves =
         stages.tile.panels() * (stages.tile.rows / SharedTile::kRowsOfPattern) % 2 == 0;
-    return stages.has_producer && halves && !stream.axes.contains(axis) ? &stages : nullptr;
+    return stages.has_producer && halves && !operand.axes.contains(axis) ? &stages : nullptr;
   }
 
   Why form_clusters() {
     if (!kernel_.persistent) return {Obstacle::NotPersistent};
-    if (!repeatable_) return {Obstacle::LoadsWhatItWrites};
+    if (!idempotent_) return {Obstacle::LoadsWhatItWrites};
     if (reports() || contains(kernel_.body, OpKind::Atomic)) return {Obstacle::NotRepeatable};
     if (kernel_.hints.cluster == 1) return {Obstacle::Hint};
     if (!target_.arch->has_multicast() || target_.max_cluster() < 2) return {Obstacle::NoMulticast};
     int64_t most = kernel_.hints.cluster == 2 ? 1 : heuristics_.least_bytes_to_multicast;
     for (int axis = 0; axis < rank_; ++axis) {
       int64_t bytes = 0;
-      for (const Stream& stream : streams_) {
-        if (const Stages* stages = shareable(stream, axis)) bytes += stages->tile.bytes();
+      for (const PrefetchedOperand& operand : operands_) {
+        if (const Stages* stages = shareable(operand, axis)) bytes += stages->tile.bytes();
       }
       if (bytes < most || constant_int(grid_of(kernel_).operands[axis]) == 1) continue;
       most = bytes;
@@ -150,8 +156,8 @@ class TileScheduler {
     if (clustered_ < 0) return {Obstacle::LittleInCommon, most};
     kernel_.cluster = 2;
     kernel_.blocks_communicate = true;
-    for (const Stream& stream : streams_) {
-      if (Stages* stages = shareable(stream, clustered_)) stages->multicast = true;
+    for (const PrefetchedOperand& operand : operands_) {
+      if (Stages* stages = shareable(operand, clustered_)) stages->multicast = true;
     }
     return {};
   }
@@ -188,12 +194,22 @@ class TileScheduler {
       return Values();
     };
     if (kernel_.persistent) {
-      Value* count = product(out, extents);
-      if (clustered_ >= 0) count = out(Sub, {count, out(Div, {count, out.integer(type, 2)})});
-      out.loop({own, count, blocks}, {}, run_block);
+      out.loop({own, count_work(out, extents), blocks}, {}, run_block);
     } else {
       run_block({own});
     }
+  }
+
+  static Value* half_rounded_up(const Builder& out, Value* count) {
+    return out(Sub, {count, out(Div, {count, out.number_like(count, 2)})});
+  }
+
+  // In blocks, or in clusters.
+  Value* count_work(const Builder& out, Values extents) const {
+    if (clustered_ < 0) return product(out, extents);
+    if (same_prefetches_) return half_rounded_up(out, product(out, extents));
+    extents[clustered_] = half_rounded_up(out, extents[clustered_]);
+    return product(out, extents);
   }
 
   static void name_block(const Builder& out, const Values& indices, const Values& extents) {
@@ -204,8 +220,9 @@ class TileScheduler {
   }
 
   // An odd extent, such as 1, leaves a last line of blocks with no neighbours. They pair off among
-  // themselves, and each loads all that it needs. If one is left even then, both blocks of its
-  // cluster do its work, and store the same values.
+  // themselves, and each loads all that it needs. That takes blocks which fill and release as many
+  // stages. A block that is left alone has a partner that does the same work, and stores the same
+  // values.
   Values member_of_cluster(const Builder& out, Value* cluster, const Values& extents,
                            Region& work) const {
     Value* one = out.number_like(cluster, 1);
@@ -214,7 +231,8 @@ class TileScheduler {
     Values counts = extents;
     counts[clustered_] = one;
     Value* line = product(out, counts);
-    Value* pairs = out(Div, {extents[clustered_], out.number_like(cluster, 2)});
+    Value* last = out(Sub, {extents[clustered_], one});
+    Value* pairs = half_rounded_up(out, same_prefetches_ ? last : extents[clustered_]);
     Value* past = out(Sub, {cluster, out(Mul, {pairs, line})});
     Value* are_neighbours = out(Lt, {past, out.number_like(cluster, 0)});
     const auto either = [&](Value* neighbour, Value* other) {
@@ -224,7 +242,7 @@ class TileScheduler {
     counts[clustered_] = either(pairs, one);
     Values indices =
         unravel(out, either(cluster, out(Min, {member(past), out(Sub, {line, one})})), counts);
-    indices[clustered_] = either(member(indices[clustered_]), out(Sub, {extents[clustered_], one}));
+    indices[clustered_] = either(out(Min, {member(indices[clustered_]), last}), last);
     walk(work, [&](Op& op) {
       if (op.kind == OpKind::Prefetch && kernel_.stages_of(op).multicast)
         op.operands.push_back(are_neighbours);
@@ -232,7 +250,7 @@ class TileScheduler {
     return indices;
   }
 
-  // The square's axes run fastest: down a group of rows, then across, then on to the next group.
+  // The grouped axes run fastest: down a group of rows, then across, then on to the next group.
   Values unravel(const Builder& builder, Value* number, Values counts) const {
     constexpr ScalarType kUnsigned = ScalarType::U32;  // It divides faster.
     const auto op = [&](ScalarOp kind, Value* a, Value* b) { return builder(kind, {a, b}); };
@@ -265,10 +283,11 @@ class TileScheduler {
   const Target& target_;
   const Heuristics& heuristics_;
   int rank_;
-  std::vector<Stream> streams_;
-  bool even_ = true;
+  std::vector<PrefetchedOperand> operands_;
+  bool same_iterations_ = true;  // Every block's loops are as long.
+  bool same_prefetches_ = true;  // No branch around a prefetch depends on the block.
   AxisSet lengthening_;     // A loop's end rises along these, so later blocks are likely longer.
-  bool repeatable_ = true;  // Running a block twice changes nothing.
+  bool idempotent_ = true;  // Running a block twice changes nothing.
   int rows_ = -1;
   int columns_ = -1;
   int clustered_ = -1;  // The axis along which two blocks form a cluster.

@@ -109,7 +109,7 @@ class Expander {
   }
 
   bool can_load_again(int side) const {
-    const Op* load = divisible_window_behind(MatmulOp(*product_).factors()[side]);
+    const Op* load = splittable_load(MatmulOp(*product_).factors()[side]);
     for (auto op = product_; op != region_.ops.begin();) {
       if (&*--op == load) return true;
       if (has_effects(*op)) break;

@@ -16,7 +16,7 @@ std::vector<Cursor> find_products(Region& region) {
   return products;
 }
 
-Op* window_behind(const Value* matrix) {
+Op* source_load(const Value* matrix) {
   while (is_defined_by(matrix, OpKind::Permute)) matrix = matrix->definition->operands[0];
   if (is_defined_by(matrix, OpKind::Reshape) && !matrix->layout &&
       source_of(*matrix->definition)->type.shape.back() == matrix->type.shape.back())
@@ -24,14 +24,13 @@ Op* window_behind(const Value* matrix) {
   return is_defined_by(matrix, OpKind::Load) ? matrix->definition : nullptr;
 }
 
-Op* divisible_window_behind(const Value* matrix) {
+Op* splittable_load(const Value* matrix) {
   Op* op = matrix->definition;
   if (op == nullptr || matrix->layout) return nullptr;
   if (op->kind == OpKind::Load)
     return std::ranges::any_of(op->get<Access>().axes, &AccessAxis::gathered) ? nullptr : op;
   const bool converts = op->kind == OpKind::Compute && op->get<ScalarOp>() == ScalarOp::Convert;
-  return converts || op->kind == OpKind::Permute ? divisible_window_behind(op->operands[0])
-                                                 : nullptr;
+  return converts || op->kind == OpKind::Permute ? splittable_load(op->operands[0]) : nullptr;
 }
 
 Value* load_part(const Builder& out, Value* matrix, int axis, Value* offset, int64_t length) {

@@ -10,9 +10,9 @@ std::vector<ir::Cursor> find_products(ir::Region& region);
 
 // The Load that gives the matrix, perhaps transposed or with its leading axes merged; null if it is
 // computed.
-ir::Op* window_behind(const ir::Value* matrix);
+ir::Op* source_load(const ir::Value* matrix);
 // The Load, perhaps transposed or converted, if it can be loaded a part at a time.
-ir::Op* divisible_window_behind(const ir::Value* matrix);
+ir::Op* splittable_load(const ir::Value* matrix);
 // Loads that part of such a matrix, at the end of the builder's region.
 ir::Value* load_part(const ir::Builder& out, ir::Value* matrix, int axis, ir::Value* offset,
                      int64_t length);

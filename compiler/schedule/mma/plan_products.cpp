@@ -79,7 +79,7 @@ class Planner {
     }
     for (const ProductSite& site : sites_) {
       pad_to_fragments(kernel_, site);
-      chained_ |= !window_behind(site.view().a());
+      has_computed_left_ |= !source_load(site.view().a());
     }
     if (kernel_.threads == 0 && !sites_.empty()) kernel_.threads = pick_threads();
     for (const ProductSite& site : sites_) plan(site);
@@ -148,7 +148,7 @@ class Planner {
     // through registers may as well have more warps.
     const bool needs_registers =
         !has_assumptions_ || std::ranges::any_of(sites_, [](const ProductSite& site) {
-          return !std::ranges::all_of(site.view().factors(), window_behind) ||
+          return !std::ranges::all_of(site.view().factors(), source_load) ||
                  is_float8(site.element());
         });
     const int64_t wanted = ceil_div(largest, arch_.heuristics.accumulators_of_warp);
@@ -168,7 +168,7 @@ class Planner {
             shape[1] % (columns * kFragmentColumns) != 0)
           continue;
         const std::pair<int, int64_t> merit{
-            rows * columns, chained_ ? rows : -(shape[0] / rows + shape[1] / columns)};
+            rows * columns, has_computed_left_ ? rows : -(shape[0] / rows + shape[1] / columns)};
         if (merit <= best) continue;
         best = merit;
         plan.unit_rows = rows;
@@ -204,7 +204,7 @@ class Planner {
   const Arch& arch_;
   bool has_assumptions_;
   std::vector<ProductSite> sites_;
-  bool chained_ = false;
+  bool has_computed_left_ = false;
 };
 
 }  // namespace

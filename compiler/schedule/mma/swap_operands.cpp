@@ -36,11 +36,11 @@ bool gains_by_swapping(const ScheduledKernel& kernel, const Nesting& nesting, co
   const int64_t groups = std::max(kernel.threads / kWarpgroupSize, 1);
   if (byte_size(product.a()->type.element) > 2 || op.result()->layout ||
       kernel.threads % kWarpgroupSize != 0 || shape[1] % (groups * kWarpgroupRows) != 0 ||
-      shape[0] > kMaxWarpgroupColumns || !window_behind(product.a()))
+      shape[0] > kMaxWarpgroupColumns || !source_load(product.a()))
     return false;
   if (target.arch->has(kWgmma) && shape[0] <= target.heuristics().most_rows_to_swap) return true;
   // A transpose's source has K along its rows, as a left operand's registers do.
-  return !window_behind(product.b()) && is_defined_by(product.b(), OpKind::Permute) &&
+  return !source_load(product.b()) && is_defined_by(product.b(), OpKind::Permute) &&
          nesting.of(source_of(*product.b()->definition)).region == nesting.of(op).region;
 }
 

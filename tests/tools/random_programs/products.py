@@ -265,7 +265,10 @@ def main_loop(g: Builder, type_name: str, totals: list[Value]) -> None:
     rows, depth = totals[0].shape[0], g.random.choice([32, 64, 64, 128])
     at = g.name("k")
     k = multiple(at, depth, MOST_ITERATIONS)
-    with g.block(*iterations(g, at), at):
+    with g.block(*iterations(g, at), at), ExitStack() as branch:
+        if g.chance(0.15):
+            taken = f"if ({at} + b) % 3 != 1", lambda s: [0] * int((s[at] + s["b"]) % 3 != 1)
+            branch.enter_context(g.block(*taken))
         left = operand(g, Matrix(type_name, rows, depth, multiple("b", rows, g.blocks), k, at))
         for total in totals:
             accumulate(g, total, type_name, left, k, at)
