@@ -29,15 +29,15 @@ void Affine::add(const Value* value, int64_t factor, Wrapping wrapping) {
     const auto [term, times] = pending.back();
     pending.pop_back();
     const Op* op = budget > 0 ? term->definition : nullptr;
-    const auto scale =
-        op && computes(*op, Mul) ? small_constant(op->operands.back()) : std::nullopt;
+    const int64_t scale =
+        op && computes(*op, Mul) ? small_constant(op->operands.back()).value_or(0) : 0;
     if (const auto known = small_constant(term)) {
       constant += times * *known;
     } else if (op && (computes(*op, Add) || computes(*op, Sub))) {
       pending.emplace_back(op->operands.front(), times);
       pending.emplace_back(op->operands.back(), computes(*op, Add) ? times : -times);
-    } else if (scale && std::abs(times * *scale) < kMaxFactor) {
-      pending.emplace_back(op->operands.front(), times * *scale);
+    } else if (scale != 0 && std::abs(times * scale) < kMaxFactor) {
+      pending.emplace_back(op->operands.front(), times * scale);
     } else if (op && keeps_value(*op, wrapping)) {
       pending.emplace_back(source_of(*op), times);
     } else {

@@ -1,6 +1,7 @@
 #include "compiler/analysis/footprints.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "compiler/analysis/host_values.h"

@@ -1,6 +1,7 @@
 #include "compiler/transform/plain_accesses.h"
 
 #include <algorithm>
+#include <set>
 #include "compiler/analysis/footprints.h"
 
 namespace tile {

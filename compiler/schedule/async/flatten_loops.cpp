@@ -36,7 +36,7 @@ bool can_count(const Op& op) {
 
 // Each loop but the last only hands what it carries to the next, and all have fixed bounds.
 Nest find_nest(const Kernel& kernel, Op& outermost) {
-  const Nesting nesting(ForOp(outermost).body());
+  const Nesting nesting{ForOp(outermost).body()};
   const auto uses = count_uses(kernel);
   const auto is_inside = [&](const Value* value) { return nesting.contains(value); };
   const auto has_one_use = [&](const Value* value) { return uses.at(value) == 1; };
@@ -83,7 +83,8 @@ void flatten(ScheduledKernel& kernel, Region& region, Position position, const N
   const size_t carried = position->results.size();
   Builder out(kernel, region, position);
   Value* count = out.integer(ScalarType::I64, 1);
-  Values initial(ForOp(*position).initial().begin(), ForOp(*position).initial().end());
+  const auto given = ForOp(*position).initial();
+  Values initial(given.begin(), given.end());
   for (const Op* loop : nest) {
     count = out(Mul, {count, count_iterations(out, *loop)});
     initial.push_back(ForOp(*loop).start());

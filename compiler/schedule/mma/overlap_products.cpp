@@ -36,7 +36,8 @@ class Overlapper {
   // The new loop is to take the old one's place. It carries the same values, with the last
   // product's accumulator in place of its result; then that product's left operand, and the index.
   void rewrite(Builder builder) {
-    Values initial(LoopOp(loop_).initial().begin(), LoopOp(loop_).initial().end());
+    const auto given = LoopOp(loop_).initial();
+    Values initial(given.begin(), given.end());
     const Values more{zero_like(builder, MatmulOp(*product_).a()), ForOp(loop_).start()};
     initial.insert(initial.end(), more.begin(), more.end());
     Op& loop = builder.add(OpKind::Loop, initial, {});
