@@ -28,7 +28,7 @@ class OnCpu(DeviceTest):
         super().setUp()
         (self.folder / "examples").symlink_to(ROOT / "examples")
 
-    def results(
+    def run_example(
         self, example: str, outputs: list[str], *options: str, **inputs: np.ndarray
     ) -> list[np.ndarray]:
         arguments = list(options)
@@ -41,7 +41,7 @@ class OnCpu(DeviceTest):
         return [np.load(self.folder / f"{name}.out.npy") for name in outputs]
 
     def y(self, example: str, *options: str, **inputs: np.ndarray) -> np.ndarray:
-        return self.results(example, ["y"], *options, **inputs)[0]
+        return self.run_example(example, ["y"], *options, **inputs)[0]
 
     def assert_close(self, got: np.ndarray, expected: np.ndarray, type_name: str = "f32") -> None:
         tolerance = TOLERANCES[type_name]
@@ -93,7 +93,7 @@ class OnCpu(DeviceTest):
     def test_windows(self):
         for shape in [(1, 1), (16, 256), (19, 301)]:
             x, y = normal(2, *shape)
-            self.assert_close(self.results("windows", ["z"], x=x, y=y)[0], x + y)
+            self.assert_close(self.run_example("windows", ["z"], x=x, y=y)[0], x + y)
 
     def test_saxpy(self):
         for count in [1, 4096, 100003]:
@@ -166,7 +166,9 @@ class OnCpu(DeviceTest):
             logits, labels = 4 * normal(4, columns), np.array([0, columns - 1, -100, 1])
             expected = -np.log(softmax(logits)[range(4), labels.clip(0)]) * (labels >= 0)
             option = f"-DT={type_name}"
-            (loss,) = self.results("cross_entropy", ["loss"], option, logits=logits, labels=labels)
+            (loss,) = self.run_example(
+                "cross_entropy", ["loss"], option, logits=logits, labels=labels
+            )
             self.assert_close(loss, expected)
 
     def test_cross_entropy_of_a_label_out_of_range(self):
@@ -179,10 +181,10 @@ class OnCpu(DeviceTest):
                 "logits": normal(3, 3).astype(np.float32),
                 "labels": labels,
             }
-            (loss,) = self.results("cross_entropy", ["loss"], **inputs)
+            (loss,) = self.run_example("cross_entropy", ["loss"], **inputs)
             assert_array_equal(np.isnan(loss), [True, False, True])
         inputs["labels"] = np.array([3, 1, -100], np.int64)
-        (gradient,) = self.results("cross_entropy", ["d_logits"], "--grad", **inputs)
+        (gradient,) = self.run_example("cross_entropy", ["d_logits"], "--grad", **inputs)
         assert_array_equal(np.isnan(gradient), [[True] * 3, [False] * 3, [False] * 3])
         assert_array_equal(gradient[2], 0)
 
@@ -215,7 +217,7 @@ class OnCpu(DeviceTest):
 
     def test_topk_of_integers(self):
         x = np.array([[-(2**63), 2**60, 2**60 + 1, -(2**63)]], np.int64)
-        values, positions = self.results("topk", ["values", "positions"], "-DK=4", x=x)
+        values, positions = self.run_example("topk", ["values", "positions"], "-DK=4", x=x)
         assert_array_equal(positions, [[2, 1, 0, 3]])
         assert_array_equal(values, x[:, [2, 1, 0, 3]])
 
@@ -224,7 +226,7 @@ class OnCpu(DeviceTest):
             x = np.round(4 * normal(4, columns))
             x[1, :-2] = -np.inf
             options = ["-DT=f32", f"-DK={k}"]
-            values, positions = self.results("topk", ["values", "positions"], *options, x=x)
+            values, positions = self.run_example("topk", ["values", "positions"], *options, x=x)
             order = np.argsort(-x, axis=1, kind="stable")[:, :k]
             assert_array_equal(positions, order)
             assert_array_equal(values, np.take_along_axis(x, order, axis=1))
@@ -234,7 +236,7 @@ class OnCpu(DeviceTest):
             bodies = np.abs(normal(count, 4))
             gaps = bodies[None, :, :3] - bodies[:, None, :3]
             weights = bodies[:, 3] * ((gaps * gaps).sum(axis=2) + 0.01) ** -1.5
-            (got,) = self.results("nbody", ["acceleration"], bodies=bodies)
+            (got,) = self.run_example("nbody", ["acceleration"], bodies=bodies)
             self.assert_close(got, (gaps * weights[..., None]).sum(axis=1))
 
 

@@ -98,13 +98,13 @@ class MatmulCode(CodeTest):
             self.assertNotRegex(code, r"wgmma|setmaxnreg|cp\.async\.cg")
 
     def test_a_missed_path_leaves_a_remark(self):
-        source = MATMUL[0].read_text().replace("K]", "250]").replace("[K", "[250")
-        source = source.replace("B250", "BK").replace("cdiv(K", "cdiv(250")
+        source = MATMUL[0].read_text().replace("K]", "251]").replace("[K", "[251")
+        source = source.replace("B251", "BK").replace("cdiv(K", "cdiv(251")
         odd = (self.write("odd.tile", source), "-DT=bf16")
         self.assertIn("missed prefetch a: misaligned", self.schedule(odd))
-        self.assertRegex(self.explain(odd), r"`a` .*because .* 4 bytes")
+        self.assertRegex(self.explain(odd), r"`a` .*because .* 2 bytes")
         self.assertIn("missed tensor_cores: needs_tf32", self.schedule(F32))
-        self.assertIn("missed wgmma: warpgroup_rows", self.schedule((*MATMUL, "-DBM=32")))
+        self.assertIn("missed wgmma: warpgroup_rows", self.schedule((*MATMUL, "-DBM=48")))
 
     def test_ptxas_neither_spills_nor_serializes(self):
         for arch, kernel in product(["sm_80", "sm_90a"], [*WINDOWS_ONLY, INT4, F32]):

@@ -142,12 +142,13 @@ def patch(g: Builder, m: Matrix) -> Value:
 def position_from_a_tile(g: Builder, m: Matrix) -> Value:
     x, rows = m.tensor(g, m.rows + 9), table(g, (MOST_ITERATIONS, 8), -20, 14)
     at = g.random.choice([m.iteration, "b"])
-    text, pick = g.random.choice([("max({})", np.max), ("{}[3]", lambda row: row[3])])
-    first = text.format(f"load({rows}[{at}, 0 +: 8], fill = 0)")
+    candidates, picked = f"load({rows}[{at}, 0 +: 8], fill = 0)", g.chance(0.5)
+    first = f"{candidates}[3]" if picked else f"max({candidates})"
+    places = [3] if picked else list(range(8))
     return m.let(
         g,
         f"load({x}[{first} +: {m.rows}, {m.across_text()}], fill = 0)",
-        lambda s: read(s[x], [pick(s[rows][s[at]]) + np.arange(m.rows), m.across(s)]),
+        lambda s: read(s[x], [s[rows][s[at], places].max() + np.arange(m.rows), m.across(s)]),
     )
 
 
@@ -250,22 +251,21 @@ def accumulate(g: Builder, total: Value, type_name: str, left: Value, k: Positio
         update(g, total, text.format(total, left, right), lambda s: s[total.name] + product(s))
 
 
-def iterations(g: Builder, at: str, most: int = MOST_ITERATIONS):
-    """The loop's header, and the values of its index."""
+def loop(g: Builder, at: str, most: int = MOST_ITERATIONS):
     start, stop = g.between(0, 1), g.between(0, most)
     if g.chance(0.5):
-        return f"for {at} in {start}..{stop}", lambda s: range(start, stop)
+        return g.block(f"for {at} in {start}..{stop}", lambda s: range(start, stop), at)
     if g.chance(0.5):
-        return f"for {at} in b..{stop} step 2", lambda s: range(s["b"], stop, 2)
+        return g.block(f"for {at} in b..{stop} step 2", lambda s: range(s["b"], stop, 2), at)
     stops = table(g, (3,), 0, most + 1)
-    return f"for {at} in {start}..{stops}[b]", lambda s: range(start, s[stops][s["b"]])
+    return g.block(f"for {at} in {start}..{stops}[b]", lambda s: range(start, s[stops][s["b"]]), at)
 
 
 def main_loop(g: Builder, type_name: str, totals: list[Value]) -> None:
     rows, depth = totals[0].shape[0], g.random.choice([32, 64, 64, 128])
     at = g.name("k")
     k = multiple(at, depth, MOST_ITERATIONS)
-    with g.block(*iterations(g, at), at), ExitStack() as branch:
+    with loop(g, at), ExitStack() as branch:
         if g.chance(0.15):
             taken = f"if ({at} + b) % 3 != 1", lambda s: [0] * int((s[at] + s["b"]) % 3 != 1)
             branch.enter_context(g.block(*taken))
@@ -280,7 +280,7 @@ def main_loop(g: Builder, type_name: str, totals: list[Value]) -> None:
         if g.chance(0.2):
             total = totals[-1]
             row = multiple(at, rows, MOST_ITERATIONS)
-            bias = window(g, Matrix("f16", *total.shape, row, ZERO, at))
+            bias = window(g, Matrix("f16", rows, total.shape[1], row, ZERO, at))
             text = f"{total} + {total.type}({bias})"
             update(g, total, text, lambda s: s[total.name] + s[bias.name])
         if g.chance(0.1):
@@ -300,7 +300,7 @@ def generate_products(seed: int) -> Program:
     with ExitStack() as nest:
         while g.depth < 2 and g.chance(0.3):
             outer = g.name("k")
-            nest.enter_context(g.block(*iterations(g, outer, 3), outer))
+            nest.enter_context(loop(g, outer, 3))
         main_loop(g, type_name, totals)
     program = g.finish()
     if g.chance(0.2):
