@@ -6,7 +6,6 @@
 #include "compiler/analysis/divisibility.h"
 #include "compiler/analysis/ranges.h"
 #include "compiler/ir/query.h"
-#include "compiler/schedule/passes.h"
 
 namespace tile {
 namespace {
