@@ -12,8 +12,14 @@ from .program import Input, Program, Shape, Value
 
 
 def fma(x, y, z):
-    # The product is exact in a long double, and the sum all but so.
-    return (x.astype(np.longdouble) * y + z).astype("f4")
+    """The product is exact in f64. An inexact sum is made odd there, so that it is never a tie."""
+    product = x.astype("f8") * y
+    total = product + z
+    part = total - product
+    error = (product - (total - part)) + (z - part)
+    is_even = total.view("i8") % 2 == 0
+    odd = np.nextafter(total, np.copysign(np.inf, error))
+    return np.where(is_even & (abs(error) > 0), odd, total).astype("f4")
 
 
 FORMULAS = {
