@@ -1,8 +1,10 @@
 #include "compiler/schedule/pass_list.h"
 
+#include <algorithm>
 #include <array>
 
 #include "compiler/analysis/uniformity.h"
+#include "compiler/diagnostics/diagnostic.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/verifier.h"
 #include "compiler/transform/choose_assembly.h"
@@ -109,6 +111,18 @@ constexpr auto kCpuPasses = std::to_array<Pass>({
     {"place_barriers", place_barriers},
 });
 
+ir::ScheduledKernel run_passes(const ir::Kernel& kernel, const PassContext& context) {
+  ir::ScheduledKernel scheduled{ir::clone(kernel), {}};
+  // Verifying takes longer than most passes, which a very large kernel would feel.
+  const bool blames_each_pass = scheduled.values->size() < 10'000;
+  for (const Pass& pass : passes_for(context.target)) {
+    pass.run(scheduled, context);
+    if (blames_each_pass) ir::verify(scheduled, pass.name);
+  }
+  if (!blames_each_pass) ir::verify(scheduled, "the passes");
+  return scheduled;
+}
+
 }  // namespace
 
 void remove_dead_code(ir::ScheduledKernel& kernel, const PassContext& context) {
@@ -131,17 +145,22 @@ std::vector<Pass> all_passes() {
   return passes;
 }
 
+// Stages are chosen before layouts, which decide how much scratch the exchanges need beside them.
+// If that does not fit, fewer loads are prefetched.
 ir::ScheduledKernel schedule(const ir::Kernel& kernel, const PassContext& context) {
+  constexpr int64_t kFirstReserve = 16 << 10;
   ir::verify(kernel, "the checker");
-  ir::ScheduledKernel scheduled{ir::clone(kernel), {}};
-  // Verifying takes longer than most passes, which a very large kernel would feel.
-  const bool blames_each_pass = scheduled.values->size() < 10'000;
-  for (const Pass& pass : passes_for(context.target)) {
-    pass.run(scheduled, context);
-    if (blames_each_pass) ir::verify(scheduled, pass.name);
+  for (PassContext attempt = context;;) {
+    try {
+      return run_passes(kernel, attempt);
+    } catch (const CompileError& error) {
+      if (error.diagnostic.name != "shared-memory-full" ||
+          !ir::contains(kernel.body, ir::OpKind::Matmul) ||
+          attempt.reserved_shared_bytes >= context.target.shared_bytes())
+        throw;
+    }
+    attempt.reserved_shared_bytes = std::max(4 * attempt.reserved_shared_bytes, kFirstReserve);
   }
-  if (!blames_each_pass) ir::verify(scheduled, "the passes");
-  return scheduled;
 }
 
 }  // namespace tile

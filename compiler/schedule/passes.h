@@ -9,6 +9,7 @@ namespace tile {
 struct PassContext {
   Target target;
   Assumptions assumptions;
+  int64_t reserved_shared_bytes = 0;  // Prefetching must leave these to other uses.
 
   const Heuristics& heuristics() const { return target.heuristics(); }
 };

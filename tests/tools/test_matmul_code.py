@@ -106,6 +106,23 @@ class MatmulCode(CodeTest):
         self.assertIn("missed tensor_cores: needs_tf32", self.schedule(F32))
         self.assertIn("missed wgmma: warpgroup_rows", self.schedule((*MATMUL, "-DBM=48")))
 
+    def test_prefetching_gives_way_to_scratch(self):
+        """Two stages of every operand fit, but not beside the exchange between the products."""
+        source = """
+kernel k(a: tensor<bf16>[32, K], b: tensor<bf16>[3, 64, K], c: out tensor<f32>[32, 64])
+    blocks(1) threads(256) {
+  var (u, v, w) = (zeros(f32, [32, 64]), zeros(f32, [32, 64]), zeros(f32, [32, 64]));
+  for k in 0..K step 128 {
+    let left = load(a[:, k +: 128]);
+    u += matmul(left, transpose(load(b[0, :, k +: 128])));
+    v += matmul(left, transpose(load(b[1, :, k +: 128])));
+    w += matmul(bf16(v), transpose(load(b[2, :, k +: 64])));
+  }
+  store(c, u + w);
+}"""
+        remarks = self.schedule((self.write("k.tile", source),), "sm_86")
+        self.assertIn("missed prefetch b: no_room_beside_all", remarks)
+
     def test_ptxas_neither_spills_nor_serializes(self):
         for arch, kernel in product(["sm_80", "sm_90a"], [*WINDOWS_ONLY, INT4, F32]):
             with self.subTest(arch=arch, kernel=kernel):

@@ -81,7 +81,8 @@ class OperandStager {
         context_(context),
         nesting_(kernel.body),
         aliasing_(kernel, context.assumptions),
-        room_(free_shared_bytes(kernel, context.target) - kSpareSharedBytes) {}
+        room_(free_shared_bytes(kernel, context.target) - kSpareSharedBytes -
+              context.reserved_shared_bytes) {}
 
   void run() {
     reserve_first_stages();
