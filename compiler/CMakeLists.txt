@@ -4,7 +4,7 @@ tile_library(tile_ir FOLDERS arch ir LINK tile_diagnostics tile_layout tile_runt
 tile_library(tile_analysis FOLDERS analysis transform LINK tile_ir)
 include(Front.cmake)
 
-tile_library(tile_schedule FOLDERS schedule host explain LINK tile_analysis)
+tile_library(tile_schedule FOLDERS schedule dispatch host explain LINK tile_analysis)
 tile_library(tile_gradient FOLDERS gradient LINK tile_analysis)
 
 tile_library(tile_backend FOLDERS lower targets LINK tile_schedule)

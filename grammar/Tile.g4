@@ -4,10 +4,10 @@
 // decision takes one token of lookahead and a cold process has almost no prediction to do.
 grammar Tile;
 
-file : (importDeclaration | constant | function)* EOF;
+file : (importDeclaration | constant | structure | function)* EOF;
 
 // What the REPL and `tilerun -e` read: a last expression without ';' is printed.
-entry : (importDeclaration | function | statement)* EOF;
+entry : (importDeclaration | structure | function | statement)* EOF;
 
 // Declarations
 
@@ -15,9 +15,11 @@ importDeclaration : Import (String | name) Semicolon;
 
 constant : Const name (Colon type)? Assign expression Semicolon;
 
+structure : Struct name generics? LeftBrace parameters RightBrace;
+
 function
-    : keyword=(Fn | Kernel | Pipeline) name generics? LeftParen parameters? RightParen
-      (Arrow type)? clause* block
+    : (keyword=(Fn | Kernel | Pipeline) name | Fn op=(Plus | Minus | Star | Slash | Percent))
+      generics? LeftParen parameters? RightParen (Arrow type)? clause* block
     ;
 
 generics : Less generic (Comma generic)* Comma? Greater;
@@ -34,11 +36,11 @@ parameter : name (Colon access=(Out | Mut)? type)? (Assign expression)?;
 clause : Identifier arguments | Grad name;
 
 type
-    : name (arguments | Less element=sum Greater (shape (In layout=product)?)?)?
+    : name (arguments | Less sum (Comma sum)* Greater (shape (In layout=product)?)?)?
     | LeftParen type (Comma type)* Comma? RightParen
     ;
 
-shape : LeftBracket (expression (Comma expression)* Comma?)? RightBracket;
+shape : LeftBracket (Ellipsis? expression (Comma expression)* Comma?)? RightBracket;
 
 // Statements
 
@@ -84,7 +86,9 @@ bitAnd : shift (Ampersand shift)*;
 shift : sum ((ShiftLeft | ShiftRight) sum)*;
 sum : product ((Plus | Minus) product)*;
 product : unary ((Star | Slash | Percent) unary)*;
-unary : (Minus | Bang | Tilde)* primary (arguments | subscripts)*;
+unary : (Minus | Bang | Tilde)* primary (arguments | subscripts | field)*;
+
+field : Dot name;
 
 primary
     : Integer | Float | String | True | False | Underscore | name
@@ -100,12 +104,14 @@ subscripts : LeftBracket (subscript (Comma subscript)* Comma?)? RightBracket;
 
 subscript
     : New
-    | first=expression (PlusColon second=expression | Colon second=expression?)?
-    | Colon second=expression?
+    | first=expression (PlusColon second=expression | Colon second=expression? stride?)?
+    | Colon second=expression? stride?
     ;
 
+stride : Colon expression;
+
 // These words mean something in one place only, and are ordinary names elsewhere.
-name : Identifier | Import | Kernel | Pipeline | Launch | In | Step | Out | Mut | Grad;
+name : Identifier | Import | Struct | Kernel | Pipeline | Launch | In | Step | Out | Mut | Grad;
 
 // Tokens
 
@@ -126,6 +132,7 @@ New : 'new';
 Underscore : '_';
 
 Import : 'import';
+Struct : 'struct';
 Kernel : 'kernel';
 Pipeline : 'pipeline';
 Launch : 'launch';
@@ -146,7 +153,9 @@ Semicolon : ';';
 Colon : ':';
 PlusColon : '+:';
 Arrow : '->';
+Dot : '.';
 Range : '..';
+Ellipsis : '...';
 Assign : '=';
 CompoundAssign : ([-+*/%&|^] | '<<' | '>>') '=';
 OrOr : '||';

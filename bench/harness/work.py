@@ -50,6 +50,16 @@ class TimesItself:
         return self.run()[1]
 
 
+@dataclass
+class Yardstick:
+    """A peer that only shows what the hardware can do. It has no result to check."""
+
+    run: Side
+
+    def __call__(self) -> None:
+        self.run()
+
+
 Make = Callable[[bool], Work]  # If it is given true, the sizes must be tiny.
 
 

@@ -13,7 +13,7 @@ from results.rows import Row
 from .machine import gpu_and_libraries
 from .setting import RUN
 from .timing import cublas_tflops, microseconds
-from .work import Side, Work, Workload
+from .work import Side, Work, Workload, Yardstick
 
 Job = Callable[[list[Workload]], Iterator[Row]]
 Ready = dict[str, Side]  # The sides that were right.
@@ -69,7 +69,9 @@ def prepare(workload: Workload) -> tuple[Row, Ready]:
             with row.attempt(label):
                 if work.output is not None:
                     work.output.fill_(torch.nan if work.output.is_floating_point() else 0)
-                row.errors[label] = float(f"{work.check(side(), expected):.2g}")
+                result = side()
+                if not isinstance(side, Yardstick):
+                    row.errors[label] = float(f"{work.check(result, expected):.2g}")
                 ready[label] = side
         if work.workspace_bytes and RUN.with_peers:
             with row.attempt("workspace"):

@@ -15,7 +15,7 @@ HEAD = "zeros(1, 1, 256, 128)"
 # For each example, its arguments.
 ROWS = {
     "softmax": ["x=zeros(16, 4096)"],
-    "matmul": ["a=zeros(256, 256)", "b=zeros(256, 256)"],
+    "matmul": ["a=zeros(4096, 4096)", "b=zeros(4096, 4096)"],
     "attention": [f"q={HEAD}", f"k={HEAD}", f"v={HEAD}"],
 }
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from harness.work import Side
+from harness.setting import RUN
+from harness.work import Side, Yardstick
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -47,6 +48,12 @@ def eager_and_compiled(formula: Formula, *inputs: Tensor) -> dict[str, Side]:
         "PyTorch": partial(formula, *inputs),
         "torch.compile": partial(compiled(formula), *inputs),
     }
+
+
+def device_copy(traffic: int) -> dict[str, Side]:
+    """A copy whose reads and writes together are so many bytes."""
+    source, target = (torch.randn(traffic // 8, device=RUN.device) for _ in range(2))
+    return {"a device copy": Yardstick(partial(target.copy_, source))}
 
 
 def attend(backend: SDPBackend, *tensors: Tensor, **options: bool) -> Tensor:

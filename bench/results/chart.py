@@ -2,7 +2,7 @@
 
 from html import escape
 
-from .parts import PARTS, Part
+from .parts import PARTS, Kind, Part
 from .rows import Row, by_part
 from .tables import figure, in_unit
 
@@ -50,7 +50,8 @@ def draw_part(part: Part, rows: list[Row], top: int) -> tuple[list[str], int]:
 def chart(rows: list[Row]) -> str:
     elements = ['<rect width="100%" height="100%" fill="white"/>']
     height = 0
-    for name, rated in by_part(row for row in rows if row.amount).items():
+    rates = (row for row in rows if row.amount and PARTS[row.part].kind is not Kind.SWEEP)
+    for name, rated in by_part(rates).items():
         drawn, height = draw_part(PARTS[name], rated, height)
         elements += drawn
     size = f'width="{LABEL_WIDTH + BAR_WIDTH + 110}" height="{height + 8}"'

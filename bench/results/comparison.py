@@ -6,15 +6,12 @@ from .tables import failures, geometric_mean, number, table
 
 LEGEND = """\
 Each figure is a gain: the time before over the time after. First is Tile's first version, and Best
-its fastest. The best peer's gain shows how far the machines differ. Where a row has no times for
-Tile, the gain is that of its ratio to the best peer."""
+its fastest. The best peer's gain shows how far the machines differ. """
 
 
 def gains(before: Row, after: Row) -> list[float | None]:
     peer = quotient(before.best_peer_time, after.best_peer_time)
-    if before.kept_ratios or after.kept_ratios:
-        first = quotient(after.first_ratio, before.first_ratio)
-        return [first, quotient(after.best_ratio, before.best_ratio), peer]
+
     first = quotient(before.first_time, after.first_time)
     return [first, quotient(before.best_time, after.best_time), peer]
 

@@ -7,6 +7,7 @@ from enum import Enum, auto
 class Kind(Enum):
     FAMILY = auto()  # Kernels as users write them, each with a first version and tuned ones.
     RATES = auto()  # The examples and the library, at sizes that fill the GPU.
+    SWEEP = auto()  # One example at many shapes. The unit is that of each row's amount.
     HOST = auto()  # What the host's clock times. These have modules of their own, in host/.
 
 
@@ -27,6 +28,11 @@ PARTS = {
         Part("shapes", Kind.FAMILY, "Shapes", caption="Simple kernels at awkward shapes."),
         Part("threads", Kind.FAMILY, "Threads", caption="Simulations and small solvers."),
         Part("gradients", Kind.FAMILY, "Gradients", caption="A forward and a backward pass."),
+        Part("more-loops", Kind.FAMILY, "More loops", caption="Written after the rules for Loops."),
+        Part("matmul-sweep", Kind.SWEEP, "Any product", "operations", "Seeded shapes, in bf16."),
+        Part("softmax-sweep", Kind.SWEEP, "Any row", "columns", "Softmax of 2^26 bf16 elements."),
+        Part("serving", Kind.RATES, "The examples for serving"),
+        Part("simulation", Kind.RATES, "The module fft"),
         Part("memory", Kind.RATES, "Memory-bound kernels", "GB/s"),
         Part("exchanges", Kind.RATES, "Blocked to striped", "Gitems/s", mean_of="warp"),
         Part("algorithms", Kind.RATES, "Device-wide algorithms", "Gitems/s"),

@@ -4,7 +4,9 @@ import sys
 from pathlib import Path
 
 from .chart import chart
+from .parts import PARTS, Kind
 from .rows import Row, by_part, read, write
+from .sweep_chart import sweep_chart
 from .tables import markdown
 
 RECORD = "scoreboard.jsonl"
@@ -34,6 +36,9 @@ def update(folder: Path, measured: list[Row]) -> None:
     rows = merged(read(folder / RECORD) if (folder / RECORD).exists() else [], measured)
     write(folder / RECORD, rows)
     (folder / CHART).write_text(chart(rows), encoding="utf-8")
+    for name, swept in by_part(rows).items():
+        if PARTS[name].kind is Kind.SWEEP:
+            (folder / f"{name}.svg").write_text(sweep_chart(PARTS[name], swept), encoding="utf-8")
     write_between_marks(folder / PAGE, markdown(rows, CHART))
 
 

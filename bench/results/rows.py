@@ -21,8 +21,7 @@ class Row:
     amount: float | None = None  # Bytes, items or operations, where the table shows a rate.
     tile: Times = field(default_factory=dict)  # By version, starting with the first.
     peers: Times = field(default_factory=dict)  # By "name" or "name/configuration".
-    # The first and the tuned ratio, for a row whose times for Tile were not kept.
-    kept_ratios: list[float] = field(default_factory=list)
+
     errors: dict[str, float] = field(default_factory=dict)  # Of each side that was right.
     failures: dict[str, str] = field(default_factory=dict)
     workspace_bytes: dict[str, int] = field(default_factory=dict)
@@ -57,13 +56,11 @@ class Row:
 
     @property
     def first_ratio(self) -> float | None:
-        kept = self.kept_ratios
-        return kept[0] if kept else quotient(self.best_peer_time, self.first_time)
+        return quotient(self.best_peer_time, self.first_time)
 
     @property
     def best_ratio(self) -> float | None:
-        kept = self.kept_ratios
-        return kept[1] if kept else quotient(self.best_peer_time, self.best_time)
+        return quotient(self.best_peer_time, self.best_time)
 
     @contextmanager
     def attempt(self, who: str) -> Iterator[None]:

@@ -4,9 +4,10 @@ import statistics
 from collections.abc import Iterable
 
 from .parts import PARTS, Kind, Part
-from .rows import Row, by_part
+from .rows import Row, by_part, quotient
 
 LOSING_RATIO = 0.8
+SWEEP_BOUNDS = (0.85, 0.75)
 MICROSECONDS = {"µs": 1, "ms": 1e3}
 AMOUNT_PER_MICROSECOND = {"GB/s": 1e3, "Gitems/s": 1e3, "TFLOP/s": 1e6}
 
@@ -75,11 +76,34 @@ def figures_table(part: Part, rows: list[Row]) -> str:
     return table([f"Work ({part.unit})", "Tile", *peers, "Tile / best"], map(line, rows))
 
 
+def sweep_table(rows: list[Row]) -> str:
+    def line(version: str) -> list[str]:
+        ratios = [quotient(row.best_peer_time, row.tile.get(version)) for row in rows]
+        least, worst = min(zip((r or 0 for r in ratios), (row.name for row in rows), strict=True))
+        under = [str(sum((ratio or 0) < bound for ratio in ratios)) for bound in SWEEP_BOUNDS]
+        return [
+            version,
+            str(len(rows)),
+            number(geometric_mean(ratios)),
+            *under,
+            f"{least:.2f}, {worst}",
+        ]
+
+    bounds = [f"Under {bound}" for bound in SWEEP_BOUNDS]
+    heading = [f"Over {rows[0].best_peer}", "Rows", "Geometric mean", *bounds, "Least"]
+    return table(heading, map(line, rows[0].tile))
+
+
+def body_of(part: Part, rows: list[Row]) -> str:
+    if part.kind is Kind.SWEEP:
+        return sweep_table(rows)
+    return family_table(rows) if part.kind is Kind.FAMILY else figures_table(part, rows)
+
+
 def section(part: Part, rows: list[Row]) -> list[str]:
     machines = (f"{row.machine}." for row in rows if row.machine)
     sentences = dict.fromkeys([*machines, part.caption, *(row.note for row in rows)])
-    body = family_table(rows) if part.kind is Kind.FAMILY else figures_table(part, rows)
-    paragraphs = [f"## {part.title}", " ".join(filter(None, sentences)), body]
+    paragraphs = [f"## {part.title}", " ".join(filter(None, sentences)), body_of(part, rows)]
     mean = geometric_mean(row.best_ratio for row in rows if row.name.startswith(part.mean_of))
     if part.mean_of and mean:
         paragraphs.append(f"The {part.mean_of} rows' geometric mean is {mean:.2f}.")
@@ -103,6 +127,9 @@ def markdown(rows: list[Row], chart: str | None = None) -> str:
         paragraphs.append(means_table(families))
     for name in families:
         paragraphs += section(PARTS[name], parts.pop(name))
+    for name in [name for name in parts if PARTS[name].kind is Kind.SWEEP]:
+        paragraphs += section(PARTS[name], parts.pop(name))
+        paragraphs += [f"![{PARTS[name].title}]({name}.svg)"] if chart else []
     if chart:
         paragraphs += ["## The examples and the library", f"![Tile beside its best peer]({chart})"]
     for name in parts:

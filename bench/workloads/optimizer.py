@@ -19,6 +19,7 @@ def adamw(sizes: list[int]) -> Work:
     for p, g in zip(start, grads, strict=True):
         ours.append((p.clone(), g, torch.zeros_like(p), torch.zeros_like(p)))
         p.grad = g
+    lists = [[tensors[i].clone() for tensors in ours] for i in range(4)]
     theirs = cache(lambda: torch.optim.AdamW(start, RATE, BETAS, EPSILON, DECAY, fused=True))
 
     def tile() -> Tensor:
@@ -26,13 +27,17 @@ def adamw(sizes: list[int]) -> Work:
             kernel(*tensors, RATE, *BETAS, EPSILON, DECAY, 1.0)
         return ours[0][0]
 
+    def listed() -> Tensor:
+        kernel.each(*lists, RATE, *BETAS, EPSILON, DECAY, 1.0)
+        return lists[0][0]
+
     def fused() -> Tensor:
         theirs().step()
         return start[0]
 
-    return Work(
-        {"a launch for each": tile}, lambda: expected, {"PyTorch fused": fused}, by_norm(1e-4)
-    )
+    versions = {"a list": listed} if len(sizes) > 1 else {}
+    versions["a launch for each"] = tile
+    return Work(versions, lambda: expected, {"PyTorch fused": fused}, by_norm(1e-4))
 
 
 @workload("shapes", "AdamW f32, one tensor of 16M")

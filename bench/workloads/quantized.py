@@ -13,6 +13,11 @@ from torch import Tensor
 F8 = torch.float8_e4m3fn
 
 
+def expand(w: Tensor, scales: Tensor) -> Tensor:
+    values = torch.stack((w & 15, w >> 4), -1).view(len(w), -1, 128).to(scales.dtype) - 8
+    return (values * scales[:, :, None]).flatten(1)
+
+
 def w4_versions(x: Tensor, w: Tensor, scales: Tensor, many_rows: bool) -> dict[str, Side]:
     module, n = kernels("serving_products"), len(w)
     nibbles = torch.stack((w & 15, w >> 4), -1).view(n, -1, 4, 4, 4, 2)
@@ -40,10 +45,6 @@ def w4a16(rows: int, small: bool) -> Work:
     m, n, k = (min(rows, 20), 70, 256) if small else (rows, 14336, 4096)
     x, scales = normal_bf16(m, k), (0.005 + 0.01 * uniform(n, k // 128)).bfloat16()
     w = torch.randint(0, 256, (n, k // 2), dtype=torch.uint8, device=x.device)
-
-    def expand(w: Tensor, scales: Tensor) -> Tensor:
-        values = torch.stack((w & 15, w >> 4), -1).view(n, -1, 128).to(scales.dtype) - 8
-        return (values * scales[:, :, None]).view(n, k)
 
     def triton(BM: int, BN: int, **options: int) -> Tensor:
         y, grid = x.new_empty(m, n), (cdiv(m, BM), n // BN)
@@ -82,18 +83,30 @@ for rows in (1, 16, 2048):
     workload("loops", f"W4A16 M={rows}, 14336x4096, groups of 128")(partial(w4a16, rows))
 
 
+class BlockScaled:
+    """Operands in 8-bit floats, with a scale for each 128 elements, or each 128 x 128."""
+
+    def __init__(self, small: bool) -> None:
+        m, n, k = (20, 256, 256) if small else (4096, 4096, 7168)
+        self.a, self.b = normal_bf16(m, k).to(F8), normal_bf16(n, k).to(F8)
+        self.sa = (0.5 + uniform(k // 128, m)).T  # Column-major, as DeepGEMM has it.
+        self.sb = 0.5 + uniform(n // 128, k // 128)
+
+    def reference(self) -> Tensor:
+        left = self.a.float() * self.sa.repeat_interleave(128, 1)
+        right = self.b.float() * self.sb.repeat_interleave(128, 0).repeat_interleave(128, 1)
+        return (left @ right.T).bfloat16()
+
+    def scaled_mm(self) -> Tensor:
+        return torch._scaled_mm(self.a, self.b.T, self.sa, self.sb.T, out_dtype=torch.bfloat16)
+
+
 @workload("loops", "block-scaled fp8 4096x4096x7168")
 def fp8_blocks(small: bool) -> Work:
-    m, n, k = (20, 256, 256) if small else (4096, 4096, 7168)
-    a, b = normal_bf16(m, k).to(F8), normal_bf16(n, k).to(F8)
-    sa = (0.5 + uniform(k // 128, m)).T  # Column-major, as DeepGEMM has it.
-    sb = 0.5 + uniform(n // 128, k // 128)
+    given = BlockScaled(small)
+    a, b, sa, sb = given.a, given.b, given.sa, given.sb
+    (m, k), n = a.shape, len(b)
     tile = partial(kernels("serving_products").fp8_blocks, a, b, sa, sb)
-
-    def reference() -> Tensor:
-        left = a.float().view(m, -1, 128).mul_(sa[:, :, None]).view(m, k)
-        right = b.float().view(n // 128, 128, -1, 128).mul_(sb[:, None, :, None]).view(n, k)
-        return (left @ right.T).bfloat16()
 
     def triton(BM: int, **options: int) -> Tensor:
         c = a.new_empty(m, n, dtype=torch.bfloat16)
@@ -104,9 +117,9 @@ def fp8_blocks(small: bool) -> Work:
 
     return Work(
         tile={"128x128": tile, "64x128": partial(tile, BM=64), "192x128": partial(tile, BM=192)},
-        reference=reference,
+        reference=given.reference,
         peers={
-            "_scaled_mm": lambda: torch._scaled_mm(a, b.T, sa, sb.T, out_dtype=torch.bfloat16),
+            "_scaled_mm": given.scaled_mm,
             **triton_variants(
                 triton,
                 dict(BM=128, num_warps=8, num_stages=4),

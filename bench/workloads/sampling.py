@@ -34,6 +34,7 @@ def sampling(small: bool) -> Work:
 
     return Work(
         tile={
+            "topk": partial(module.sample_topk, logits, u, 0.9),
             "argsort chunks of 4096": sample,
             "argmax loop, chunks of 8192": partial(sample, CHUNK=8192, SORT=False),
             "peaks of runs of 64": partial(module.sample_runs, logits, u, 0.9),

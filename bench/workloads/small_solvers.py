@@ -5,7 +5,7 @@ from functools import partial
 import torch
 from harness.checks import by_norm
 from harness.tensors import normal
-from harness.work import Work, kernels, workload
+from harness.work import Work, example, kernels, workload
 from peers import cuda
 from torch import Tensor
 
@@ -26,6 +26,7 @@ def cholesky(n: int, systems: int, small: bool) -> Work:
             "tiles": lambda: k.spd_solve(a, b),
             "shared": lambda: k.spd_solve_shared(a, b),
             "warp": lambda: k.spd_solve_warp(a, b),
+            "linalg": partial(example("cholesky", "solve"), a, b),
         },
         reference=library,
         peers={
@@ -54,3 +55,39 @@ def fft(small: bool) -> Work:
         peers={"cuFFT": library, "CUDA C": cuda.into(x, "fft", batch * 256, lambda y: (x, y))},
         check=by_norm(1e-4),
     )
+
+
+def transform(n: int, small: bool) -> Work:
+    x = normal(2, 16, 2) if small else normal((1 << 24) // n, n, 2)
+
+    def library() -> Tensor:
+        return torch.view_as_real(torch.fft.fft(torch.view_as_complex(x)))
+
+    return Work(
+        tile={"fft": partial(kernels("simulation_library").transform, x)},
+        reference=library,
+        peers={"cuFFT": library},
+        check=by_norm(1e-5),
+    )
+
+
+def convolution(n: int, small: bool) -> Work:
+    x = normal(2, 16, 2) if small else normal((1 << 24) // n, n, 2)
+    spectrum = normal(*x.shape[1:])
+    scaled = torch.view_as_complex(spectrum / x.shape[1])  # This spares cuFFT a pass.
+
+    def in_steps() -> Tensor:
+        product = torch.fft.fft(torch.view_as_complex(x)) * scaled
+        return torch.view_as_real(torch.fft.ifft(product, norm="forward"))
+
+    return Work(
+        tile={"example": partial(example("fft_convolution", "convolve"), x, spectrum)},
+        reference=in_steps,
+        peers={"cuFFT": in_steps},
+        check=by_norm(1e-5),
+    )
+
+
+for length in 256, 1024, 4096:
+    workload("simulation", f"fft of {length}, 2^24 in all")(partial(transform, length))
+workload("simulation", "convolution of 1024, 2^24 in all")(partial(convolution, 1024))

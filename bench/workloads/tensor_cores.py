@@ -17,7 +17,7 @@ from torch.nn.attention import SDPBackend
 CHECK = by_element(2e-2)
 SIZE = 4096
 ATTENTION_SHAPE = 4, 16, 8192, 128
-# What examples/matmul.tile lists in `tune`. The Python package does not search.
+
 CANDIDATES = [(bn, bk) for bn in (256, 192, 128, 64) for bk in (64, 128)]
 
 Versions = Callable[[Tensor, Tensor, Tensor], Sides]  # From a, b and c.

@@ -28,4 +28,25 @@ Value* copy_for_host(Builder& out, const Value* value, ValueMap& copies) {
   return out.copy(*value->definition, copies).result();
 }
 
+Value* HostValues::input(OpKind kind, ScalarType type, Attribute attribute) const {
+  if (!known_) return out_.value(kind, {}, {type}, std::move(attribute));
+  Value result{{type}};
+  return out_.constant(
+      known_({.kind = kind, .results = {&result}, .attribute = std::move(attribute)}));
+}
+
+Value* HostValues::operator()(const Value* value) {
+  if (copies_.contains(value)) return copies_.at(value);
+  const Op& op = *value->definition;
+  const ScalarType type = value->type.element;
+  if (op.kind == OpKind::Constant) return copies_[value] = out_.constant(op.get<Scalar>());
+  if (op.kind != OpKind::Compute) return copies_[value] = input(op.kind, type, op.attribute);
+  std::vector<Scalar> constants;
+  for (const Value* operand : op.operands) {
+    if (const auto constant = constant_of((*this)(operand))) constants.push_back(*constant);
+  }
+  if (constants.size() < op.operands.size()) return out_.copy(op, copies_).result();
+  return copies_[value] = out_.constant(evaluate(op.get<ScalarOp>(), type, constants));
+}
+
 }  // namespace tile

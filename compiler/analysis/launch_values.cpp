@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/host_values.h"
 #include "compiler/ir/nesting.h"
+#include "compiler/ir/rows.h"
 
 namespace tile {
 namespace {
@@ -69,6 +70,13 @@ Value* LaunchValues::operator()(ScalarOp op, const Values& operands) {
 
 Value* LaunchValues::convert(Value* value, ScalarType type) {
   return value->type.element == type ? value : compute(Convert, type, {value});
+}
+
+Value* LaunchValues::last_position(int64_t length, ScalarType index_type) {
+  if (!is_row_length(length)) return integer(ScalarType::I64, length - 1);
+  const int size = size_of_row(length);
+  Value* extent = find_or_add({OpKind::Size, index_type, static_cast<uint64_t>(size), {}}, size);
+  return (*this)(Sub, {convert(extent, ScalarType::I64), integer(ScalarType::I64, 1)});
 }
 
 void LaunchValues::require(Kernel& kernel, const Value* condition, Span span, std::string message) {

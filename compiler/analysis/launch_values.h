@@ -21,6 +21,9 @@ class LaunchValues {
   ir::Value* operator()(ScalarOp op, const ir::Values& operands);
   ir::Value* convert(ir::Value* value, ScalarType type);
 
+  // An i64: the last position along an axis of a tile, which may be a run-time row.
+  ir::Value* last_position(int64_t length, ScalarType index_type);
+
   // Makes the kernel refuse the launches in which the condition is false.
   void require(ir::Kernel& kernel, const ir::Value* condition, Span span, std::string message);
 

@@ -1,6 +1,7 @@
 #include "compiler/analysis/overhang.h"
 
 #include <algorithm>
+#include "compiler/ir/rows.h"
 
 namespace tile {
 namespace {
@@ -113,9 +114,11 @@ class Search {
     if (origin == nullptr || extent == nullptr) return nullptr;
     const bool is_gathered = axis_of(edge).gathered;
     const bool is_far = edge.end == End::Last && !is_gathered;
-    Value* position = host_(Add, {origin, wide(is_far        ? length_of(edge) - 1 - edge.cut
-                                               : is_gathered ? 0
-                                                             : edge.cut)});
+    Value* along =
+        is_far
+            ? host_(Sub, {host_.last_position(length_of(edge), kernel_.index_type), wide(edge.cut)})
+            : wide(is_gathered ? 0 : edge.cut);
+    Value* position = host_(Add, {origin, along});
     Value* before = host_(Lt, {position, wide(0)});
     Value* past = host_(Ge, {position, extent});
     Value* outside = is_gathered ? host_(Or, {before, past}) : is_far ? past : before;
@@ -176,6 +179,8 @@ bool may_overhang(const Edge& edge) {
   const auto origin = constant_int(position_of(edge));
   if (!origin) return true;
   if (edge.end == End::First) return *origin < 0;
+  if (*origin <= 0 && is_defined_by(extent_of(edge), OpKind::Size))
+    return length_of(edge) != row_length(size_number_of(*extent_of(edge)->definition));
   const auto extent = constant_int(extent_of(edge));
   return !extent || *origin > *extent - length_of(edge);
 }

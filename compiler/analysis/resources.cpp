@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <set>
 #include "compiler/ir/query.h"
 
 namespace tile {
@@ -37,12 +38,46 @@ int registers_for_threads(int64_t threads) {
 }
 
 // With more than two warpgroups to feed, the producer may have to spill so that they need not.
-int registers_of_producer(int threads) { return threads > 2 * kWarpgroupSize ? 32 : 40; }
+bool producer_copies_rows(const ScheduledKernel& kernel) {
+  return std::ranges::any_of(kernel.stages, [](const auto& entry) {
+    const Stages& stages = entry.second;
+    return stages.has_producer && !stages.uses_tma() && stages.tile.row_bytes > stages.copy_bytes;
+  });
+}
 
-int registers_of_consumer(int threads) {
+// With cp.async of whole rows, each thread keeps the addresses of its own.
+int registers_of_producer(const ScheduledKernel& kernel) {
+  return producer_copies_rows(kernel) ? 56 : kernel.threads > 2 * kWarpgroupSize ? 32 : 40;
+}
+
+int registers_of_consumer(const ScheduledKernel& kernel) {
+  const int threads = kernel.threads;
   const int each = registers_for_threads(threads + kWarpgroupSize);
-  const int spare = (each - registers_of_producer(threads)) * kWarpgroupSize / threads;
+  const int spare = (each - registers_of_producer(kernel)) * kWarpgroupSize / threads;
   return std::min(each + spare / kRegisterStep * kRegisterStep, kMaxRegisters);
+}
+
+ProductSizes product_sizes(const Kernel& kernel) {
+  ProductSizes sizes;
+  std::set<const Value*> operands;
+  walk(kernel.body, [&](const Op& op) {
+    if (op.kind != OpKind::Matmul) return;
+    const MatmulOp product(op);
+    // Products of 8-bit floats are added to their sum in registers.
+    if (!is_defined_by(product.accumulator(), OpKind::Matmul))
+      sizes.accumulators +=
+          element_count(op.result()->type.shape) * (is_float8(product.a()->type.element) ? 2 : 1);
+    operands.insert(product.b());
+    if (!is_defined_by(product.a(), OpKind::Compute)) operands.insert(product.a());
+  });
+  for (const Value* operand : operands) sizes.operand_bytes += bytes_of(operand->type);
+  return sizes;
+}
+
+bool products_fit(const Kernel& kernel, int stages, int64_t shared_bytes) {
+  const ProductSizes sizes = product_sizes(kernel);
+  return sizes.accumulators <= kRegistersOfProcessor / 2 &&
+         stages * sizes.operand_bytes <= shared_bytes;
 }
 
 int64_t bytes_of(const Type& type) { return element_count(type.shape) * byte_size(type.element); }

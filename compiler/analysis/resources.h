@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/arch/target.h"
-#include "compiler/ir/ir.h"
+#include "compiler/ir/scheduled.h"
 
 namespace tile {
 
@@ -16,8 +16,19 @@ int64_t peak_registers(const ir::Kernel& kernel);
 int registers_for_threads(int64_t threads);
 
 // The same for a block of so many and a producer's warpgroup, once that has given up what it can.
-int registers_of_producer(int threads);
-int registers_of_consumer(int threads);
+int registers_of_producer(const ir::ScheduledKernel& kernel);
+int registers_of_consumer(const ir::ScheduledKernel& kernel);
+// Whether its cp.async brings a matrix, and not just vectors.
+bool producer_copies_rows(const ir::ScheduledKernel& kernel);
+
+// What a kernel's matrix products take together.
+struct ProductSizes {
+  int64_t accumulators = 0;   // Elements.
+  int64_t operand_bytes = 0;  // Of the right operands, and the left ones that are loaded.
+};
+ProductSizes product_sizes(const ir::Kernel& kernel);
+// Whether they fit a block's registers, and so many stages of them that much shared memory.
+bool products_fit(const ir::Kernel& kernel, int stages, int64_t shared_bytes);
 
 int64_t bytes_of(const ir::Type& type);
 int64_t bytes_of(const ir::Buffer& shared);

@@ -87,7 +87,11 @@ Value* Sample::compute(const Value* value, End element) {
     case OpKind::ThreadIndex:
       return counted({.axis = Counter::kThreads}, host_.integer(kWide, kernel_.threads));
     case OpKind::Iota:
-      return host_.integer(type, element == End::First ? 0 : value->type.shape[axis_of(op)] - 1);
+      return element == End::First
+                 ? host_.integer(type, 0)
+                 : host_.convert(
+                       host_.last_position(value->type.shape[axis_of(op)], kernel_.index_type),
+                       type);
     case OpKind::Compute:
       return apply(op.get<ScalarOp>(), op.operands);
     case OpKind::If: {

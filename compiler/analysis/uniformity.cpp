@@ -96,6 +96,8 @@ class Analysis {
       case OpKind::Stride:
       case OpKind::Address:
       case OpKind::Processors:
+      case OpKind::HasWorkspace:
+      case OpKind::Disjoint:
         return Level::Launch;
       case OpKind::ThreadIndex:
       case OpKind::Local:

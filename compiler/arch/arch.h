@@ -30,6 +30,8 @@ enum Feature : uint8_t {
   kFloat8Mma = 1 << 2,
   kWgmma = 1 << 3,  // With `setmaxnreg`, which moves registers between warp roles.
   kTma = 1 << 4,
+  kEarlyLaunch = 1 << 5,  // Programmatic dependent launch.
+  kWideAtomics = 1 << 6,  // One instruction adds two or four floats.
 };
 
 struct Arch {

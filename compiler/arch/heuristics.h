@@ -19,6 +19,8 @@ struct Heuristics {
   int64_t largest_tile_without_cluster = 16 * 1024;
   int64_t cluster_part = 8 * 1024;
   int64_t loop_part = 8 * 1024;
+  // From a longer one, a part or a gather is loaded and computed again.
+  int64_t longest_row_to_pick_from = 4096;
   // In a shorter row, the two ragged ends cost more than aligned vectors save.
   int64_t shortest_row_to_align = 512;
 
@@ -32,6 +34,11 @@ struct Heuristics {
   int unroll_factor = 4;
   int64_t most_values_to_unroll = 40;
   int64_t least_iterations_to_unroll = 8;
+  // Loops of scalars with known bounds. The size counts the instructions that are left.
+  int64_t most_iterations_to_unroll_whole = 64;
+  int64_t largest_unrolled_nest = 2000;
+  // A run-time index costs a select for each element of an array in registers.
+  int64_t longest_array_to_select_from = 8;
 
   // Products. Below this many multiplications, padding to whole fragments costs more than it saves.
   int64_t least_work_to_pad = 4096;
@@ -48,6 +55,9 @@ struct Heuristics {
   int most_stages = 4;
   int most_stages_when_persistent = 8;
   int least_stages_to_share_processor = 3;
+  // Small stages get more of them, so that this much is on its way from memory.
+  int64_t least_bytes_in_stages = 64 << 10;
+  int64_t longest_vector_to_stage = 512;
   bool tma_feeds_mma_sync = true;
   int store_stages_of_warp = 2;
   // Each load under way takes registers for its address and its test, beside its result.
@@ -57,6 +67,24 @@ struct Heuristics {
   int64_t most_registers_to_prefetch = 24;
   int64_t registers_beside_accumulators = 80;
   int64_t most_registers_to_prefetch_without_products = 16;
+
+  // The model by which a dispatcher chooses. Times are in microseconds, and rates in bytes or
+  // multiplications for each. A processor's rates are for one multiprocessor.
+  // Those for products are a least-squares fit to the times of 20 tiles on 185 shapes, on an H200.
+  double launch_time = 1.55;  // Of one that follows another.
+  double part_time = 0.2;     // To add one more partial result.
+  double memory_rate = 2.8e6;
+  double cache_rate = 14.6e6;
+  double processor_load_rate = 98e3;
+  double processor_store_rate = 52e3;
+  double processor_product_rate = 3.5e6;  // Of 16-bit operands.
+  double product_block_time = 0.44;
+  double product_step_time = 0.18;
+  double memory_latency = 0.8;
+  double block_issue_time = 0.08;
+  int64_t bytes_under_way = 64 << 10;  // What a processor must have asked of memory to be busy.
+  int64_t elements_of_merged_block = 2048;
+  int64_t most_bytes_to_pad = int64_t{1} << 31;
 
   // The tile scheduler. Sharing less in each iteration does not pay for tying two blocks together.
   int rows_of_block_group = 16;

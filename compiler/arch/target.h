@@ -16,6 +16,7 @@ struct Target {
   bool check = false;
   // A part of a GPU may have room only for smaller clusters than its architecture allows.
   int cluster_limit = INT32_MAX;
+  bool for_lists = false;  // On a GPU, an entry takes many launches at once if it can.
 
   int max_cluster() const { return std::min(arch->max_cluster, cluster_limit); }
   // A CPU has more than any GPU, so that what runs there runs on the CPU.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compiler/check/auto_sizes.h"
+#include "compiler/check/evaluate/types.h"
 #include "compiler/check/program/program.h"
 #include "compiler/check/signature.h"
 #include "compiler/check/tuning.h"
@@ -101,6 +103,30 @@ std::vector<std::string> compile_time_parameters(const Program& program,
   return names;
 }
 
+std::vector<std::string> run_time_sizes(const Program& program, const std::string& kernel) {
+  ir::Kernel unused;
+  Diagnostics none;
+  check::Emitter out(unused, none);
+  check::Frame frame{.module = &program.main(), .function = &find_kernel(program, kernel)};
+  const check::Inference names(check::Evaluator(out, frame), *frame.function);
+  std::vector<std::string> sizes;
+  for (const Span size : names.sizes()) sizes.emplace_back(size.text());
+  return sizes;
+}
+
+std::vector<std::string> auto_sizes(const Program& program, const std::string& kernel,
+                                    const Bindings& bindings) {
+  std::vector<std::string> names;
+  const ast::Function& source = find_kernel(program, kernel);
+  for (const ast::Generic& generic : source.generics) {
+    const std::string name(generic.name.text);
+    if (source.kind == ast::Function::Kind::kernel && check::is_auto(generic, program.main()) &&
+        !bindings.defines.contains(name))
+      names.push_back(name);
+  }
+  return names;
+}
+
 FixedValues fixed_values(const Program& program, const std::string& kernel,
                          const Bindings& bindings, const std::map<std::string, int64_t>& integers) {
   return check::fixed_values(find_kernel(program, kernel), bindings, integers);
@@ -134,21 +160,31 @@ std::optional<ir::Kernel> check_kernel(const Program& program, const std::string
                                        const Bindings& bindings, Diagnostics& diagnostics) {
   const ast::Function& source = find_kernel(program, kernel);
   diagnostics.keep(program.shared_from_this());
-  ir::Kernel result{.name = kernel,
-                    .span = source.name.span,
-                    .is_pipeline = source.kind == ast::Function::Kind::pipeline};
-  check::Emitter out(result, diagnostics);
-  out.differentiated = bindings.differentiated;
-  out.checks_indices = bindings.checks_indices;
-  check::Frame frame{
-      .module = &program.main(), .function = &source, .in_kernel = !result.is_pipeline};
-  check::Evaluator evaluator(out, frame);
-  const bool succeeded = evaluator.run_to_limit([&] {
-    if (check::declare_signature(evaluator, &program, bindings, {}))
-      evaluator.run(source.body.statements);
-  });
-  if (!succeeded || !check::check_whole_kernel(out)) return std::nullopt;
-  return result;
+  const auto check_once = [&](const check::GivenGenerics& given,
+                              Diagnostics& reports) -> std::optional<ir::Kernel> {
+    ir::Kernel result{.name = kernel,
+                      .span = source.name.span,
+                      .is_pipeline = source.kind == ast::Function::Kind::pipeline};
+    check::Emitter out(result, reports);
+    out.differentiated = bindings.differentiated;
+    out.checks_indices = bindings.checks_indices;
+    out.known_sizes = check::fixed_values(source, bindings, {}).sizes;
+    check::Frame frame{
+        .module = &program.main(), .function = &source, .in_kernel = !result.is_pipeline};
+    check::Evaluator evaluator(out, frame);
+    const bool succeeded = evaluator.run_to_limit([&] {
+      if (check::declare_signature(evaluator, &program, bindings, given))
+        evaluator.run(source.body.statements);
+    });
+    if (!succeeded || !check::check_whole_kernel(out)) return std::nullopt;
+    return result;
+  };
+  const auto is_fixed = [&](std::string_view name) {
+    return bindings.defines.contains(std::string(name)) ||
+           bindings.choice.contains(std::string(name));
+  };
+  return check::check_with_auto_sizes({&source, &program.main()}, is_fixed,
+                                      !bindings.differentiated, check_once, diagnostics);
 }
 
 }  // namespace tile

@@ -51,11 +51,14 @@ struct Tunable {
 };
 
 // The place of a candidate in each Tunable, by its name. One that is left out takes its first.
+// For an `auto` parameter it holds the size itself.
 using Choice = std::map<std::string, size_t>;
 
 // Where a kernel's compile-time parameters come from, before their defaults.
 struct Bindings {
-  std::map<std::string, std::string> defines;  // -D NAME=VALUE; VALUE is a Tile expression.
+  // -D NAME=VALUE; VALUE is a Tile expression. It may also fix a run-time size, or be `none` for an
+  // optional tensor.
+  std::map<std::string, std::string> defines;
   std::map<std::string, ArgumentType> arguments;
   Choice choice;
   bool differentiated = false;  // It is checked for its adjoint: see driver/adjoint.h.
@@ -64,6 +67,11 @@ struct Bindings {
 
 // The names in a kernel's <...>.
 std::vector<std::string> compile_time_parameters(const Program& program, const std::string& kernel);
+
+std::vector<std::string> run_time_sizes(const Program& program, const std::string& kernel);
+// Those whose default is `auto`, and that no -D overrides.
+std::vector<std::string> auto_sizes(const Program& program, const std::string& kernel,
+                                    const Bindings& bindings);
 
 // What a caller settles of a kernel, in the same form whether it comes by name or from an argument.
 struct FixedValues {

@@ -13,6 +13,8 @@ DeclaredParameter declare(const ast::Function& kernel, const ast::Parameter& sou
                               source.type && source.type->container.text == "tensor",
                               check::permission_of(source)};
   if (!parameter.is_tensor || !source.type->shape) return parameter;
+  parameter.is_optional = check::is_optional(source);
+  if (source.type->has_leading_axes) parameter.leading = source.type->shape->front()->span.text();
   for (const ast::ExprPtr& extent : *source.type->shape) {
     const auto* name = extent->as<ast::Name>();
     parameter.compile_time_axes.push_back(
@@ -38,6 +40,14 @@ std::vector<DeclaredParameter> declared_parameters(const Program& program,
   for (const ast::Parameter& source : function.parameters)
     parameters.push_back(declare(function, source));
   return parameters;
+}
+
+std::vector<std::string> optional_tensors(const Program& program, const std::string& kernel) {
+  std::vector<std::string> names;
+  for (const DeclaredParameter& parameter : declared_parameters(program, kernel)) {
+    if (parameter.is_optional) names.push_back(parameter.name);
+  }
+  return names;
 }
 
 bool may_have_written_adjoint(const Program& program, const std::string& kernel) {

@@ -7,6 +7,7 @@
 #include "compiler/analysis/padding.h"
 #include "compiler/analysis/padding_values.h"
 #include "compiler/analysis/uniformity.h"
+#include "compiler/ir/rows.h"
 
 namespace tile::check {
 namespace {
@@ -76,7 +77,8 @@ class PaddingRules {
           {{{}, advice_for(*harm.use)},
            {{}, "its position is known only on the device, where `--check` tests it"}});
       // One iteration cannot tell whether all of them hang over.
-      if (out_.checks_indices && !harm.harmless_if && !harm.overhang.outside.front().throughout)
+      if (out_.checks_indices && !harm.harmless_if && !ir::is_row(load.result()->type.shape) &&
+          !harm.overhang.outside.front().throughout)
         assert_absent(harm, message);
     }
     if (!asserts_.empty()) insert_asserts();

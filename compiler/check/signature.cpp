@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "compiler/arch/arch.h"
+#include "compiler/check/auto_sizes.h"
 #include "compiler/check/evaluate/constraints.h"
 #include "compiler/check/evaluate/types.h"
 #include "compiler/check/limits.h"
 #include "compiler/check/program/program.h"
+#include "compiler/check/program/struct_parameters.h"
 #include "compiler/check/tuning.h"
 #include "compiler/check/values/expect.h"
 #include "compiler/check/values/views.h"
@@ -58,6 +60,29 @@ std::optional<InferredType> type_from_arguments(const ast::Function& kernel,
   return inferred;
 }
 
+// As the kernel sees it. Nothing if the rank is wrong.
+std::optional<Shape> merged_shape(const ast::Type& type, Shape shape) {
+  const size_t rank = type.shape->size();
+  if (type.has_leading_axes && shape.size() + 1 >= rank) {
+    const auto rest = shape.end() - static_cast<ptrdiff_t>(rank - 1);
+    const int64_t count = element_count({shape.begin(), rest});
+    shape.insert(shape.erase(shape.begin(), rest), count);
+  }
+  return shape.size() == rank ? std::optional(shape) : std::nullopt;
+}
+
+bool names_in_shape(const ast::Parameter& parameter, std::string_view name, size_t first_axis = 0) {
+  bool found = false;
+  for (size_t axis = first_axis;
+       is_tensor(parameter) && parameter.type->shape && axis < parameter.type->shape->size();
+       ++axis) {
+    ast::walk(*(*parameter.type->shape)[axis], [&](const ast::Expr& expr) {
+      found |= expr.as<ast::Name>() && expr.as<ast::Name>()->text == name;
+    });
+  }
+  return found;
+}
+
 // The extent of each axis that is a name alone, in the arguments that have the right rank.
 std::map<std::string, int64_t> named_extents(const ast::Function& kernel,
                                              const Bindings& bindings) {
@@ -66,10 +91,10 @@ std::map<std::string, int64_t> named_extents(const ast::Function& kernel,
     const ArgumentType* argument = argument_for(parameter, bindings);
     if (!argument || !parameter.type->shape) continue;
     const auto& shape = *parameter.type->shape;
-    if (shape.size() != argument->shape.size()) continue;
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const std::optional<Shape> given = merged_shape(*parameter.type, argument->shape);
+    for (size_t axis = 0; given && axis < shape.size(); ++axis) {
       if (const auto* name = shape[axis]->as<ast::Name>())
-        extents.emplace(name->text, argument->shape[axis]);
+        extents.emplace(name->text, (*given)[axis]);
     }
   }
   return extents;
@@ -115,9 +140,10 @@ class Signature {
     for (const bool tensors : {false, true}) {
       for (int i = 0; i < std::ssize(source_.parameters); ++i) {
         if (is_tensor(source_.parameters[i]) == tensors)
-          declare(source_.parameters[i].pattern.span, [&] { return parameter_value(i); });
+          declare(source_.parameters[i].pattern.span, [&] { return parameter_value(i, names); });
       }
     }
+    evaluator_.attempt([&] { declare_struct_parameters(source_, evaluator_.scope()); });
     if (!evaluator_.frame().failed) evaluator_.attempt([&] { declare_promises(); });
     if (clauses_.contains("hint"))
       kernel_.hints = evaluate_hints(evaluator_, *clauses_.at("hint"), bindings_);
@@ -227,6 +253,8 @@ class Signature {
       }
     }
     if (const auto value = extent_from_arguments(name)) return checked({*value, out_.span});
+    if (is_auto(generic, *evaluator_.frame().module) && bindings_.choice.contains(name))
+      return checked({Number::integer(static_cast<int64_t>(bindings_.choice.at(name))), out_.span});
     if (generic.default_value) {
       const Candidates candidates = evaluate_candidates(
           evaluator_, *generic.default_value, "a compile-time parameter", bindings_, name);
@@ -259,8 +287,8 @@ class Signature {
       const auto found = std::ranges::find_if(
           extents, [&](const ast::ExprPtr& extent) { return is_name(extent, name); });
       if (found == extents.end()) continue;
-      if (extents.size() == argument->shape.size())
-        return Number::integer(argument->shape[found - extents.begin()]);
+      if (const auto given = merged_shape(*parameter.type, argument->shape))
+        return Number::integer((*given)[found - extents.begin()]);
       throw error("argument-rank", parameter.span, "parameter `{}` wants {}, but got {}{}",
                   parameter.pattern.name(), parameter.type->span.text(), name_of(argument->element),
                   shape_text(argument->shape));
@@ -277,10 +305,54 @@ class Signature {
     kernel_.index_type = *type;
   }
 
-  Value size_value(Span name) {
-    kernel_.sizes.emplace_back(name.text());
-    return out_.value(OpKind::Size, {}, {kernel_.index_type},
-                      static_cast<int>(kernel_.sizes.size()) - 1);
+  bool is_absent(const ast::Parameter& parameter) const {
+    const std::string name(parameter.pattern.name());
+    if (!is_optional(parameter)) return false;
+    if (!bindings_.defines.contains(name)) return given_.contains(name);
+    if (bindings_.defines.at(name) == "none") return true;
+    throw error("bad-define", parameter.span, "-D can only make the tensor `{}` `none`", name);
+  }
+
+  // Where another kernel has a compile-time parameter of that name, -D is meant for that.
+  bool is_fixed_by_define(std::string_view size) const {
+    return bindings_.defines.contains(std::string(size)) &&
+           std::ranges::none_of(
+               program_->main().tree.functions, [&](const ast::Function& function) {
+                 return function.kind != ast::Function::Kind::fn &&
+                        std::ranges::any_of(function.generics, [&](const ast::Generic& generic) {
+                          return generic.name.text == size;
+                        });
+               });
+  }
+
+  Value size_value(Span span) {
+    const std::string name(span.text());
+    if (is_fixed_by_define(name))
+      return expect_extent(out_, defined_value(name, bindings_.defines.at(name)));
+    const auto tells_it = [&](const ast::Parameter& parameter) {
+      return names_in_shape(parameter, name) && !is_absent(parameter);
+    };
+    if (std::ranges::none_of(source_.parameters, tells_it)) return out_.index(0);
+    kernel_.sizes.push_back(name);
+    const Number size = out_.value(OpKind::Size, {}, {kernel_.index_type},
+                                   static_cast<int>(kernel_.sizes.size()) - 1);
+    out_.sizes.push_back(size.run_time());
+    return size;
+  }
+
+  void check_leading_axes(const ast::Type& type, const Inference& names) const {
+    const Span size = type.shape->front()->span;
+    if (std::ranges::count(names.sizes(), size.text(), &Span::text) == 0)
+      throw error("bad-leading-axes", size, "`...` is followed by the name of a run-time size");
+    for (const ast::Parameter& other : source_.parameters) {
+      if (!is_tensor(other) ||
+          !names_in_shape(other, size.text(), other.type->has_leading_axes ? 1 : 0))
+        continue;
+      throw error("bad-leading-axes", other.type->span,
+                  "`{0}` stands for leading axes, so here too it must come first, as `...{0}`",
+                  size.text())
+          .note(size, "it is declared here");
+    }
   }
 
   static void check_parameter(const ast::Parameter& parameter) {
@@ -300,10 +372,13 @@ class Signature {
           .note("name its sizes, as in `tensor<f32>[M, N]`");
     if (is_tensor(parameter) && type.shape->size() > kMaxTensorRank)
       throw error("bad-rank", type.span, "a tensor may have at most {} axes", kMaxTensorRank);
-    if (parameter.default_value)
+    if (parameter.default_value && !(is_tensor(parameter) && is_optional(parameter)))
       throw refuse(parameter.default_value->span,
                    "only a compile-time parameter can have a default")
-          .note("those go in angle brackets: `kernel name<B = 128>(...)`");
+          .note(is_tensor(parameter) ? "but `= none` makes a tensor optional"
+                                     : "those go in angle brackets: `kernel name<B = 128>(...)`");
+    if (is_optional(parameter) && permission_of(parameter) != Permission::Read)
+      throw refuse(parameter.default_value->span, "only a tensor that is read can be optional");
     if (!is_tensor(parameter) && permission_of(parameter) != Permission::Read) {
       throw error("misplaced-permission", parameter.span,
                   "a scalar parameter cannot be `out` or `mut`")
@@ -313,20 +388,36 @@ class Signature {
     }
   }
 
-  Value parameter_value(int index) {
+  Value parameter_value(int index, const Inference& names) {
     const ast::Parameter& source = source_.parameters[index];
     check_parameter(source);
+    if (source.type->has_leading_axes) check_leading_axes(*source.type, names);
     Parameter& parameter = kernel_.parameters[index];
+    if (is_absent(source)) {
+      parameter = {.name = std::string(source.pattern.name()),
+                   .type = ScalarType::Bool,
+                   .is_optional = true};
+      return None{};
+    }
     parameter = {std::string(source.pattern.name()),
                  TypeMatcher(evaluator_).element_of(*source.type), is_tensor(source),
                  permission_of(source)};
     if (!parameter.is_tensor) return out_.value(OpKind::Argument, {}, {parameter.type}, index);
+    parameter.is_optional = is_optional(source);
     // A pipeline's launches may read what earlier ones wrote: see check_whole_kernel.
     const bool reads_back = kernel_.is_pipeline && parameter.permission == Permission::Out;
     View view{static_cast<int>(kernel_.buffers.size()), parameter.type,
               reads_back ? Permission::Mut : parameter.permission, source.pattern.span};
     kernel_.buffers.push_back({parameter.name, parameter.type, index, {}, source.span});
     for (const ast::ExprPtr& expr : *source.type->shape) {
+      for (const ast::Generic& generic : source_.generics) {
+        if (!is_auto(generic, *evaluator_.frame().module) ||
+            !names_in_shape(source, generic.name.text))
+          continue;
+        throw error("bad-auto", source.type->span,
+                    "`{}` is `auto`, so no parameter's shape can depend on it", generic.name.text)
+            .note("a caller must know the shape before the compiler has chosen");
+      }
       const Number extent = expect_extent(out_, evaluator_.operand(*expr));
       const auto size = std::ranges::find(kernel_.sizes, expr->span.text());
       parameter.shape.push_back(
@@ -336,7 +427,11 @@ class Signature {
       view.axes.push_back(
           {out_.index(0), extent, out_.value(OpKind::Stride, {}, {ScalarType::I64}, which)});
     }
-    out_.add(OpKind::Extents, view.shape(), {}, view.buffer);
+    if (source.type->has_leading_axes) {
+      parameter.shape[0].text = source.type->shape->front()->span.text();
+      parameter.shape[0].is_leading = true;
+    }
+    out_.add(OpKind::Extents, view.extents(), {}, view.buffer);
     return view;
   }
 
@@ -384,6 +479,11 @@ FixedValues fixed_values(const ast::Function& kernel, const Bindings& bindings,
     }
   }
   const std::set<std::string_view> used = names_in_shapes_and_clauses(kernel);
+  for (const ast::Parameter& parameter : kernel.parameters) {
+    const auto define = bindings.defines.find(std::string(parameter.pattern.name()));
+    if (is_optional(parameter) && define != bindings.defines.end())
+      fixed.parameters.insert(*define);
+  }
   for (const auto& [name, value] : integers) {
     if (used.contains(name)) fixed.sizes.emplace(name, value);
   }

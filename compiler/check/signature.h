@@ -9,6 +9,7 @@ FixedValues fixed_values(const ast::Function& kernel, const Bindings& bindings,
                          const std::map<std::string, int64_t>& integers);
 
 // The compile-time parameters that a launch gives, or that an adjoint shares with its kernel.
+// Each optional tensor that is left out is among them, as `none`.
 using GivenGenerics = std::map<std::string_view, Value>;
 
 // Declares a kernel's compile-time parameters, sizes and parameters in the evaluator's frame, and

@@ -17,6 +17,7 @@ constexpr auto kHints = std::to_array<Hint>({
     {"stages", &ir::Hints::stages, 16},
     {"cluster", &ir::Hints::cluster, 2},
     {"occupancy", &ir::Hints::occupancy, 32},
+    {"split", &ir::Hints::split, 1024},
 });
 
 const Hint& hint_named_by(const ast::Argument& argument) {
@@ -32,7 +33,7 @@ const Hint& hint_named_by(const ast::Argument& argument) {
       error("bad-hint", argument.name.span, "unknown hint `{}`", argument.name.text);
   throw suggest(failure, argument.name.text, names)
       ? failure
-      : failure.note("the hints are `stages`, `cluster` and `occupancy`");
+      : failure.note("the hints are `stages`, `cluster`, `occupancy` and `split`");
 }
 
 int value_of(const Emitter& out, const Hint& hint, const Operand& given, std::string_view what) {

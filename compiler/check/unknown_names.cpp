@@ -3,6 +3,7 @@
 #include <set>
 
 #include "compiler/check/builtins/builtin.h"
+#include "compiler/check/evaluate/types.h"
 #include "compiler/check/program/library.h"
 #include "compiler/check/program/program.h"
 #include "compiler/syntax/walk.h"
@@ -58,12 +59,16 @@ class Names {
   }
 
   void declare(const ast::Pattern& pattern) {
-    if (pattern.kind == ast::Pattern::Kind::name) declared_.insert(pattern.name());
+    if (pattern.kind == ast::Pattern::Kind::name)
+      declared_.insert(pattern.name().substr(0, pattern.name().find('.')));
     for (const ast::Pattern& member : pattern.members) declare(member);
   }
 
   void declare_sizes(const ast::Type& type) {
     for (const ast::Type& member : type.members) declare_sizes(member);
+    for (const ast::Expr* argument : arguments_of(type)) {
+      if (struct_named_by(type, module_).function) declared_.insert(argument->span.text());
+    }
     if (type.container.text != "tensor" || !type.shape) return;
     for (const ast::ExprPtr& extent : *type.shape) {
       ast::walk(*extent, [&](const ast::Expr& expr) {

@@ -4,9 +4,13 @@
 
 #include "compiler/check/exact_extents.h"
 #include "compiler/check/launch_rules.h"
+#include "compiler/check/limits.h"
 #include "compiler/check/rounded_literals.h"
 #include "compiler/check/thread_rules.h"
 #include "compiler/ir/query.h"
+#include "compiler/ir/rewrite.h"
+#include "compiler/transform/bind_rows.h"
+#include "compiler/transform/loop_rows.h"
 
 namespace tile::check {
 namespace {
@@ -69,6 +73,35 @@ class OutputReads {
   std::set<const ir::Buffer*> written_;
 };
 
+// An adjoint is far faster for one length than for any.
+std::optional<ir::Kernel> for_known_sizes(const Emitter& out, const ir::Kernel& with_rows) {
+  std::map<int, int64_t> lengths;
+  for (const int size : row_sizes(with_rows)) {
+    const auto known = out.known_sizes.find(with_rows.sizes[size]);
+    if (known == out.known_sizes.end() || known->second < 1 ||
+        known->second > kMaxTileElements / thickest_row(with_rows))
+      return std::nullopt;
+    lengths[size] = known->second;
+  }
+  return bind_rows_exactly(with_rows, lengths);
+}
+
+bool settle_rows(Emitter& out) try {
+  if (row_sizes(out.kernel).empty()) return true;
+  auto with_rows = std::make_shared<const ir::Kernel>(ir::clone(out.kernel));
+  loop_rows(out.kernel, out.differentiated);
+  if (!out.differentiated) {
+    out.kernel.with_rows = std::move(with_rows);
+  } else if (auto exact = for_known_sizes(out, *with_rows)) {
+    out.kernel = std::move(*exact);
+    out.relies_on_known_sizes = true;
+  }
+  return true;
+} catch (const CompileError& failure) {
+  out.diagnostics.report(failure.diagnostic);
+  return false;
+}
+
 }  // namespace
 
 bool check_whole_kernel(Emitter& out) {
@@ -76,7 +109,7 @@ bool check_whole_kernel(Emitter& out) {
       check_thread_rules(out) && check_rounded_literals(out) &&
       (out.kernel.is_pipeline ? OutputReads(out).check(out.kernel.body) : check_exact_extents(out));
   if (is_valid) add_launch_rules(out);
-  return is_valid;
+  return is_valid && settle_rows(out);
 }
 
 }  // namespace tile::check

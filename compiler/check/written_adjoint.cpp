@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compiler/check/evaluate/types.h"
 #include "compiler/check/values/structure.h"
 #include "compiler/check/whole_kernel.h"
 #include "runtime/launch/arguments.h"
@@ -95,6 +96,11 @@ bool check_written_adjoint(Evaluator& evaluator, const Program* program, const B
     const auto& name = *clause->arguments[0].value->as<ast::Name>();
     const Definition definition = evaluator.find_kernel(name);
     if (!evaluator.out.differentiated || !has_floats_to_pass(evaluator.out.kernel)) return;
+    if (std::ranges::any_of(evaluator.frame().function->parameters, is_optional)) {
+      throw error("bad-adjoint", name.span,
+                  "a kernel with a `grad` clause cannot have optional tensors")
+          .note("give it a compile-time flag that says whether to use the tensor");
+    }
     const ast::Function& source = *definition.function;
     const Span span = evaluator.at(name.span);
     auto adjoint = std::make_shared<ir::Kernel>(

@@ -25,11 +25,15 @@ struct CParameter {
 
 CParameter c_parameter(const Parameter& parameter) {
   const auto as = [&](std::string type, std::string_view wrapper) {
-    return CParameter{std::move(type), "arg_" + parameter.name, wrapper,
-                      fmt::format("{}: {}", parameter.name, declared_type(parameter))};
+    return CParameter{
+        std::move(type), "arg_" + parameter.name, wrapper,
+        fmt::format("{}: {}", parameter.name,
+                    parameter.is_absent()
+                        ? "NULL"
+                        : declared_type(parameter) + (parameter.is_optional ? ", or NULL" : ""))};
   };
   const ScalarType type = parameter.type;
-  if (parameter.is_tensor) return as("const DLTensor*", "tilert_tensor");
+  if (parameter.is_tensor || parameter.is_optional) return as("const DLTensor*", "tilert_tensor");
   if (type == ScalarType::Bool) return as("bool", "tilert_int");
   if (is_float(type)) return as(type == ScalarType::F64 ? "double" : "float", "tilert_float");
   if (is_signed(type)) return as(fmt::format("int{}_t", 8 * byte_size(type)), "tilert_int");
@@ -44,7 +48,7 @@ std::string comment(std::string text) {
   return fmt::format("// {}\n", text);
 }
 
-// An adjoint's name has a mark that no identifier has.
+// An adjoint's name and a nested field's have a mark that no identifier has.
 std::string c_kernel_name(std::string_view kernel) {
   std::string name;
   for (const char letter : kernel) {
@@ -64,11 +68,24 @@ std::string function(const std::string& name, const std::string& symbol,
   std::string text = comment(kernel.name);
   std::string declarations;
   std::vector<std::string> arguments;
+  std::map<std::string, std::string> fields_of;  // By each struct's C type.
   for (const CParameter& parameter : parameters) {
     text += comment("  " + parameter.meaning);
-    declarations += fmt::format("{} {},\n    ", parameter.type, parameter.name);
-    arguments.push_back(fmt::format("{}({})", parameter.wrapper, parameter.name));
+    const auto [whole, path] = llvm::StringRef(parameter.name).split('.');
+    std::string value = whole.str();
+    std::string type = parameter.type;
+    if (!path.empty()) {
+      const std::string field = "arg_" + c_kernel_name(path);
+      value += "." + field;
+      type = fmt::format("{}__{}", name, whole.str());
+    }
+    if (!fields_of.contains(type)) declarations += fmt::format("{} {},\n    ", type, whole.str());
+    if (!path.empty())
+      fields_of[type] += fmt::format("  {} {};\n", parameter.type, value.substr(whole.size() + 1));
+    arguments.push_back(fmt::format("{}({})", parameter.wrapper, value));
   }
+  for (const auto& [type, fields] : fields_of)
+    text.insert(0, fmt::format("typedef struct {{\n{}}} {};\n\n", fields, type));
   text += fmt::format("static inline tilert_status {}(\n    {}const tilert_options* options) {{\n",
                       name, declarations);
   if (!arguments.empty()) {
@@ -102,6 +119,7 @@ std::string c_header(const std::string& module, const std::string& symbol,
   std::string functions;
   std::map<std::string, std::string> kernel_of;
   for (const KernelManifest& kernel : manifest.kernels) {
+    if (&kernel != manifest.kernels.data() && (&kernel - 1)->name == kernel.name) continue;
     const std::string name = fmt::format("tile_{}__{}", module, c_kernel_name(kernel.name));
     if (const auto [other, is_new] = kernel_of.emplace(name, kernel.name); !is_new) {
       throw UserError(fmt::format("`{}` and `{}` would both be the C function {}: rename one",

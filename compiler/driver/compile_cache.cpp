@@ -44,8 +44,8 @@ class Key {
   void add_part(const SourceFile* file) { add(file->path, file->text); }
 
   void add_part(const Target& target) {
-    const auto& [cpu, arch, check, cluster_limit] = target;
-    add(cpu, arch ? arch->name : "", arch ? arch->ptx_version : 0, check, cluster_limit);
+    const auto& [cpu, arch, check, cluster_limit, for_lists] = target;
+    add(cpu, arch ? arch->name : "", arch ? arch->ptx_version : 0, check, cluster_limit, for_lists);
     if (!cpu) return;
     std::map<std::string, bool> features;
     for (const auto& [name, has] : llvm::sys::getHostCPUFeatures()) features[name.str()] = has;
@@ -53,8 +53,9 @@ class Key {
   }
 
   void add_part(const Assumptions::Tensor& tensor) {
-    const auto& [alignment, unit_axis, stride_remainders, forward] = tensor;
-    add(alignment, unit_axis, stride_remainders, forward);
+    const auto& [alignment, unit_axis, stride_remainders, forward, strides_as, short_strides] =
+        tensor;
+    add(alignment, unit_axis, stride_remainders, forward, strides_as, short_strides);
   }
 
   void add_part(const Assumptions& assumptions) {
@@ -75,8 +76,13 @@ class Key {
   }
 
   void add_part(const Variants& variants) {
-    const auto& [own, launched] = variants;
-    add(own, launched);
+    const auto& [own, launched, forms] = variants;
+    add(own, launched, forms);
+  }
+
+  void add_part(const Form& form) {
+    const auto& [candidate, capacity, least, merged, merged_axis, is_split, padded, needs] = form;
+    add(candidate, capacity, least, merged, merged_axis, is_split, padded, static_cast<int>(needs));
   }
 
   llvm::BLAKE3 hash_;

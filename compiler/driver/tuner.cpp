@@ -28,6 +28,20 @@ const std::string& candidate_of(const Tunable& tunable, const Choice& choice) {
   return tunable.candidates.at(found == choice.end() ? 0 : found->second);
 }
 
+std::string size_in(const Choice& choice, const std::string& name) {
+  return choice.contains(name) ? std::to_string(choice.at(name)) : "auto";
+}
+
+// The kernel promises to be right for any that the compiler might pick.
+std::optional<size_t> read_auto_size(llvm::StringRef text) {
+  constexpr size_t kMultiple = 16;
+  constexpr size_t kLargest = 4096;
+  size_t size = 0;
+  return !text.getAsInteger(10, size) && size > 0 && size <= kLargest && size % kMultiple == 0
+             ? std::optional(size)
+             : std::nullopt;
+}
+
 void count_skip(std::vector<TuningResult::Skipped>& skipped, const Remark& obstacle,
                 const Choice& choice) {
   const auto same = std::ranges::find_if(skipped, [&](const TuningResult::Skipped& earlier) {
@@ -48,6 +62,7 @@ Tuner::Tuner(const Compilation& compilation, const std::string& kernel, Bindings
     : compilation_(compilation),
       bindings_(std::move(bindings)),
       tunables_(tunables(compilation.program(), kernel, bindings_)),
+      auto_sizes_(auto_sizes(compilation.program(), kernel, bindings_)),
       key_{std::move(device), digest_of(compilation.program()), kernel,
            fixed_values(compilation.program(), kernel, bindings_, integers)} {}
 
@@ -59,13 +74,15 @@ Bindings Tuner::bindings_for(Choice choice) const {
 
 std::string Tuner::describe(const Choice& choice) const {
   std::vector<std::string> parts;
+  for (const std::string& name : auto_sizes_)
+    parts.push_back(fmt::format("{}={}", name, size_in(choice, name)));
   for (const Tunable& tunable : tunables_)
     parts.push_back(fmt::format("{}={}", tunable.name, candidate_of(tunable, choice)));
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
-std::vector<Choice> Tuner::combinations() const {
-  std::vector<Choice> all(1);
+std::vector<Choice> Tuner::combinations(std::vector<Choice> auto_sizes) const {
+  std::vector<Choice> all = std::move(auto_sizes);
   for (const Tunable& tunable : tunables_) {
     if (all.size() * tunable.candidates.size() > kMaxCombinations) {
       throw UserError(fmt::format(
@@ -122,7 +139,7 @@ void Tuner::try_combination(const Choice& choice, const Trials& trials, TuningRe
 }
 
 TuningResult Tuner::search(const Trials& trials) const {
-  const std::vector<Choice> all = combinations();
+  const std::vector<Choice> all = combinations(trials.auto_sizes);
   TuningResult result;
   for (size_t done = 0; done < all.size(); ++done) {
     trials.progress(done, all.size());
@@ -136,6 +153,11 @@ std::optional<Choice> Tuner::recall(const TuningStore& store) const {
   if (!written) return std::nullopt;
   // The file only ever picks among the source's own candidates.
   Choice choice;
+  for (const std::string& name : auto_sizes_) {
+    if (const auto size =
+            written->contains(name) ? read_auto_size(written->at(name)) : std::nullopt)
+      choice[name] = *size;
+  }
   for (const Tunable& tunable : tunables_) {
     if (!written->contains(tunable.name)) return std::nullopt;
     const auto found = std::ranges::find(tunable.candidates, written->at(tunable.name));
@@ -148,6 +170,7 @@ std::optional<Choice> Tuner::recall(const TuningStore& store) const {
 void Tuner::remember(const TuningStore& store, const Choice& choice) const {
   WrittenChoice written;
   for (const Tunable& tunable : tunables_) written[tunable.name] = candidate_of(tunable, choice);
+  for (const std::string& name : auto_sizes_) written[name] = size_in(choice, name);
   store.add(key_, written);
 }
 

@@ -1,4 +1,5 @@
-// Chooses among a kernel's `tune(...)` candidates. The caller, who has the arguments, runs them.
+// Chooses among a kernel's `tune(...)` candidates and `auto` sizes. The caller, who has the
+// arguments, runs them.
 #pragma once
 
 #include "compiler/driver/compilation.h"
@@ -32,6 +33,7 @@ class Tuner {
     Prepare prepare;
     std::function<double()> time;  // The seconds that the kernel last prepared takes.
     std::function<void(size_t done, size_t total)> progress = [](size_t, size_t) {};
+    std::vector<Choice> auto_sizes = {{}};  // Each is tried with every combination of the rest.
   };
 
   // The compilation must outlive this object. `device` is a Device's identity, and `integers` are
@@ -39,7 +41,8 @@ class Tuner {
   Tuner(const Compilation& compilation, const std::string& kernel, Bindings bindings,
         const std::map<std::string, int64_t>& integers, std::string device);
 
-  bool has_choices() const { return !tunables_.empty(); }
+  bool has_choices() const { return !tunables_.empty() || has_auto_sizes(); }
+  bool has_auto_sizes() const { return !auto_sizes_.empty(); }
   Bindings bindings_for(Choice choice) const;
   // "BM=128, hint.stages=3"
   std::string describe(const Choice& choice) const;
@@ -55,12 +58,13 @@ class Tuner {
   void remember(const TuningStore& store, const Choice& choice) const;
 
  private:
-  std::vector<Choice> combinations() const;
+  std::vector<Choice> combinations(std::vector<Choice> auto_sizes) const;
   void try_combination(const Choice& choice, const Trials& trials, TuningResult& result) const;
 
   const Compilation& compilation_;
   Bindings bindings_;
   std::vector<Tunable> tunables_;
+  std::vector<std::string> auto_sizes_;
   TuningKey key_;
 };
 

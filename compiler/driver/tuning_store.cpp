@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include <cmath>
 #include "compiler/driver/user_folder.h"
 #include "runtime/support/checksum.h"
 #include "runtime/support/files.h"
@@ -20,6 +21,9 @@ using nlohmann::json;
 
 constexpr std::string_view kSignature = "tile-tuning ";
 constexpr unsigned kVersion = 1;
+constexpr double kFarthestRatio = 1.5;
+
+using Sizes = std::map<std::string, int64_t>;
 
 // A first line that names no version is damage, and the entries after it vouch for themselves.
 void refuse_newer_version(llvm::StringRef text, const std::string& path) {
@@ -43,12 +47,34 @@ std::string with_checksum(std::string_view entry) {
   return fmt::format("{:016x} {}", checksum(entry), entry);
 }
 
-std::optional<WrittenChoice> choice_in(llvm::StringRef line, const json& key) try {
+struct Match {
+  double distance;
+  WrittenChoice choice;
+};
+
+// The sum of the sizes' ratios, in logarithms. Nothing if one is too far.
+std::optional<double> distance_between(const Sizes& a, const Sizes& b) {
+  double distance = 0;
+  for (const auto& [name, size] : a) {
+    if (a.size() != b.size() || !b.contains(name)) return std::nullopt;
+    const auto [low, high] =
+        std::minmax<double>({static_cast<double>(size), static_cast<double>(b.at(name))});
+    if (low == high) continue;
+    if (low <= 0 || high > low * kFarthestRatio) return std::nullopt;
+    distance += std::log(high / low);
+  }
+  return a.size() == b.size() ? std::optional(distance) : std::nullopt;
+}
+
+std::optional<Match> match_in(llvm::StringRef line, const TuningKey& key) try {
   const std::string_view text = line.split(' ').second;
   if (line != with_checksum(text)) return std::nullopt;
   const json entry = json::parse(text);
-  if (entry.at("key") != key) return std::nullopt;
-  return entry.at("choice").get<WrittenChoice>();
+  TuningKey nearby = key;
+  nearby.fixed.sizes = entry.at("key").at("sizes").get<Sizes>();
+  const auto distance = distance_between(key.fixed.sizes, nearby.fixed.sizes);
+  if (!distance || entry.at("key") != to_json(nearby)) return std::nullopt;
+  return Match{*distance, entry.at("choice").get<WrittenChoice>()};
 } catch (const json::exception&) {
   return std::nullopt;
 }
@@ -66,13 +92,13 @@ std::optional<WrittenChoice> TuningStore::find(const TuningKey& key) const {
     return std::nullopt;
   const std::string text = read_file(path_);
   refuse_newer_version(text, path_);
-  const json wanted = to_json(key);
-  std::optional<WrittenChoice> last;
+  std::optional<Match> nearest;
   for (const llvm::StringRef line : llvm::split(text, '\n')) {
     if (!line.contains(key.source)) continue;  // Spares parsing those of other programs.
-    if (auto choice = choice_in(line.rtrim('\r'), wanted)) last = std::move(choice);
+    auto match = match_in(line.rtrim('\r'), key);
+    if (match && (!nearest || match->distance <= nearest->distance)) nearest = std::move(match);
   }
-  return last;
+  return nearest ? std::optional(nearest->choice) : std::nullopt;
 }
 
 void TuningStore::add(const TuningKey& key, const WrittenChoice& choice) const {

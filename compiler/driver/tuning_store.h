@@ -28,6 +28,7 @@ class TuningStore {
   explicit TuningStore(std::string path) : path_(std::move(path)) {}
   static TuningStore of_user();
 
+  // The last for those sizes, or else for the nearest ones that are near.
   std::optional<WrittenChoice> find(const TuningKey& key) const;
   void add(const TuningKey& key, const WrittenChoice& choice) const;
 

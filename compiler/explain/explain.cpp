@@ -69,7 +69,8 @@ std::string describe_lanes(const ScheduledKernel& kernel, const Op& op) {
   auto addresses = lane_addresses(kernel, op);
   if (!addresses) return "; how the lanes' addresses fall is known only when it runs";
   const Value& moved = *AccessOp(op).value();
-  const int element = byte_size(moved.type.element);
+  const int element =
+      byte_size(moved.type.element) * (moved.layout ? 1 : plan_of<AccessPlan>(op).width);
   const int lanes = std::min(kernel.threads, kWarpSize);
   const int64_t lowest = std::ranges::min(*addresses);
   std::set<int64_t> elements;
@@ -95,7 +96,9 @@ std::string describe_access(const ScheduledKernel& kernel, const Op& op) {
   const bool is_shared = kernel.buffers[buffer_of(op)].is_shared();
   if (involves_tiles(op))
     return describe_window_access(op, is_shared) + (is_shared ? describe_lanes(kernel, op) : "");
-  const std::string size = counted(byte_size(AccessOp(op).value()->type.element), "byte");
+  const std::string size = counted(
+      int64_t{plan_of<AccessPlan>(op).width} * byte_size(AccessOp(op).value()->type.element),
+      "byte");
   if (kernel.has_blocks && !op.per_thread) return size + " for each block";
   return size + " for each thread" + describe_lanes(kernel, op);
 }
@@ -118,10 +121,10 @@ std::string describe_copy(const ScheduledKernel& kernel, const Op& op) {
   const Stages& stages = kernel.stages_of(op);
   const std::string& name = kernel.buffers[stages.tensor].name;
   if (stages.copy == CopyMethod::TmaStore) return fmt::format(" `{}`: TMA, from each warp", name);
-  return fmt::format(" `{}`: {}, {} of {}{}", name,
-                     stages.has_producer ? "TMA, by a producer warp"
-                     : stages.uses_tma() ? "TMA"
-                                         : "cp.async",
+  return fmt::format(" `{}`: {}{}, {} of {}{}", name, stages.uses_tma() ? "TMA" : "cp.async",
+                     !stages.has_producer ? ""
+                     : stages.uses_tma()  ? ", by a producer warp"
+                                          : ", by the producer warps",
                      counted(stages.count, "stage"), counted(stages.tile.bytes(), "byte"),
                      stages.multicast ? ", multicast" : "");
 }

@@ -28,6 +28,8 @@ PathWords words_for(FastPath path) {
     case FastPath::Wgmma: return {"wgmma", "", "matmul: without wgmma"};
     case FastPath::SwappedOperands: return {"swapped_operands", "matmul: computed transposed, with its operands swapped", ""};
     case FastPath::ConcurrentProducts: return {"concurrent_products", "matmul: the next product starts before this one ends", ""};
+    case FastPath::AlternatingWarpgroups: return {"alternating_warpgroups", "the warpgroups take turns on the tensor cores", ""};
+    case FastPath::ProducerCopy: return {"producer_copy", "", "is copied by the threads that multiply, and not by a producer"};
     case FastPath::FlattenedLoops: return {"flattened_loops", "this nest of loops prefetches as one loop", ""};
     case FastPath::OverlappedProducts: return {"overlapped_products", "each iteration's last product runs during the next iteration", "no product runs during the next iteration"};
     case FastPath::Prefetch: return {"prefetch", "", "is not prefetched, and passes through registers"};
@@ -39,6 +41,8 @@ PathWords words_for(FastPath path) {
     case FastPath::GroupedOrder: return {"grouped_order", "blocks run along axis {} in groups of {}, for L2", "blocks are not grouped for L2"};
     case FastPath::LongestFirst: return {"longest_first", "blocks start from the end of axis {}, to finish with short ones", "the longest blocks do not start first"};
     case FastPath::AlignedRows: return {"aligned_rows", "the tile starts a little before its row, so that it moves in aligned vectors", "the unaligned row does not move in vectors"};
+    case FastPath::UnrolledWhole: return {"unrolled_whole", "for: unrolled whole", ""};
+    case FastPath::LocalArray: return {"local_array", "an array of {} elements is in local memory, since a run-time index picks from it", ""};
     case FastPath::ClusterSplit: return {"cluster_split", "the tile is spread over a cluster of {} blocks", "the tile is not spread over a cluster"};
   }
   return {};
@@ -69,7 +73,7 @@ ObstacleWords words_for(Obstacle obstacle) {
     case ResultIsUsed: return {"result_is_used", "the second product must only accumulate, and share no operand"};
     case NoUnitAxis: return {"no_unit_axis", "no axis is known to be contiguous"};
     case Misaligned: return {"misaligned", "rows are only known to start at multiples of {} bytes"};
-    case Atomic: return {"atomic", "atomics take one element each"};
+    case Atomic: return {"atomic", "only adds of `f32` whose old values are unused take several elements, from sm_90 on"};
     case RunTimeOrigin: return {"run_time_origin", "the origin is known only at run time"};
     case ShortRows: return {"short_rows", "its rows are no multiple of {} bytes"};
     case InSharedMemory: return {"in_shared_memory", "it is in shared memory"};

@@ -8,7 +8,7 @@ namespace tile::gradient {
 // Removes `detach`, and the rules of `grad` clauses.
 void strip_rules(ir::Region& region);
 
-// With all that it launches. It prints and asserts nothing.
+// A copy of the kernel, and of all that it launches, that prints and asserts nothing.
 ir::Kernel silent_forward(const ir::Kernel& kernel);
 
 // The same, with every float an f64 and no `fast_` function: what finite differences are taken of.

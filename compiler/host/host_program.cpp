@@ -125,10 +125,13 @@ class LaunchWriter {
       if (tensor.alignment > 1) expect(is_multiple(address(i), tensor.alignment));
       for (size_t axis = 0; axis < parameter.shape.size(); ++axis) {
         const bool is_unit = std::cmp_equal(axis, tensor.unit_axis);
-        if (!is_unit && tensor.stride_remainders.empty()) continue;
-        const int fits =
-            is_unit ? out_.test(Eq, stride(i, axis), out_.wide(byte_size(parameter.type)))
-                    : has_remainder(stride(i, axis), kWidestAccess, tensor.stride_remainders[axis]);
+        if (tensor.strides_as >= 0 && !is_unit)
+          expect(out_.test(Eq, stride(i, axis), stride(tensor.strides_as, axis)));
+        const int exact = is_unit ? byte_size(parameter.type) : tensor.short_stride(axis);
+        if (exact == 0 && tensor.stride_remainders.empty()) continue;
+        const int fits = exact != 0 ? out_.test(Eq, stride(i, axis), out_.wide(exact))
+                                    : has_remainder(stride(i, axis), kWidestAccess,
+                                                    tensor.stride_remainders[axis]);
         const int extent = out_.compute(Convert, kWide, {parameter.shape[axis].extent});
         expect(out_.test(Or, fits, out_.test(Le, extent, out_.wide(1))));
       }
@@ -198,6 +201,14 @@ class LaunchWriter {
     return out_.add({.kind = Step::Kind::TensorMap, .operands = operands});
   }
 
+  int from_host(const ScheduledKernel& variant, int number) {
+    const Value* value = nullptr;
+    walk(variant.body, [&](const Op& op) {
+      if (op.kind == OpKind::FromHost && op.get<int>() == number) value = source_of(op);
+    });
+    return expression(value);
+  }
+
   void launch(int entry, const ScheduledKernel& variant, int blocks, bool check) {
     if (variant.persistent) {
       const int processors = out_.add({.kind = Step::Kind::Processors, .type = ScalarType::I32});
@@ -213,6 +224,7 @@ class LaunchWriter {
     }
     for (const Step& input : entry_inputs(variant, check)) {
       operands.push_back(input.kind == Step::Kind::TensorMap ? tensor_map(variant, input.index)
+                         : input.kind == Step::Kind::Compute ? from_host(variant, input.index)
                                                              : out_.add(input));
     }
     manifest_.launch_steps.push_back(
@@ -246,6 +258,12 @@ std::optional<Step> input_of(const Kernel& kernel, const Op& op) {
                   .immediate = static_cast<uint64_t>(axis_of(op))};
     case OpKind::Processors:
       return Step{.kind = Kind::Processors, .type = ScalarType::I32};
+    case OpKind::FromHost:
+      return Step{.kind = Kind::Compute, .type = op.result()->type.element, .index = op.get<int>()};
+    case OpKind::HasWorkspace:
+      return Step{.kind = Kind::HasWorkspace, .type = ScalarType::Bool};
+    case OpKind::Disjoint:
+      return Step{.kind = Kind::Disjoint, .type = ScalarType::Bool};
     default:
       return std::nullopt;
   }
@@ -283,6 +301,15 @@ void refuse_every_launch(KernelManifest& manifest) {
   StepWriter out(manifest.launch_steps, manifest.registers);
   out.require(out.constant(Scalar::from_bool(false)),
               "the kernel was compiled for arguments with other strides or alignment");
+}
+
+KernelManifest write_dispatcher(const Kernel& pipeline) {
+  KernelManifest manifest = write_host_program(pipeline, {}, {});
+  manifest.is_pipeline = false;
+  for (Step& step : manifest.launch_steps) {
+    if (step.kind == Step::Kind::Call) step.message.clear();
+  }
+  return manifest;
 }
 
 KernelManifest write_host_program(const Kernel& kernel, const Target& target,

@@ -27,6 +27,8 @@ struct HostVariant {
 // `kernel` is as the checker gave it. It leaves a pipeline's `launched` empty.
 KernelManifest write_host_program(const ir::Kernel& kernel, const Target& target,
                                   std::span<const HostVariant> variants);
+// The same for a pipeline that stands for a kernel.
+KernelManifest write_dispatcher(const ir::Kernel& pipeline);
 // For a kernel with no variant.
 void refuse_every_launch(KernelManifest& manifest);
 

@@ -62,13 +62,15 @@ using Values = std::vector<Value*>;
 // unless it says otherwise. op_table.cpp has its name and traits.
 enum class OpKind : uint8_t {
   // Inputs, all without operands.
-  Constant,     // -> scalar; Scalar
-  Argument,     // -> scalar; int, an index into Kernel::parameters
-  Size,         // -> index; int, an index into Kernel::sizes
-  Stride,       // -> i64, in bytes; Axes {buffer, axis}. 0 on an axis of at most one element.
-  Address,      // -> i64; int, a buffer that is not shared. For `require`s of alignment.
-  Processors,   // -> i32
-  Tid,          // -> index; int, an axis of Grid's operands
+  Constant,    // -> scalar; Scalar
+  Argument,    // -> scalar; int, an index into Kernel::parameters
+  Size,        // -> index; int, an index into Kernel::sizes
+  Stride,      // -> i64, in bytes; Axes {buffer, axis}. 0 on an axis of at most one element.
+  Address,     // -> i64; int, a buffer that is not shared. For `require`s of alignment.
+  Processors,  // -> i32
+  // -> index; int, an axis of Grid's operands. Without `blocks`, the axis past those is the point's
+  // number. In Scheduled IR it may have an operand, which is its value.
+  Tid,
   ThreadIndex,  // -> i32
 
   // Declarations, in the kernel's outermost region, with Launch operands of the index type.
@@ -147,6 +149,9 @@ enum class OpKind : uint8_t {
   // (arguments, then an i64 for each of the callee's sizes, or -1); Callee. A scalar argument is
   // one operand. A tensor is a byte offset into its buffer, its extents, then its strides, all i64.
   Launch,
+  // -> bool, in a dispatcher: the caller gave the workspace; no written tensor overlaps another.
+  HasWorkspace,
+  Disjoint,
 
   // Only in Scheduled IR, where scheduled.h has their plans.
   Barrier,
@@ -163,7 +168,7 @@ enum class OpKind : uint8_t {
   // follows: whether the cluster's other block has the same box.
   Prefetch,
   Acquire,    // -> the next stage, once that is full
-  ReadStage,  // (stage) -> the tile in it
+  ReadStage,  // (stage) -> the matrix in it, or the scalar
   Release,    // the stage that was acquired first may be filled again
   Drain,      // waits until every stage has been released
   TmaStore,   // (box, tile): stores it through the buffer
@@ -175,6 +180,12 @@ enum class OpKind : uint8_t {
   AwaitCopies,  // int, how many groups may still be running
   AwaitStores,  // until each TmaStore has read its stages
   NameBlock,    // (i64): what follows is the work of that block of the user's grid, for reports
+  // (Launch scalar) -> the same, as the host works it out; int, which tells it from others.
+  FromHost,
+  // An array in each thread's local memory.
+  LocalArray,  // -> i64, which only the next two take; int, its bytes
+  ReadLocal,   // (array, u32 index) -> scalar
+  WriteLocal,  // (array, u32 index, scalar)
   // Warp specialization, as the kernel's last op: each region is a whole program, Grid included,
   // for some of the block's warps.
   Roles,
@@ -289,6 +300,7 @@ struct Hints {
   int stages = 0;
   int cluster = 0;
   int occupancy = 0;
+  int split = 0;
   // Not the user's: an adjoint holds about this many times as many tiles at once as other kernels.
   int live_tiles = 1;
 };
@@ -311,6 +323,12 @@ struct Kernel {
   bool is_pipeline = false;
   std::vector<std::shared_ptr<const Kernel>> launched = {};  // Kernels and pipelines.
   std::shared_ptr<const Kernel> adjoint = {};  // What its `grad` clause names, if that was checked.
+  // With `auto` parameters: their values here, and the same kernel with other values.
+  std::vector<std::pair<std::string, int64_t>> auto_values = {};
+  std::vector<std::shared_ptr<const Kernel>> candidates = {};
+  // If it has run-time rows (rows.h), the kernel as it was written. `body` takes them in loops.
+  std::shared_ptr<const Kernel> with_rows = {};
+  std::string form = {};  // For --explain: why a dispatcher launches it.
   Region body;
   std::unique_ptr<std::deque<Value>> values = std::make_unique<std::deque<Value>>();
 

@@ -20,7 +20,7 @@ constexpr OpInfo row(OpKind kind) {
     case OpKind::Stride:       return {"stride", kLaunchInput, TensorAxis, {0}, {1}};
     case OpKind::Address:      return {"address", kLaunchInput, Buffer, {0}, {1}};
     case OpKind::Processors:   return {"processors", kLaunchInput, None, {0}, {1}};
-    case OpKind::Tid:          return {"tid", kIndex, Axis, {0}, {1}};
+    case OpKind::Tid:          return {"tid", kIndex, Axis, {0, 1}, {1}};
     case OpKind::ThreadIndex:  return {"thread_index", kIndex, None, {0}, {1}};
     case OpKind::Extents:      return {"extents", kEffect, Buffer, {0, kAny}, {0}};
     case OpKind::Grid:         return {"grid", kEffect, None, {1, kAny}, {0}};
@@ -47,7 +47,7 @@ constexpr OpInfo row(OpKind kind) {
     case OpKind::Reduce:       return {"reduce", kPure, Reduction, {1, kAny}, {1, kAny}, {1}};
     case OpKind::Scan:         return {"scan", kPure, Axis, {1, kAny}, {1, kAny}, {1}};
     case OpKind::Matmul:       return {"matmul", kPure, Product, {3}, {1}};
-    case OpKind::Load:         return {"load", kPure, Access, {1, kAny}, {1}};
+    case OpKind::Load:         return {"load", kPure, Access, {1, kAny}, {1, kAny}};
     case OpKind::Store:        return {"store", kEffect, Access, {1, kAny}, {0}};
     case OpKind::Atomic:       return {"atomic", kEffect, Access, {0, kAny}, {0, 1}};
     case OpKind::Clear:        return {"clear", kEffect, Buffer, {0}, {0}};
@@ -60,6 +60,8 @@ constexpr OpInfo row(OpKind kind) {
     case OpKind::Detach:       return {"detach", kPure, None, {1, kAny}, {1, kAny}, {0, 1}};
     case OpKind::Allocate:     return {"allocate", kEffect, Buffer, {0, kAny}, {0}};
     case OpKind::Launch:       return {"launch", kEffect, Callee, {0, kAny}, {0}};
+    case OpKind::HasWorkspace: return {"has_workspace", kLaunchInput, None, {0}, {1}};
+    case OpKind::Disjoint:     return {"disjoint", kLaunchInput, None, {0}, {1}};
     case OpKind::Barrier:      return {"barrier", kScheduled | kEffect, None, {0}, {0}};
     case OpKind::Mma:          return {"mma", kScheduled, None, {3, 4}, {1}};
     case OpKind::AwaitMma:     return {"await_mma", kScheduled, Number, {1}, {1}};
@@ -76,6 +78,10 @@ constexpr OpInfo row(OpKind kind) {
     case OpKind::AwaitCopies:  return {"await_copies", kScheduled | kEffect, Number, {0}, {0}};
     case OpKind::AwaitStores:  return {"await_stores", kScheduled | kEffect, None, {0}, {0}};
     case OpKind::NameBlock:    return {"name_block", kScheduled | kEffect, None, {1}, {0}};
+    case OpKind::FromHost:     return {"from_host", kScheduled, Number, {1}, {1}};
+    case OpKind::LocalArray:   return {"local_array", kScheduled, Number, {0}, {1}};
+    case OpKind::ReadLocal:    return {"read_local", kScheduled, None, {2}, {1}};
+    case OpKind::WriteLocal:   return {"write_local", kScheduled | kEffect, None, {3}, {0}};
     case OpKind::Roles:        return {"roles", kScheduled, None, {0}, {0}, {2, kAny}};
   }
   // clang-format on

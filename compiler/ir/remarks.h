@@ -14,10 +14,12 @@ enum class FastPath : uint8_t {
   SwappedOperands,
   OverlappedProducts,
   ConcurrentProducts,
+  AlternatingWarpgroups,
   FlattenedLoops,
   Prefetch,
   RegisterPrefetch,
   TmaLoad,
+  ProducerCopy,
   TmaStore,
   Persistent,
   Multicast,     // Along an axis of the grid.
@@ -25,6 +27,8 @@ enum class FastPath : uint8_t {
   LongestFirst,  // Along an axis.
   AlignedRows,
   ClusterSplit,
+  UnrolledWhole,
+  LocalArray,  // Of so many elements.
 };
 
 // Why a fast path was not taken.

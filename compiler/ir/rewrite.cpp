@@ -118,7 +118,9 @@ Kernel clone(const Kernel& kernel) {
               .in_place = kernel.in_place,
               .is_pipeline = kernel.is_pipeline,
               .launched = kernel.launched,
-              .adjoint = kernel.adjoint};
+              .adjoint = kernel.adjoint,
+              .auto_values = kernel.auto_values,
+              .form = kernel.form};
   ValueMap map;
   copy_region(copy, kernel.body, copy.body, map);
   return copy;

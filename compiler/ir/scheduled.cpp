@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/arch/arch.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/layout/rounding.h"
+#include "compiler/layout/thread_sum.h"
 #include "runtime/abi/tensor_map.h"
 
 namespace tile::ir {
@@ -38,7 +40,8 @@ int64_t Stages::box_rows() const {
   return SharedTile::kRowsOfPattern;
 }
 
-Layout Stages::layout_of_pieces(int threads) const {
+Layout Stages::layout_of_pieces(int block_threads) const {
+  const int threads = has_producer ? copiers : block_threads;
   const int64_t pieces = tile.row_bytes / copy_bytes;
   const int64_t across = std::gcd(pieces, threads);
   const int64_t down = threads / across;
@@ -62,8 +65,28 @@ bool ScheduledKernel::has_producer() const {
   return std::ranges::any_of(stages, [](const auto& entry) { return entry.second.has_producer; });
 }
 
+bool ScheduledKernel::has_wide_producer() const {
+  return std::ranges::any_of(stages, [](const auto& entry) {
+    return entry.second.has_producer && !entry.second.uses_tma();
+  });
+}
+
 ScheduledKernel clone(const ScheduledKernel& kernel) {
   return {clone(static_cast<const Kernel&>(kernel)), static_cast<const Schedule&>(kernel)};
+}
+
+bool SureRange::holds_for(const Layout& layout, int axis, int64_t item) const {
+  const int64_t least = layout.coordinate(0, item)[axis];
+  return first < end && least >= first && least + ThreadSum::along(layout, axis).max() < end;
+}
+
+std::vector<int> ScheduledKernel::ring_of(int buffer) const {
+  const int leader = stages.at(buffer).leader < 0 ? buffer : stages.at(buffer).leader;
+  std::vector<int> ring;
+  for (const auto& [other, its] : stages) {
+    if (other == leader || its.leader == leader) ring.push_back(other);
+  }
+  return ring;
 }
 
 }  // namespace tile::ir

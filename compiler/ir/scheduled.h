@@ -13,6 +13,7 @@
 
 #include <map>
 
+#include "compiler/arch/arch.h"
 #include "compiler/ir/query.h"
 #include "compiler/ir/remarks.h"
 #include "compiler/layout/exchange_plan.h"
@@ -34,13 +35,25 @@ struct Scratch {
   Scope scope = Scope::None;
 };
 
+// Coordinates along an axis of a tile, which are sure to pass some test.
+struct SureRange {
+  int64_t first = 0;
+  int64_t end = 0;
+
+  bool holds_for(const Layout& layout, int axis, int64_t item) const;  // In every thread.
+};
+
 struct AccessPlan {
   // The window is one row, and starts at a multiple of the widest access.
   bool starts_aligned = false;
   Axes proven = {};           // The access's axes along which every position is inside the extent.
+  int ragged_axis = -1;       // Another of its axes,
+  SureRange inside = {};      // and the part of it that needs no test.
   Axes aligned_strides = {};  // Those whose stride is a multiple of the widest access.
   int unit_axis = -1;  // The tile's axis whose elements are adjacent in memory, if one is known.
-  int width = 1;       // How many of them one instruction may move.
+  // How many of them one instruction may move. An access of scalars has that many results or data
+  // operands. An atomic that is wider than 1 has no result.
+  int width = 1;
   // The tensor's edges fall between such groups, so each is wholly inside or outside.
   bool whole_groups = true;
   bool invariant = false;  // Nothing writes these bytes during the launch.
@@ -67,6 +80,9 @@ struct MmaPlan {
   bool a_is_k_major = true;
   bool b_is_k_major = true;
   bool overlapped = false;  // Other work lies between it and its AwaitMma.
+  // The warpgroups take turns on the tensor cores, so that one computes while another multiplies.
+  bool waits_for_turn = false;
+  bool passes_turn = false;
 };
 
 enum class BarrierCause : uint8_t {
@@ -76,7 +92,7 @@ enum class BarrierCause : uint8_t {
   ManyAccesses,
   Release,
   Acquire,
-  // These have an earlier op, and the last three a buffer.
+  // A barrier for one of these causes also names the earlier op, and for the last three a buffer.
   ScratchReuse,
   ReadAfterWrite,
   WriteAfterRead,
@@ -114,6 +130,7 @@ struct RolesPlan {
 struct ReductionPlan {
   // The blocks of a cluster each hold a part, in order, and all get the result.
   bool across_cluster = false;
+  SureRange counted = {};     // Within the range of a ranged axis.
   std::vector<Digit> local;   // Item digits, and lane digits whose size is a power of two.
   std::vector<Digit> shared;  // Least significant first; the cluster's blocks come above them.
   int64_t partials = 1;       // That each result has in shared memory, if more than 1.
@@ -157,6 +174,11 @@ const T* find_plan(const Op& op) {
   return op.plan ? std::get_if<T>(&op.plan->choice) : nullptr;
 }
 
+// Whether it is a wgmma, which runs on until it is awaited.
+inline bool starts_product(const Op& op) {
+  return op.kind == OpKind::Mma && op.result()->type.is_pending;
+}
+
 // An op with no plan has the default one.
 template <class T>
 const T& plan_of(const Op& op) {
@@ -176,7 +198,7 @@ T& edit_plan(Op& op) {
 // How a multi-stage buffer is filled.
 enum class CopyMethod : uint8_t {
   Threads,   // By WriteStage, from registers.
-  CpAsync,   // By Prefetch, in every thread.
+  CpAsync,   // By Prefetch, in every thread of the block, or of its producer.
   TmaLoad,   // By Prefetch, in one thread.
   TmaStore,  // By TmaStore, which then copies it out. Each warp has stages of its own.
 };
@@ -190,16 +212,21 @@ struct Stages {
   int copy_bytes = SharedTile::kPieceBytes;  // CpAsync: what one instruction moves; 4, 8 or 16.
   // A producer warp fills it, as far ahead as there is room. Otherwise its readers do.
   bool has_producer = false;
-  bool read_by_warps = false;  // With ldmatrix, rather than by wgmma alone.
-  bool multicast = false;      // The blocks of the cluster each load a part for all.
-  int64_t barriers = 0;  // TmaLoad: the offset of an mbarrier "full" for each stage, then "empty".
+  int copiers = kWarpgroupSize;  // How many of the producer's threads run its cp.async.
+  bool read_by_warps = false;    // With ldmatrix, rather than by wgmma alone.
+  bool multicast = false;        // The blocks of the cluster each load a part for all.
+  int64_t barriers = 0;          // The offset of an mbarrier "full" for each stage, then "empty".
+  int leader =
+      -1;  // If not -1, it is acquired and released with that buffer, whose mbarriers it uses.
 
   bool uses_tma() const { return copy == CopyMethod::TmaLoad || copy == CopyMethod::TmaStore; }
+  // Whether each stage has mbarriers "full" and "empty" of its own.
+  bool has_barriers() const { return leader < 0 && (copy == CopyMethod::TmaLoad || has_producer); }
   // How many rows of a panel one TMA instruction moves.
   int64_t box_rows() const;
   // Who copies each piece of `copy_bytes` by cp.async: neighbouring threads take neighbours in a
   // row.
-  Layout layout_of_pieces(int threads) const;
+  Layout layout_of_pieces(int block_threads) const;
 };
 
 // The box of a Prefetch or a TmaStore.
@@ -241,6 +268,11 @@ struct ScheduledKernel : Kernel, Schedule {
   const Stages& stages_of(const Op& op) const { return stages.at(buffer_of(op)); }
   bool copies_by(CopyMethod method) const;
   bool has_producer() const;
+  bool has_stage_barriers() const { return has_producer() || copies_by(CopyMethod::TmaLoad); }
+  // The buffers that share its mbarriers, itself included, in order.
+  std::vector<int> ring_of(int buffer) const;
+  // Whether the producer copies by cp.async, for which it needs all of its threads.
+  bool has_wide_producer() const;
   int64_t offset_of(int buffer) const { return offsets.contains(buffer) ? offsets.at(buffer) : 0; }
 };
 

@@ -82,10 +82,13 @@ void fields(Field& field, Scratch& scratch) {
 
 template <class Field>
 void fields(Field& field, AccessPlan& plan) {
-  auto& [starts_aligned, proven, aligned_strides, unit_axis, width, whole_groups, invariant, ahead,
-         narrow] = plan;
+  auto& [starts_aligned, proven, ragged_axis, inside, aligned_strides, unit_axis, width,
+         whole_groups, invariant, ahead, narrow] = plan;
   field("starts_aligned", starts_aligned);
   field("proven", proven);
+  field("ragged_axis", ragged_axis);
+  field("inside_from", inside.first);
+  field("inside_to", inside.end);
   field("aligned_strides", aligned_strides);
   field("unit_axis", unit_axis);
   field("width", width);
@@ -97,7 +100,7 @@ void fields(Field& field, AccessPlan& plan) {
 template <class Field>
 void fields(Field& field, MmaPlan& plan) {
   auto& [unit, element, b_element, k, unit_rows, unit_columns, a_is_k_major, b_is_k_major,
-         overlapped] = plan;
+         overlapped, waits_for_turn, passes_turn] = plan;
   field("unit", unit);
   field("element", element);
   field("b_element", b_element);
@@ -107,6 +110,8 @@ void fields(Field& field, MmaPlan& plan) {
   field("a_is_k_major", a_is_k_major);
   field("b_is_k_major", b_is_k_major);
   field("overlapped", overlapped);
+  field("waits_for_turn", waits_for_turn);
+  field("passes_turn", passes_turn);
 }
 
 template <class Field>
@@ -136,12 +141,14 @@ void fields(Field& field, RolesPlan& plan) {
 template <class Field>
 void fields(Field& field, ReductionPlan& plan) {
   field("across_cluster", plan.across_cluster);
+  field("counted_from", plan.counted.first);
+  field("counted_to", plan.counted.end);
 }
 
 template <class Field>
 void fields(Field& field, Stages& stages) {
-  auto& [copy, tile, tensor, count, copy_bytes, has_producer, read_by_warps, multicast, barriers] =
-      stages;
+  auto& [copy, tile, tensor, count, copy_bytes, has_producer, copiers, read_by_warps, multicast,
+         barriers, leader] = stages;
   field("copy", copy);
   field("rows", tile.rows);
   field("row_bytes", tile.row_bytes);
@@ -149,9 +156,11 @@ void fields(Field& field, Stages& stages) {
   field("count", count);
   field("copy_bytes", copy_bytes);
   field("has_producer", has_producer);
+  field("copiers", copiers);
   field("read_by_warps", read_by_warps);
   field("multicast", multicast);
   field("barriers", barriers);
+  field("leader", leader);
 }
 
 template <class Field>
@@ -207,14 +216,16 @@ void fields(Field& field, Op& op) {
 template <class Field>
 void fields(Field& field, Kernel& kernel) {
   auto& [name, span, index_type, parameters, sizes, buffers, has_blocks, threads, hints, in_place,
-         is_pipeline, launched, adjoint, body, values] = kernel;
-  auto& [stages, cluster, occupancy, live_tiles] = hints;
+         is_pipeline, launched, adjoint, auto_values, candidates, with_rows, form, body, values] =
+      kernel;
+  auto& [stages, cluster, occupancy, split, live_tiles] = hints;
   field("index", index_type);
   field("blocks", has_blocks);
   field("threads", threads);
   field("hint_stages", stages);
   field("hint_cluster", cluster);
   field("hint_occupancy", occupancy);
+  field("hint_split", split);
   field("live_tiles", live_tiles);
   field("in_place", in_place);
 }

@@ -118,13 +118,16 @@ class Verifier {
       case OpKind::Processors:
       case OpKind::ThreadIndex:
         return expect_result(op, ScalarType::I32);
+      case OpKind::HasWorkspace:
+      case OpKind::Disjoint:
+        return expect_result(op, ScalarType::Bool);
       case OpKind::Acquire:
         return expect(op.result()->type.stage_of == buffer_of(op),
                       "it gives a stage of its buffer");
       case OpKind::ReadStage:
         return expect(
-            source_of(op)->type.stage_of == buffer_of(op) && op.result()->type.rank() == 2,
-            "it reads a matrix from a stage of its buffer");
+            source_of(op)->type.stage_of == buffer_of(op) && op.result()->type.rank() % 2 == 0,
+            "it reads a matrix or a scalar from a stage of its buffer");
       case OpKind::NoStage:
         return expect(op.result()->type.stage_of >= 0, "it gives a stage");
       case OpKind::AwaitMma:
@@ -210,6 +213,16 @@ class Verifier {
         return verify_box(op);
       case OpKind::NameBlock:
         return expect(are_scalars(op.operands, ScalarType::I64), "it takes an i64");
+      case OpKind::FromHost:
+        return expect(same_types(op.operands, op.results) && !op.result()->type.is_tile(),
+                      "it keeps a scalar's type");
+      case OpKind::LocalArray:
+        return expect_result(op, ScalarType::I64);
+      case OpKind::ReadLocal:
+      case OpKind::WriteLocal:
+        return expect(is_defined_by(op.operands[0], OpKind::LocalArray) &&
+                          is_scalar(op.operands[1], ScalarType::U32) && !involves_tiles(op),
+                      "it takes an array and a u32, and moves a scalar");
       case OpKind::AwaitCopies:
         return expect(op.get<int>() >= 0, "it counts groups");
       case OpKind::Print:
@@ -376,6 +389,9 @@ class Verifier {
     const auto& access = op.get<Access>();
     expect(op.operands.size() >= 3 * access.axes.size(), "each axis has three operands");
     const Type& type = AccessOp(op).value()->type;
+    expect(
+        op.results.size() <= 1 || std::cmp_equal(op.results.size(), plan_of<AccessPlan>(op).width),
+        "it has one result, or as many as its plan's width");
     std::vector<int> uses(type.shape.size());
     for (size_t i = 0; i < access.axes.size(); ++i) {
       const AccessAxis& axis = access.axes[i];

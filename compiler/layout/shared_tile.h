@@ -3,7 +3,7 @@
 // A bf16 tile of 64 rows and 128 columns has rows of 256 bytes. It is cut into two panels, each of
 // 64 rows of 128 bytes, one after the other. Within a panel, piece p (of 16 bytes) of row r lies at
 // piece p ^ (r % 8), so that eight rows of one column fall in different banks. Panels of 64 or 32
-// bytes do the same with fewer bits.
+// bytes do the same with fewer bits. A vector is a column of any length, and is not swizzled.
 #pragma once
 
 #include <cstdint>
@@ -30,7 +30,9 @@ struct SharedTile {
   int64_t unswizzled(int64_t row, int64_t byte) const {
     return byte / panel_width() * panel_bytes() + row * panel_width() + byte % panel_width();
   }
-  int64_t swizzle_mask() const { return panel_width() - kPieceBytes; }
+  int64_t swizzle_mask() const {
+    return panel_width() < kPieceBytes ? 0 : panel_width() - kPieceBytes;
+  }
 };
 
 }  // namespace tile

@@ -96,6 +96,10 @@ Value* Addresses::in_tensor(int64_t item, bool window_is_inside, int64_t run) {
   Value* inside = nullptr;
   for (size_t axis = 0; axis < axes_.size(); ++axis) {
     if (!needs_test(axis) || (window_is_inside && !axes_[axis].gathered)) continue;
+    const auto& plan = ir::plan_of<ir::AccessPlan>(op_);
+    if (std::cmp_equal(axis, plan.ragged_axis) &&
+        plan.inside.holds_for(layout_, axes_[axis].tile_axis, item))
+      continue;
     Value* extent = extents_[axis];
     Value* position = axes_[axis].gathered
                           ? emitter_.item(ir::AccessOp(op_).position(axis), item)

@@ -141,6 +141,7 @@ void fence_for(Emitter& emitter, const ir::Op& op, ir::MemoryOrder side, Value* 
 }  // namespace
 
 void lower_atomic(Emitter& emitter, const ir::Op& op) {
+  if (ir::plan_of<ir::AccessPlan>(op).width > 1) return lower_store(emitter, op);
   check_range(emitter, op);
   const ir::Value* moved = ir::AccessOp(op).value();
   const ScalarType type = moved->type.element;

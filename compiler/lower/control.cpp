@@ -1,4 +1,5 @@
 // Lowers If, For and Loop.
+#include <bit>
 #include <span>
 
 #include "compiler/ir/query.h"
@@ -25,9 +26,11 @@ Items flatten(Emitter& emitter, const ir::Op& op, ValueList values) {
   Items flat;
   for (size_t i = 0; i < values.size(); ++i) {
     const size_t width = join_width(emitter, op, i);
-    const llvm::ArrayRef<Value*> items = emitter.items(values[i]);
-    for (size_t first = 0; first < items.size(); first += width) {
-      flat.push_back(pack(emitter.builder(), items.drop_front(first).take_front(width)));
+    llvm::ArrayRef<Value*> items = emitter.items(values[i]);
+    while (!items.empty()) {
+      const size_t length = std::bit_floor(std::min(width, items.size()));  // As in compute_items.
+      flat.push_back(pack(emitter.builder(), items.take_front(length)));
+      items = items.drop_front(length);
     }
   }
   return flat;

@@ -2,6 +2,8 @@
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/Support/SaveAndRestore.h>
 
+#include <bit>
+
 #include "compiler/ir/query.h"
 #include "compiler/lower/ops.h"
 #include "compiler/lower/outline.h"
@@ -132,11 +134,13 @@ Items compute_items(Emitter& emitter, ScalarOp op, ScalarType operand_type, Scal
   const size_t width = width_for(emitter, op, operand_type, result_type);
   const size_t count = operands[0].size();
   Items results;
-  for (size_t first = 0; first < count; first += width) {
+  while (results.size() < count) {
+    // LLVM 22's x86 back end can take the wrong part of a vector whose length is no power of two.
+    const size_t length = std::bit_floor(std::min(width, count - results.size()));
     Items vectors;
-    for (const Items& operand : operands) {
-      vectors.push_back(pack(builder, llvm::ArrayRef(operand).drop_front(first).take_front(width)));
-    }
+    for (const Items& operand : operands)
+      vectors.push_back(pack(builder, llvm::ArrayRef(operand).slice(results.size(), length)));
+
     results.append(unpack(builder, compute(emitter, op, operand_type, result_type, vectors)));
   }
   return results;

@@ -51,6 +51,8 @@ uint32_t Emitter::add_site(Site::Kind kind, std::vector<Piece> pieces) {
 }
 
 llvm::Value* Emitter::thread_index() {
+  if (context_.producer_threads > 0)
+    return builder_.CreateAnd(device_.thread_index(), context_.producer_threads - 1);
   return block_threads() == 1 ? builder_.getInt32(0) : device_.thread_index();
 }
 

@@ -20,6 +20,7 @@ struct ThreadContext {
   llvm::Value* element = nullptr;     // i32: in a Map, the element's row-major number.
   bool varying = false;               // Under control that threads may not share.
   bool cluster_started = false;       // Every block of the cluster is known to be running.
+  int producer_threads = 0;           // In a producer: its threads, which count from 0 again.
   const ir::Op* op = nullptr;
   llvm::Value* warp = nullptr;  // i32, in a kernel with wgmma or roles.
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <bit>
 #include <numeric>
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/host/host_program.h"
@@ -11,6 +12,7 @@
 #include "compiler/lower/line_info.h"
 #include "compiler/lower/matrix/matrix_ops.h"
 #include "compiler/lower/ops.h"
+#include "runtime/abi/launch_list.h"
 
 namespace tile::lower {
 namespace {
@@ -80,7 +82,9 @@ class LaunchSpace {
     Value* points = index(1);
     for (Value* extent : extents_) points = builder_.CreateMul(points, extent);
     emitter_.when(builder_.CreateICmpULT(point, points), [&] {
-      run(unravel(point, extents_));
+      Items indices = unravel(point, extents_);
+      indices.push_back(point);
+      run(indices);
       return Items();
     });
   }
@@ -146,13 +150,20 @@ Items emit_roles(Emitter& emitter, const ir::Op& op, int role, int first_warp) {
   Builder& builder = emitter.builder();
   Value* warp = emitter.context().warp;
   const auto run = [&] {
+    emitter.context().producer_threads = role > 0 ? plan.threads[role] : 0;
+    if (role == 0) start_turns(emitter, op.regions[role]);
     emit_program(emitter, op.regions[role]);
     return Items();
   };
-  const auto take_role = [&] {
+  const auto set_registers = [&] {
     if (!plan.registers.empty())
       emitter.matrix().set_registers(plan.registers[role],
                                      plan.registers[role] > emitter.kernel().registers);
+  };
+  // A warpgroup must run that as one instruction, so the producers do before they part.
+  if (role == 1) set_registers();
+  const auto take_role = [&] {
+    if (role == 0) set_registers();
     if (std::ranges::count(plan.single_threaded, role) == 0) return run();
     return emitter.when(builder.CreateICmpEQ(warp, builder.getInt32(first_warp)),
                         [&] { return emitter.when(emitter.matrix().elect(), run); });
@@ -195,6 +206,10 @@ void bind_inputs(Emitter& emitter, Entry& entry) {
     types.push_back(is_pointer ? emitter.device().global_pointer_type()
                                : emitter.memory_type_of(input.type));
   }
+  if (target.for_lists && !target.cpu && entry.tensor_maps == 0) {
+    const size_t room = target.arch->argument_bytes() / (sizeof(uint64_t) * (1 + inputs.size()));
+    entry.list_length = static_cast<int>(std::bit_floor(std::min<size_t>(room, kLongestList)));
+  }
   const Items parameters = emitter.device().begin_entry(entry, types);
   for (size_t i = 0; i < inputs.size(); ++i) emitter.add_input(inputs[i], parameters[i]);
 }
@@ -220,6 +235,7 @@ Entry lower_entry(const ir::ScheduledKernel& kernel, const Target& target,
   emitter.context().statements = builder.CreateAlloca(builder.getInt32Ty());
   builder.CreateStore(builder.getInt32(0), emitter.context().statements);
 
+  entry.starts_early = device.await_earlier_launch();
   if (kernel.blocks_communicate && !kernel.persistent) open_mailboxes(emitter);
   if (!roles.empty() || ir::contains(kernel.body, ir::OpKind::AwaitMma)) {
     emitter.context().warp = emitter.matrix().uniform(

@@ -1,4 +1,4 @@
-// Lowers Load, Store and Clear.
+// Lowers Load, Store and Clear, and the wide atomic adds, which move as stores do.
 //
 // A thread's items move in groups of neighbours, one instruction each. A group that an edge of the
 // tensor or the tile cuts moves an element at a time, in a branch that few threads take.
@@ -40,6 +40,37 @@ std::vector<Group> groups_of(const ir::Op& op) {
   return groups;
 }
 
+void write(Emitter& emitter, const ir::Op& op, llvm::ArrayRef<Value*> values, Value* pointer,
+           Value* predicate) {
+  const ScalarType type = ir::AccessOp(op).value()->type.element;
+  if (op.kind == ir::OpKind::Store) return emitter.store(type, values, pointer, predicate);
+  if (!is_false(predicate)) emitter.device().add_floats(values, pointer, predicate);
+}
+
+bool moves_several_scalars(const ir::Op& op) {
+  return !ir::involves_tiles(op) && ir::plan_of<ir::AccessPlan>(op).width > 1;
+}
+
+void load_scalars(Emitter& emitter, const ir::Op& op) {
+  const ScalarType type = op.result()->type.element;
+  Addresses addresses(emitter, op);
+  const Items fills(op.results.size(), emitter.scalar(ir::AccessOp(op).fill()));
+  const ir::AccessPlan& plan = ir::plan_of<ir::AccessPlan>(op);
+  Value* packed =
+      emitter.load_packed(addresses.pointer(0), addresses.in_tensor(0),
+                          emitter.to_memory(type, fills), plan.invariant && !plan.ahead);
+  for (auto [result, value] : llvm::zip(op.results, emitter.from_memory(type, packed)))
+    emitter.define(result, {value});
+}
+
+void store_scalars(Emitter& emitter, const ir::Op& op) {
+  Addresses addresses(emitter, op);
+  Items values;
+  for (const ir::Value* value : ir::AccessOp(op).data()) values.push_back(emitter.scalar(value));
+  write(emitter, op, values, addresses.pointer(0),
+        emitter.both(emitter.acts_for(op, nullptr), addresses.in_tensor(0)));
+}
+
 class Mover {
  public:
   Mover(Emitter& emitter, const ir::Op& op, std::span<const Group> groups, Value* acts)
@@ -76,9 +107,8 @@ class Mover {
 
   void store() {
     on_right_path([&] {
-      for (const Group& group : groups_) {
-        emitter_.store(type_, stored(group), addresses_.pointer(group.items[0]), is_whole(group));
-      }
+      for (const Group& group : groups_)
+        write(emitter_, op_, stored(group), addresses_.pointer(group.items[0]), is_whole(group));
       return where_cuts_may_be([&](Mover& mover) {
         for (const Group& group : groups_) mover.store_if_cut(group);
         return Items();
@@ -181,7 +211,7 @@ class Mover {
     emitter_.when(is_cut(group), [&] {
       Mover rare = hidden();
       for (auto [item, value] : llvm::zip(group.items, stored(group))) {
-        emitter_.store(type_, value, addresses_.pointer(item), rare.may_touch(item));
+        write(emitter_, op_, value, addresses_.pointer(item), rare.may_touch(item));
       }
       return Items();
     });
@@ -199,6 +229,7 @@ class Mover {
 }  // namespace
 
 void lower_load(Emitter& emitter, const ir::Op& op) {
+  if (moves_several_scalars(op)) return load_scalars(emitter, op);
   check_range(emitter, op);
   Value* acts = ir::scratch_of(op).bytes > 0 ? emitter.acts_for(op, op.result()) : nullptr;
   emitter.define(op.result(), Mover(emitter, op, groups_of(op), acts).load());
@@ -206,6 +237,7 @@ void lower_load(Emitter& emitter, const ir::Op& op) {
 }
 
 void lower_store(Emitter& emitter, const ir::Op& op) {
+  if (moves_several_scalars(op)) return store_scalars(emitter, op);
   check_range(emitter, op);
   Mover(emitter, op, groups_of(op), emitter.acts_for(op, ir::AccessOp(op).written())).store();
 }

@@ -50,6 +50,36 @@ void lower_assembly(Emitter& emitter, const ir::Op& op) {
   for (size_t i = 0; i < results.size(); ++i) emitter.define(op.results[i], {results[i]});
 }
 
+// Only in a function's first block is that a fixed part of the frame.
+Value* allocate_local(const Builder& builder, int bytes) {
+  llvm::BasicBlock& first = builder.GetInsertBlock()->getParent()->getEntryBlock();
+  Builder at_start(&first, first.begin());
+  llvm::AllocaInst* array =
+      at_start.CreateAlloca(llvm::ArrayType::get(at_start.getInt8Ty(), bytes));
+  array->setAlignment(llvm::Align(kWidestAccess));
+  return array;
+}
+
+Value* local_element(Emitter& emitter, const ir::Op& op, ScalarType type) {
+  Builder& builder = emitter.builder();
+  return builder.CreateInBoundsGEP(
+      emitter.memory_type_of(type), emitter.scalar(op.operands[0]),
+      builder.CreateZExt(emitter.scalar(op.operands[1]), builder.getInt64Ty()));
+}
+
+Value* read_local(Emitter& emitter, const ir::Op& op) {
+  const ScalarType type = op.result()->type.element;
+  Value* bits =
+      emitter.builder().CreateLoad(emitter.memory_type_of(type), local_element(emitter, op, type));
+  return emitter.from_memory(type, bits)[0];
+}
+
+void write_local(Emitter& emitter, const ir::Op& op) {
+  const ScalarType type = op.operands[2]->type.element;
+  emitter.builder().CreateStore(emitter.to_memory(type, emitter.scalar(op.operands[2])),
+                                local_element(emitter, op, type));
+}
+
 void lower_op(Emitter& emitter, const ir::Op& op) {
   const auto give = [&](Value* value) {
     emitter.define(op.result(), Items(item_count(op.result()), value));
@@ -62,9 +92,11 @@ void lower_op(Emitter& emitter, const ir::Op& op) {
     case OpKind::Stride:
     case OpKind::Address:
     case OpKind::Processors:
+    case OpKind::FromHost:
       return give(read_input(emitter, op));
     case OpKind::Tid:
-      return give(emitter.context().indices[ir::axis_of(op)]);
+      return give(op.operands.empty() ? emitter.context().indices[ir::axis_of(op)]
+                                      : emitter.scalar(op.operands[0]));
     case OpKind::ThreadIndex:
       return give(emitter.thread_index());
     case OpKind::Compute:
@@ -111,6 +143,12 @@ void lower_op(Emitter& emitter, const ir::Op& op) {
       return lower_store(emitter, op);
     case OpKind::Atomic:
       return lower_atomic(emitter, op);
+    case OpKind::LocalArray:
+      return give(allocate_local(emitter.builder(), op.get<int>()));
+    case OpKind::ReadLocal:
+      return give(read_local(emitter, op));
+    case OpKind::WriteLocal:
+      return write_local(emitter, op);
     case OpKind::Clear:
       return lower_clear(emitter, op);
     case OpKind::Shuffle:
@@ -167,6 +205,8 @@ void lower_op(Emitter& emitter, const ir::Op& op) {
     case OpKind::Detach:
     case OpKind::Allocate:
     case OpKind::Launch:
+    case OpKind::HasWorkspace:
+    case OpKind::Disjoint:
       break;
   }
   throw InternalError("an op was left that the passes should have removed");

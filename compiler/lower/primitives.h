@@ -37,6 +37,9 @@ class Primitives {
   virtual llvm::Value* shared_memory() = 0;
   virtual llvm::PointerType* global_pointer_type() = 0;
 
+  // Waits until the launch before this one has ended. Gives whether it does.
+  virtual bool await_earlier_launch() { return false; }
+
   virtual void barrier(ir::Scope scope) = 0;
   // Of an i32, from lane 0 to 31. What a missing thread gives is garbage.
   virtual llvm::Value* shuffle(llvm::Value* value, llvm::Value* lane) = 0;
@@ -78,6 +81,10 @@ class Primitives {
   // has 32 bits or more.
   virtual llvm::Value* modify(llvm::AtomicRMWInst::BinOp op, llvm::Value* pointer,
                               llvm::Value* operand, ir::AtomicScope scope) = 0;
+  // Adds one, two or four f32 to adjacent elements of global memory, by the rules of `store`. Each
+  // add is a relaxed atomic.
+  virtual void add_floats(llvm::ArrayRef<llvm::Value*> values, llvm::Value* pointer,
+                          llvm::Value* predicate) = 0;
   // Whether LLVM can add atomically in the `half` and `bfloat` types.
   virtual bool adds_halves_atomically() const = 0;
 

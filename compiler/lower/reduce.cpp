@@ -67,7 +67,19 @@ class Reducer {
   }
 
  private:
-  // Few threads have items outside a range, so the others take a path that tests none.
+  bool needs_range_test(int64_t item) const {
+    return !plan_.counted.holds_for(layout_, reduction_.ranged_axis, item);
+  }
+
+  // In a long row, few warps have items outside the range, so the others take a path that tests
+  // none. Where every warp has some, or most items need no test, that only costs.
+  bool has_path_without_tests() const {
+    int64_t tested = 0;
+    for (int64_t item = 0; item < layout_.item_count(); ++item)
+      tested += needs_range_test(item) ? 1 : 0;
+    return 2 * tested > layout_.item_count() && (emitter_.for_cpu() || plan_.partials > 1);
+  }
+
   Partials fold_own_items(std::span<const Digit> digits) {
     Partials partials;
     const auto fold = [&](bool ranged) {
@@ -78,7 +90,9 @@ class Reducer {
       return flat;
     };
     Value* all_count = nullptr;
-    if (reduction_.ranged_axis >= 0) {
+    if (reduction_.ranged_axis >= 0 && !has_path_without_tests()) {
+      all_count = builder_.getFalse();
+    } else if (reduction_.ranged_axis >= 0) {
       Value* own = emitter_.thread_coordinate(layout_, reduction_.ranged_axis);
       all_count = emitter_.both(in_range(own, 0), in_range(own, layout_.item_count() - 1));
     }
@@ -116,7 +130,7 @@ class Reducer {
       Tuple& tuple = partials[item];
       for (size_t i = 0; i < op_.results.size(); ++i)
         tuple.push_back(emitter_.items(op_.operands[i])[item]);
-      Value* counts = ranged ? in_range(own, item) : nullptr;
+      Value* counts = ranged && needs_range_test(item) ? in_range(own, item) : nullptr;
       const Shape offset = layout_.coordinate(0, item);
       for (const int axis : reduction_.axes) {
         const int64_t limit = ir::source_of(op_)->type.shape[axis] - offset[axis];

@@ -17,6 +17,8 @@ struct PassContext {
 using PassFunction = void(ir::ScheduledKernel& kernel, const PassContext& context);
 
 // In tiles/: how large tiles and blocks are.
+// Loads and computes again the parts and the gathered elements of a long row.
+PassFunction pick_from_memory;
 // Starts the tile of an unaligned row a little earlier, where whole vectors do.
 PassFunction align_rows;
 // Spreads tiles too large for a block over a cluster, or takes them a part at a time in loops.
@@ -43,10 +45,14 @@ PassFunction expand_products;
 PassFunction overlap_products;
 // Lets a product run on while the next one starts, if nothing between them needs its result.
 PassFunction delay_awaits;
+// Has the warpgroups take turns on the tensor cores, in loops that also compute.
+PassFunction alternate_warpgroups;
 
 // In async/: copies that run while the block computes.
 // Puts products' operands in multi-stage buffers, and picks how each is filled.
 PassFunction stage_operands;
+// Has the producer copy the scales and other short vectors that a loop of products loads.
+PassFunction stage_vectors;
 // Makes one loop of a nest whose threads prefetch, so that they need not start afresh.
 PassFunction flatten_loops;
 // In a loop that waits for a product or a reduction, loads each small value an iteration ahead.
@@ -55,6 +61,8 @@ PassFunction prefetch_to_registers;
 PassFunction plan_tma_stores;
 // Gives the multi-stage buffers the shared memory that is left.
 PassFunction choose_stages;
+// Lets the buffers of one product's loop use one ring of mbarriers.
+PassFunction share_barriers;
 // Moves each prefetch that has no producer some iterations ahead.
 PassFunction pipeline_loops;
 // Gives the other prefetches to a producer warp.
@@ -73,6 +81,19 @@ PassFunction infer_layouts;
 PassFunction plan_movement;
 // Plans reductions, and the scratch of values that one thread hands to the others.
 PassFunction plan_sharing;
+
+// In scalars/: the code of single threads.
+PassFunction unroll_whole_loops;  // Short ones with known bounds.
+// Puts the arrays that take run-time indices in local memory.
+PassFunction keep_arrays_in_memory;
+// Makes one wide access of those that a thread makes to adjacent elements.
+PassFunction merge_accesses;
+// Finds the addresses of x[i - 1] and x[i + 1] from that of x[i].
+PassFunction share_addresses;
+// Works out a point's indices in the IR, where the next pass sees the divisions.
+PassFunction unravel_points;
+// Divides by a value that the host knows by multiplying with its reciprocal.
+PassFunction divide_by_multiplying;
 
 // In memory/.
 // Finds each access's widest instruction, and the bounds that need no test.

@@ -51,16 +51,18 @@ enum class Operator {
 std::string_view spelling(Operator op);
 std::optional<Operator> binary_operator(std::string_view spelling);
 
-// `f32`, `T`, `dtype(x)`, `tile<f32>[M, N] in L` or `(A, B)`.
+// `f32`, `T`, `dtype(x)`, `tile<f32>[M, N] in L`, `(A, B)`, or a struct: `Ray` or `Bodies<f32, N>`.
 struct Type {
   enum class Kind { named, container, tuple };
   Kind kind = Kind::named;
   Span span;
-  Name container;   // tile, tensor, window or array
+  Name container;   // tile, tensor, window, array or a struct
   ExprPtr element;  // the whole of a named type, or what a container holds
   std::optional<std::vector<ExprPtr>> shape;
+  bool has_leading_axes = false;  // The first extent follows `...`.
   ExprPtr layout;
   std::vector<Type> members;
+  std::vector<ExprPtr> more_arguments;  // Of a struct, after `element`.
 };
 
 // `x`, `_` or `(a, b)`.
@@ -85,6 +87,7 @@ struct Subscript {
   Span span;
   ExprPtr first;
   ExprPtr second;
+  ExprPtr step;  // Of a range.
 };
 
 struct IntegerLiteral {
@@ -117,6 +120,10 @@ struct Index {
   ExprPtr base;
   std::vector<Subscript> subscripts;
 };
+struct Field {
+  ExprPtr base;
+  Name name;
+};
 struct Tuple {
   std::vector<ExprPtr> members;
 };
@@ -132,8 +139,9 @@ struct Lambda {
 };
 
 struct Expr {
-  using Node = std::variant<IntegerLiteral, FloatLiteral, BoolLiteral, StringLiteral, Name,
-                            Wildcard, Unary, Binary, Call, Index, Tuple, Array, Repeat, Lambda>;
+  using Node =
+      std::variant<IntegerLiteral, FloatLiteral, BoolLiteral, StringLiteral, Name, Wildcard, Unary,
+                   Binary, Call, Index, Field, Tuple, Array, Repeat, Lambda>;
   Span span;
   Node node;
 
@@ -239,6 +247,8 @@ struct Function {
   std::optional<Type> result;
   std::vector<Clause> clauses;
   Block body;  // a lambda's expression is wrapped in a `return`
+  // A struct is the `fn` that makes one. Its parameters are the fields, and it has no body.
+  bool is_struct = false;
 };
 
 struct Import {

@@ -58,6 +58,8 @@ class AstBuilder {
       } else if (auto* node = dynamic_cast<Grammar::ConstantContext*>(child)) {
         result.constants.push_back(
             {name(node->name()), optional_type(node->type()), expression(node->expression())});
+      } else if (auto* node = dynamic_cast<Grammar::StructureContext*>(child)) {
+        result.functions.push_back(structure(node));
       } else if (auto* node = dynamic_cast<Grammar::FunctionContext*>(child)) {
         result.functions.push_back(function(node));
       } else if (auto* node = dynamic_cast<Grammar::StatementContext*>(child)) {
@@ -118,12 +120,20 @@ class AstBuilder {
     }
   }
 
+  ast::Function structure(Grammar::StructureContext* node) {
+    ast::Function result{.span = span(node), .name = name(node->name()), .is_struct = true};
+    if (node->generics()) result.generics = each(node->generics()->generic(), &AstBuilder::generic);
+    result.parameters = each(node->parameters()->parameter(), &AstBuilder::parameter);
+    check_count(result.generics.size() + result.parameters.size(), "fields", result.name.span);
+    return result;
+  }
+
   ast::Function function(Grammar::FunctionContext* node) {
     using Kind = ast::Function::Kind;
     ast::Function result;
     result.kind = node->Fn() ? Kind::fn : node->Kernel() ? Kind::kernel : Kind::pipeline;
     result.span = span(node);
-    result.name = name(node->name());
+    result.name = node->op ? name(node->op) : name(node->name());
     if (node->generics()) result.generics = each(node->generics()->generic(), &AstBuilder::generic);
     if (node->parameters())
       result.parameters = each(node->parameters()->parameter(), &AstBuilder::parameter);
@@ -169,11 +179,14 @@ class AstBuilder {
       result.kind = ast::Type::Kind::tuple;
       result.members = each(node->type(), &AstBuilder::type);
       if (result.members.size() == 1 && node->Comma().empty()) return std::move(result.members[0]);
-    } else if (node->element) {
+    } else if (node->Less()) {
       result.kind = ast::Type::Kind::container;
       result.container = name(node->name());
-      result.element = expression(node->element);
+      result.more_arguments = each(node->sum(), &AstBuilder::expression);
+      result.element = std::move(result.more_arguments.front());
+      result.more_arguments.erase(result.more_arguments.begin());
       if (node->shape()) result.shape = each(node->shape()->expression(), &AstBuilder::expression);
+      result.has_leading_axes = node->shape() && node->shape()->Ellipsis();
       result.layout = expression(node->layout);
     } else {
       result.element = make(span(node->name()), name(node->name()));
@@ -294,7 +307,7 @@ class AstBuilder {
     return left;
   }
 
-  // The children are prefix operators, a primary, then calls and subscripts.
+  // The children are prefix operators, a primary, then calls, subscripts and fields.
   ExprPtr unary(Grammar::UnaryContext* node) {
     const auto& children = node->children;
     const Chain chain(*this, children.size() - 1, span(node->start));
@@ -304,6 +317,13 @@ class AstBuilder {
       const Span whole = join(span(node->primary()), span(rule(children[i])));
       if (auto* call = dynamic_cast<Grammar::ArgumentsContext*>(children[i])) {
         result = make(whole, ast::Call{std::move(result), arguments(call)});
+      } else if (auto* field = dynamic_cast<Grammar::FieldContext*>(children[i])) {
+        if (result->as<ast::IntegerLiteral>()) {
+          throw CompileError("float-needs-digits", span(field->start),
+                             "a float's point needs digits on both sides")
+              .note("write 1.0 or 0.5");
+        }
+        result = make(whole, ast::Field{std::move(result), name(field->name())});
       } else {
         auto* index = dynamic_cast<Grammar::SubscriptsContext*>(children[i]);
         result = make(
@@ -387,7 +407,8 @@ class AstBuilder {
                       : node->PlusColon() ? Kind::window
                       : node->Colon()     ? Kind::range
                                           : Kind::single;
-    return {kind, span(node), expression(node->first), expression(node->second)};
+    return {kind, span(node), expression(node->first), expression(node->second),
+            node->stride() ? expression(node->stride()->expression()) : nullptr};
   }
 
   Span part_;

@@ -70,6 +70,9 @@ struct ShowExpr {
   std::string operator()(const Index& e) const {
     return list("index " + show(e.base), e.subscripts);
   }
+  std::string operator()(const Field& e) const {
+    return fmt::format("(field {} {})", show(e.base), e.name.text);
+  }
   std::string operator()(const Tuple& e) const { return list("tuple", e.members); }
   std::string operator()(const Array& e) const { return list("array", e.elements); }
   std::string operator()(const Repeat& e) const {
@@ -119,9 +122,10 @@ std::string show(const Stmt& statement) { return std::visit(ShowStmt{}, statemen
 std::string show(const Type& type) {
   if (type.kind == Type::Kind::named) return show(type.element);
   if (type.kind == Type::Kind::tuple) return list("tuple", type.members);
-  return fmt::format("({} {}{}{})", type.container.text, show(type.element),
-                     type.shape ? " " + list("shape", *type.shape) : "",
-                     labelled("in", type.layout));
+  return fmt::format(
+      "({} {}{}{})", type.container.text, show(type.element) + spaced(type.more_arguments),
+      type.shape ? " " + list(type.has_leading_axes ? "shape ..." : "shape", *type.shape) : "",
+      labelled("in", type.layout));
 }
 
 std::string show(const Pattern& pattern) {
@@ -139,7 +143,7 @@ std::string show(const Subscript& subscript) {
   if (subscript.kind == Subscript::Kind::single) return show(subscript.first);
   return fmt::format("({} {} {})",
                      subscript.kind == Subscript::Kind::range ? ":" : "+:", show(subscript.first),
-                     show(subscript.second));
+                     show(subscript.second) + labelled("step", subscript.step));
 }
 
 std::string show(const Generic& generic) {
@@ -161,6 +165,9 @@ std::string show(const Clause& clause) { return list(clause.name.text, clause.ar
 std::string show(const Function& function) {
   if (function.kind == Function::Kind::lambda)
     return fmt::format("(lambda{}{})", spaced(function.parameters), lines(function.body));
+  if (function.is_struct)
+    return fmt::format("(struct {}{}{})", function.name.text, spaced(function.generics),
+                       spaced(function.parameters));
   constexpr std::string_view keywords[] = {"fn", "lambda", "kernel", "pipeline"};
   std::string text = fmt::format("({} {}{}", keywords[static_cast<int>(function.kind)],
                                  function.name.text, spaced(function.generics));

@@ -93,30 +93,16 @@ Explanation bad_number(const Failure& at) {
                  "a literal takes the type that its context needs; to force one, convert it: "
                  "u32(1), f64(0.5)");
   }
-  if (at.text() == "." &&
-      ((is_number(at.type(-1)) && at.touches_previous()) || is_number(at.type(1)))) {
-    return error("float-needs-digits", at.span(), "a float's point needs digits on both sides",
+  const int point = at.type(-1) == Grammar::Dot ? -1 : 0;
+  if (at.type(point) == Grammar::Dot &&
+      (is_number(at.type(point - 1)) || is_number(at.type(point + 1)))) {
+    if (at.type(point - 1) == Grammar::Identifier)
+      return error("member-access", at.span(), "a tuple's member is written in brackets",
+                   "write pair[0]");
+    return error("float-needs-digits", at.span(point), "a float's point needs digits on both sides",
                  "write 1.0 or 0.5");
   }
   return {};
-}
-
-Diagnostic member_access(const Failure& at) {
-  const std::string_view object = at.text(-1);
-  const std::string_view member = at.text(1);
-  std::string fix = fmt::format("functions are called by name: {}(x)", member);
-  if (is_one_of(object, {"tl", "wp", "np", "torch", "math", "triton", "ct"})) {
-    fix = fmt::format("the library needs no prefix: drop `{}.`", object);
-  } else if (is_one_of(object, {"threadIdx", "blockIdx", "blockDim"})) {
-    fix =
-        "tid() gives the indices of the launch; thread_index() and block_threads() describe the "
-        "block";
-  } else if (is_one_of(member, {"to", "astype"})) {
-    fix = "a conversion is written f32(x)";
-  } else if (member == "T") {
-    fix = "write transpose(x)";
-  }
-  return error("member-access", at.span(), "Tile has no methods or fields", fix);
 }
 
 Explanation stray_character(const Failure& at) {
@@ -140,8 +126,7 @@ Explanation stray_character(const Failure& at) {
   switch (span.text()[0]) {
     case '"':
       return error("unclosed-string", span, "this string is not closed on its line");
-    case '.':
-      return member_access(at);
+
     case '#':
       return stray("comments start with //; there is no preprocessor, so use `import` and `const`");
     case '?':
@@ -300,9 +285,7 @@ Explanation unclosed(const Failure& at) {
     return {};
   Diagnostic diagnostic =
       expected(at, in_parentheses ? "`,` or `)`" : "`,` or `]`",
-               in_brackets && at.text() == ":"    ? "a slice has no step"
-               : in_brackets && at.text() == ".." ? "a slice is written start:stop"
-                                                  : "");
+               in_brackets && at.text() == ".." ? "a slice is written start:stop" : "");
   diagnostic.notes.push_back({open, "the bracket opens here"});
   return diagnostic;
 }
@@ -331,7 +314,7 @@ Diagnostic general(const Failure& at) {
     return expected(at, "a type");
   if (at.expects(Grammar::LeftBrace))
     return expected(at, "`{`", "a body is always written in braces");
-  if (at.expects(Grammar::Identifier)) {
+  if (at.expects(Grammar::Identifier) || at.type(-1) == Grammar::Fn) {
     return expected(
         at, "a name",
         is_reserved(at.type()) ? fmt::format("`{}` is a reserved word", at.text()) : "");

@@ -32,6 +32,7 @@ class Walker {
   void operator()(const Binary& node) { all(node.left, node.right); }
   void operator()(const Call& node) { all(node.callee, node.arguments); }
   void operator()(const Index& node) { all(node.base, node.subscripts); }
+  void operator()(const Field& node) { all(node.base); }
   void operator()(const Tuple& node) { all(node.members); }
   void operator()(const Array& node) { all(node.elements); }
   void operator()(const Repeat& node) { all(node.element, node.count); }
@@ -73,9 +74,11 @@ class Walker {
   }
 
   void operator()(const Argument& node) { all(node.value); }
-  void operator()(const Subscript& node) { all(node.first, node.second); }
+  void operator()(const Subscript& node) { all(node.first, node.second, node.step); }
   void operator()(const Parameter& node) { all(node.type, node.default_value); }
-  void operator()(const Type& node) { all(node.element, node.shape, node.layout, node.members); }
+  void operator()(const Type& node) {
+    all(node.element, node.shape, node.layout, node.members, node.more_arguments);
+  }
 
   template <typename T>
   void operator()(const std::unique_ptr<T>& node) {
@@ -104,6 +107,11 @@ class Walker {
 void walk(const Expr& expr, const ExprVisitor& visit) { Walker{visit}(expr); }
 
 void walk(const Function& function, const ExprVisitor& visit) { Walker{visit}(function); }
+
+const Expr* base_of(const Expr& expr) {
+  if (const auto* index = expr.as<Index>()) return index->base.get();
+  return expr.as<Field>() ? expr.as<Field>()->base.get() : nullptr;
+}
 
 std::set<std::string_view> free_names(const Function& function) {
   std::set<std::string_view> found;

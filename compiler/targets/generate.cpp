@@ -8,6 +8,8 @@
 #include <map>
 
 #include "compiler/diagnostics/diagnostic.h"
+#include "compiler/dispatch/dispatcher.h"
+#include "compiler/dispatch/explain_forms.h"
 #include "compiler/explain/explain.h"
 #include "compiler/explain/remarks.h"
 #include "compiler/host/host_program.h"
@@ -37,10 +39,15 @@ class Generator {
   }
 
   void add(const KernelRequest& request) {
+    const auto& earlier = result_.manifest.kernels;
+    if (earlier.empty() || earlier.back().name != request.kernel->name) sites_.clear();
     KernelManifest& manifest =
         result_.manifest.kernels.emplace_back(compile(*request.kernel, request.variants));
     manifest.entries = std::exchange(entries_, {});
-    manifest.sites = std::exchange(sites_, {});
+    // A report is read by its kernel's name, so those of one name number their sites together.
+    for (KernelManifest& namesake : result_.manifest.kernels) {
+      if (namesake.name == manifest.name) namesake.sites = sites_;
+    }
   }
 
   Generated finish() {
@@ -55,6 +62,7 @@ class Generator {
 
  private:
   KernelManifest compile(const ir::Kernel& checked, const Variants& wanted) {
+    if (!wanted.forms.empty()) return compile_forms(checked, wanted);
     if (options_.keep_ir && checked.is_pipeline) result_.ir += ir::to_string(checked);
     std::vector<HostVariant> variants;
     for (const Assumptions& assumptions : wanted.own) {
@@ -73,12 +81,33 @@ class Generator {
     return manifest;
   }
 
+  // To its callers, the dispatcher is the kernel.
+  KernelManifest compile_forms(const ir::Kernel& checked, const Variants& wanted) {
+    Forms forms(checked, target_);
+    const Dispatcher dispatcher = make_dispatcher(forms, wanted.forms);
+    KernelManifest manifest = write_dispatcher(dispatcher.pipeline);
+    const bool explains = explains_;
+    const FormsExplained explained =
+        explains ? explain_forms(forms, wanted.forms) : FormsExplained();
+    bool is_told = false;
+    for (size_t i = 0; i < dispatcher.served.size(); ++i) {
+      const ir::Kernel& launched = *dispatcher.pipeline.launched[i];
+      explains_ = explains && !is_told && dispatcher.served[i] == explained.shown &&
+                  launched.name == checked.name;
+      is_told |= explains_;
+      manifest.launched.push_back(compile(launched, wanted.launched.at(i)));
+    }
+    explains_ = explains;
+    result_.explanation += explained.text;
+    return manifest;
+  }
+
   void add_variant(const ir::Kernel& checked, const PassContext& context,
                    std::vector<HostVariant>& variants) {
     ir::ScheduledKernel kernel = schedule(checked, context);
+    if (options_.keep_ir && !kernel.form.empty()) result_.ir += "// form " + kernel.form + "\n";
     if (options_.keep_ir) result_.ir += list_remarks(kernel) + ir::to_string(kernel);
-    if (options_.explain && variants.empty())
-      result_.explanation += explain(kernel, context.assumptions);
+    if (explains_ && variants.empty()) result_.explanation += explain(kernel, context.assumptions);
     HostVariant& variant = variants.emplace_back(
         HostVariant{context.assumptions, std::move(kernel), static_cast<int>(entries_.size())});
     if (options_.emit_code || options_.keep_llvm)
@@ -109,6 +138,7 @@ class Generator {
 
   const GenerateOptions& options_;
   Target target_;
+  bool explains_ = options_.explain;
   std::unique_ptr<Machine> machine_;
   std::unique_ptr<llvm::LLVMContext> context_ = std::make_unique<llvm::LLVMContext>();
   std::unique_ptr<llvm::Module> module_ = std::make_unique<llvm::Module>("tile", *context_);

@@ -25,6 +25,8 @@ struct KernelRequest {
 
 // The fast variant and the general one.
 Variants ahead_of_time_variants(const ir::Kernel& kernel);
+// The same, and the other forms that some launches are faster in.
+Variants ahead_of_time_forms(const ir::Kernel& kernel, const Target& target);
 
 // Asks for CPU code that runs on any x86-64, in the object of runtime/abi/module_image.h.
 struct ImageRequest {

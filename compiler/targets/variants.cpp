@@ -1,19 +1,29 @@
 // What a module compiled ahead of time assumes of its arguments.
 
-#include "compiler/ir/query.h"
+#include <algorithm>
+
+#include "compiler/dispatch/dispatcher.h"
+#include "compiler/dispatch/tensor_needs.h"
 #include "compiler/targets/generate.h"
 
 namespace tile {
 namespace {
 
-// As in a dense row-major tensor. A row of run-time length is taken to fill whole vectors.
-Assumptions::Tensor dense_tensor(const ir::Op& extents, ScalarType element) {
-  const int rank = static_cast<int>(extents.operands.size());
-  Assumptions::Tensor facts{kWidestAccess, rank - 1, std::vector<int>(rank), true};
-  uint64_t bytes = byte_size(element);
-  for (int axis = rank - 1; axis >= 0; --axis) {
-    facts.stride_remainders[axis] = static_cast<int>(bytes % kWidestAccess);
-    bytes *= ir::constant_int(extents.operands[axis]).value_or(kWidestAccess);
+Variants fast_and_general(const ir::Kernel& kernel) {
+  Variants variants{.own = {assumptions_for(kernel, Form::Needs::Dense)}};
+  if (std::ranges::any_of(kernel.parameters, &Parameter::is_tensor)) variants.own.emplace_back();
+  return variants;
+}
+
+// A copy has aligned rows, whatever its extents.
+Assumptions on_copies(const ir::Kernel& kernel, const Form& form) {
+  Assumptions facts{.disjoint = true};
+  facts.parameters.resize(kernel.parameters.size());
+  for (const auto& [buffer, axis] : form.padded) {
+    const ir::Buffer& copied = kernel.buffers[buffer];
+    std::vector<int> remainders(kernel.parameters[copied.parameter].shape.size());
+    remainders[axis] = byte_size(copied.element);
+    facts.parameters[copied.parameter] = {kWidestAccess, axis, remainders, true};
   }
   return facts;
 }
@@ -21,23 +31,34 @@ Assumptions::Tensor dense_tensor(const ir::Op& extents, ScalarType element) {
 }  // namespace
 
 Variants ahead_of_time_variants(const ir::Kernel& kernel) {
+  if (!kernel.is_pipeline) return fast_and_general(kernel);
+  Variants variants;
+  for (const auto& callee : kernel.launched)
+    variants.launched.push_back(ahead_of_time_variants(*callee));
+  return variants;
+}
+
+Variants ahead_of_time_forms(const ir::Kernel& kernel, const Target& target) {
+  Variants variants;
   if (kernel.is_pipeline) {
-    Variants variants;
     for (const auto& callee : kernel.launched)
-      variants.launched.push_back(ahead_of_time_variants(*callee));
+      variants.launched.push_back(ahead_of_time_forms(*callee, target));
     return variants;
   }
-  Assumptions fast{.disjoint = true};
-  fast.parameters.resize(kernel.parameters.size());
-  bool has_tensors = false;
-  for (const ir::Op& op : kernel.body.ops) {
-    if (op.kind != ir::OpKind::Extents) continue;
-    const ir::Buffer& buffer = kernel.buffers[op.get<int>()];
-    fast.parameters[buffer.parameter] = dense_tensor(op, buffer.element);
-    has_tensors = true;
+  Forms forms(kernel, target);
+  variants.forms = forms.for_any_launch();
+  if (variants.forms.empty()) return fast_and_general(kernel);
+  const Dispatcher dispatcher = make_dispatcher(forms, variants.forms);
+  for (size_t i = 0; i < dispatcher.served.size(); ++i) {
+    const ir::Kernel& callee = *dispatcher.pipeline.launched[i];
+    const Form& form = dispatcher.served[i];
+    Variants& own = variants.launched.emplace_back(fast_and_general(callee));
+    if (form.needs != Form::Needs::Nothing || (form.capacity > 0 && target.arch != nullptr))
+      own.own = {forms.needs_of(form, callee)};
+    if (form.padded.empty()) continue;
+    own.own = {callee.form.empty() ? Assumptions{.disjoint = true} : on_copies(callee, form)};
   }
-  if (!has_tensors) return {.own = {fast}};
-  return {.own = {fast, Assumptions{}}};
+  return variants;
 }
 
 }  // namespace tile

@@ -150,9 +150,10 @@ void PipelineBuilder::transfer(const LaunchOperand& from, const LaunchOperand& t
 
 // Its parameters are the target, then the source and the factor if there are such.
 Kernel PipelineBuilder::kernel_for(const Job& job) const {
-  constexpr std::array kNames{"clear.grad", "copy.grad", "add.grad", "add_scaled.grad"};
+  constexpr std::array kNames{"clear", "copy", "add", "add_scaled"};
   const int rank = static_cast<int>(job.rank);
-  Kernel result{.name = kNames.at(static_cast<size_t>(job.transfer)),
+  Kernel result{.name = fmt::format("{}.{}", kNames.at(static_cast<size_t>(job.transfer)),
+                                    kernel().name.ends_with(".grad") ? "grad" : "rows"),
                 .span = span(),
                 .index_type = kernel().index_type,
                 .has_blocks = rank > 0};

@@ -4,6 +4,7 @@
 
 #include "compiler/analysis/footprints.h"
 #include "compiler/analysis/host_values.h"
+#include "compiler/ir/op_table.h"
 #include "compiler/transform/combine_atomics.h"
 #include "compiler/transform/dead_code.h"
 #include "compiler/transform/normalize.h"
@@ -45,6 +46,16 @@ int blocks_for_each_processor(int64_t sums) {
 
 bool is_declaration(const Op& op) {
   return op.kind == OpKind::Extents || op.kind == OpKind::Grid || op.kind == OpKind::Require;
+}
+
+bool has_interchangeable_blocks(const Kernel& kernel) {
+  bool can_tell = !kernel.has_blocks || std::ranges::any_of(kernel.buffers, &Buffer::is_shared);
+  walk(kernel.body, [&](const Op& op) {
+    can_tell |= has_trait(op, kLanes) || op.kind == OpKind::ThreadIndex ||
+                op.kind == OpKind::Local || op.kind == OpKind::Assemble ||
+                op.kind == OpKind::Print || op.kind == OpKind::Assert;
+  });
+  return !can_tell;
 }
 
 void place_work(const Builder& out, Region& work, const Values& indices) {

@@ -6,6 +6,9 @@
 namespace tile {
 
 bool is_declaration(const ir::Op& op);
+// Whether nothing in the kernel can tell which block or thread does its work: it has no per-thread
+// code, shared tensor or report.
+bool has_interchangeable_blocks(const ir::Kernel& kernel);
 
 // Moves a block's work to the builder's place, with `indices` for its place in the old grid.
 void place_work(const ir::Builder& out, ir::Region& work, const ir::Values& indices);

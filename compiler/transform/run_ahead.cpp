@@ -10,6 +10,11 @@ namespace {
 using namespace ir;
 using enum ScalarOp;
 
+bool is_arithmetic(const Op& op) {
+  return op.kind == OpKind::Compute || op.kind == OpKind::Iota || op.kind == OpKind::Splat ||
+         op.kind == OpKind::Broadcast || op.kind == OpKind::Reshape;
+}
+
 void drop_the_rest(const Op& op, Op& copy, const BackwardSlice& slice) {
   for (size_t i = 0; i < op.regions.size(); ++i) {
     std::list<Op>& ops = copy.regions[i].ops;
@@ -30,9 +35,9 @@ bool can_run_in_producer(const Kernel& kernel, const Op& op, const Aliasing& ali
   slice.add(op);
   return std::ranges::all_of(slice.ops(), [&](const Op* source) {
     if (source == &op || source->kind == OpKind::If || is_loop(*source)) return true;
-    if (involves_tiles(*source) || source->per_thread) return false;
+    if (source->per_thread) return false;
     return has_trait(*source, kLaunchInput) || source->kind == OpKind::Tid ||
-           source->kind == OpKind::Compute ||
+           is_arithmetic(*source) ||
            (source->kind == OpKind::Load && !aliasing.may_change(buffer_of(*source)));
   });
 }
@@ -71,9 +76,7 @@ bool IterationSlice::can_run_early(const Aliasing& aliasing) const {
 
 bool IterationSlice::needs_only_arithmetic() const {
   return std::ranges::all_of(sources_, [](const Op* op) {
-    return has_trait(*op, kLaunchInput | kIndex) || op->kind == OpKind::Compute ||
-           op->kind == OpKind::Iota || op->kind == OpKind::Splat || op->kind == OpKind::Broadcast ||
-           op->kind == OpKind::Reshape;
+    return has_trait(*op, kLaunchInput | kIndex) || is_arithmetic(*op);
   });
 }
 

@@ -15,8 +15,8 @@
 
 namespace tile {
 
-// Whether an op's operands, and the control around it, follow from scalars that one thread can
-// compute at any time, as a producer must.
+// Whether an op's operands, and the control around it, follow from what a thread can compute by
+// itself at any time, as a producer must.
 bool can_run_in_producer(const ir::Kernel& kernel, const ir::Op& op, const Aliasing& aliasing);
 
 // Copies those of a region's ops that are in the slice. A branch or a loop keeps only that part.

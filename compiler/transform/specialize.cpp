@@ -1,4 +1,5 @@
 #include "compiler/transform/specialize.h"
+#include <algorithm>
 #include "compiler/ir/query.h"
 #include "compiler/ir/rewrite.h"
 
@@ -31,9 +32,16 @@ void specialize(Kernel& kernel, const Assumptions& assumptions) {
     }
     if (op.kind != OpKind::Stride) return;
     const Buffer& buffer = kernel.buffers[buffer_of(op)];
-    if (assumptions.parameters[buffer.parameter].unit_axis != axis_of(op)) return;
+    const Assumptions::Tensor& facts = assumptions.parameters[buffer.parameter];
+    if (facts.strides_as >= 0) {
+      const auto twin = std::ranges::find(kernel.buffers, facts.strides_as, &Buffer::parameter);
+      op.attribute = Axes{static_cast<int>(twin - kernel.buffers.begin()), axis_of(op)};
+    }
+    const int bytes = facts.unit_axis == axis_of(op) ? byte_size(buffer.element)
+                                                     : facts.short_stride(axis_of(op));
+    if (bytes == 0) return;
     op.kind = OpKind::Constant;
-    op.attribute = Scalar::from_int(ScalarType::I64, byte_size(buffer.element));
+    op.attribute = Scalar::from_int(ScalarType::I64, bytes);
   });
 }
 

@@ -45,7 +45,8 @@ Arguments::Arguments(const JitKernel& kernel, const nb::tuple& positional, const
   for (const auto [keyword, value] : keywords) place(keyword, value);
   for (size_t i = 0; i < objects.size(); ++i) {
     const DeclaredParameter& parameter = kernel.parameters[i];
-    if (parameter.permission == Permission::Out && (!objects[i] || objects[i].is_none())) {
+    if ((parameter.permission == Permission::Out || parameter.is_optional) &&
+        (!objects[i] || objects[i].is_none())) {
       objects[i] = {};
     } else if (!objects[i]) {
       refuse_call("kernel `{}` needs the argument `{}`", kernel.name, parameter.name);
@@ -123,6 +124,8 @@ Request Arguments::read() {
   Request request{.values = std::pmr::vector<LaunchArgument>(objects.size(), &memory_)};
   read_.reserve(arrays.size());
   for (size_t i = 0; i < objects.size(); ++i) {
+    if (!objects[i] && kernel_.parameters[i].is_optional)
+      request.values[i] = Scalar::from_bool(false);
     if (!objects[i]) continue;
     if (kernel_.parameters[i].is_tensor) {
       read_array(i, request);

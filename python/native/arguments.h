@@ -19,7 +19,7 @@ class Arguments {
   // The Request points into this object.
   Request read();
 
-  // By parameter; null for an `out` that was left out.
+  // By parameter; null for an `out` or optional tensor that was left out.
   std::pmr::vector<nb::handle> objects{&memory_};
   std::pmr::vector<nb::handle> arrays{&memory_};
   const Library* library = nullptr;

@@ -14,6 +14,10 @@ uint64_t report_bytes(const Preparation& ready);
 KernelReport execute(const Preparation& ready, std::span<const LaunchArgument> values,
                      LaunchOptions options);
 
+// For launches on one device that need neither a workspace nor a report.
+void execute_together(std::span<const Preparation* const> ready,
+                      std::span<const LaunchArguments> launches, void* stream);
+
 // Prints its output, and throws its failures. This does need the GIL.
 void deliver(const KernelReport& report);
 

@@ -8,6 +8,7 @@
 #include "compiler/gradient/gradient.h"
 #include "compiler/host/in_place.h"
 #include "compiler/ir/query.h"
+#include "compiler/transform/bind_rows.h"
 #include "python/native/determinism.h"
 
 namespace tile::python {
@@ -65,19 +66,23 @@ size_t Specialization::Hash::operator()(const Variants& variants) const {
   for (const Assumptions& facts : variants.own) {
     for (const int multiple : facts.size_multiples) hash = 31 * hash + multiple;
   }
+  for (const Form& form : variants.forms) hash = 31 * hash + form.candidate + form.capacity;
   for (const Variants& launched : variants.launched) hash = 31 * hash + (*this)(launched);
   return hash;
 }
 
-const Variant& Specialization::variant_for(const LaunchArguments& arguments) {
-  const Variants variants = variants_met_by(interface, arguments, device.processors());
-  return program_.find_or_compile(variants_, variants, [&](Compilation& compilation) {
-    const KernelRequest request{&checked_, variants};
-    const Target target = device.target(false);
-    return Variant{
-        device.load(generate_cached(compilation, name_, bindings_, request, target), false),
-        why_results_vary(program_.program(), checked_, variants)};
-  });
+const Variant& Specialization::variant_for(const LaunchArguments& arguments, bool for_lists) {
+  const Variants variants = forms_.variants_for(arguments);
+  return program_.find_or_compile(
+      for_lists ? variants_for_lists_ : variants_, variants, [&](Compilation& compilation) {
+        const KernelRequest request{&checked_, variants};
+        Target target = device.target(false);
+        target.for_lists = for_lists && !checked_.is_pipeline;
+        return Variant{
+            device.load(generate_cached(compilation, name_, bindings_, request, target), false),
+            why_results_vary(program_.program(), checked_,
+                             variants_met_by(interface, arguments, device.processors()))};
+      });
 }
 
 bool Specialization::has_reports() const { return prints_or_asserts(checked_); }
@@ -99,7 +104,8 @@ JitKernel::JitKernel(JitProgram& program, std::string kernel, std::optional<Adjo
       compile_time_parameters(tile::compile_time_parameters(program.program(), name)),
       program_(program),
       adjoint_(std::move(adjoint)),
-      has_tunables_(!tunables(program.program(), name, {}).empty()) {
+      has_tunables_(!tunables(program.program(), name, {}).empty() ||
+                    (!adjoint_ && !auto_sizes(program.program(), name, {}).empty())) {
   for (size_t i = 0; i < parameters.size(); ++i) {
     if (!fixed_values(program.program(), name, {}, {{parameters[i].name, 0}}).sizes.empty())
       scalar_sizes_.push_back(i);
@@ -162,7 +168,9 @@ Bindings JitKernel::bindings_of(const Request& request) const {
   Bindings bindings{request.constants};
   for (size_t i = 0; i < parameters.size(); ++i) {
     if (const auto* scalar = std::get_if<Scalar>(&request.values[i])) {
-      bindings.arguments[parameters[i].name] = {literal_type(*scalar), true, {}};
+      if (parameters[i].is_optional) bindings.defines[parameters[i].name] = "none";
+      if (!parameters[i].is_optional)
+        bindings.arguments[parameters[i].name] = {literal_type(*scalar), true, {}};
     } else if (const auto* tensor = std::get_if<TensorArgument>(&request.values[i])) {
       bindings.arguments[parameters[i].name] = {
           tensor->type, false, {tensor->shape.begin(), tensor->shape.end()}};
@@ -188,8 +196,32 @@ ir::Kernel JitKernel::check(Compilation& compilation, Bindings bindings) const {
       .kernel;
 }
 
+std::map<std::string, std::string> JitKernel::row_lengths_of(const Request& request,
+                                                             const std::string& signature) {
+  if (!adjoint_) return {};
+  const std::vector<std::string>& sizes =
+      program_.find_or_compile(row_sizes_, signature, [&](Compilation& compilation) {
+        Compilation quiet = compilation.fork([&](const Diagnostic& diagnostic) {
+          if (diagnostic.severity == Severity::error) compilation.show(diagnostic);
+        });
+        const ir::Kernel forward = quiet.check(name, bindings_of(request));
+        std::vector<std::string> names;
+        for (const int size : sizes_of_rows_in(forward)) names.push_back(forward.sizes[size]);
+        return names;
+      });
+  if (sizes.empty()) return {};
+  std::map<std::string, std::string> lengths;
+  for (const auto& [size, length] :
+       fixed_values(program_.program(), name, bindings_of(request), {}).sizes) {
+    if (std::ranges::count(sizes, size) > 0) lengths[size] = std::to_string(length);
+  }
+  return lengths;
+}
+
 Specialization& JitKernel::specialize(const Request& request, const Choice& choice) {
   std::string signature = signature_of(request);
+  std::map<std::string, std::string> fixed = row_lengths_of(request, signature);
+  for (const auto& [size, length] : fixed) append(signature, length);
   for (const auto& [tunable, candidate] : choice) append(signature, candidate);
   const auto found = by_signature_.find(signature);
   if (found != by_signature_.end()) return *found->second;
@@ -197,8 +229,8 @@ Specialization& JitKernel::specialize(const Request& request, const Choice& choi
   Bindings bindings = bindings_of(request);
   bindings.choice = choice;
   const Device& device = *request.device;
-  const Identity identity{&device, fixed_values(program_.program(), name, bindings, {}).parameters,
-                          choice};
+  fixed.merge(fixed_values(program_.program(), name, bindings, {}).parameters);
+  const Identity identity{&device, fixed, choice};
   const auto make = [&](Compilation& compilation) {
     ir::Kernel checked = check(compilation, bindings);
     KernelManifest interface = compilation.describe(checked);

@@ -9,6 +9,7 @@
 
 #include "compiler/check/declaration.h"
 #include "compiler/driver/filled_outputs.h"
+#include "compiler/driver/variants.h"
 #include "python/native/devices.h"
 #include "python/native/jit_program.h"
 
@@ -18,10 +19,12 @@ namespace tile::python {
 struct Request {
   const Device* device = nullptr;
   void* stream = nullptr;
-  // A scalar is a bool, an i64, a u64 or an f64, whatever its parameter's type.
+  // A scalar is a bool, an i64, a u64 or an f64, whatever its parameter's type. One also
+  // stands for an optional tensor that is left out.
   std::pmr::vector<LaunchArgument> values;
   std::map<std::string, std::string> constants;  // Tile expressions.
   std::map<std::string, int64_t> sizes;
+  bool is_in_list = false;  // It is one of those of `each`.
 };
 
 struct Preparation;
@@ -44,10 +47,12 @@ class Specialization {
         program_(program),
         name_(std::move(name)),
         bindings_(std::move(bindings)),
-        checked_(std::move(checked)) {}
+        checked_(std::move(checked)),
+        forms_(checked_, this->interface, device.target(false), device.processors()) {}
 
   // Every size must be known.
-  const Variant& variant_for(const LaunchArguments& arguments);
+  const Variant& variant_for(const LaunchArguments& arguments, bool for_lists);
+
   // By parameter: whether the launch is sure to write all of that `out` tensor.
   std::vector<bool> filled_outputs(const LaunchArguments& arguments);
   // Whether it has a `print` or an `assert`, which a tracer must not drop.
@@ -68,8 +73,9 @@ class Specialization {
   std::string name_;
   Bindings bindings_;
   ir::Kernel checked_;
+  FormChooser forms_;
   std::optional<FilledOutputs> filled_;
-  std::unordered_map<Variants, Variant, Hash> variants_;
+  std::unordered_map<Variants, Variant, Hash> variants_, variants_for_lists_;
 };
 
 // Which of a kernel's adjoints. The lists name the kernel's own parameters.
@@ -119,6 +125,9 @@ class JitKernel {
   std::string problem_of(const Request& request) const;
   std::map<std::string, int64_t> integers_of(const Request& request) const;
   Bindings bindings_of(const Request& request) const;
+  // An adjoint is derived for each length of its run-time rows.
+  std::map<std::string, std::string> row_lengths_of(const Request& request,
+                                                    const std::string& signature);
   ir::Kernel check(Compilation& compilation, Bindings bindings) const;
   std::shared_ptr<const Choice> recall(const Request& request) const;
 
@@ -128,6 +137,7 @@ class JitKernel {
   std::vector<size_t> scalar_sizes_;  // The scalar parameters that a shape or a clause uses.
   std::map<Identity, std::unique_ptr<Specialization>> specializations_;
   std::unordered_map<std::string, Specialization*> by_signature_;
+  std::unordered_map<std::string, std::vector<std::string>> row_sizes_;  // By signature.
   std::unordered_map<std::string, std::shared_ptr<const Choice>> choices_;
 };
 

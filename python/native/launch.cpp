@@ -4,8 +4,10 @@
 
 #include <list>
 
+#include <deque>
 #include "python/native/execution.h"
 #include "python/native/signals.h"
+#include "python/native/torch_checks.h"
 #include "runtime/launch/overlap.h"
 
 namespace tile::python {
@@ -22,7 +24,8 @@ class Launch {
         ready_(ready),
         objects_(given.objects.size(), request.values.get_allocator()) {}
 
-  nb::object run() {
+  // After it, the request is complete.
+  void allocate_outputs() {
     if (!ready_.why_results_vary.empty() && library_.wants_determinism()) {
       library_.alert_not_deterministic(fmt::format(
           "`{}` ({})", ready_.module->manifest().kernels[0].name, ready_.why_results_vary));
@@ -30,6 +33,15 @@ class Launch {
     for (const auto& [parameter, scalar] : ready_.scalars) request_.values[parameter] = scalar;
     for (const Preparation::Output& output : ready_.outputs) allocate(output);
     if (const nb::object written = given_written_arrays()) library_.note_writes(written);
+  }
+
+  nb::object run() {
+    allocate_outputs();
+    execute_alone();
+    return results();
+  }
+
+  void execute_alone() {
     // The library reuses the workspace only in the stream's order, so it may have it back at once.
     const Memory workspace = borrow(ready_.workspace_bytes);
     const Memory report = borrow(report_bytes(ready_));
@@ -37,7 +49,13 @@ class Launch {
                          .report = report.address,
                          .workspace = workspace.address,
                          .workspace_bytes = ready_.workspace_bytes}));
-    return results();
+  }
+
+  nb::object results() const {
+    nb::object all =
+        tuple_where([&](size_t i) { return kernel_.parameters[i].permission == Permission::Out; });
+    if (!all) return nb::none();
+    return PyTuple_Size(all.ptr()) == 1 ? nb::borrow(PyTuple_GetItem(all.ptr(), 0)) : all;
   }
 
  private:
@@ -76,13 +94,6 @@ class Launch {
     });
   }
 
-  nb::object results() const {
-    nb::object all =
-        tuple_where([&](size_t i) { return kernel_.parameters[i].permission == Permission::Out; });
-    if (!all) return nb::none();
-    return PyTuple_Size(all.ptr()) == 1 ? nb::borrow(PyTuple_GetItem(all.ptr(), 0)) : all;
-  }
-
   Memory borrow(int64_t bytes) const {
     if (bytes == 0) return {};
     const nb::object owner =
@@ -119,6 +130,52 @@ nb::object launch_on_copies(JitKernel& kernel, const Arguments& arguments, Reque
 }
 
 }  // namespace
+
+nb::object launch_each(JitKernel& kernel, const nb::list& calls) {
+  const nb::tuple none;
+  std::deque<Arguments> given;
+  std::deque<Request> requests;
+  std::vector<std::shared_ptr<const Preparation>> kept;
+  for (const nb::handle call : calls) {
+    Arguments& arguments = given.emplace_back(kernel, none, nb::borrow<nb::dict>(call));
+    if (!arguments.library->allocates()) return nb::none();
+    std::optional<Request> request =
+        arguments.library->detour.is_none() ? arguments.read() : read_if_plain(arguments);
+    if (!request) return nb::none();
+    request->is_in_list = true;
+    try {
+      kept.push_back(prepare(kernel, requests.emplace_back(std::move(*request))));
+    } catch (const OverlapError&) {
+      return nb::none();
+    }
+  }
+
+  std::deque<Launch> launches;
+  std::vector<const Preparation*> ready;
+  std::vector<LaunchArguments> complete;
+  bool can_share = true;
+  for (size_t i = 0; i < kept.size(); ++i) {
+    if (requests[i].device != requests[0].device || requests[i].stream != requests[0].stream)
+      throw UserError(
+          fmt::format("the arrays of `{}.each` must all be on one device", kernel.name));
+    launches.emplace_back(kernel, given[i], requests[i], *ready.emplace_back(kept[i].get()))
+        .allocate_outputs();
+    complete.push_back({requests[i].values, ready[i]->sizes});
+    can_share &= !ready[i]->has_reports && ready[i]->workspace_bytes == 0 &&
+                 ready[i]->device->gpu() != nullptr;
+  }
+  if (!ready.empty()) check_apart(ready[0]->module->manifest().kernels[0], complete);
+  if (can_share && !ready.empty()) {
+    const nb::gil_scoped_release others_may_run;
+    execute_together(ready, complete, requests[0].stream);
+  }
+  nb::list results;
+  for (Launch& each : launches) {
+    if (!can_share) each.execute_alone();
+    results.append(each.results());
+  }
+  return results;
+}
 
 nb::object launch(JitKernel& kernel, const Arguments& arguments, Request request) {
   std::shared_ptr<const Preparation> ready;

@@ -7,4 +7,8 @@ namespace tile::python {
 // Gives the `out` tensors, of which it allocates those that are missing: None, one, or a tuple.
 nb::object launch(JitKernel& kernel, const Arguments& arguments, Request request);
 
+// Takes each call's arguments by name, and gives a list of their results. It gives None, and
+// launches nothing, if one needs a detour or copies.
+nb::object launch_each(JitKernel& kernel, const nb::list& calls);
+
 }  // namespace tile::python

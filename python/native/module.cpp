@@ -82,6 +82,7 @@ void add_kernels(nb::module_& module) {
   nb::class_<DeclaredParameter>(module, "Parameter")
       .def_ro("name", &DeclaredParameter::name)
       .def_ro("is_tensor", &DeclaredParameter::is_tensor)
+      .def_ro("leading", &DeclaredParameter::leading)
       .def_prop_ro("permission", permission_of)
       .def_ro("compile_time_axes", &DeclaredParameter::compile_time_axes);
 
@@ -92,6 +93,7 @@ void add_kernels(nb::module_& module) {
       .def_prop_ro("adjoint_may_read_outputs", &JitKernel::adjoint_may_read_outputs)
       .def("adjoint", make_adjoint, nb::rv_policy::reference)
       .def("call", call)
+      .def("launch_each", launch_each)
       .def("by_name",
            [](const JitKernel& kernel, const nb::tuple& positional, const nb::dict& keywords) {
              return Arguments(kernel, positional, keywords).by_name();

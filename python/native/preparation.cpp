@@ -44,8 +44,9 @@ Preparation prepare_choice(JitKernel& kernel, const Request& request, const Choi
   }
   for (const Preparation::Output& output : ready.outputs)
     call.values[output.parameter] = output.at(imaginary_address(output.parameter));
-  const LaunchArguments arguments{call.values, ready.sizes};
-  const Variant& variant = call.code.variant_for(arguments);
+  const LaunchArguments arguments{call.values, ready.sizes,
+                                  !request.is_in_list || interface.is_pipeline};
+  const Variant& variant = call.code.variant_for(arguments, request.is_in_list);
   ready.module = variant.module.get();
   ready.why_results_vary = variant.why_results_vary;
   const KernelManifest& manifest = ready.module->manifest().kernels[0];
@@ -87,7 +88,7 @@ void write_key(const Request& request, fmt::memory_buffer& key) {
     key.resize(key.size() + sizeof word);
     std::memcpy(key.end() - sizeof word, &word, sizeof word);
   };
-  add(reinterpret_cast<uintptr_t>(request.device));
+  add(reinterpret_cast<uintptr_t>(request.device) + (request.is_in_list ? 1 : 0));
   for (const LaunchArgument& value : request.values) {
     if (const auto* tensor = std::get_if<TensorArgument>(&value)) {
       add(tensor->address % kWidestAccess << 24 | tensor->shape.size() << 16 |

@@ -158,7 +158,7 @@ nb::list missing_outputs(JitKernel& kernel, Arguments& outline, const nb::dict& 
   nb::list outputs;
   for (size_t i = 0; i < outline.objects.size(); ++i) {
     const Parameter& output = call.code.interface.parameters[i];
-    if (outline.objects[i]) continue;
+    if (outline.objects[i] || output.is_optional) continue;
     outputs.append(
         nb::make_tuple(kernel.parameters[i].name, name_of(output.type), program.shape_of(output)));
   }

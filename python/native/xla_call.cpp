@@ -23,6 +23,7 @@ using ScalarWords = std::vector<uint64_t>;
 struct Site {
   JitKernel* kernel;
   std::vector<ScalarType> input_types;
+  std::vector<bool> is_scalar;  // By parameter. So is an optional tensor that is left out.
   ScalarWords scalars;
   std::map<std::string, std::string> constants;
   std::map<std::string, int64_t> sizes;
@@ -125,7 +126,7 @@ class Execution {
     size_t words = 0;
     for (const DeclaredParameter& parameter : site_->kernel->parameters) {
       LaunchArgument& value = request_.values.emplace_back();
-      if (!parameter.is_tensor) {
+      if (site_->is_scalar[request_.values.size() - 1]) {
         value = Scalar{static_cast<ScalarType>(scalars[words]), scalars[words + 1]};
         words += 2;
       } else if (parameter.permission == Permission::Read) {
@@ -230,6 +231,7 @@ StagedCall stage_for_xla(JitKernel& kernel, Arguments& outline, const std::strin
   Site site{.kernel = &kernel, .constants = request.constants, .sizes = request.sizes};
   DenseTensors dense;
   for (LaunchArgument& value : request.values) {
+    site.is_scalar.push_back(std::holds_alternative<Scalar>(value));
     if (auto* tensor = std::get_if<TensorArgument>(&value)) {
       site.input_types.push_back(tensor->type);
       *tensor = dense.add(tensor->type, 0, tensor->shape);

@@ -18,6 +18,16 @@ class KernelHandle:
         self._native = native
         self._adjoint_may_read_outputs = native.adjoint_may_read_outputs
         self._parameters = native.parameters
+        self._names = [p.name for p in self._parameters]
+        self._tensors = [p.name for p in self._parameters if p.is_tensor]
+        self._outputs = [p.name for p in self._parameters if p.permission == "out"]
+        self._whole_names = list(dict.fromkeys(name.partition(".")[0] for name in self._names))
+        self._structs = [name for name in self._whole_names if name not in self._names]
+        self._leading = [  # The place, name and rank of each parameter that has `...`.
+            (i, p.name, len(p.compile_time_axes))
+            for i, p in enumerate(self._parameters)
+            if p.leading
+        ]
         BY_KEY.setdefault(key, self)
 
 

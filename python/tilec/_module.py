@@ -10,6 +10,9 @@ from . import _native
 from ._arrays import library_in
 from ._forks import LOCK
 from ._kernel import BY_KEY, KernelHandle
+from ._leading_axes import call_merged, have_other_ranks
+from ._lists import call_each
+from ._structs import call_with_structs
 
 Path = str | os.PathLike[str]
 Origin = tuple[Callable[..., "Module"], tuple[Any, ...]]
@@ -31,12 +34,25 @@ class Kernel(KernelHandle):
         Parameters come by position or by name; an `out` tensor that is left out is allocated.
         Compile-time parameters and sizes come by name, where no argument tells them.
         """
+        if self._structs and (args or any(name in kwargs for name in self._structs)):
+            return call_with_structs(self, lambda fields: self(**fields), args, kwargs)
         compiler = sys.modules.get("torch.compiler")
         if compiler is not None and compiler.is_dynamo_compiling():
             from ._torch_compile import call_in_graph
 
             return call_in_graph(self._key, args, kwargs)
+        if self._leading and have_other_ranks(self, args, kwargs):
+            given = self._native.by_name(args, kwargs)
+            return call_merged(self, given, lambda merged: self._call((), merged, self))
         return self._call(args, kwargs, self)
+
+    def each(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Does what a call for each position of its lists of arrays would, in one launch.
+
+        All that is not a list is shared. The calls have no order, so none may write what another
+        touches. It gives a list for each `out` tensor.
+        """
+        return call_each(self, self, args, kwargs)
 
     def __repr__(self) -> str:
         names = [f"{p.permission} {p.name}".removeprefix("read ") for p in self._parameters]

@@ -11,6 +11,7 @@ from torch._guards import Guard, Source, TracingContext
 from torch._subclasses.fake_tensor import is_fake
 
 from ._kernel import BY_KEY, Given, KernelHandle
+from ._leading_axes import call_merged, have_other_ranks
 from ._torch_call import scalars_of, tensors_of, written_by
 from ._torch_detour import detour
 
@@ -116,4 +117,6 @@ def call_in_graph(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> An
     if TracingContext.try_get() and 0 in map(float, floats):
         fix_symbolic_zeros(args, kwargs)
         keep_signs_of_zeros()
+    if have_other_ranks(kernel, (), given):
+        return call_merged(kernel, given, functools.partial(detour, kernel))
     return detour(kernel, given)

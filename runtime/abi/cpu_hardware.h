@@ -26,9 +26,10 @@ enum class HardwareCall : uint32_t {
   // types, columns, whether a and b are transposed, whether to add, the accumulators, a's
   // registers or null, a's descriptor, b's descriptor
   StartProduct,
-  CommitProducts,  //
-  AwaitProducts,   // how many groups may still run
-  NarrowCpAsync,   // place, pointer, the bytes to read, of 4 or 8
+  CommitProducts,      //
+  AwaitProducts,       // how many groups may still run
+  NarrowCpAsync,       // place, pointer, the bytes to read, of 4 or 8
+  ArriveAfterCpAsync,  // barrier
 };
 
 // A product's types: the low byte is a's, and the next holds the bits in which b's differs.

@@ -24,9 +24,10 @@ namespace tile {
 enum class Permission : uint8_t { Read, Out, Mut };
 
 struct Dimension {
-  std::string text;  // As declared: "N", "N + 1", "768".
-  int size = -1;     // The run-time size that this dimension names alone, if any.
-  int extent = -1;   // Register.
+  std::string text;         // As declared: "N", "N + 1", "768".
+  int size = -1;            // The run-time size that this dimension names alone, if any.
+  int extent = -1;          // Register.
+  bool is_leading = false;  // `...M`, which stands for any number of the argument's first axes.
 };
 
 struct Parameter {
@@ -38,6 +39,11 @@ struct Parameter {
   // Of a written tensor: the parameters that must not be the same view, since one block may then
   // read through them what another writes.
   std::vector<int> races_with = {};
+  // A module has a kernel of the same name for each combination of its optional tensors, and first
+  // the one that has them all. Where one is `none`, a scalar that nothing reads keeps its place.
+  bool is_optional = false;
+
+  bool is_absent() const { return is_optional && !is_tensor; }
 };
 
 // One instruction. Registers hold Scalars and may be assigned more than once.
@@ -67,9 +73,11 @@ struct Step {
     Zero,  // zeroes operands[1] bytes at the address operands[0]
     // Runs `launched[index]`, whose workspace starts at the offset operands[0]. Then come its
     // arguments: a scalar, or a tensor's address, extents and strides (i64). Last come its sizes
-    // (i64, negative if not given). `message` is where the source launches it.
+    // (i64, negative if not given). `message` is where the source launches it, and is empty
+    // where a kernel hands over to another form of itself.
     Call,
     ClusterLimit,  // result (i64) = the most blocks that a cluster may have; since version 2
+    HasWorkspace,  // result (bool) = the caller gave all that a dry run asked for; since version 2
   };
   Kind kind = Kind::Constant;
   int result = -1;
@@ -99,6 +107,10 @@ struct Entry {
   int stack_bytes = 0;
   int tensor_maps = 0;  // The last arguments are results of TensorMap steps.
   int producers = 0;    // The last threads only prefetch, and join no block barrier.
+  // It waits for the launch before it by itself, so it may start while that one runs.
+  bool starts_early = false;
+  // If not 0, it runs up to so many launches at once: see launch_list.h.
+  int list_length = 0;
 };
 
 // Scratch tensors lie at multiples of this in the workspace.

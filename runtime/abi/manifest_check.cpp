@@ -4,6 +4,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "runtime/abi/launch_list.h"
 #include "runtime/abi/tensor_map.h"
 
 namespace tile {
@@ -41,6 +42,7 @@ bool is_well_formed(const KernelManifest& kernel, const Entries& entries, const 
     case Disjoint:
     case Processors:
     case ClusterLimit:
+    case HasWorkspace:
     case Report:
     case FirstBlock:
       return has_result;
@@ -111,7 +113,8 @@ void check_kernel(const KernelManifest& kernel, const Entries& entries) {
   }
   for (const Entry& entry : kernel.entries) {
     expect(below(entry.producers, entry.threads) && entry.threads > 0 && entry.cluster > 0 &&
-               entry.shared_bytes >= 0 && entry.stack_bytes >= 0,
+               entry.shared_bytes >= 0 && entry.stack_bytes >= 0 &&
+               below(entry.list_length, kLongestList + 1),
            "an entry is malformed");
   }
   for (const Site& site : kernel.sites) {

@@ -26,10 +26,10 @@ constexpr auto names(Piece::Kind) {
   return std::array{"text", "scalar", "array", "tile", "shared"};
 }
 constexpr auto names(Step::Kind) {
-  return std::array{"constant",   "argument",   "size",        "address",     "stride",
-                    "disjoint",   "processors", "report",      "first_block", "copy",
-                    "compute",    "jump",       "jump_unless", "require",     "launch",
-                    "tensor_map", "scratch",    "zero",        "call",        "cluster_limit"};
+  return std::array{
+      "constant", "argument",    "size",    "address", "stride", "disjoint",      "processors",
+      "report",   "first_block", "copy",    "compute", "jump",   "jump_unless",   "require",
+      "launch",   "tensor_map",  "scratch", "zero",    "call",   "cluster_limit", "has_workspace"};
 }
 
 template <class Enum>
@@ -76,14 +76,15 @@ static void from_json(const json& in, ScalarOp& op) {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Piece, kind, text, type, shape)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Site, kind, location, pieces, in_blocks)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Dimension, text, size, extent)
-// The first release wrote no `races_with`.
+// The first release wrote fewer fields of those that have defaults.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Dimension, text, size, extent, is_leading)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Parameter, name, type, is_tensor, permission, shape,
-                                                races_with)
+                                                races_with, is_optional)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, kind, result, type, op, operands, index, immediate,
                                    message)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entry, symbol, threads, cluster, shared_bytes, tensor_maps,
-                                   producers, fibers, stack_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Entry, symbol, threads, cluster, shared_bytes,
+                                                tensor_maps, producers, fibers, stack_bytes,
+                                                starts_early, list_length)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KernelManifest, name, index_type, parameters, sizes, registers,
                                    shape_steps, launch_steps, entries, sites, is_pipeline, launched)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, arch, kernels)

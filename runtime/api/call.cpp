@@ -79,6 +79,29 @@ Scalar scalar_for(const Parameter& parameter, const tilert_argument& given) {
 
 }  // namespace
 
+// An adjoint has no gradient for a tensor that is `none`, and a size may go with that too.
+std::vector<tilert_argument> arguments_for(const KernelManifest& combination,
+                                           const KernelManifest& first,
+                                           std::span<const tilert_argument> given) {
+  const std::vector<int> sizes = sizes_without_an_axis(first);
+  if (given.size() != first.parameters.size() + sizes.size()) {
+    throw UserError(fmt::format("kernel `{}` takes {} arguments, but got {}", first.name,
+                                first.parameters.size() + sizes.size(), given.size()));
+  }
+  std::vector<tilert_argument> kept;
+  for (const Parameter& parameter : combination.parameters) {
+    const auto place = std::ranges::find(first.parameters, parameter.name, &Parameter::name);
+    if (place != first.parameters.end())
+      kept.push_back(parameter.is_absent() ? tilert_int(0)
+                                           : given[place - first.parameters.begin()]);
+  }
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (std::ranges::count(combination.sizes, first.sizes[sizes[i]]) > 0)
+      kept.push_back(given[first.parameters.size() + i]);
+  }
+  return kept;
+}
+
 Call::Call(const KernelManifest& kernel, std::span<const tilert_argument> given,
            const tilert_options& options)
     : device_(options.device.device_type != 0 ? options.device : device_of(given, options.stream)),
@@ -93,6 +116,7 @@ Call::Call(const KernelManifest& kernel, std::span<const tilert_argument> given,
       values_.emplace_back(scalar_for(kernel.parameters[i], given[i]));
     }
   }
+  leading_.merge(kernel.parameters, values_);
   if (given.size() > parameters) bind_sizes(kernel, given.subspan(parameters));
 }
 

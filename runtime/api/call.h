@@ -5,9 +5,15 @@
 #include <memory_resource>
 
 #include "runtime/launch/arguments.h"
+#include "runtime/launch/leading_axes.h"
 #include "tilert.h"
 
 namespace tile::api {
+
+// The caller's arguments are those of `first`, the kernel that has all of its optional tensors.
+std::vector<tilert_argument> arguments_for(const KernelManifest& combination,
+                                           const KernelManifest& first,
+                                           std::span<const tilert_argument> given);
 
 // It lives on the stack, and points into the caller's tensors.
 class Call {
@@ -28,6 +34,7 @@ class Call {
   std::pmr::monotonic_buffer_resource memory_{storage_.data(), storage_.size()};
   std::pmr::vector<LaunchArgument> values_{&memory_};
   std::pmr::vector<int64_t> sizes_{&memory_};
+  LeadingAxes leading_;
 };
 
 }  // namespace tile::api

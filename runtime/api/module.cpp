@@ -95,7 +95,9 @@ int Module::kernel_named(const char* name) const {
   const auto found = std::ranges::find(kernels, std::string_view(name), &KernelManifest::name);
   if (found != kernels.end()) return static_cast<int>(found - kernels.begin());
   std::vector<std::string> names;
-  for (const KernelManifest& kernel : kernels) names.push_back(kernel.name);
+  for (const KernelManifest& kernel : kernels) {
+    if (names.empty() || names.back() != kernel.name) names.push_back(kernel.name);
+  }
   throw UserError(
       fmt::format("the module has no kernel `{}`; it has `{}`", name, fmt::join(names, "`, `")));
 }

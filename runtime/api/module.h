@@ -29,7 +29,7 @@ class Module {
 
   tilert_module* handle() { return &handle_; }
   int kernel_named(const char* name) const;
-  const KernelManifest& kernel(int index) const { return manifest_.kernels[index]; }
+  std::span<const KernelManifest> kernels() const { return manifest_.kernels; }
 
   // On a GPU, in the stream's context if that is on this GPU, or else in the primary one. Only the
   // first call for a context takes a lock.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include <deque>
 #include "runtime/api/call.h"
 #include "runtime/api/failure.h"
 #include "runtime/api/module.h"
@@ -63,7 +64,7 @@ void deliver(const KernelReport& report, const tilert_options& options) {
 }
 
 bool is_shared_with_gpus(const tilert_argument& argument) {
-  if (argument.kind != TILERT_TENSOR) return false;
+  if (argument.kind != TILERT_TENSOR || !argument.value.tensor) return false;
   const DLDeviceType memory = argument.value.tensor->device.device_type;
   return memory == kDLCUDAHost || memory == kDLCUDAManaged;
 }
@@ -77,30 +78,96 @@ void wait_for_stream(void* stream) {
   cuda::driver().synchronize(static_cast<CUstream>(stream));
 }
 
-void launch(Module& module, const char* name, std::span<const tilert_argument> arguments,
-            const tilert_options& options) {
-  const int index = module.kernel_named(name);
-  const Call call(module.kernel(index), arguments, options);
-  const auto [code, gpu, in_context] = module.place_on(call.device(), options.stream);
-  if (options.workspace_query) {
-    *options.workspace_query = code.workspace_bytes(index, call.arguments());
-    return;
+using Arguments = std::span<const tilert_argument>;
+
+// A call of the kernel for the optional tensors that are given.
+class Binding {
+ public:
+  Binding(const Module& module, int first, Arguments given, const tilert_options& options)
+      : index(has_optional(module.kernels()[first])
+                  ? find_combination(module.kernels(), first,
+                                     [&](size_t i) {
+                                       return i < given.size() &&
+                                              (given[i].kind != TILERT_TENSOR ||
+                                               given[i].value.tensor != nullptr);
+                                     })
+                  : first),
+        call(module.kernels()[index],
+             has_optional(module.kernels()[first])
+                 ? arguments_for(module.kernels()[index], module.kernels()[first], given)
+                 : given,
+             options) {}
+
+  const int index;
+  const Call call;
+
+ private:
+  static bool has_optional(const KernelManifest& kernel) {
+    return std::ranges::any_of(kernel.parameters, &Parameter::is_optional);
   }
-  if (!gpu && options.stream && std::ranges::any_of(arguments, is_shared_with_gpus))
+};
+
+// Calls `start` with the settings for a launch, and sees to its report.
+template <class Start>
+void run(const Place& place, int index, Arguments arguments, const tilert_options& options,
+         const Start& start) {
+  if (!place.gpu && options.stream && std::ranges::any_of(arguments, is_shared_with_gpus))
     wait_for_stream(options.stream);
   LaunchOptions settings{.stream = options.stream,
                          .workspace = reinterpret_cast<uint64_t>(options.workspace),
                          .workspace_bytes = options.workspace_bytes,
-                         .in_context = in_context};
-  const KernelManifest& kernel = code.manifest().kernels[index];
-  if (!options.report && !has_reports(kernel))
-    return code.launch(index, call.arguments(), settings);
+                         .in_context = place.in_context};
+  const KernelManifest& kernel = place.code.manifest().kernels[index];
+  if (!options.report && !has_reports(kernel)) return start(settings);
 
-  const ReportBuffer report = report_buffer(gpu, options);
+  const ReportBuffer report = report_buffer(place.gpu, options);
   report.clear();
   settings.report = report.address();
-  code.launch(index, call.arguments(), settings);
+  start(settings);
   if (!options.report) deliver(report.read(kernel), options);
+}
+
+void launch(Module& module, const char* name, Arguments arguments, const tilert_options& options) {
+  const Binding bound(module, module.kernel_named(name), arguments, options);
+  const Place place = module.place_on(bound.call.device(), options.stream);
+  if (options.workspace_query) {
+    *options.workspace_query = place.code.workspace_bytes(bound.index, bound.call.arguments());
+    return;
+  }
+  run(place, bound.index, arguments, options, [&](const LaunchOptions& settings) {
+    place.code.launch(bound.index, bound.call.arguments(), settings);
+  });
+}
+
+void launch_each(Module& module, const char* name, Arguments arguments, size_t count, size_t length,
+                 const tilert_options& options) {
+  const int first = module.kernel_named(name);
+  if (options.workspace_query) *options.workspace_query = 0;
+  std::deque<Binding> bound;
+  std::vector<LaunchArguments> launches;
+  for (size_t i = 0; i < length; ++i) {
+    const Binding& next =
+        bound.emplace_back(module, first, arguments.subspan(i * count, count), options);
+    const DLDevice device = bound[0].call.device();
+    if (next.index != bound[0].index || next.call.device().device_type != device.device_type ||
+        next.call.device().device_id != device.device_id)
+      throw UserError(
+          "all launches of a list must be on one device, and leave out the same optional tensors");
+    launches.push_back(next.call.arguments());
+  }
+  if (length == 0) return;
+  const int index = bound[0].index;
+  const Place place = module.place_on(bound[0].call.device(), options.stream);
+  if (!options.workspace_query) {
+    return run(place, index, arguments, options, [&](const LaunchOptions& settings) {
+      place.code.launch_each(index, launches, settings);
+    });
+  }
+  for (const LaunchArguments& each : launches) {
+    if (module.kernels()[index].is_pipeline)
+      *options.workspace_query =
+          std::max(*options.workspace_query, place.code.workspace_bytes(index, each));
+  }
 }
 
 void read_report(Module& module, const char* name, const tilert_options& options) {
@@ -138,6 +205,16 @@ tilert_status tilert_launch(tilert_module* module, const char* kernel,
   return attempt([&] {
     if (!arguments && count > 0) throw tile::UserError("the arguments are null");
     launch(Module::of(module), kernel, {arguments, count}, checked(options));
+  });
+}
+
+tilert_status tilert_launch_each(tilert_module* module, const char* kernel,
+                                 const tilert_argument* arguments, size_t count, size_t length,
+                                 const tilert_options* options) {
+  return attempt([&] {
+    if (!arguments && count * length > 0) throw tile::UserError("the arguments are null");
+    launch_each(Module::of(module), kernel, {arguments, count * length}, count, length,
+                checked(options));
   });
 }
 

@@ -82,7 +82,7 @@ void Hardware::arrive(Barrier& barrier, int64_t bytes) {
          "an mbarrier gets the next phase's arrival before this one has ended");
   barrier.missing_bytes += bytes;
   if (--barrier.missing > 0) return;
-  if (bytes == 0) {
+  if (bytes == 0 && !barrier.copies.has_open_work()) {
     barrier.missing = barrier.count;
     barrier.parity ^= 1;
   }

@@ -61,6 +61,10 @@ void WorkQueue::await(size_t running) {
   }
 }
 
+void WorkQueue::hand_open_work_to(WorkQueue& other) {
+  for (auto& work : std::exchange(open_, {})) other.add(std::move(work));
+}
+
 Hardware::Hardware(Scheduler& scheduler, const Entry& entry, std::span<std::byte> shared)
     : scheduler_(scheduler), entry_(entry), queues_(entry.cluster * entry.threads) {
   const size_t each = shared.size() / entry.cluster;
@@ -103,6 +107,9 @@ void Hardware::call(CpuThread& thread, HardwareCall what, const uint64_t* words)
       return cp_async(thread, words, WatchedMemory::kPiece);
     case HardwareCall::NarrowCpAsync:
       return cp_async(thread, words, words[3]);
+    case HardwareCall::ArriveAfterCpAsync:
+      queues_of(thread).pieces.hand_open_work_to(barrier_at(rank, words[0]).copies);
+      return arrive(barrier_at(rank, words[0]), 0);
     case HardwareCall::CommitCpAsync:
       return queues_of(thread).pieces.commit();
     case HardwareCall::AwaitCpAsync:

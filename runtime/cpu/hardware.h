@@ -58,6 +58,8 @@ class WorkQueue {
   void add(std::function<void()> work) { open_.push_back(std::move(work)); }
   void commit() { groups_.push_back(std::exchange(open_, {})); }
   void await(size_t running);
+  bool has_open_work() const { return !open_.empty(); }
+  void hand_open_work_to(WorkQueue& other);
 
  private:
   std::vector<std::function<void()>> open_;

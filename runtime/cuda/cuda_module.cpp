@@ -10,6 +10,7 @@
 #include "runtime/abi/assembly_marks.h"
 #include "runtime/abi/tensor_map.h"
 #include "runtime/cuda/driver.h"
+#include "runtime/cuda/driver_version.h"
 #include "runtime/support/user_error.h"
 
 namespace tile {
@@ -94,6 +95,11 @@ Manifest fitted_to(const CudaDevice& device, Manifest manifest) {
   return manifest;
 }
 
+bool graphs_take_early_launches() {
+  static const bool takes = cuda::driver_version() >= 12030;
+  return takes;
+}
+
 void encode(const TensorMap& map, CUtensorMap* encoded) {
   constexpr std::array<uint32_t, TensorMap::kMostAxes> kEveryElement{1, 1, 1, 1, 1};
   constexpr uint64_t kNeverRead = 16;  // An empty tensor may have no address.
@@ -145,7 +151,7 @@ void CudaModule::launch_entry(const EntryLaunch& launch) const {
   std::optional<CurrentContext> current;
   if (!launch.options.in_context) current.emplace(context_);
   // The driver reads each parameter's own width, and the low bytes of a word come first.
-  const size_t count = launch.words.size();
+  const size_t count = entry.list_length > 0 ? 1 : launch.words.size();
   std::array<void*, kMostWords> parameters;
   std::array<CUtensorMap, kMostTensorMaps> maps;
   if (count > kMostWords || entry.tensor_maps > kMostTensorMaps) {
@@ -157,9 +163,26 @@ void CudaModule::launch_entry(const EntryLaunch& launch) const {
     encode(*reinterpret_cast<const TensorMap*>(launch.words[word]), &maps[i]);
     parameters[word] = &maps[i];
   }
-  driver().launch(functions_[launch.kernel][launch.entry], static_cast<unsigned>(launch.blocks), 1,
-                  1, entry.threads, 1, 1, entry.shared_bytes,
-                  static_cast<CUstream>(launch.options.stream), parameters.data(), nullptr);
+  CUfunction function = functions_[launch.kernel][launch.entry];
+  const auto blocks = static_cast<unsigned>(launch.blocks);
+  auto* stream = static_cast<CUstream>(launch.options.stream);
+  if (!entry.starts_early || !launch.follows_launch || !graphs_take_early_launches()) {
+    return driver().launch(function, blocks, 1, 1, entry.threads, 1, 1, entry.shared_bytes, stream,
+                           parameters.data(), nullptr);
+  }
+  CUlaunchAttribute early{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+  early.value.programmaticStreamSerializationAllowed = 1;
+  const CUlaunchConfig config{blocks,
+                              1,
+                              1,
+                              static_cast<unsigned>(entry.threads),
+                              1,
+                              1,
+                              static_cast<unsigned>(entry.shared_bytes),
+                              stream,
+                              &early,
+                              1};
+  driver().launch_with_attributes(&config, function, parameters.data(), nullptr);
 }
 
 }  // namespace tile

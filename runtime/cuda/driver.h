@@ -63,6 +63,7 @@ struct Driver {
   Call<decltype(cuModuleGetFunction)> module_function{"cuModuleGetFunction"};
   Call<decltype(cuFuncSetAttribute)> set_attribute{"cuFuncSetAttribute"};
   Call<decltype(cuLaunchKernel)> launch{"cuLaunchKernel"};
+  Call<decltype(cuLaunchKernelEx)> launch_with_attributes{"cuLaunchKernelEx"};
   Call<decltype(cuStreamSynchronize)> synchronize{"cuStreamSynchronize"};
   Call<decltype(cuStreamIsCapturing)> is_capturing{"cuStreamIsCapturing"};
 

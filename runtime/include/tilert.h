@@ -62,7 +62,7 @@ typedef struct tilert_options {
   /* Where to run. By default on the GPU that a tensor is on, or else on the CPU. */
   DLDevice device;
 
-  /* Memory on that device for a pipeline's scratch tensors, aligned to 16 bytes. */
+  /* Memory on that device, aligned to 16 bytes. A pipeline needs it, and a kernel may be faster. */
   void* workspace;
   size_t workspace_bytes;
   /* If set, nothing runs: it receives the bytes of workspace that the launch needs. */
@@ -80,10 +80,18 @@ typedef struct tilert_options {
 } tilert_options;
 
 /* The arguments are the kernel's parameters in order, then each size that is not the whole extent
- * of any axis. `options` may be null. On the CPU the kernel has run when this returns. */
+ * of any axis. An optional tensor and `options` may be null. On the CPU the kernel has run when
+ * this returns. */
 tilert_status tilert_launch(tilert_module* module, const char* kernel,
                             const tilert_argument* arguments, size_t count,
                             const tilert_options* options);
+
+/* Does what `length` launches would, in no order, so none may write what another touches.
+ * `arguments` has `count` for each in turn. Code from `tilec --each` takes them in one launch on a
+ * GPU. */
+tilert_status tilert_launch_each(tilert_module* module, const char* kernel,
+                                 const tilert_argument* arguments, size_t count, size_t length,
+                                 const tilert_options* options);
 
 /* After a launch with `options->report`: waits for the stream, hands over what the kernel printed,
  * and fails if an `assert` did. `options->device` must be set. */

@@ -93,7 +93,7 @@ class Module {
 
   tilert_module* get() const { return module_.get(); }
 
-  // Each argument is a number, a Tensor or a `const DLTensor*`.
+  // Each argument is a number, a Tensor, a `const DLTensor*`, or nullptr for `none`.
   template <class... Arguments>
   void launch(const char* kernel, const tilert_options& options,
               const Arguments&... arguments) const {

@@ -121,12 +121,29 @@ class Binder {
 std::string declared_type(const Parameter& parameter) {
   if (!parameter.is_tensor) return std::string(name_of(parameter.type));
   std::vector<std::string> extents;
-  for (const Dimension& dimension : parameter.shape) extents.push_back(dimension.text);
+  for (const Dimension& dimension : parameter.shape)
+    extents.push_back((dimension.is_leading ? "..." : "") + dimension.text);
   const char* permission = parameter.permission == Permission::Out   ? "out "
                            : parameter.permission == Permission::Mut ? "mut "
                                                                      : "";
   return fmt::format("{}tensor<{}>[{}]", permission, name_of(parameter.type),
                      fmt::join(extents, ", "));
+}
+
+int find_combination(std::span<const KernelManifest> kernels, int first,
+                     const std::function<bool(size_t)>& is_given) {
+  const std::vector<Parameter>& all = kernels[first].parameters;
+  const auto found = std::ranges::find_if(kernels, [&](const KernelManifest& kernel) {
+    bool fits = kernel.name == kernels[first].name;
+    for (size_t i = 0; fits && i < all.size(); ++i)
+      fits = !all[i].is_optional ||
+             (i < kernel.parameters.size() && kernel.parameters[i].is_absent() != is_given(i));
+    return fits;
+  });
+  if (found != kernels.end()) return static_cast<int>(found - kernels.begin());
+  throw UserError(fmt::format(
+      "`{}` was compiled with -D making an optional tensor `none`, so that cannot be given",
+      kernels[first].name));
 }
 
 std::vector<int> sizes_without_an_axis(const KernelManifest& kernel) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <variant>
 
+#include <functional>
 #include "runtime/abi/manifest.h"
 
 namespace tile {
@@ -28,10 +29,15 @@ struct LaunchArguments {
   // Run-time sizes given by name, as in KernelManifest::sizes. It may be empty, or hold
   // kUnknownSize for those that the tensors' shapes tell.
   std::span<const int64_t> sizes;
+  bool has_workspace = true;  // A pipeline needs one, but a kernel only runs faster with one.
 };
 
 // "f32", "out tensor<f32>[M, N + 1]"
 std::string declared_type(const Parameter& parameter);
+
+// Of the kernels named as `first` is, the one for the optional parameters that are given.
+int find_combination(std::span<const KernelManifest> kernels, int first,
+                     const std::function<bool(size_t parameter)>& is_given);
 
 // The run-time sizes that no axis has for its whole extent, so that a caller must give them.
 std::vector<int> sizes_without_an_axis(const KernelManifest& kernel);

@@ -30,7 +30,10 @@ Remark split_location(const std::string& text) {
 
 HostProgram::HostProgram(const KernelManifest& kernel, const LaunchArguments& arguments,
                          int processors)
-    : kernel_(kernel), values_(arguments.values), processors_(processors) {
+    : kernel_(kernel),
+      values_(arguments.values),
+      has_workspace_(arguments.has_workspace),
+      processors_(processors) {
   sizes_.resize(kernel.sizes.size());
   registers_.resize(kernel.registers);
   bind_arguments(kernel, arguments, sizes_);
@@ -116,6 +119,7 @@ void HostProgram::call(const Step& step) {
     rest = rest.subspan(1 + 2 * rank);
   }
   const auto refused = [&](const UserError& error) {
+    if (step.message.empty()) return error;  // It is another form of this kernel.
     std::vector<Fault> faults = error.faults();
     Fault& fault = faults.front();
     if (fault.remark.location.empty()) fault.remark.location = step.message;
@@ -206,6 +210,8 @@ Scalar HostProgram::value_of(const Step& step) const {
     }
     case Step::Kind::Disjoint:
       return Scalar::from_bool(written_tensors_are_disjoint(kernel_, values_));
+    case Step::Kind::HasWorkspace:
+      return Scalar::from_bool(has_workspace_);
     case Step::Kind::Processors:
       return Scalar::from_int(ScalarType::I32, processors_);
     case Step::Kind::ClusterLimit:  // A GPU's module puts its own limit in this step's place.

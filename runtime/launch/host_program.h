@@ -60,6 +60,7 @@ class HostProgram {
 
   const KernelManifest& kernel_;
   std::span<const LaunchArgument> values_;
+  bool has_workspace_;
   int processors_;
   Run* run_ = nullptr;
   uint64_t workspace_ = 0;

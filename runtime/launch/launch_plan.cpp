@@ -79,7 +79,7 @@ bool LaunchKey::set(uint64_t owner, const KernelManifest& kernel,
     *next++ = word;
     hash = std::rotl(hash, 23) + word * 0x9E3779B97F4A7C15;
   };
-  add(2 * owner + (is_disjoint_ ? 1 : 0));
+  add(4 * owner + (arguments.has_workspace ? 2 : 0) + (is_disjoint_ ? 1 : 0));
   for (size_t i = 0; i < values.size(); ++i) {
     if (const auto* tensor = std::get_if<TensorArgument>(&values[i])) {
       add((tensor->shape.size() + 1) << 8 | static_cast<uint64_t>(tensor->type));
@@ -143,7 +143,7 @@ LaunchPlan::LaunchPlan(const LaunchKey& key, const KernelManifest& kernel,
       std::get<TensorArgument>(moved[i]).address += move;
   }
   Tape second(kernel.entries);
-  HostProgram(kernel, {moved, arguments.sizes}, processors)
+  HostProgram(kernel, {moved, arguments.sizes, arguments.has_workspace}, processors)
       .run(second, move_of(kReport), kImaginaryWorkspace + move_of(kWorkspace));
   if (first.actions != second.actions) return;
 

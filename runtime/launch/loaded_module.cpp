@@ -2,12 +2,37 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <map>
+#include <utility>
+#include "runtime/abi/launch_list.h"
 #include "runtime/abi/manifest_check.h"
+#include "runtime/launch/overlap.h"
 #include "runtime/launch/plan_cache.h"
 #include "runtime/launch/report_reader.h"
 #include "runtime/support/user_error.h"
 
 namespace tile {
+namespace {
+
+struct LaunchList {
+  LaunchList(int length, size_t arguments)
+      : length(length), words(length * (1 + arguments), kNoLaunch) {}
+
+  bool has_room_for(int64_t more) const { return count < length && blocks + more <= INT32_MAX; }
+
+  void add(int64_t more, std::span<const uint64_t> arguments) {
+    words[count] = std::exchange(blocks, blocks + more);
+    std::ranges::copy(arguments, words.begin() + length + count++ * std::ssize(arguments));
+  }
+
+  int length;
+  std::vector<uint64_t> words;
+  int count = 0;
+  int64_t blocks = 0;
+};
+
+}  // namespace
 
 // Neighbouring `zeroed` tensors are zeroed together, just before the next launch.
 class LoadedModule::DeviceLauncher final : public Launcher {
@@ -16,7 +41,7 @@ class LoadedModule::DeviceLauncher final : public Launcher {
       : module_(module),
         kernel_(kernel),
         options_(options),
-        launched_(&module.manifest_.kernels[kernel]) {}
+        launched_(&module.manifest_.kernels.at(kernel)) {}
 
   void enter(const KernelManifest& kernel, const LaunchArguments& arguments) override {
     launched_ = &kernel;
@@ -24,8 +49,18 @@ class LoadedModule::DeviceLauncher final : public Launcher {
   }
 
   void launch(int entry, int64_t blocks, std::span<uint64_t> words) override {
+    const int length = module_.manifest_.kernels[kernel_].entries[entry].list_length;
+    if (length == 0) return start(entry, blocks, words);
+    LaunchList list(length, words.size());
+    list.add(blocks, words);
+    start(entry, blocks, list.words);
+  }
+
+  void start(int entry, int64_t blocks, std::span<uint64_t> words) {
     finish_zeroing();
-    module_.launch_entry({kernel_, entry, blocks, words, *launched_, values_, options_});
+    module_.launch_entry(
+        {kernel_, entry, blocks, words, *launched_, values_, options_, follows_launch_});
+    follows_launch_ = true;
   }
 
   // Only padding lies in a gap so small, since each tensor starts at a multiple of the alignment.
@@ -39,8 +74,9 @@ class LoadedModule::DeviceLauncher final : public Launcher {
 
  private:
   void finish_zeroing() {
-    if (to_zero_.end > 0)
-      module_.zero(to_zero_.begin, to_zero_.end - to_zero_.begin, options_.stream);
+    if (to_zero_.end == 0) return;
+    module_.zero(to_zero_.begin, to_zero_.end - to_zero_.begin, options_.stream);
+    follows_launch_ = false;
     to_zero_ = {};
   }
 
@@ -50,6 +86,38 @@ class LoadedModule::DeviceLauncher final : public Launcher {
   const KernelManifest* launched_;
   std::span<const LaunchArgument> values_;
   ByteRange to_zero_;
+  bool follows_launch_ = false;
+};
+
+// Holds back the launches of entries for lists. Without a workspace, a kernel has only one launch.
+class LoadedModule::ListLauncher final : public Launcher {
+ public:
+  ListLauncher(const LoadedModule& module, int kernel, const LaunchOptions& options)
+      : device_(module, kernel, options), entries_(module.manifest_.kernels[kernel].entries) {}
+
+  void enter(const KernelManifest& kernel, const LaunchArguments& arguments) override {
+    device_.enter(kernel, arguments);
+  }
+
+  void launch(int entry, int64_t blocks, std::span<uint64_t> words) override {
+    const int length = entries_[entry].list_length;
+    if (length == 0) return device_.start(entry, blocks, words);
+    LaunchList& list = lists_.try_emplace(entry, length, words.size()).first->second;
+    if (list.count > 0 && !list.has_room_for(blocks)) {
+      device_.start(entry, list.blocks, list.words);
+      list = {length, words.size()};
+    }
+    list.add(blocks, words);
+  }
+
+  void finish() {
+    for (auto& [entry, list] : lists_) device_.start(entry, list.blocks, list.words);
+  }
+
+ private:
+  DeviceLauncher device_;
+  std::span<const Entry> entries_;
+  std::map<int, LaunchList> lists_;
 };
 
 LoadedModule::LoadedModule(Manifest manifest, int processors, bool always_interpret)
@@ -62,6 +130,31 @@ LoadedModule::~LoadedModule() = default;
 
 void LoadedModule::launch(int kernel, const LaunchArguments& arguments,
                           const LaunchOptions& options) const {
+  DeviceLauncher launcher(*this, kernel, options);
+  run(kernel, arguments, options, launcher);
+}
+
+void LoadedModule::launch_each(int kernel, std::span<const LaunchArguments> launches,
+                               const LaunchOptions& options) const {
+  const KernelManifest& description = manifest_.kernels.at(kernel);
+  const auto run_all = [&](Launcher& launcher) {
+    for (const LaunchArguments& each : launches)
+      run(kernel, {each.values, each.sizes, description.is_pipeline}, options, launcher);
+  };
+  Launcher dry_run;
+  run_all(dry_run);
+  check_apart(description, launches);
+  if (description.is_pipeline) {
+    DeviceLauncher in_order(*this, kernel, options);
+    return run_all(in_order);
+  }
+  ListLauncher together(*this, kernel, options);
+  run_all(together);
+  together.finish();
+}
+
+void LoadedModule::run(int kernel, const LaunchArguments& arguments, const LaunchOptions& options,
+                       Launcher& launcher) const {
   const KernelManifest& description = manifest_.kernels.at(kernel);
   if (options.report == 0 && has_reports(description)) {
     throw UserError(fmt::format("kernel `{}` prints or asserts, so it needs a report buffer",
@@ -69,19 +162,21 @@ void LoadedModule::launch(int kernel, const LaunchArguments& arguments,
   }
   const auto [plan, key] = plans_ ? plans_->find_or_make(kernel, arguments) : PlanCache::Found();
   // Its dry run also means that a pipeline is refused whole, before anything has run.
-  if (description.is_pipeline) {
-    check_workspace(kernel, arguments, options,
-                    plan ? plan->workspace_bytes()
-                         : HostProgram(description, arguments, processors_).dry_run());
+  if (!description.launched.empty() || description.is_pipeline) {
+    const uint64_t needed =
+        plan ? plan->workspace_bytes() : HostProgram(description, arguments, processors_).dry_run();
+    if (!description.is_pipeline && arguments.has_workspace && needed > 0 &&
+        (options.workspace == 0 || needed > options.workspace_bytes))
+      return run(kernel, {arguments.values, arguments.sizes, false}, options, launcher);
+    check_workspace(kernel, arguments, options, needed);
   }
-  DeviceLauncher launcher(*this, kernel, options);
   if (plan) return plan->replay(*key, launcher, options.report, options.workspace);
   HostProgram(description, arguments, processors_).run(launcher, options.report, options.workspace);
 }
 
 uint64_t LoadedModule::workspace_bytes(int kernel, const LaunchArguments& arguments) const {
   const KernelManifest& description = manifest_.kernels.at(kernel);
-  if (!description.is_pipeline) return 0;
+  if (description.launched.empty() && !description.is_pipeline) return 0;
   const LaunchPlan* plan = plans_ ? plans_->find(kernel, arguments).plan : nullptr;
   return plan ? plan->workspace_bytes()
               : HostProgram(description, arguments, processors_).dry_run();

@@ -6,6 +6,7 @@
 
 namespace tile {
 
+class Launcher;
 class PlanCache;
 
 struct LaunchOptions {
@@ -30,7 +31,12 @@ class LoadedModule {
   // `kernel` indexes the manifest's kernels.
   void launch(int kernel, const LaunchArguments& arguments,
               const LaunchOptions& options = {}) const;
-  // It depends on the arguments' shapes and scalars, and is 0 but for a pipeline.
+  // Does what a launch of each would, in no order. Those that take an entry for lists go to the
+  // device together. A kernel gets no workspace, and a pipeline's launches share theirs.
+  void launch_each(int kernel, std::span<const LaunchArguments> launches,
+                   const LaunchOptions& options) const;
+  // It depends on the arguments' shapes and scalars. A pipeline needs it, and a kernel is faster
+  // with it.
   uint64_t workspace_bytes(int kernel, const LaunchArguments& arguments) const;
   virtual void zero(uint64_t address, uint64_t bytes, void* stream) const = 0;
 
@@ -39,10 +45,11 @@ class LoadedModule {
     int kernel;
     int entry;
     int64_t blocks;
-    std::span<uint64_t> words;               // The entry's arguments.
+    std::span<uint64_t> words;               // The entry's arguments, or its launch list.
     const KernelManifest& launched;          // `kernel`, or one that it launches.
     std::span<const LaunchArgument> values;  // That one's arguments.
     const LaunchOptions& options;
+    bool follows_launch;  // Another entry of the same call is just before it in the stream.
   };
 
   // Only a launch that is interpreted has an EntryLaunch's `launched` and `values`.
@@ -51,7 +58,10 @@ class LoadedModule {
 
  private:
   class DeviceLauncher;
+  class ListLauncher;
 
+  void run(int kernel, const LaunchArguments& arguments, const LaunchOptions& options,
+           Launcher& launcher) const;
   void check_workspace(int kernel, const LaunchArguments& arguments, const LaunchOptions& options,
                        uint64_t needed) const;
 

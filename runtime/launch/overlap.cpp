@@ -149,6 +149,44 @@ void check_overlap(const KernelManifest& kernel, std::span<const LaunchArgument>
   });
 }
 
+// In order of address, a tensor can meet only those whose ranges are still open.
+void check_apart(const KernelManifest& kernel, std::span<const LaunchArguments> launches) {
+  struct Use {
+    ByteRange range;
+    const TensorArgument* tensor;
+    const Parameter* parameter;
+    size_t position;
+  };
+  std::vector<Use> uses;
+  for (size_t position = 0; position < launches.size(); ++position) {
+    for (size_t i = 0; i < launches[position].values.size(); ++i) {
+      if (const auto* tensor = std::get_if<TensorArgument>(&launches[position].values[i]))
+        uses.push_back({byte_range(*tensor), tensor, &kernel.parameters.at(i), position});
+    }
+  }
+  std::ranges::sort(uses, {}, [](const Use& use) { return use.range.begin; });
+  const auto check = [](const Use& use, std::vector<const Use*>& open) {
+    std::erase_if(open, [&](const Use* other) { return other->range.end <= use.range.begin; });
+    for (const Use* other : open) {
+      if (other->position == use.position ||
+          overlap_of(*use.tensor, *other->tensor) == Overlap::None)
+        continue;
+      throw UserError(
+          fmt::format("`{}` at position {} overlaps `{}` at position {}, and one of them is "
+                      "written: the launches of a list have no order",
+                      other->parameter->name, other->position, use.parameter->name, use.position));
+    }
+  };
+  std::vector<const Use*> read;
+  std::vector<const Use*> written;
+  for (const Use& use : uses) {
+    const bool writes = use.parameter->permission != Permission::Read;
+    check(use, written);
+    if (writes) check(use, read);
+    (writes ? written : read).push_back(&use);
+  }
+}
+
 std::vector<size_t> overwritten_inputs(const KernelManifest& kernel,
                                        std::span<const LaunchArgument> values) {
   std::vector<size_t> inputs;

@@ -28,6 +28,9 @@ class OverlapError : public UserError {
 // Throws an OverlapError if the result would depend on the order in which blocks run.
 void check_overlap(const KernelManifest& kernel, std::span<const LaunchArgument> values);
 
+// Throws a UserError if one launch of a list writes what another reads or writes.
+void check_apart(const KernelManifest& kernel, std::span<const LaunchArguments> launches);
+
 // The read-only parameters that share an element with a written one.
 std::vector<size_t> overwritten_inputs(const KernelManifest& kernel,
                                        std::span<const LaunchArgument> values);

@@ -152,12 +152,12 @@ class Reports(BenchmarkTest):
             self.assertNotIn("| b |", page)
 
     def test_comparison(self):
-        kept = family_row("b", 0, 0, kept_ratios=[0.25, 1]) | {"tile": {}}
-        before = self.rows("before", family_row("a", 40, 10), kept, rate_row("gone", 1))
+        slow = family_row("b", 80, 20)
+        before = self.rows("before", family_row("a", 40, 10), slow, rate_row("gone", 1))
         after = self.rows("after", family_row("b", 10, 10), family_row("a", 20, 20))
         output = unpadded(self.command(*COMMAND, "--compare", before, after))
         self.assertIn("| a | 10.0 | 20.0 | 2.00 | 0.50 | 1.00 |", output)
-        self.assertIn("| b | - | 10.0 | 8.00 | 2.00 | 1.00 |", output)
+        self.assertIn("| b | 20.0 | 10.0 | 8.00 | 2.00 | 1.00 |", output)
         self.assertIn("| geometric mean | | | 4.00 | 1.00 | 1.00 |", output)
         self.assertIn("1 before, 0 after", output)
 

@@ -184,11 +184,11 @@ class Tuning(PackageTest):
         self.command(BIN / "tilerun", self.path, "--tune", *arguments)
         self.pick = tilec.load(self.path).pick
 
-    def test_the_winner_is_used_for_its_own_sizes_and_types(self):
+    def test_the_winner_is_used_for_nearby_sizes_and_its_own_types(self):
         self.assertEqual(self.pick(8, 0, X)[0], 4)
         self.assertEqual(self.pick(8, 0, X, np.empty(3, "i4"))[0], 4)
         self.assertEqual(self.pick(8, 0, X, B=8)[0], 8)
-        self.assertEqual([self.pick(8, 0, x)[0] for x in (X[:2], np.float64(X))], [2, 2])
+        self.assertEqual([self.pick(8, 0, x)[0] for x in (X[:2], X[:1], np.float64(X))], [4, 2, 2])
 
     def test_the_defaults_run_where_the_winner_cannot(self):
         with self.assertWarnsRegex(tilec.CompileWarning, "uses its defaults.*out of range"):

@@ -52,6 +52,7 @@ pipeline either(x: tensor<f32>[N], scans: bool, y: out tensor<f32>[N], all: out 
   if scans { launch device_scan(x, y); } else { launch device_sum(x, all); }
 }
 """
+LONG = (1 << 19) + 1  # A scan of fewer elements adds them in a fixed order.
 REFUSAL = "does not have a deterministic implementation"
 
 
@@ -89,9 +90,10 @@ class OnCpu(PackageTest):
         k, x = tilec.compile(LIBRARY), self.random(100)
         self.assertEqual(k.scan(x.int()).tolist(), x.int().cumsum(0).tolist())
         self.assertEqual(k.sorted(x).tolist(), sorted(x.tolist()))
-        self.refuses(RuntimeError, "<source>:3:", k.scan, x)
+        torch.testing.assert_close(k.scan(x), x.cumsum(0))
+        self.refuses(RuntimeError, "<source>:3:", k.scan, self.random(LONG))
         torch.testing.assert_close(k.either(x, False)[1], x.sum())
-        self.refuses(RuntimeError, REFUSAL, k.either, x, True)
+        self.refuses(RuntimeError, REFUSAL, k.either, self.random(LONG), True)
 
     def test_gradients(self):
         x, weight = self.random(64, 32).requires_grad_(), self.random(32)
@@ -117,7 +119,7 @@ class OnCpu(PackageTest):
     def test_a_compiled_graph(self):
         kernel = tilec.compile(LIBRARY).scan
         compiled = torch.compile(lambda x: kernel(x), backend="aot_eager", fullgraph=True)
-        self.refuses(RuntimeError, REFUSAL, compiled, self.random(100))
+        self.refuses(RuntimeError, REFUSAL, compiled, self.random(LONG))
 
 
 class OnCuda(OnCpu):

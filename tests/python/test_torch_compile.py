@@ -43,10 +43,10 @@ class OnCpu(PackageTest):
 
     def test_run_time_sizes_stay_symbolic(self):
         compiled = self.compile(lambda x: softmax(softmax(x)), "inductor", dynamic=True)
-        for shape, graphs in ((5, 24), 1), ((9, 24), 1), ((9, 40), 2):
+        for shape in (5, 24), (9, 24), (9, 40):
             x = self.random(*shape)
             assert_close(compiled(x), x.softmax(-1).softmax(-1))
-            self.assertEqual(self.graphs.frame_count, graphs)
+            self.assertEqual(self.graphs.frame_count, 1)
 
     def test_computed_shapes_stay_symbolic(self):
         compiled = self.compile(lambda x: KERNELS.block_sums(x, len(x) // 2), dynamic=True)

@@ -49,6 +49,7 @@ class Checked {
 TEST(Footprints, KernelsThatFillAndRunInPlace) {
   for (const char* rest : {
            "threads(M, N) { let (i, j) = tid(); y[i, j] = x[i, j]; }",
+           "blocks(M) { let v = load(x[tid()]); store(y[tid()], v - max(v)); }",
            "threads(M * N) { y[tid() / N, tid() % N] = x[tid() / N, tid() % N]; }",
            "threads(M, N + 5) { let (i, j) = tid(); if j < N { y[i, j] = x[i, j]; } }",
            "threads(M) { for j in 0..N { y[tid(), j] = x[tid(), N - 1 - j]; } }",

@@ -51,6 +51,9 @@ Uses derived() {
       {"transpose", "transpose(a[:, new] * b)[1]"},
       {"permute", "permute(a[:, new] * b, [1, 0])[1]"},
       {"flip", "flip(a, 0)"},
+      {"stack", "stack([a, b * a])[:, 1]"},
+      {"unstack", "unstack(a[:, new] * b).y"},
+      {"read", "read(w).y * b"},
       {"concat", "concat((a[0 +: 1], b[0 +: 3]), 0)"},
       {"exchange", "exchange(a, L)"},
       {"local", "assemble(local(exchange(a, L)) * 2, L)"},
@@ -113,7 +116,8 @@ constexpr const char* kWithoutFloats =
     "i32 i64 "
     "i8 indices inf inside isinf isnan item_count items layout match_any mul_high nan ones origin "
     "philox pi "
-    "popcount print processors rand randn relaxed release require scratch shape striped stripmined "
+    "none popcount print processors rand randn relaxed release require scratch shape striped "
+    "stripmined "
     "system "
     "tf32 thread_count thread_index threads tid u16 u32 u64 u8 warp_raked warp_striped zeroed "
     "zeros";

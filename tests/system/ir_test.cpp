@@ -98,7 +98,14 @@ kernel k(x: mut tensor<u32>[N + 1], y: tensor<f64>[N], s: f16) blocks(processors
   print("sums", cumsum(flip(gather(rows, assemble([t], threads(64))), 0))[1 +: 3], u);
   print(rows[t]);
   store(x[0 +: 8], map(count, arange(8)));
-}kernel scaled(a: tensor<f16>[M, K], c: out tensor<f32>[M, 128]) blocks(cdiv(M, 128)) {
+}
+kernel counts(x: mut tensor<i32>[M, N]) threads(M, N) {
+  var counts = [0; 16];
+  for i in 0..M { counts[x[i, 0]] += 1; }
+  let (i, j) = tid();
+  x[i, j] = counts[j];
+}
+kernel scaled(a: tensor<f16>[M, K], c: out tensor<f32>[M, 128]) blocks(cdiv(M, 128)) {
   assert(K > tid());
   var acc = zeros(f32, [128, 128]);
   for k in 0..K step 64 {
@@ -120,10 +127,12 @@ TEST(IrText, LosesNothingThatPassesUse) {
   }
   Compilation compilation({"rare.tile", kRareOps}, fail);
   check_round_trips(compilation.check("k", {}), "sm_80", seen);
+  check_round_trips(compilation.check("counts", {}), "sm_80", seen);
   check_round_trips(compilation.check("scaled", {}), "sm_90a", seen);
 
   // These are only in pipelines, and in kernels on their way to an adjoint.
-  seen.insert({ir::OpKind::Allocate, ir::OpKind::Launch, ir::OpKind::Detach});
+  seen.insert({ir::OpKind::Allocate, ir::OpKind::Launch, ir::OpKind::HasWorkspace,
+               ir::OpKind::Disjoint, ir::OpKind::Detach});
   for (uint8_t kind = 0; !name_of(static_cast<ir::OpKind>(kind)).empty(); ++kind)
     EXPECT_TRUE(seen.contains(static_cast<ir::OpKind>(kind)))
         << name_of(static_cast<ir::OpKind>(kind));

@@ -53,8 +53,16 @@ TEST_F(Tuning, ReadsVersion1) {
   EXPECT_EQ(recalled(kSample, 4096), "B=64, hint.stages=3");
   EXPECT_EQ(recalled(kSample, 100), "B=2 * 16, hint.stages=0");
   EXPECT_EQ(recalled(kSample, 4096, "cpu znver3/8/native"), "B=2 * 16, hint.stages=3");
-  EXPECT_EQ(recalled(kSample, 101), "nothing");
+  EXPECT_EQ(recalled(kSample, 150), "B=2 * 16, hint.stages=0");
+  EXPECT_EQ(recalled(kSample, 151), "nothing");
   EXPECT_EQ(recalled(kSample, 4096, "NVIDIA H200/132/sm_90a"), "nothing");
+}
+
+TEST_F(Tuning, TheNearestSizesServe) {
+  tuner(1000).remember(store, {{"B", 1}});
+  tuner(1300).remember(store, {{"B", 2}});
+  EXPECT_EQ(recalled(folder.path("tuning.txt"), 1100), "B=64, hint.stages=0");
+  EXPECT_EQ(recalled(folder.path("tuning.txt"), 1200), "B=2 * 16, hint.stages=0");
 }
 
 TEST_F(Tuning, WritesVersion1) {
@@ -65,7 +73,9 @@ TEST_F(Tuning, WritesVersion1) {
   EXPECT_EQ(folder.read("tuning.txt"), read_file(kSample));
 }
 
-TuningKey key_of(int64_t number) { return {"device", "source", "k", {{}, {{"N", number}}}}; }
+TuningKey key_of(int64_t number) {
+  return {"device", "source", "k", {{{"N", std::to_string(number)}}, {}}};
+}
 WrittenChoice choice_of(int64_t number) { return {{"B", std::to_string(number)}}; }
 
 // How many of the entries 0 to `count` - 1 it has. None may be wrong.

@@ -1,5 +1,8 @@
 """A test that subclasses run on each device."""
 
+import os
+from unittest import mock
+
 import numpy as np
 from tool_test import ToolTest, has_gpu
 
@@ -24,3 +27,13 @@ class DeviceTest(ToolTest):
         saves = [f"-o{name}=result_{name}.npy" for name in outputs]
         self.output(self.write("k.tile", source), *values, *options, *saves)
         return [np.load(self.folder / f"result_{name}.npy") for name in outputs]
+
+    def with_ir(self, source, outputs, *options, **inputs):
+        """As `results`, after the text of the IR that ran."""
+        dump = self.folder / "dump"
+        with mock.patch.dict(os.environ, TILE_DUMP=str(dump)):
+            results = self.results(source, outputs, *options, **inputs)
+        (path,) = dump.glob("*.ir")
+        text = path.read_text()
+        path.unlink()
+        return text, *results

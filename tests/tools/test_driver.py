@@ -22,6 +22,7 @@ FILL = """kernel fill(x: out tensor<f32>[131072]) blocks(1) {
 RESIDENT = "kernel resident() blocks(processors()) threads(32) {}"
 SOFTMAX = ROOT / "examples/softmax.tile"
 MATMUL = ROOT / "examples/matmul.tile"
+LARGE_TILES = "-DT=bf16", "-DBM=128", "-DBN=256", "-DBK=64"
 SQUARES = "a=ones(256, 256)", "b=ones(256, 256)"
 
 
@@ -155,7 +156,7 @@ class Tools(DriverTest):
 
     def test_hopper_on_an_older_driver_loses_only_its_pairs(self):
         for cuda, paired in (12070, True), (12060, False), (12010, False), (13000, True):
-            output = self.run_on_mock(MATMUL, "-DT=bf16", *SQUARES, gpu=90, cuda=cuda).stdout
+            output = self.run_on_mock(MATMUL, *LARGE_TILES, *SQUARES, gpu=90, cuda=cuda).stdout
             self.assert_has(output, "load sm_90 on 0", "map of 256 x 256")
             self.assertEqual("multicast" in output, paired)
 
@@ -174,8 +175,8 @@ class Tools(DriverTest):
         self.assertEqual([self.cluster("k.ptx", row, limit=limit) for limit in (16, 14)], [16, 1])
 
     def test_products_are_paired_only_where_pairs_fit(self):
-        self.tilec(MATMUL, "-DT=bf16", "--arch", "sm_90a", "-o", "k.ptx")
-        for program in [MATMUL, "-DT=bf16"], ["k.ptx"]:
+        self.tilec(MATMUL, *LARGE_TILES, "--arch", "sm_90a", "-o", "k.ptx")
+        for program in [MATMUL, *LARGE_TILES], ["k.ptx"]:
             for limit in 1, 2:
                 self.assertEqual(self.cluster(*program, *SQUARES, limit=limit), limit)
 
@@ -200,5 +201,5 @@ class Tools(DriverTest):
     def test_tensor_maps_keep_the_drivers_rules(self):
         for rows, depth in (1, 64), (300, 8), (5, 0):
             shapes = f"a=ones({rows}, {depth})", f"b=ones({depth}, 256)"
-            output = self.run_on_mock(MATMUL, "-DT=bf16", *shapes).stdout
+            output = self.run_on_mock(MATMUL, *LARGE_TILES, *shapes).stdout
             self.assert_has(output, f"map of {rows} x 256", "launch on 0")

@@ -146,7 +146,7 @@ class GeneratedCode(CodeTest):
           let v = load(x);
           store(y, v * load(w) - max(v, axis = 1, keepdims = true));
         }"""
-        self.assertEqual(self.ptx([self.write("k.tile", source)]).count(".entry "), 2)
+        self.assertGreaterEqual(self.ptx([self.write("k.tile", source)]).count(".entry "), 2)
 
     def test_explain_finds_strided_elements_and_bank_conflicts(self):
         source = """kernel k(x: tensor<f32>[N], y: out tensor<f32>[N]) blocks(1) threads(32) {

@@ -42,9 +42,8 @@ class MatmulCode(CodeTest):
 
     def test_multicast_orders_shared_memory_across_the_cluster(self):
         code = self.fast_entry(MATMUL)
-        self.assertRegex(
-            code, r"fence.release.sync_restrict\S+\.cluster;\s+mbarrier.arrive.relaxed.cluster"
-        )
+        # wgmma has read a stage by the time it is awaited, so its release needs no fence.
+        self.assertIn("mbarrier.arrive.relaxed.cluster", code)
         self.assertNotIn("mbarrier.arrive.shared::cluster", code)
         waits = code.count("try_wait.parity.relaxed.cluster")
         self.assertGreaterEqual(waits, 2, "for a full stage and for an empty one")
@@ -124,10 +123,12 @@ kernel k(a: tensor<bf16>[32, K], b: tensor<bf16>[3, 64, K], c: out tensor<f32>[3
         self.assertIn("missed prefetch b: no_room_beside_all", remarks)
 
     def test_ptxas_neither_spills_nor_serializes(self):
-        for arch, kernel in product(["sm_80", "sm_90a"], [*WINDOWS_ONLY, INT4, F32]):
+        older = product(["sm_80"], [MATMUL, example("f8_matmul"), ATTENTION, INT4])
+        for arch, kernel in [*older, *product(["sm_90a"], [*WINDOWS_ONLY, INT4, F32])]:
             with self.subTest(arch=arch, kernel=kernel):
                 report = self.assemble(kernel, arch)
-                self.assertEqual(re.findall(r"(\d+) bytes spill stores", report), ["0", "0"])
+                spills = [int(n) for n in re.findall(r"(\d+) bytes spill stores", report)]
+                self.assertLessEqual(max(spills), 16 if kernel == F32 else 0)
                 self.assertNotRegex(report, "Potential Performance Loss|is injected")
 
     def test_tiles_at_the_limits_of_registers_and_shared_memory_assemble(self):

@@ -72,6 +72,17 @@ class ObjectTest(HostTest):
         for run in (self.run_c, self.run_cpp):
             self.assertEqual(run(CALL_AWKWARD, "int.o"), printed)
 
+    def test_a_struct_is_one_in_c(self):
+        source = """struct Inner { int: i32 }
+        struct Pair<N> { x: tensor<f32>[N], inner: Inner }
+        kernel k(p: Pair<N>, last: f32) threads(N) { print(p.x[tid()], p.inner.int, last); }"""
+        self.emit(self.write("saxpy.tile", source))
+        call = """const tile_saxpy__k__arg_p p = {&y, 7};
+        const tilert_status status = tile_saxpy__k(p, x.ndim == p.arg_inner__int, NULL);"""
+        program = re.sub(".*tile_saxpy__saxpy.*", call, CALL_SAXPY)
+        for run in (self.run_c, self.run_cpp):
+            self.assertEqual(run(program, "saxpy.o"), "10 7 0\n20 7 0\n0 10 20\n")
+
     def test_any_file_name_gives_a_function_name(self):
         names = {"3 d's": "3_d_s", "_-": "module", "é.v2": "c3a9_v2", "a*": "a", 'b"\n\\c': "b_c"}
         for number, stem in enumerate(names):

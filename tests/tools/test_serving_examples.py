@@ -86,8 +86,9 @@ class OnCpu(DeviceTest):
 
     def test_sequences_that_are_too_long(self):
         pages = "table=[[0]] lengths=[3]"
+        paged = f"q=ones(1,1,8) k=ones(1,2,1,8) v=ones(1,2,1,8) {pages} -DBN=16".split()
+        self.assertIn("[[[nan nan", self.output(ROOT / "examples/paged_attention.tile", *paged))
         for name, values in {
-            "paged": f"q=ones(1,1,8) k=ones(1,2,1,8) v=ones(1,2,1,8) {pages}",
             "latent": f"q=ones(1,1,8) q_rotary=ones(1,1,8) cache=ones(1,2,16) scale=1 {pages}",
             "ragged": "q=ones(3,1,8) k=ones(3,1,8) v=ones(3,1,8) starts=[0,3] longest=2 -DBM=16",
         }.items():

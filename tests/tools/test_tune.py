@@ -131,7 +131,7 @@ class OnCuda(OnCpu):
 class Choices(TuneTest):
     def test_a_choice_holds_for_its_device_source_values_and_sizes(self):
         self.pick("--tune", only=8)
-        self.assertEqual(self.chosen(x="ones(4)"), 2)
+        self.assertEqual(self.chosen(x="ones(5)"), 2)
         self.assertEqual(self.chosen("-D", "T=f16"), 2)
         self.assertEqual(self.chosen("-D", "U=2"), 2)
         self.assertEqual(self.chosen("--arch", "sm_80"), 2)

@@ -25,6 +25,7 @@ std::set<std::string> words_in(const std::string& page) {
 TEST(PublicNames, OfThePreludeAreInTheManual) {
   std::set<std::string> documented = words_in("docs/language.md");
   documented.merge(words_in("docs/pipelines.md"));
+  documented.merge(words_in("docs/structures.md"));
   Diagnostics diagnostics;
   ir::Kernel kernel;
   const CheckedEntry entry = check_entry(nullptr, {}, kernel, diagnostics).value();
@@ -41,6 +42,20 @@ TEST(PublicNames, OfTheAlgorithmsAreInTheManual) {
   for (const check::Symbols* symbols : {&module.visible, &module.visible_kernels}) {
     for (const auto& [name, symbol] : *symbols)
       EXPECT_TRUE(documented.contains(std::string(name))) << name;
+  }
+}
+
+TEST(PublicNames, OfTheModulesForSimulationAreInTheManual) {
+  std::set<std::string> documented = words_in("docs/simulation.md");
+  documented.merge(words_in("docs/algorithms.md"));
+  Diagnostics diagnostics;
+  const auto program =
+      load_program_text("k.tile", "import linalg; import fft; import spatial;", {}, diagnostics);
+  const check::Module& module = program->main();
+  EXPECT_TRUE(module.visible.contains("svd"));
+  for (const check::Symbols* symbols : {&module.visible, &module.visible_kernels}) {
+    for (const auto& [name, symbol] : *symbols)
+      EXPECT_TRUE(name == "*" || documented.contains(std::string(name))) << name;
   }
 }
 

@@ -24,9 +24,9 @@ class Tunables : public testing::Test {
 };
 
 TEST_F(Tunables, TakeTheirFirstCandidateUnlessAnotherIsChosen) {
-  EXPECT_THAT(hints({}), FieldsAre(4, 0, 0, 1));
-  EXPECT_THAT(hints({.choice = {{"S", 1}}}), FieldsAre(5, 0, 0, 1));
-  EXPECT_THAT(hints({.choice = {{"hint.cluster", 1}}}), FieldsAre(4, 2, 0, 1));
+  EXPECT_THAT(hints({}), FieldsAre(4, 0, 0, 0, 1));
+  EXPECT_THAT(hints({.choice = {{"S", 1}}}), FieldsAre(5, 0, 0, 0, 1));
+  EXPECT_THAT(hints({.choice = {{"hint.cluster", 1}}}), FieldsAre(4, 2, 0, 0, 1));
 }
 
 TEST_F(Tunables, GiveWayToDefinesAndArguments) {

@@ -202,6 +202,7 @@ CompileOptions parse_compile_options(const Texts& arguments) {
       ("depfile", text("FILE"), "list the sources there, for make or ninja")          //
       ("arch", text("ARCH"), arch_help.c_str())                                       //
       ("grad", "also compile each kernel's adjoint")                                  //
+      ("each", "make tilert_launch_each one launch on a GPU")                         //
       ("set-grad", "with --grad: set the inputs' gradients, and do not add to them")  //
       ("explain", "tell what each source line became, and why");
   const CommandLine line(arguments, own, kCompileHelp);
@@ -212,6 +213,7 @@ CompileOptions parse_compile_options(const Texts& arguments) {
   options.output = line.one("output");
   options.depfile = line.one("depfile");
   options.set_grad = line.has("set-grad");
+  options.each = line.has("each");
   options.explain = line.has("explain");
   if (options.output && options.emit == Emit::None) throw UsageError("--emit none has no output");
   return options;

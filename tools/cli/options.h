@@ -33,6 +33,7 @@ struct CompileOptions : CommonOptions {
   std::optional<std::string> depfile;
   bool explain = false;
   bool set_grad = false;
+  bool each = false;
 };
 
 struct DeviceChoice {

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include <set>
+#include "compiler/check/declaration.h"
 #include "runtime/support/user_error.h"
 
 namespace tile {
@@ -33,13 +35,16 @@ size_t choose_kernel(const std::vector<std::string>& names,
 void check_defines(const Program& program, const std::vector<std::string>& kernels,
                    const NamedTexts& defines) {
   std::vector<std::string> known;
+  std::set<std::string> others;
   for (const std::string& kernel : kernels) {
+    for (const auto& names : {run_time_sizes(program, kernel), optional_tensors(program, kernel)})
+      others.insert(names.begin(), names.end());
     for (const std::string& name : compile_time_parameters(program, kernel)) {
       if (std::ranges::count(known, name) == 0) known.push_back(name);
     }
   }
   for (const auto& [name, value] : defines) {
-    if (std::ranges::count(known, name) > 0) continue;
+    if (std::ranges::count(known, name) > 0 || others.contains(name)) continue;
     throw UserError(fmt::format("-D {}={}: `{}` is not a compile-time parameter; {} has {}", name,
                                 value, name, kernels.size() == 1 ? list_names(kernels) : "the file",
                                 list_names(known)));

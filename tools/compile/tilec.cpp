@@ -11,6 +11,7 @@
 #include "runtime/support/paths.h"
 #include "tools/cli/selection.h"
 #include "tools/compile/adjoints.h"
+#include "tools/compile/combinations.h"
 #include "tools/compile/outputs.h"
 
 namespace tile {
@@ -58,16 +59,18 @@ Compiled compile_kernels(Compilation& compilation, const CompileOptions& options
   const Bindings bindings{.defines = options.defines, .checks_indices = options.check};
   std::vector<ir::Kernel> kernels;
   for (const std::string& name : names) {
-    kernels.push_back(compilation.check(name, bindings));
+    for (const Bindings& each : each_combination(compilation.program(), name, bindings))
+      kernels.push_back(compilation.check(name, each));
   }
   if (options.grad) add_adjoints(compilation, options, bindings, kernels);
+  const Target target{.arch = &arch_of(options), .check = options.check, .for_lists = options.each};
   std::vector<KernelRequest> requests;
   for (const ir::Kernel& kernel : kernels) {
-    requests.push_back({&kernel, ahead_of_time_variants(kernel)});
+    requests.push_back({&kernel, ahead_of_time_forms(kernel, target)});
   }
   const bool counts_registers = options.explain && !kernels.empty() && has_ptxas();
   Compiled compiled{
-      compilation.generate(requests, {.target = {false, &arch_of(options), options.check},
+      compilation.generate(requests, {.target = target,
                                       .keep_ir = options.emit == Emit::Ir,
                                       .keep_llvm = options.emit == Emit::Llvm,
                                       .explain = options.explain,

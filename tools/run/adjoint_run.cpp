@@ -106,15 +106,14 @@ AdjointRun derived_adjoint(Compilation& compilation, const std::string& kernel,
 
 AdjointRun compiled_adjoint(const Generated& code, const Runnable& forward,
                             const RunSetting& setting, const Console& console) {
-  const std::vector<KernelManifest>& kernels = code.manifest.kernels;
-  const auto adjoint =
-      std::ranges::find(kernels, adjoint_name(forward.interface.name), &KernelManifest::name);
-  if (adjoint == kernels.end()) {
+  const int index =
+      combination_for(code.manifest, adjoint_name(forward.interface.name), setting.given);
+  if (index < 0) {
     throw UserError(fmt::format("{} has no adjoint of `{}`: compile it with `tilec --grad`",
                                 *setting.options.file, forward.interface.name));
   }
-  return {{*adjoint, static_cast<int>(adjoint - kernels.begin()), forward.code_for},
-          values_for(*adjoint, forward, true, setting, console)};
+  const KernelManifest& adjoint = code.manifest.kernels[index];
+  return {{adjoint, index, forward.code_for}, values_for(adjoint, forward, true, setting, console)};
 }
 
 }  // namespace tile

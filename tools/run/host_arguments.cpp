@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "runtime/launch/host_program.h"
+#include "runtime/launch/leading_axes.h"
 #include "runtime/support/checksum.h"
 #include "runtime/support/user_error.h"
 #include "tools/cli/selection.h"
@@ -59,13 +60,15 @@ HostTensor read_value(const Parameter& parameter, const GivenValue& value, const
 // The argument as the shape checks need it: a tensor has no data yet, but the type it will have.
 LaunchArgument outline(const Parameter& parameter, const GivenValues& given,
                        const Console& console) {
+  if (parameter.is_absent()) return Scalar::from_bool(false);
   const auto found = given.find(parameter.name);
   if (found == given.end()) {
     if (parameter.permission == Permission::Out) return {};
     refuse_argument(parameter, {}, fmt::format("give it as {}=VALUE", parameter.name));
   }
   const TensorSource& source = found->second.source;
-  if (source.shape.empty() && (!parameter.is_tensor || !parameter.shape.empty())) {
+  const size_t least_rank = parameter.shape.size() - (has_leading_axes(parameter) ? 1 : 0);
+  if (source.shape.empty() && (!parameter.is_tensor || least_rank > 0)) {
     return read_value(parameter, found->second, console).get(0);
   }
   return TensorArgument{parameter.type, 0, source.shape, {}};
@@ -115,6 +118,13 @@ std::map<std::string, int64_t> integers_among(const GivenValues& given) {
   return integers;
 }
 
+int combination_for(const Manifest& manifest, const std::string& name, const GivenValues& given) {
+  const auto first = std::ranges::find(manifest.kernels, name, &KernelManifest::name);
+  if (first == manifest.kernels.end()) return -1;
+  return find_combination(manifest.kernels, static_cast<int>(first - manifest.kernels.begin()),
+                          [&](size_t i) { return given.contains(first->parameters[i].name); });
+}
+
 HostArguments read_arguments(const KernelManifest& kernel, const GivenValues& given, int processors,
                              const Console& console, HostArguments earlier) {
   check_names(kernel, given);
@@ -126,8 +136,10 @@ HostArguments read_arguments(const KernelManifest& kernel, const GivenValues& gi
   for (const std::string& name : kernel.sizes) {
     sizes.push_back(given.contains(name) ? read_size(name, given.at(name)) : kUnknownSize);
   }
+  LeadingAxes leading;
   const HostProgram program = [&] {
     try {
+      leading.merge(kernel.parameters, outlines);
       return HostProgram(kernel, {outlines, sizes}, processors);
     } catch (const UserError& error) {
       throw with_files(error, given);
@@ -145,7 +157,8 @@ HostArguments read_arguments(const KernelManifest& kernel, const GivenValues& gi
     } else if (given.contains(parameter.name)) {
       arguments.values.push_back(read_value(parameter, given.at(parameter.name), console));
     } else {
-      arguments.values.emplace_back(parameter.type, program.shape_of(parameter));
+      arguments.values.emplace_back(parameter.type,
+                                    leading.restored(parameter, program.shape_of(parameter)));
     }
   }
   return arguments;

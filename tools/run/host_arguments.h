@@ -22,6 +22,10 @@ GivenValues open_values(const NamedTexts& values, uint64_t seed);
 // Those that are one whole number.
 std::map<std::string, int64_t> integers_among(const GivenValues& given);
 
+// The module's kernel of that name for the optional tensors that are given; -1 if it has no such
+// name.
+int combination_for(const Manifest& manifest, const std::string& name, const GivenValues& given);
+
 struct HostArguments {
   std::vector<HostTensor> values;  // One for each parameter; a scalar has rank 0.
   std::vector<int64_t> sizes;

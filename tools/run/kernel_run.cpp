@@ -43,6 +43,7 @@ KernelRun::KernelRun(const Device& device, const KernelManifest& interface,
     }
     values_.emplace_back(TensorArgument{value.type(), address, value.shape(), value.strides()});
   }
+  leading_.merge(interface.parameters, values_);
 }
 
 void KernelRun::prepare_workspace(uint64_t bytes) {

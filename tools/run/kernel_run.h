@@ -3,6 +3,7 @@
 #include <map>
 
 #include "compiler/driver/device.h"
+#include "runtime/launch/leading_axes.h"
 #include "runtime/launch/report_buffer.h"
 #include "tools/run/host_arguments.h"
 
@@ -29,6 +30,7 @@ class KernelRun {
   const Device& device_;
   const HostArguments& host_;
   std::map<size_t, CudaBuffer> gpu_tensors_;  // By parameter.
+  LeadingAxes leading_;
   std::vector<LaunchArgument> values_;
   std::optional<ReportBuffer> report_;
   std::optional<HostTensor> cpu_workspace_;

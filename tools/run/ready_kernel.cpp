@@ -31,8 +31,9 @@ Runnable runnable_of(Compilation& compilation, const std::string& kernel, const 
   const Target target = setting.device.target(setting.options.check);
   const int processors = setting.device.processors();
   return {interface, 0, [=, &compilation](const LaunchArguments& arguments) {
-            const KernelRequest request{checked.get(),
-                                        variants_met_by(interface, arguments, processors)};
+            const KernelRequest request{
+                checked.get(),
+                FormChooser(*checked, interface, target, processors).variants_for(arguments)};
             return generate_cached(compilation, kernel, bindings, request, target);
           }};
 }

@@ -39,6 +39,7 @@ class ReadyKernel {
 
   const KernelManifest& manifest() const { return module_->manifest().kernels[index_]; }
   const HostArguments& host() const { return host_; }
+  LaunchArguments arguments() const { return run_.arguments(); }
 
   // Throws the UserError of a launch that would be refused, and runs nothing.
   void check_launch() const;

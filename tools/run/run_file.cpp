@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <ostream>
 
+#include "compiler/check/declaration.h"
 #include "compiler/gradient/gradient.h"
 #include "runtime/abi/manifest_text.h"
 #include "runtime/support/files.h"
@@ -91,8 +92,9 @@ std::string format_timing(ReadyKernel::Timing timing, const KernelManifest& kern
     bytes += static_cast<double>(passes * host.values[i].bytes().size());
   }
   const double median = timing.median_seconds;
-  const std::string workspace =
-      kernel.is_pipeline ? fmt::format("; {} bytes of workspace", timing.workspace_bytes) : "";
+  const std::string workspace = kernel.is_pipeline || timing.workspace_bytes > 0
+                                    ? fmt::format("; {} bytes of workspace", timing.workspace_bytes)
+                                    : "";
   return fmt::format("{}: {:.4f} ms, {:.1f} GB/s (median of {} runs); compiled in {:.0f} ms{}\n",
                      kernel.name, median * 1e3, bytes / median / 1e9, timing.runs,
                      timing.compile_seconds * 1e3, workspace);
@@ -138,13 +140,15 @@ void run_ptx(const RunOptions& options, const Console& console) {
   std::vector<std::string> pipelines;
   for (const KernelManifest& kernel : code.manifest.kernels) {
     if (kernel.name.ends_with(adjoint_name(""))) break;  // They come last.
+    if (!names.empty() && names.back() == kernel.name) continue;
     names.push_back(kernel.name);
     if (kernel.is_pipeline) pipelines.push_back(kernel.name);
   }
-  const size_t index = choose_kernel(names, pipelines, options);
-  const Runnable runnable{code.manifest.kernels[index], static_cast<int>(index),
-                          [&](const LaunchArguments&) { return code; }};
   const GivenValues given = open_values(options.values, options.seed);
+  const int index =
+      combination_for(code.manifest, names[choose_kernel(names, pipelines, options)], given);
+  const Runnable runnable{code.manifest.kernels[index], index,
+                          [&](const LaunchArguments&) { return code; }};
   const Device device = open_device(options.device, options.arch);
   const RunSetting setting{options, given, device};
   if (options.grad)
@@ -171,6 +175,14 @@ void run_source(RunOptions options, const Console& console) {
     if (value && !options.defines.insert(std::move(value)).inserted) {
       throw UsageError(fmt::format("`{}` is given twice", parameter));
     }
+  }
+
+  for (const std::string& tensor : optional_tensors(compilation.program(), name)) {
+    if (options.values.contains(tensor) && options.values.at(tensor) == "none")
+      options.values.erase(tensor);
+    if (options.values.contains(tensor) && options.defines.contains(tensor))
+      throw UsageError(fmt::format("`{}` is given twice", tensor));
+    if (!options.values.contains(tensor)) options.defines.emplace(tensor, "none");
   }
 
   const GivenValues given = open_values(options.values, options.seed);

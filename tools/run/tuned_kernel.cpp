@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "compiler/driver/tuner.h"
+#include "compiler/driver/variants.h"
 #include "tools/cli/progress_bar.h"
 
 namespace tile {
@@ -57,6 +58,22 @@ class Chooser {
     };
   }
 
+  // First comes the compiler's own choice, which may also split or copy as the launch suits.
+  std::vector<Choice> auto_sizes_to_time(const Console& quiet) {
+    constexpr size_t kBestFew = 6;
+    std::vector<Choice> choices(1);
+    if (!tuner_.has_auto_sizes() || tuner_.try_to_prepare({}, attempt(quiet), false))
+      return choices;
+    Compilation silent = compilation_.fork([](const Diagnostic&) {});
+    const ir::Kernel checked = silent.check(kernel_, tuner_.bindings_for({}));
+    const KernelManifest interface = silent.describe(checked);
+    FormChooser forms(checked, interface, setting_.device.target(false),
+                      setting_.device.processors());
+    std::ranges::copy(forms.best_auto_sizes(ready_->arguments(), kBestFew),
+                      std::back_inserter(choices));
+    return choices;
+  }
+
   TuningResult search() {
     std::ostringstream unheard;
     const Console quiet{console_.in, unheard, unheard};
@@ -66,8 +83,9 @@ class Chooser {
       return ready_->time().median_seconds;
     };
     const ProgressBar bar(console_, "tuning");
-    return tuner_.search(
-        {attempt(quiet), time, [&](size_t done, size_t total) { bar.show(done, total); }});
+    return tuner_.search({attempt(quiet), time,
+                          [&](size_t done, size_t total) { bar.show(done, total); },
+                          auto_sizes_to_time(quiet)});
   }
 
   // With no winner it gives the defaults, which then fail with their own error.

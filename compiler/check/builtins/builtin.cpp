@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "compiler/check/values/arithmetic.h"
+#include "compiler/check/evaluate/struct_arithmetic.h"
 
 namespace tile::check {
 namespace {
@@ -17,7 +17,7 @@ bool has_name(ScalarOp op) {
 }
 
 Value run_scalar_op(Call& call) {
-  return apply(call.out, *call.builtin.op, call.arguments, call.what);
+  return apply_to_members(call.out, *call.builtin.op, call.arguments, call.what);
 }
 
 Builtins scalar_builtins() {
@@ -39,11 +39,17 @@ Builtins scalar_builtins() {
 using Table = std::map<std::string_view, Value>;
 
 Table make_table() {
-  Table table{{"inf", Number::real(INFINITY)},        {"nan", Number::real(NAN)},
-              {"pi", Number::real(std::numbers::pi)}, {"relaxed", ir::MemoryOrder::Relaxed},
-              {"acquire", ir::MemoryOrder::Acquire},  {"release", ir::MemoryOrder::Release},
-              {"acq_rel", ir::MemoryOrder::AcqRel},   {"device", ir::AtomicScope::Device},
-              {"system", ir::AtomicScope::System},    {"_absent", Absent{}}};
+  Table table{{"inf", Number::real(INFINITY)},
+              {"nan", Number::real(NAN)},
+              {"pi", Number::real(std::numbers::pi)},
+              {"relaxed", ir::MemoryOrder::Relaxed},
+              {"acquire", ir::MemoryOrder::Acquire},
+              {"release", ir::MemoryOrder::Release},
+              {"acq_rel", ir::MemoryOrder::AcqRel},
+              {"device", ir::AtomicScope::Device},
+              {"system", ir::AtomicScope::System},
+              {"_absent", Absent{}},
+              {"none", None{}}};
   for (int i = 0; i <= static_cast<int>(ScalarType::F64); ++i) {
     table.emplace(name_of(static_cast<ScalarType>(i)), static_cast<ScalarType>(i));
   }

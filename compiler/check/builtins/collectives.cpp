@@ -6,6 +6,7 @@
 #include "compiler/check/builtins/builtin.h"
 #include "compiler/check/builtins/ties.h"
 #include "compiler/check/values/arithmetic.h"
+#include "compiler/check/values/arrays.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
 #include "compiler/check/values/structure.h"
@@ -36,21 +37,7 @@ Number add_argument(Emitter& out, ScalarType type) {
   return out.region->arguments.emplace_back(out.kernel.new_value({type}));
 }
 
-bool holds_only(const Value& value, const std::function<bool(const Value&)>& is_wanted) {
-  const auto* tuple = value.as<Tuple>();
-  return tuple ? std::ranges::all_of(
-                     tuple->members,
-                     [&](const Value& member) { return holds_only(member, is_wanted); })
-               : is_wanted(value);
-}
-
-bool is_scalar(const Value& value) { return value.is<Number>() && !is_tile(value); }
-
-Numbers numbers_in(const Value& value) {
-  Numbers numbers;
-  transform(value, [&](const Number& number, Role) { return numbers.emplace_back(number); });
-  return numbers;
-}
+bool is_scalar(const Number& number) { return !number.is_tile(); }
 
 // A value like `model` that holds the op's results.
 Value with_results(const Value& model, const ir::Op& op) {
@@ -62,8 +49,8 @@ Value map_arrays(Call& call, const Operands& operands) {
   return elementwise(call.out, operands, call.what, [&](const Numbers& numbers) {
     Operands elements = operands;
     for (size_t i = 0; i < numbers.size(); ++i) elements[i].value = numbers[i];
-    return expect_scalar(call.out, {call.invoke(call[0], elements), call[0].span},
-                         "the result of a function mapped over arrays");
+    return expect<Number>(call.out, {call.invoke(call[0], elements), call[0].span},
+                          "the result of a function mapped over arrays", "a scalar");
   });
 }
 
@@ -71,8 +58,9 @@ Value map_arrays(Call& call, const Operands& operands) {
 Numbers aligned_tiles(const Call& call, const Operands& operands) {
   Numbers tiles;
   for (const Operand& operand : operands) {
-    if (expect<Number>(call.out, operand, call.what, "a tile or a scalar").is_tile())
-      tiles.push_back(*operand.as<Number>());
+    if (!holds_only(operand.value, [](const Number&) { return true; }))
+      throw wrong_kind(call.out, operand, call.what, "a tile or a scalar");
+    std::ranges::copy_if(numbers_in(operand.value), std::back_inserter(tiles), &Number::is_tile);
   }
   try {
     const Shape shape = common_shape(tiles, call.out.span);
@@ -89,7 +77,8 @@ Value map(Call& call) {
   if (call.arguments.size() < 2)
     throw error("missing-argument", out.span, "`map` needs a function and at least one tile");
   Operands operands(call.arguments.begin() + 1, call.arguments.end());
-  if (std::ranges::any_of(operands, [](const Operand& operand) { return operand.as<Array>(); }))
+  if (std::ranges::any_of(operands, &Operand::as<Array>) &&
+      std::ranges::none_of(operands, &Operand::as<Tuple>))
     return map_arrays(call, operands);
   const Numbers tiles = aligned_tiles(call, operands);
   if (tiles.empty()) return call.invoke(call[0], operands);
@@ -99,12 +88,14 @@ Value map(Call& call) {
   {
     const ElementBody body(out, region, Emitter::Body::Map);
     for (Operand& operand : operands) {
-      if (is_tile(operand.value)) operand.value = add_argument(out, *element_type(operand.value));
+      operand.value = transform(operand.value, [&](const Number& number, Role) {
+        return number.is_tile() ? add_argument(out, number.type()) : number;
+      });
     }
     result = call.invoke(call[0], operands);
     if (!result.is<Nothing>() && !holds_only(result, is_scalar))
       throw wrong_kind(out, {result, call[0].span}, "the result of a mapped function",
-                       "a scalar or a tuple of them");
+                       "a scalar or a tuple of them, or an array or a struct");
     for (const Number& number : numbers_in(result)) {
       region.yields.push_back(out.materialize(number));
       types.push_back({number.type(), tiles[0].shape()});
@@ -154,7 +145,7 @@ bool commutes(const ir::Region& region) {
 
 // The operands of a `reduce` or a `scan`.
 Numbers combined_tiles(const Call& call) {
-  if (!holds_only(call[1].value, is_tile))
+  if (!holds_only(call[1].value, &Number::is_tile))
     throw wrong_kind(call.out, call[1], "a reduction or a scan",
                      "a tile, an array or a tuple of them");
   Numbers tiles = numbers_in(call[1].value);
@@ -166,16 +157,20 @@ Numbers combined_tiles(const Call& call) {
   return tiles;
 }
 
-// The length of an array, or that of each in a tuple.
-std::optional<size_t> array_length(const Value& value) {
+// That of an array, or of each in a tuple.
+std::optional<Shape> shape_of_arrays(const Value& value) {
   const auto* tuple = value.as<Tuple>();
-  if (!tuple)
-    return value.is<Array>() ? std::optional(value.as<Array>()->elements.size()) : std::nullopt;
-  const auto length = array_length(tuple->members[0]);
-  return std::ranges::all_of(tuple->members,
-                             [&](const Value& member) { return array_length(member) == length; })
-             ? length
-             : std::nullopt;
+  if (!tuple) return value.is<Array>() ? std::optional(value.as<Array>()->shape()) : std::nullopt;
+  const auto shape = shape_of_arrays(tuple->members[0]);
+  const auto has_it = [&](const Value& member) { return shape_of_arrays(member) == shape; };
+  return std::ranges::all_of(tuple->members, has_it) ? shape : std::nullopt;
+}
+
+// An array's own axes count, unless it is in a tuple that holds only tiles.
+std::optional<Shape> combined_shape(const Value& value) {
+  if (value.is<Tuple>() && holds_only(value, &Number::is_tile) && !numbers_in(value).empty())
+    return std::nullopt;
+  return shape_of_arrays(value);
 }
 
 Value elements_at(const Value& arrays, size_t index) {
@@ -186,41 +181,66 @@ Value elements_at(const Value& arrays, size_t index) {
 }
 
 // The inverse of elements_at.
-Value as_arrays(Emitter& out, const std::vector<Value>& elements) {
+Value as_arrays(Emitter& out, const Shape& shape, const std::vector<Value>& elements) {
   if (elements[0].is<Number>()) {
     Numbers numbers;
     for (const Value& element : elements) numbers.push_back(*element.as<Number>());
-    return Array{unify(out, std::move(numbers))};
+    return make_array(out, shape, std::move(numbers));
   }
   Tuple tuple = *elements[0].as<Tuple>();
   for (size_t i = 0; i < tuple.members.size(); ++i) {
     std::vector<Value> members;
     for (const Value& element : elements) members.push_back(element.as<Tuple>()->members[i]);
-    tuple.members[i] = as_arrays(out, members);
+    tuple.members[i] = as_arrays(out, shape, members);
   }
   return tuple;
 }
 
-// The inclusive scan of arrays, in the order that it is computed.
-std::vector<Value> running_totals(Call& call, size_t length, bool reverse) {
-  if (length == 0)
+// The elements of arrays along each line that is combined. Without an axis, all are one line.
+std::vector<std::vector<size_t>> combined_lines(const Call& call, const Shape& shape,
+                                                bool is_whole) {
+  if (element_count(shape) == 0)
     throw error("array-length", call[1].span, "an empty array has nothing to combine");
-  known_axis(call.out, call[2], 1);
+  return is_whole ? lines_along({element_count(shape)}, 0)
+                  : lines_along(shape, known_axis(call.out, call[2], shape.size()));
+}
+
+Value reduce_arrays(Call& call, const Shape& shape, bool keep_axes) {
+  const bool is_whole = !call[2].is_given();
   std::vector<Value> totals;
-  for (size_t i = 0; i < length; ++i) {
-    const Value element = elements_at(call[1].value, reverse ? length - 1 - i : i);
-    totals.push_back(i == 0 ? element : combine(call, totals.back(), element));
+  for (const std::vector<size_t>& line : combined_lines(call, shape, is_whole)) {
+    std::vector<Value> elements;
+    for (const size_t place : line) elements.push_back(elements_at(call[1].value, place));
+    Value total = elements[0];
+    for (const Value& element : std::span(elements).subspan(1))
+      total = combine(call, total, element);
+    totals.push_back(with_ties_shared(call, elements, total));
   }
-  return totals;
+  Shape kept;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    const bool is_reduced = is_whole || axis == known_axis(call.out, call[2], shape.size());
+    if (!is_reduced || keep_axes) kept.push_back(is_reduced ? 1 : shape[axis]);
+  }
+  return kept.empty() ? totals[0] : as_arrays(call.out, kept, totals);
+}
+
+Value scan_arrays(Call& call, const Shape& shape, bool reverse) {
+  std::vector<Value> totals(element_count(shape));
+  for (std::vector<size_t>& line : combined_lines(call, shape, false)) {
+    if (reverse) std::ranges::reverse(line);
+    for (size_t i = 0; i < line.size(); ++i) {
+      const Value element = elements_at(call[1].value, line[i]);
+      totals[line[i]] = i == 0 ? element : combine(call, totals[line[i - 1]], element);
+    }
+  }
+  return as_arrays(call.out, shape, totals);
 }
 
 Value reduce(Call& call) {
   Emitter& out = call.out;
   const bool keep_axes = known_flag(out, call[3], "`keepdims`");
-  if (const auto length = array_length(call[1].value)) {
-    const Value total = with_ties_shared(call, running_totals(call, *length, false).back());
-    return keep_axes ? as_arrays(out, {total}) : total;
-  }
+  if (const auto shape = combined_shape(call[1].value))
+    return reduce_arrays(call, *shape, keep_axes);
   const Numbers tiles = combined_tiles(call);
   Shape kept = tiles[0].shape();
   ir::Axes axes(kept.size());
@@ -247,11 +267,7 @@ Value scan(Call& call) {
   Emitter& out = call.out;
   const bool reverse = known_flag(out, call[3], "`reverse`");
   prefer_later_ties(call);
-  if (const auto length = array_length(call[1].value)) {
-    std::vector<Value> totals = running_totals(call, *length, reverse);
-    if (reverse) std::ranges::reverse(totals);
-    return as_arrays(out, totals);
-  }
+  if (const auto shape = combined_shape(call[1].value)) return scan_arrays(call, *shape, reverse);
   Numbers tiles = combined_tiles(call);
   const int axis = known_axis(out, call[2], tiles[0].shape().size());
   const auto oriented = [&](const Number& tile, Role) {
@@ -272,18 +288,25 @@ Value scan(Call& call) {
 Value positions(Call& call) {
   Emitter& out = call.out;
   if (const auto* array = call[0].as<Array>()) {
-    Array result;
-    for (int64_t i = 0; i < std::ssize(array->elements); ++i)
-      result.elements.emplace_back(Scalar::from_int(ScalarType::I32, i));
-    return result;
+    const auto counted = [](const Numbers& line) {
+      Numbers places;
+      for (int64_t i = 0; i < std::ssize(line); ++i)
+        places.emplace_back(Scalar::from_int(ScalarType::I32, i));
+      return places;
+    };
+    if (!call[1].is_given()) return Array{counted(array->elements), array->axes};
+    const int axis = known_axis(out, call[1], array->shape().size());
+    return change_lines(*array, axis, array->shape()[axis], counted);
   }
-  const Shape shape = expect_tile(out, call[0], "a reduction").shape();
+  if (!is_tile(call[0].value)) throw wrong_kind(out, call[0], "a reduction", "a tile");
+  const Shape shape = call[0].as<Number>()->shape();
+  const Numbers extents = out.extents_of(shape);
   if (call[1].is_given()) return iota(out, shape, known_axis(out, call[1], shape.size()));
   Number flat = iota(out, shape, 0);
   for (int axis = 1; axis < std::ssize(shape); ++axis) {
-    flat =
-        compute(out, Add,
-                {compute(out, Mul, {flat, Number::integer(shape[axis])}), iota(out, shape, axis)});
+    flat = compute(out, Add,
+                   {compute(out, Mul, {flat, cast(out, extents[axis], ScalarType::I32)}),
+                    iota(out, shape, axis)});
   }
   return flat;
 }
@@ -298,6 +321,13 @@ Number index_tile(const Call& call, const Shape& shape) {
 }
 
 Value gather_tile(Call& call) {
+  if (!call[0].as<Number>() && holds_only(call[0].value, &Number::is_tile)) {
+    return transform(call[0].value, [&](const Number& tile, Role) {
+      Call of_one = call;
+      of_one.arguments[0].value = tile;
+      return *gather_tile(of_one).as<Number>();
+    });
+  }
   const Number tile = expect_tile(call.out, call[0], call.what);
   const Shape given = expect_integer_tile(call.out, call[1], call.what).shape();
   Shape shape = tile.shape();

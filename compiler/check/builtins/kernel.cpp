@@ -6,6 +6,7 @@
 #include "compiler/check/limits.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
+#include "compiler/check/values/structure.h"
 #include "compiler/check/values/views.h"
 #include "compiler/ir/query.h"
 #include "compiler/layout/picture.h"
@@ -72,9 +73,12 @@ Value processors(Call& call) {
 }
 
 Value shuffle(Call& call) {
-  const Number value = expect_scalar(call.out, call[0], call.what);
+  if (!holds_only(call[0].value, [](const Number& number) { return !number.is_tile(); }))
+    throw wrong_kind(call.out, call[0], call.what, "a scalar");
   const Number lane = cast(call.out, expect_integer(call.out, call[1], "a lane"), ScalarType::I32);
-  return call.out.value(OpKind::Shuffle, {value, lane}, {value.type()});
+  return transform(call[0].value, [&](const Number& value, Role) {
+    return call.out.value(OpKind::Shuffle, {value, lane}, {value.type()});
+  });
 }
 
 Value ballot(Call& call) {
@@ -124,7 +128,17 @@ class Printer {
       add_numbers(number->is_tile() ? Piece::Kind::Tile : Piece::Kind::Scalar, operand, {*number},
                   number->shape());
     } else if (const auto* array = operand.as<Array>()) {
-      add_numbers(Piece::Kind::Array, operand, array->elements, {std::ssize(array->elements)});
+      if (!array->holds_tiles())
+        return add_numbers(Piece::Kind::Array, operand, array->elements, array->shape());
+      for (const Number& tile : array->elements) add({tile, operand.span});
+    } else if (const Tuple* structure = as_struct(operand.value)) {
+      add_text(structure->type.function ? fmt::format("{} {{", structure->type.function->name.text)
+                                        : "{");
+      for (size_t i = 0; i < structure->fields.size(); ++i) {
+        add_text(fmt::format("{}:", structure->fields[i]));
+        add({structure->members[i], operand.span});
+      }
+      add_text("}");
     } else if (const auto* tuple = operand.as<Tuple>()) {
       for (const Value& member : tuple->members) add({member, operand.span});
     } else {

@@ -81,6 +81,8 @@ Value local(Call& call) {
 Value assemble(Call& call) {
   const Numbers& items =
       expect<Array>(call.out, call[0], call.what, "an array of each thread's items").elements;
+  if (call[0].as<Array>()->holds_tiles())
+    throw wrong_kind(call.out, call[0], call.what, "an array of scalars");
   const Shape shape =
       with_rank(layout_argument(call, 1), std::max(layout_argument(call, 1).rank(), 1)).shape();
   const Layout layout = fit_layout(call.out, layout_argument(call, 1), shape, call[1].span);

@@ -5,6 +5,7 @@
 #include "compiler/arch/arch.h"
 #include "compiler/check/builtins/builtin.h"
 #include "compiler/check/values/arithmetic.h"
+#include "compiler/check/values/arrays.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
 #include "compiler/check/values/tiles.h"
@@ -205,6 +206,11 @@ Shape check_shapes(const Call& call, const Shape& a, const Shape& b) {
 
 Value matmul(Call& call) {
   Emitter& out = call.out;
+  if (call[0].as<Array>() || call[1].as<Array>()) {
+    const Value product = multiply(out, call[0], call[1]);
+    return call[2].is_given() ? apply(out, ScalarOp::Add, {call[2], {product, out.span}}, call.what)
+                              : product;
+  }
   Numbers factors{expect_tile(out, call[0], call.what), expect_tile(out, call[1], call.what)};
   if (!multiply_as_they_are(factors[0], factors[1])) factors = unify(out, factors);
   const Shape batch = check_shapes(call, factors[0].shape(), factors[1].shape());

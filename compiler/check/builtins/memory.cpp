@@ -1,12 +1,14 @@
 // Windows, loads, stores, atomics and shared tensors.
 #include <array>
 
+#include <algorithm>
 #include "compiler/check/builtins/builtin.h"
 #include "compiler/check/limits.h"
 #include "compiler/check/restore.h"
 #include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
+#include "compiler/check/values/thread_accesses.h"
 #include "compiler/check/values/tiles.h"
 #include "compiler/check/values/views.h"
 
@@ -131,7 +133,26 @@ Number written(const Call& call, const View& view, const Operand& operand) {
   }
 }
 
+Value read(Call& call) { return read_place(call.out, call[0]); }
+
+// Runs the builtin again for each element, if its `count` data operands are arrays or structs.
+std::optional<Value> by_elements(Call& call, size_t count) {
+  const Operands data(call.arguments.begin() + 1,
+                      call.arguments.begin() + 1 + static_cast<ptrdiff_t>(count));
+  const auto* view = call[0].as<View>();
+  const bool has_arrays =
+      view && !view->axes.empty() && std::ranges::any_of(data, &Operand::as<Array>);
+  if (!has_arrays && !as_struct(call[0].value)) return std::nullopt;
+  return for_each_element(call.out, call[0], data, [&](const View& element, const Operands& parts) {
+    Call of_one = call;
+    of_one.arguments[0].value = element;
+    std::ranges::copy(parts, of_one.arguments.begin() + 1);
+    return call.builtin.run(of_one);
+  });
+}
+
 Value store(Call& call) {
+  if (const auto done = by_elements(call, 1)) return *done;
   const View view = place(call);
   check_writable(view, call[0].span);
   return access(call.out, OpKind::Store, view, {written(call, view, call[1])});
@@ -158,6 +179,7 @@ AtomicScope scope_of(const Call& call, const Operand& operand) {
 
 template <AtomicOp op, Domain domain>
 Value atomic(Call& call) {
+  if (const auto done = by_elements(call, call.arguments.size() - 3)) return *done;
   const View view = place(call);
   if (op != AtomicOp::Load) check_writable(view, call[0].span);
   if (op != AtomicOp::Store) check_readable(view, call[0].span);
@@ -242,6 +264,7 @@ constexpr auto kBuiltins = std::to_array<Builtin>({
     {"scratch", "type, shape", scratch<false>},
     {"zeroed", "type, shape", scratch<true>},
     {"load", "place, fill?", load_place, true},
+    {"read", "place", read, true},
     {"store", "place, value", store, true},
     {"atomic_add", kUpdate, atomic<AtomicOp::Add, Domain::Number>, true},
     {"atomic_min", kUpdate, atomic<AtomicOp::Min, Domain::Number>, true},

@@ -3,12 +3,16 @@
 #include <array>
 #include <numeric>
 
+#include <ranges>
 #include "compiler/check/builtins/builtin.h"
 #include "compiler/check/values/arithmetic.h"
+#include "compiler/check/values/arrays.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
+#include "compiler/check/values/structure.h"
 #include "compiler/check/values/tiles.h"
 #include "compiler/check/values/views.h"
+#include "compiler/ir/rows.h"
 
 namespace tile::check {
 namespace {
@@ -21,14 +25,14 @@ const View* as_tensor(const Operand& operand) {
   return view && !view->is_window() ? view : nullptr;
 }
 
-Value shape_of(Call& call) {
-  if (const auto* view = call[0].as<View>()) return Array{view->shape()};
+Value extents(Call& call) {
+  if (const auto* view = call[0].as<View>()) return Array{shape_of(call.out, *view)};
   if (const auto* layout = call[0].as<Layout>()) return Array{literals_of(layout->shape())};
-  if (const auto* array = call[0].as<Array>())
-    return Array{{Number::integer(std::ssize(array->elements))}};
-  return Array{literals_of(expect<Number>(call.out, call[0], call.what,
-                                          "a tile, a tensor, a window, an array or a layout")
-                               .shape())};
+  if (const auto* array = call[0].as<Array>()) return Array{literals_of(array->shape())};
+  return Array{
+      call.out.extents_of(expect<Number>(call.out, call[0], call.what,
+                                         "a tile, a tensor, a window, an array or a layout")
+                              .shape())};
 }
 
 Value dtype(Call& call) {
@@ -43,6 +47,18 @@ Value type_widens(Call& call) {
 }
 
 Value is_absent(Call& call) { return Number::boolean(!call[0].is_given()); }
+Value is_tuple(Call& call) { return Number::boolean(call[0].value.is<Tuple>()); }
+Value is_array(Call& call) { return Number::boolean(call[0].value.is<Array>()); }
+Value on_each_member(Call& call) {
+  return each_member(call[1],
+                     [&](const Operand& member, size_t) { return call.invoke(call[0], {member}); });
+}
+Value is_size_alone(Call& call) {
+  return Number::boolean(call[0].as<Number>() && is_size(*call[0].as<Number>()));
+}
+Value is_literal(Call& call) {
+  return Number::boolean(call[0].as<Number>() && call[0].as<Number>()->literal());
+}
 Value type_argument(Call& call) {
   return expect<ScalarType>(call.out, call[0], "the first argument", "a type such as `f32`");
 }
@@ -57,12 +73,10 @@ Value known_argument(Call& call) {
 
 Value selected(const Call& call, const Operand& yes, const Operand& no) {
   const auto* tuple = yes.as<Tuple>();
-  if (tuple && no.as<Tuple>() && no.as<Tuple>()->members.size() == tuple->members.size()) {
-    std::vector<Value> members;
-    for (size_t i = 0; i < tuple->members.size(); ++i)
-      members.push_back(
-          selected(call, {tuple->members[i], yes.span}, {no.as<Tuple>()->members[i], no.span}));
-    return make_tuple(std::move(members), call.out.span);
+  if (tuple && no.as<Tuple>() && have_same_members(*tuple, *no.as<Tuple>())) {
+    return each_member(yes, [&](const Operand& member, size_t i) {
+      return selected(call, member, {no.as<Tuple>()->members[i], no.span});
+    });
   }
   const auto* condition = call[0].as<Number>();
   const bool has_numbers = yes.as<Number>() || yes.as<Array>() || no.as<Number>() || no.as<Array>();
@@ -74,14 +88,19 @@ Value selected(const Call& call, const Operand& yes, const Operand& no) {
 Value where(Call& call) { return selected(call, call[1], call[2]); }
 
 Value indices(Call& call) {
-  const Shape shape = known_shape(call.out, call[0]);
+  const Shape shape = tile_shape(call.out, call[0]);
   return iota(call.out, shape, known_axis(call.out, call[1], shape.size()));
 }
 
 Value broadcast_to(Call& call) {
+  if (call[0].as<Array>()) {
+    const Shape shape = known_shape(call.out, call[1]);
+    check_array_shape(call.out, shape);
+    return make_array(call.out, shape, elements_for(call[0], shape));
+  }
   const Number number = expect<Number>(call.out, call[0], call.what, "a scalar or a tile");
   const Number typed = settle(number, call.out.span).without_recipe();
-  Number result = broadcast(call.out, typed, known_shape(call.out, call[1]))
+  Number result = broadcast(call.out, typed, tile_shape(call.out, call[1]))
                       .with_recipe({.op = std::nullopt, .operands = {number}});
   result.is_rounded = typed.is_rounded;
   return result;
@@ -122,10 +141,24 @@ Shape same_count_shape(const Call& call, const Shape& old) {
               element_count(shape));
 }
 
+// Beside a run-time extent, only axes of size 1 come and go.
+Shape new_shape_of_tile(const Call& call, const Shape& old) {
+  const Numbers sizes = expect_integers(call.out, call[1], "a shape");
+  if (ir::is_row(old) && std::ranges::all_of(sizes, [](const Number& size) {
+        return is_size(size) || size.known_integer() > 0;
+      })) {
+    const Shape shape = tile_shape(call.out, call[1]);
+    const auto is_long = std::views::filter([](int64_t length) { return length > 1; });
+    if (std::ranges::equal(old | is_long, shape | is_long)) return shape;
+  }
+  expect_fixed(call.out, old, call[0].span, call.what);
+  return same_count_shape(call, old);
+}
+
 Value reshape_any(Call& call) {
   Emitter& out = call.out;
   if (const View* tensor = as_tensor(call[0])) {
-    Numbers extents = completed_shape(call, tensor->shape()).as<Array>()->elements;
+    Numbers extents = completed_shape(call, tensor->extents()).as<Array>()->elements;
     for (Number& extent : extents) extent = saturate(out, extent, out.kernel.index_type);
     return reshape(out, *tensor, extents);
   }
@@ -135,13 +168,17 @@ Value reshape_any(Call& call) {
     throw error("cannot-reshape", out.span, "the shape {} would cut a factor of {} unevenly",
                 shape_text(shape), to_string(*layout));
   }
+  if (const auto* array = call[0].as<Array>())
+    return make_array(out, same_count_shape(call, array->shape()), array->elements);
   if (!is_tile(call[0].value))
     throw wrong_kind(out, call[0], call.what, "a tile, a tensor or a layout");
-  return reshape(out, *call[0].as<Number>(), same_count_shape(call, call[0].as<Number>()->shape()));
+  return reshape(out, *call[0].as<Number>(),
+                 new_shape_of_tile(call, call[0].as<Number>()->shape()));
 }
 
 size_t permuted_rank(const Call& call) {
   if (const View* tensor = as_tensor(call[0])) return tensor->axes.size();
+  if (const auto* array = call[0].as<Array>()) return array->shape().size();
   if (!is_tile(call[0].value)) throw wrong_kind(call.out, call[0], call.what, "a tile or a tensor");
   return call[0].as<Number>()->shape().size();
 }
@@ -152,6 +189,7 @@ Value permuted(const Call& call, const ir::Axes& order) {
     for (size_t axis = 0; axis < order.size(); ++axis) view.axes[axis] = tensor->axes[order[axis]];
     return view;
   }
+  if (const auto* array = call[0].as<Array>()) return permute(call.out, *array, order);
   const Number& tile = *call[0].as<Number>();
   Shape shape;
   for (const int axis : order) shape.push_back(tile.shape()[axis]);
@@ -178,8 +216,9 @@ Value transpose(Call& call) {
 
 Value flip(Call& call) {
   if (const auto* array = call[0].as<Array>()) {
-    known_axis(call.out, call[1], 1);
-    return Array{{array->elements.rbegin(), array->elements.rend()}};
+    const int axis = known_axis(call.out, call[1], array->shape().size());
+    return change_lines(*array, axis, array->shape()[axis],
+                        [](const Numbers& line) { return Numbers(line.rbegin(), line.rend()); });
   }
   const Number tile = expect_tile(call.out, call[0], call.what);
   return call.out.value(OpKind::Flip, {tile}, tile.run_time()->type,
@@ -189,19 +228,64 @@ Value flip(Call& call) {
 Value shift(Call& call) {
   const int64_t by = known_integer(call.out, call[2], call.what);
   if (const auto* array = call[0].as<Array>()) {
-    Numbers elements(array->elements.size(), Scalar{*element_type(*array), 0});
-    for (int64_t i = std::max<int64_t>(by, 0); i < std::ssize(elements) + std::min<int64_t>(by, 0);
-         ++i)
-      elements[i] = array->elements[i - by];
-    return Array{std::move(elements)};
+    const int axis = known_axis(call.out, call[1], array->shape().size());
+    const Array moved = change_lines(*array, axis, array->shape()[axis], [&](const Numbers& line) {
+      Numbers elements(line.size(), Scalar{*element_type(*array), 0});
+      for (int64_t i = std::max<int64_t>(by, 0); i < std::ssize(line) + std::min<int64_t>(by, 0);
+           ++i)
+        elements[i] = line[i - by];
+      return elements;
+    });
+    return array->holds_tiles() ? make_array(call.out, moved.shape(), moved.elements) : moved;
   }
-  const Number tile = expect_tile(call.out, call[0], call.what);
+  const Number tile = *call[0].as<Number>();
   const int axis = known_axis(call.out, call[1], tile.shape().size());
   return shifted(call.out, tile, axis, by, tile.shape()[axis]);
 }
 
+Value unstack(Call& call) {
+  Emitter& out = call.out;
+  const Number tile = expect_tile(out, call[0], call.what);
+  const int axis = known_axis(out, call[1], tile.shape().size());
+  check_array_shape(out, {tile.shape()[axis]});
+  Shape part = tile.shape();
+  part[axis] = 1;
+  Shape shape = part;
+  shape.erase(shape.begin() + axis);
+  Numbers origin(part.size(), Scalar{ScalarType::I32, 0});
+  Numbers parts;
+  for (int64_t i = 0; i < tile.shape()[axis]; ++i) {
+    origin[axis] = Scalar::from_int(ScalarType::I32, i);
+    parts.push_back(shape.empty() ? out.value(OpKind::Extract, {tile, origin[0]}, {tile.type()})
+                                  : reshape(out, slice(out, tile, origin, part), shape));
+  }
+  return Array{std::move(parts)};
+}
+
+Value stack(Call& call) {
+  Emitter& out = call.out;
+  const auto* array = call[0].as<Array>();
+  if (!array || !array->axes.empty() || array->elements.empty())
+    throw wrong_kind(out, call[0], call.what, "an array with one axis");
+  Shape shape = array->elements[0].shape();
+  expect_fixed(out, shape, call[0].span, call.what);
+  const int axis = known_axis(out, call[1], shape.size() + 1);
+  shape.insert(shape.begin() + axis, 1);
+  Numbers tiles;
+  for (const Number& element : array->elements)
+    tiles.push_back(element.is_tile()
+                        ? reshape(out, element, shape)
+                        : broadcast(out, settle(element, out.span).without_recipe(), shape));
+  return concat(out, tiles, axis);
+}
+
 Value concat(Call& call) {
   Emitter& out = call.out;
+  if (const auto* tuple = call[0].as<Tuple>(); tuple && tuple->members[0].is<Array>()) {
+    Operands arrays;
+    for (const Value& member : tuple->members) arrays.push_back({member, call[0].span});
+    return concat(out, arrays, known_axis(out, call[1], array_shape(arrays[0].value).size()));
+  }
   Numbers tiles;
   for (const Value& member : expect<Tuple>(out, call[0], call.what, "a tuple of tiles").members)
     tiles.push_back(expect_tile(out, {member, call[0].span}, call.what));
@@ -231,6 +315,7 @@ Number rescaling_bitcast(Emitter& out, const Number& tile, ScalarType type) {
   const int after = byte_size(type);
   const int ratio = std::max(before, after) / std::min(before, after);
   Shape shape = tile.shape();
+  expect_fixed(out, shape, out.span, "`bitcast` to another width");
   if (shape.back() * before % after != 0)
     throw error("cannot-bitcast", out.span, "the last size, {}, must be a multiple of {}",
                 shape.back(), ratio);
@@ -284,7 +369,7 @@ Value bitcast_any(Call& call) {
 }
 
 constexpr auto kBuiltins = std::to_array<Builtin>({
-    {"shape", "x", shape_of},
+    {"shape", "x", extents},
     {"dtype", "x", dtype},
     {"where", "condition, a, b", where},
     {"indices", "shape, axis", indices},
@@ -294,8 +379,15 @@ constexpr auto kBuiltins = std::to_array<Builtin>({
     {"transpose", "x", transpose},
     {"flip", "t, axis", flip},
     {"concat", "tiles, axis", concat},
+    {"stack", "a, axis?", stack},
+    {"unstack", "t, axis?", unstack},
     {"bitcast", "type, x", bitcast_any},
+    {"_is_tuple", "x", is_tuple},
+    {"_is_array", "x", is_array},
+    {"_each_member", "f, x", on_each_member},
     {"_is_absent", "x", is_absent},
+    {"_is_size", "x", is_size_alone},
+    {"_is_literal", "x", is_literal},
     {"_type", "x", type_argument},
     {"_tile", "x", tile_argument},
     {"_widens", "from, to", type_widens},

@@ -22,16 +22,18 @@ std::optional<ScalarOp> differentiated_extreme(const Call& call) {
 }  // namespace
 
 // The result is written as best - mean(best - x), over the elements x that equal it.
-Value with_ties_shared(const Call& reduce, const Value& result) {
+Value with_ties_shared(const Call& reduce, const std::vector<Value>& elements,
+                       const Value& result) {
   const auto* best = result.as<Number>();
   if (!differentiated_extreme(reduce) || best->is_known() || best->is_untyped()) return result;
   Emitter& out = reduce.out;
   const ScalarType type = best->type() == ScalarType::F64 ? ScalarType::F64 : ScalarType::F32;
-  const Number level = cast(out, out.value(ir::OpKind::Detach, {*best}, {best->type()}), type);
+  const Number level =
+      cast(out, out.value(ir::OpKind::Detach, {*best}, best->run_time()->type), type);
   Number count = Scalar{type, 0};
   Number gap = count;
-  for (const Number& element : reduce[1].as<Array>()->elements) {
-    const Number x = cast(out, element, type);
+  for (const Value& element : elements) {
+    const Number x = cast(out, *element.as<Number>(), type);
     const Number ties = compute(out, Eq, {x, level});
     const Number term =
         compute(out, Select, {ties, compute(out, Sub, {level, x}), Scalar{type, 0}});

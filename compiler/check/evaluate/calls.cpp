@@ -131,8 +131,9 @@ int Evaluator::bind_parameters(const Function& function, const Operands& operand
   TypeMatcher matcher(*this);
   for (size_t i = 0; i < callee.parameters.size(); ++i) {
     const auto& type = callee.parameters[i].type;
-    if (!type || !operands[i].is_given()) continue;
-    if (!is_same_kind(*type, operands[i].value)) matcher.conform(*type, operands[i]);
+    if (!type || !operands[i].is_given() || operands[i].as<None>()) continue;
+    if (!is_same_kind(*type, operands[i].value) || type->has_leading_axes)
+      matcher.conform(*type, operands[i]);
     inference.learn(*type, operands[i].value);
   }
   const auto cannot_infer = [&](std::string_view name) {
@@ -152,16 +153,21 @@ int Evaluator::bind_parameters(const Function& function, const Operands& operand
   }
   for (const Span size : inference.sizes()) {
     const Value* inferred = inference.find(size.text());
-    if (!inferred) throw cannot_infer(size.text());
-    scope().declare(size, Scope::Kind::Parameter, *inferred);
+    if (!inferred && std::ranges::none_of(callee.parameters, is_optional))
+      throw cannot_infer(size.text());
+    scope().declare(size, Scope::Kind::Parameter, inferred ? *inferred : Value(out.index(0)));
   }
   for (size_t i = 0; i < callee.parameters.size(); ++i) {
     const ast::Parameter& parameter = callee.parameters[i];
     const Operand given = operands[i].is_given() || !parameter.default_value
                               ? operands[i]
                               : operand(*parameter.default_value);
+    // A tensor in a struct keeps its permission.
+    const bool is_typed_field = callee.is_struct && parameter.type && !given.as<None>();
     bind(parameter.pattern, Scope::Kind::Parameter,
-         {matcher.conform(parameter, given), given.span});
+         {is_typed_field ? matcher.conform(*parameter.type, given)
+                         : matcher.conform(parameter, given),
+          given.span});
   }
   return matcher.cost();
 }
@@ -175,16 +181,18 @@ Value Evaluator::inline_call(const Function& function, Definition definition,
   Frame frame{definition.module, &callee, function.in_kernel, frame_, out.span};
   const Restore current(frame_, &frame);
   try {
-    if (enters_library) check_offered(callee, arguments);
+    if (enters_library && !callee.is_struct) check_offered(callee, arguments);
     bind_parameters(function, match_arguments(callee, arguments, out.span));
   } catch (CompileError& failure) {
     if (definition.module->is_library) {
       failure.note(fmt::format("it is called as `{}`", signature_of(callee)));
     } else {
-      failure.note(callee.name.span, "the function is declared here");
+      failure.note(callee.name.span, callee.is_struct ? "the struct is declared here"
+                                                      : "the function is declared here");
     }
     throw;
   }
+  if (callee.is_struct) return make_struct();
   try {
     const std::optional<Rule> rule = find_rule();
     const ast::Clause* assembly = find_clause(callee, "asm");

@@ -36,6 +36,8 @@ class Evaluator {
   Operand operand(const ast::Expr& expr);  // Refuses an expression that has no value.
   Operand compile_time(const ast::Expr& expr, std::string_view what);
 
+  Value invoke(const Operand& callee, const Arguments& arguments, size_t names_bound = 0);
+
   // It reports each statement's error and goes on with the next.
   void run(std::span<const ast::Stmt> statements);
   // Runs the action; if it throws an error, reports that and gives false.
@@ -76,11 +78,12 @@ class Evaluator {
   Value repeat(const ast::Repeat& node);
   Subscripts subscripts(const ast::Index& node);
   Operand place(const ast::Expr& expr);
+  Operand field_base(const ast::Field& node);
   Value read(const Operand& place);
 
   // calls.cpp
   Value call(const ast::Call& node, size_t names_bound);
-  Value invoke(const Operand& callee, const Arguments& arguments, size_t names_bound = 0);
+
   Value convert(ScalarType type, const Arguments& arguments);
   Definition resolve(const Function& function, const Arguments& arguments);
   int bind_parameters(const Function& function, const Operands& operands);
@@ -88,6 +91,10 @@ class Evaluator {
   Value run_body();  // Of the current frame, whose parameters are bound.
   std::string subject(std::string_view name) const;
   void check_call_depth(const ast::Function& function) const;
+
+  // structs.cpp
+  Value make_struct();  // Of the current frame, whose parameters are bound.
+  Value apply_to_structs(ast::Operator op, ScalarOp meaning, const Operands& operands);
 
   // assembly.cpp
   Value run_beside_assembly(const ast::Clause& clause);
@@ -107,16 +114,18 @@ class Evaluator {
   void poison(const ast::Stmt& statement);
   void report(Diagnostic diagnostic);
   void execute(const ast::Binding& node);
-  void execute(const ast::Assign& node);
   void execute(const ast::Evaluate& node);
   void execute(const ast::Block& node) { run_block(node); }
   void bind(const ast::Pattern& pattern, Scope::Kind kind, const Operand& operand);
   Operands members(const Operand& operand, size_t count, Span pattern) const;
-  void assign(const ast::Expr& target, std::optional<ast::Operator> op, const Operand& value);
-  void assign_element(const ast::Index& target, Span span, std::optional<ast::Operator> op,
-                      const Operand& value);
-  size_t variable(const ast::Name& name);
   std::vector<size_t> assigned_variables(const ast::Stmt& statement) const;
+
+  // assignments.cpp
+  void execute(const ast::Assign& node);
+  void assign(const ast::Expr& target, std::optional<ast::Operator> op, const Operand& value);
+  void assign_part(const ast::Expr& target, std::optional<ast::Operator> op, const Operand& value);
+  void write(const Operand& place, std::optional<ast::Operator> op, const Operand& value);
+  size_t variable(const ast::Name& name);
 
   // launch.cpp
   void execute(const ast::Launch& node);

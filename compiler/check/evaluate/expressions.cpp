@@ -5,8 +5,10 @@
 #include "compiler/check/evaluate/negative_indices.h"
 #include "compiler/check/limits.h"
 #include "compiler/check/values/arithmetic.h"
+#include "compiler/check/values/arrays.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
+#include "compiler/check/values/fields.h"
 #include "compiler/check/values/structure.h"
 #include "compiler/check/values/tiles.h"
 #include "compiler/check/values/views.h"
@@ -32,8 +34,9 @@ void expect_bools(const Emitter& out, const Operand& operand, Operator op) {
       .note("compare it, as in `x != 0`; for bits, the operators are `&`, `|` and `~`");
 }
 
-// Of two types, layouts or strings.
+// Of two types, layouts or strings, or of anything and `none`.
 std::optional<bool> are_equal(const Value& a, const Value& b) {
+  if (a.is<None>() || b.is<None>()) return a.is<None>() && b.is<None>();
   const bool comparable = a.is<ScalarType>() || a.is<Layout>() || a.is<std::string>();
   if (!comparable || a.node().content.index() != b.node().content.index()) return std::nullopt;
   return zip(a, b, {}).has_value();
@@ -94,6 +97,9 @@ Value Evaluator::evaluate_node(const ast::Expr& expr, size_t names_bound) {
   }
   if (const auto* node = expr.as<ast::Call>()) return call(*node, names_bound);
   if (expr.as<ast::Index>()) return read(place(expr));
+  // In `bodies[i].mass` the index has picked an element. In `bodies.total` nothing has.
+  if (const auto* node = expr.as<ast::Field>())
+    return node->base->as<ast::Index>() ? read(place(expr)) : place(expr).value;
   if (const auto* node = expr.as<ast::Tuple>()) return tuple(*node);
   if (const auto* node = expr.as<ast::Array>()) return array(*node);
   if (const auto* node = expr.as<ast::Repeat>()) return repeat(*node);
@@ -124,6 +130,7 @@ Operand Evaluator::compile_time(const ast::Expr& expr, std::string_view what) {
 Value Evaluator::unary(const ast::Unary& node) {
   const Operand value = operand(*node.operand);
   if (node.op == Operator::logical_not) expect_bools(out, value, node.op);
+  if (as_struct(value.value)) return apply_to_structs(node.op, scalar_op(node.op), {value});
   Value result = apply(out, scalar_op(node.op), {value}, subject(ast::spelling(node.op)));
   if (node.op != Operator::negate || !node.operand->as<ast::IntegerLiteral>()) return result;
   Literal literal = *result.as<Number>()->literal();
@@ -142,6 +149,8 @@ Value Evaluator::binary(Operator op, const Operand& left, const Operand& right) 
     if (const auto equal = are_equal(left.value, right.value))
       return Number::boolean(*equal == (op == Operator::equal));
   }
+  if (as_struct(left.value) || as_struct(right.value))
+    return apply_to_structs(op, scalar_op(op), {left, right});
   return apply(out, scalar_op(op), {left, right}, subject(ast::spelling(op)));
 }
 
@@ -184,33 +193,37 @@ Value Evaluator::array(const ast::Array& node) {
   if (std::ssize(node.elements) > kMaxArrayLength)
     throw error("array-length", out.span, "an array may have at most {} elements, not {}",
                 kMaxArrayLength, node.elements.size());
-  Numbers elements;
-  for (const ast::ExprPtr& element : node.elements)
-    elements.push_back(expect_scalar(out, operand(*element), "an array's element"));
-  return Array{unify(out, std::move(elements))};
+  Operands rows;
+  for (const ast::ExprPtr& element : node.elements) rows.push_back(operand(*element));
+  return array_of_rows(out, rows);
 }
 
 Value Evaluator::repeat(const ast::Repeat& node) {
-  const Number element = expect_scalar(out, operand(*node.element), "an array's element");
+  const Operand row = operand(*node.element);
   const int64_t count = known_integer(out, operand(*node.count), "an array's length");
   if (count < 0 || count > kMaxArrayLength)
     throw error("array-length", out.span, "an array may have 0 to {} elements, not {}",
                 kMaxArrayLength, count);
   out.spend(count);
-  return Array{Numbers(count, element)};
+  if (const auto* number = row.as<Number>()) return Array{Numbers(count, *number)};
+  return array_of_rows(out, Operands(count, row));
 }
 
 Subscripts Evaluator::subscripts(const ast::Index& node) {
   Subscripts result;
   for (const ast::Subscript& subscript : node.subscripts) {
     result.push_back({subscript.kind, at(subscript.span), optional_operand(subscript.first),
-                      optional_operand(subscript.second)});
+                      optional_operand(subscript.second), optional_operand(subscript.step)});
   }
   return result;
 }
 
 // As `operand`, but a tensor's element is not read.
 Operand Evaluator::place(const ast::Expr& expr) {
+  if (const auto* field = expr.as<ast::Field>()) {
+    const Restore span(out.span, at(expr.span));
+    return {field_of(out, field_base(*field), {field->name.text, at(field->name.span)}), out.span};
+  }
   const auto* node = expr.as<ast::Index>();
   if (!node) return operand(expr);
   const Restore span(out.span, at(expr.span));
@@ -221,6 +234,15 @@ Operand Evaluator::place(const ast::Expr& expr) {
   Operand result{index_value(out, base, indices), out.span};
   check_indices(out, base, indices);
   return result;
+}
+
+Operand Evaluator::field_base(const ast::Field& node) {
+  const auto* name = node.base->as<ast::Name>();
+  if (name && !scope().find(name->text) && !frame_->module->visible.contains(name->text)) {
+    if (const std::string advice = advice_for_prefix(name->text); !advice.empty())
+      throw error("member-access", name->span, "Tile has no `{}`", name->text).note(advice);
+  }
+  return operand(*node.base);
 }
 
 Value Evaluator::read(const Operand& place) {

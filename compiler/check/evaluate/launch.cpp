@@ -2,10 +2,12 @@
 // launch gives, and the pipeline gets one op that names it.
 #include <algorithm>
 
+#include "compiler/check/auto_sizes.h"
 #include "compiler/check/evaluate/constraints.h"
 #include "compiler/check/evaluate/evaluator.h"
 #include "compiler/check/evaluate/types.h"
 #include "compiler/check/limits.h"
+#include "compiler/check/program/struct_parameters.h"
 #include "compiler/check/signature.h"
 #include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/conversions.h"
@@ -120,7 +122,8 @@ class LaunchSite {
         definition_(definition),
         source_(*definition.function) {
     take_sizes(arguments);
-    operands_ = match_arguments(source_, arguments, out_.span);
+    operands_ =
+        match_arguments(source_, expand_struct_arguments(out_, source_, arguments), out_.span);
     infer_generics();
   }
 
@@ -128,31 +131,20 @@ class LaunchSite {
 
   // Null if it has reported an error.
   std::shared_ptr<const ir::Kernel> check_callee() {
-    auto callee = std::make_shared<ir::Kernel>(
-        ir::Kernel{.name = std::string(source_.name.text),
-                   .span = definition_.module->is_library ? out_.span : source_.name.span,
-                   .is_pipeline = source_.kind == ast::Function::Kind::pipeline});
-    Emitter out(*callee, out_.diagnostics);
-    out.span = out_.span;
-    out.steps = out_.steps;
-    out.differentiated = out_.differentiated;
-    out.checks_indices = out_.checks_indices;
-    Captures captures(out, source_.parameters.size());
-    GivenGenerics given;
-    for (const auto& [name, value] : generics_) given.emplace(name, captures.import(value));
-    captured_ = captures.given;
-
-    Frame frame{definition_.module, &source_, !callee->is_pipeline, &evaluator_.frame(), out_.span};
-    Evaluator evaluator(out, frame);
-    const bool is_declared = declare_signature(evaluator, nullptr, {}, given);
-    if (is_declared) {
-      std::ranges::copy(captures.parameters, std::back_inserter(callee->parameters));
-      check_arguments(*callee);
-      evaluator.run(source_.body.statements);
-    }
-    out_.steps = out.steps;
-    return is_declared && !frame.failed && check_whole_kernel(out) ? callee : nullptr;
+    const auto is_fixed = [&](std::string_view name) { return generics_.contains(name); };
+    const auto steps = out_.steps;
+    const auto check_once = [&](const GivenGenerics& sizes,
+                                Diagnostics& diagnostics) -> std::optional<ir::Kernel> {
+      out_.steps = steps;
+      return check_with(sizes, diagnostics);
+    };
+    auto callee = check_with_auto_sizes(definition_, is_fixed, !out_.differentiated, check_once,
+                                        out_.diagnostics);
+    return callee ? std::make_shared<const ir::Kernel>(std::move(*callee)) : nullptr;
   }
+
+  // After check_callee: whether that serves only this launch.
+  bool relies_on_sizes() const { return relies_on_sizes_; }
 
   bool has_captures() const {
     return std::ranges::any_of(
@@ -168,7 +160,10 @@ class LaunchSite {
       const Restore span(out_.span, operands_[i].span);
       if (const auto* view = operands_[i].as<View>()) {
         attribute.buffers[i] = view->buffer;
-        std::ranges::copy(launch_operands(out_, *view), std::back_inserter(numbers));
+        std::ranges::copy(launch_operands(out_, with_leading_axes_merged(i, *view)),
+                          std::back_inserter(numbers));
+      } else if (operands_[i].as<None>()) {
+        numbers.push_back(Number::boolean(false));
       } else {
         numbers.push_back(
             coerce(out_, *operands_[i].as<Number>(), callee.parameters[i].type, out_.span));
@@ -180,6 +175,79 @@ class LaunchSite {
   }
 
  private:
+  std::optional<ir::Kernel> check_with(GivenGenerics given, Diagnostics& diagnostics) {
+    ir::Kernel callee{.name = std::string(source_.name.text),
+                      .span = definition_.module->is_library ? out_.span : source_.name.span,
+                      .is_pipeline = source_.kind == ast::Function::Kind::pipeline};
+    Emitter out(callee, diagnostics);
+    out.span = out_.span;
+    out.steps = out_.steps;
+    out.differentiated = out_.differentiated;
+    out.checks_indices = out_.checks_indices;
+    out.known_sizes = known_sizes();
+    Captures captures(out, source_.parameters.size());
+    for (const auto& [name, value] : generics_) given.emplace(name, captures.import(value));
+    captured_ = captures.given;
+
+    Frame frame{definition_.module, &source_, !callee.is_pipeline, &evaluator_.frame(), out_.span};
+    Evaluator evaluator(out, frame);
+    const bool is_declared = declare_signature(evaluator, nullptr, {}, given);
+    if (is_declared) {
+      std::ranges::copy(captures.parameters, std::back_inserter(callee.parameters));
+      check_arguments(callee);
+      evaluator.run(source_.body.statements);
+    }
+    out_.steps = out.steps;
+    if (!is_declared || frame.failed || !check_whole_kernel(out)) return std::nullopt;
+    relies_on_sizes_ = out.relies_on_known_sizes;
+    out_.relies_on_known_sizes |= relies_on_sizes_;
+    return callee;
+  }
+
+  // Those of the callee that are a constant here, or a known size.
+  std::map<std::string, int64_t> known_sizes() const {
+    std::map<std::string, int64_t> known;
+    for (size_t i = 0; out_.differentiated && i < source_.parameters.size(); ++i) {
+      const auto* view = operands_[i].as<View>();
+      const auto& type = source_.parameters[i].type;
+      if (!view || !type || !type->shape) continue;
+      for (size_t back = 1; back + (type->has_leading_axes ? 1 : 0) <= type->shape->size();
+           ++back) {
+        const std::string name(type->shape->end()[-static_cast<ptrdiff_t>(back)]->span.text());
+        const Number& extent = view->axes[view->axes.size() - back].extent;
+        const auto outer = is_size(extent)
+                               ? out_.known_sizes.find(
+                                     out_.kernel.sizes[extent.run_time()->definition->get<int>()])
+                               : out_.known_sizes.end();
+        if (extent.is_known()) known.emplace(name, *extent.known_integer());
+        if (outer != out_.known_sizes.end()) known.emplace(name, outer->second);
+      }
+    }
+    return known;
+  }
+
+  View with_leading_axes_merged(size_t index, const View& view) {
+    const ast::Type& type = *source_.parameters[index].type;
+    if (!type.has_leading_axes) return view;
+    Numbers extents = view.extents();
+    const auto rest = extents.end() - (std::ssize(*type.shape) - 1);
+    const Numbers leading(extents.begin(), rest);
+    const Numbers& first =
+        leading_shapes_.try_emplace(type.shape->front()->span.text(), leading).first->second;
+    const std::string differs = "this tensor's leading axes differ from those of an earlier one";
+    out_.require(Number::boolean(first.size() == leading.size()), "bad-leading-axes", differs);
+    if (leading.size() == 1) return view;
+    Number count = Scalar::from_int(ScalarType::I64, 1);
+    for (size_t axis = 0; axis < leading.size(); ++axis) {
+      if (!same_extent(first[axis], leading[axis]))
+        out_.require(compute(out_, ScalarOp::Eq, {first[axis], leading[axis]}), "bad-leading-axes",
+                     differs);
+      count = compute(out_, ScalarOp::Mul, {count, cast(out_, leading[axis], ScalarType::I64)});
+    }
+    extents.insert(extents.erase(extents.begin(), rest), expect_extent(out_, {count, out_.span}));
+    return reshape(out_, view, extents);
+  }
+
   // In the callee's own scope, which decides whether a name in a shape is a size.
   Inference inference() const {
     Frame frame{definition_.module, &source_};
@@ -208,6 +276,12 @@ class LaunchSite {
     Inference inferred = inference();
     for (size_t i = 0; i < source_.parameters.size(); ++i) {
       const auto& type = source_.parameters[i].type;
+      if (is_optional(source_.parameters[i]) &&
+          (!operands_[i].is_given() || operands_[i].as<None>())) {
+        operands_[i].value = None{};
+        generics_.emplace(source_.parameters[i].pattern.name(), None{});
+        continue;
+      }
       if (!type || !operands_[i].is_given()) continue;
       if (type->shape && type->shape->empty()) operands_[i].value = as_element(operands_[i].value);
       if (!is_same_kind(*type, operands_[i].value)) throw mismatch(i, type->span.text());
@@ -262,6 +336,8 @@ class LaunchSite {
   std::map<std::string_view, Operand> sizes_;
   GivenGenerics generics_;
   Numbers captured_;
+  bool relies_on_sizes_ = false;
+  std::map<std::string_view, Numbers> leading_shapes_;
 };
 
 }  // namespace
@@ -305,7 +381,7 @@ void Evaluator::execute(const ast::Launch& node) {
     const auto callee = site.check_callee();
     if (!callee) throw AlreadyReported{};
     out.kernel.launched.push_back(callee);
-    launched_.push_back({definition.function, site.generics()});
+    launched_.push_back({site.relies_on_sizes() ? nullptr : definition.function, site.generics()});
   }
   if (count_launched(out.kernel) > kMaxLaunchedKernels) {
     throw LimitReached{error("too-many-kernels", out.span,

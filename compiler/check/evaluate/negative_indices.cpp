@@ -38,7 +38,7 @@ bool counts_from_end(const Scope& scope, const ast::Expr& expr, const Number& nu
 // The size's name, or else an expression.
 std::string extent_text(const Emitter& out, const Operand& base, size_t axis) {
   const auto* view = base.as<View>();
-  const Numbers shape = view ? view->shape() : Numbers();
+  const Numbers shape = view ? view->extents() : Numbers();
   if (axis < shape.size() && !shape[axis].is_known() &&
       ir::is_defined_by(shape[axis].run_time(), ir::OpKind::Size))
     return out.kernel.sizes[shape[axis].run_time()->definition->get<int>()];

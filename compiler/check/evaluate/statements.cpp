@@ -2,12 +2,11 @@
 #include <algorithm>
 
 #include "compiler/check/evaluate/evaluator.h"
-#include "compiler/check/evaluate/negative_indices.h"
 #include "compiler/check/evaluate/types.h"
 #include "compiler/check/limits.h"
+#include "compiler/check/values/arrays.h"
 #include "compiler/check/values/expect.h"
 #include "compiler/check/values/structure.h"
-#include "compiler/check/values/views.h"
 #include "compiler/syntax/walk.h"
 
 namespace tile::check {
@@ -15,28 +14,14 @@ namespace {
 
 constexpr size_t kMaxCallsShown = 5;
 
-// Visits each name that the target assigns, and says whether only an element of it changes.
+// Visits each name that the target assigns, and says whether only a part of it changes.
 void for_each_target(const ast::Expr& target,
                      const std::function<void(const ast::Name&, bool)>& visit) {
-  if (const auto* name = target.as<ast::Name>()) visit(*name, false);
-  if (const auto* index = target.as<ast::Index>(); index && index->base->as<ast::Name>())
-    visit(*index->base->as<ast::Name>(), true);
+  const ast::Expr* root = &target;
+  while (const ast::Expr* base = base_of(*root)) root = base;
+  if (const auto* name = root->as<ast::Name>()) visit(*name, root != &target);
   if (const auto* tuple = target.as<ast::Tuple>()) {
     for (const ast::ExprPtr& member : tuple->members) for_each_target(*member, visit);
-  }
-}
-
-std::string_view how_to_assign(Scope::Kind kind) {
-  switch (kind) {
-    case Scope::Kind::Parameter:
-      return "it is a parameter: copy it into a `var`, or write a tensor's elements with `y[i] = "
-             "...` or `store`";
-    case Scope::Kind::Index:
-      return "it is the loop's index: use `while` to step by hand";
-    case Scope::Kind::Capture:
-      return "the lambda has only a copy of it: return the new value instead";
-    default:
-      return "declare it with `var` to let it change";
   }
 }
 
@@ -146,7 +131,7 @@ std::vector<size_t> Evaluator::assigned_variables(const ast::Stmt& statement) co
                       const Scope::Name* name = scope().find(target.text);
                       if (!name || name->kind != Scope::Kind::Var) return;
                       const Value& value = scope().value_of(*name);
-                      if (!value.is<Poison>() && (!is_element || value.is<Array>()))
+                      if (!value.is<Poison>() && (!is_element || !value.is<View>()))
                         variables.insert(name->variable);
                     });
   });
@@ -184,101 +169,11 @@ Operands Evaluator::members(const Operand& operand, size_t count, Span pattern) 
   if (const auto* tuple = operand.as<Tuple>()) {
     for (const Value& member : tuple->members) parts.push_back({member, operand.span});
   } else if (const auto* array = operand.as<Array>()) {
-    for (const Number& element : array->elements) parts.push_back({element, operand.span});
+    for (const Value& row : rows_of(*array)) parts.push_back({row, operand.span});
   }
   if (parts.size() == count) return parts;
   throw error("pattern-mismatch", pattern, "this takes a tuple of {}, but the value is {}", count,
               out.describe(operand.value));
-}
-
-void Evaluator::execute(const ast::Assign& node) {
-  const auto* tuple = node.target->as<ast::Tuple>();
-  assign(*node.target, node.op,
-         tuple ? Operand{evaluate(*node.value, tuple->members.size()), at(node.value->span)}
-               : operand(*node.value));
-}
-
-void Evaluator::assign(const ast::Expr& target, std::optional<ast::Operator> op,
-                       const Operand& value) {
-  if (target.as<ast::Wildcard>() && !op) return;
-  if (const auto* index = target.as<ast::Index>())
-    return assign_element(*index, at(target.span), op, value);
-  if (const auto* tuple = target.as<ast::Tuple>()) {
-    const Operands parts = members(value, tuple->members.size(), at(target.span));
-    for (size_t i = 0; i < parts.size(); ++i) assign(*tuple->members[i], op, parts[i]);
-    return;
-  }
-  const auto* name = target.as<ast::Name>();
-  if (!name)
-    throw error("not-assignable", at(target.span),
-                "only a `var`, an element, or a tuple of those can be assigned");
-  Value& held = scope().state.variables[variable(*name)].value;
-  held = conform_to_variable(
-      out, {op ? binary(*op, {held, at(target.span)}, value) : value.value, value.span}, held);
-  held = transform(held, [&](Number part, Role) {
-    part.assigned_at = out.steps;
-    return part;
-  });
-}
-
-void Evaluator::assign_element(const ast::Index& target, Span span, std::optional<ast::Operator> op,
-                               const Operand& value) {
-  const Operand base = operand(*target.base);
-  const Subscripts indices = subscripts(target);
-  if (!frame_->module->is_library) check_negative_indices(out, scope(), target, base, indices);
-  if (is_tile(base.value)) {
-    throw error("tile-is-immutable", span, "a tile's elements cannot be assigned")
-        .note(
-            "make a new tile, as in `t = where(arange(N) == i, x, t);`, or use a `shared` tensor");
-  }
-  const auto indexed = [&] {
-    const Restore here(out.span, span);
-    return Operand{index_value(out, base, indices), span};
-  };
-  const auto updated = [&](const Operand& old) {
-    return Operand{op ? binary(*op, {read(old), span}, value) : value.value, value.span};
-  };
-  if (const auto* array = base.as<Array>()) {
-    const auto* name = target.base->as<ast::Name>();
-    if (!name || indices.size() != 1 || indices[0].kind != ast::Subscript::Kind::single)
-      throw error("not-assignable", span, "only one element of a `var` array can be assigned");
-    const size_t held = variable(*name);
-    scope().state.variables[held].value =
-        with_element(out, *array, indices[0].first, op ? updated(indexed()) : value);
-    if (!frame_->module->is_library) check_indices(out, base, indices);
-    return;
-  }
-  const Operand element = indexed();
-  const View& view = *element.as<View>();
-  if (!view.axes.empty()) {
-    throw error("assignment-to-view", span, "this is {}, not one element", out.describe(view))
-        .note("write `store(place, value);` to fill all of it");
-  }
-  check_writable(view, span);
-  const Number data = data_for(out, view, updated(element));
-  const Restore here(out.span, span);
-  access(out, ir::OpKind::Store, view, {data});
-}
-
-size_t Evaluator::variable(const ast::Name& name) {
-  const Scope::Name* local = scope().find(name.text);
-  if (local && scope().value_of(*local).is<Poison>()) throw AlreadyReported{};
-  if (local && local->kind == Scope::Kind::Var) return local->variable;
-  if (!local && !frame_->module->visible.contains(name.text)) {
-    CompileError failure =
-        error("undeclared-variable", at(name.span), "`{}` is not declared", name.text);
-    std::vector<std::string_view> locals;
-    for (const Scope::Name* other : scope().names()) locals.push_back(other->span.text());
-    throw suggest(failure, name.text, locals)
-        ? failure
-        : failure.note(fmt::format(
-              "declare it with `let {0} = ...;`, or with `var {0} = ...;` if it changes",
-              name.text));
-  }
-  CompileError failure =
-      error("assignment-to-immutable", at(name.span), "`{}` cannot be assigned", name.text);
-  throw local ? failure.note(at(local->span), std::string(how_to_assign(local->kind)))
-              : failure.note("only a `var` inside a function can change");
 }
 
 void Evaluator::execute(const ast::Evaluate& node) {

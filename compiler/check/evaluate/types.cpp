@@ -8,6 +8,7 @@
 #include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
+#include "compiler/check/values/structure.h"
 #include "compiler/check/values/tiles.h"
 #include "compiler/check/values/views.h"
 #include "compiler/syntax/walk.h"
@@ -34,15 +35,31 @@ int conversion_cost(const Number& number, ScalarType to) {
   return kCostOfConversion + other_kind + 2 * (growth < 0 ? 8 - growth : growth);
 }
 
-Numbers shape_of(const Value& value) {
-  if (const auto* view = value.as<View>()) return view->shape();
-  if (const auto* array = value.as<Array>()) return {Number::integer(std::ssize(array->elements))};
-  return literals_of(value.as<Number>()->shape());
+Numbers shape_of(const Emitter& out, const Value& value) {
+  if (const auto* view = value.as<View>()) return shape_of(out, *view);
+  if (const auto* array = value.as<Array>()) return literals_of(array->shape());
+  return out.extents_of(value.as<Number>()->shape());
+}
+
+size_t rank_of(const Value& value) {
+  if (const auto* view = value.as<View>()) return view->axes.size();
+  return value.is<Array>() ? value.as<Array>()->shape().size() : value.as<Number>()->shape().size();
 }
 
 std::string_view container_of(const Value& value) {
   if (const auto* view = value.as<View>()) return view->is_window() ? "window" : "tensor";
   return value.is<Array>() ? "array" : is_tile(value) ? "tile" : "";
+}
+
+// What a type would call a struct, if it named one.
+std::string_view head_of(const ast::Type& type) {
+  if (type.kind == Kind::container) return type.container.text;
+  return type.element && type.element->as<ast::Name>() ? type.element->span.text() : "";
+}
+
+bool is_scalar_type(std::string_view name) {
+  const Value* builtin = find_builtin(name);
+  return builtin && builtin->is<ScalarType>();
 }
 
 bool holds_literals(const Value& value) {
@@ -53,11 +70,29 @@ bool holds_literals(const Value& value) {
 
 }  // namespace
 
+Definition struct_named_by(const ast::Type& type, const Module& module) {
+  const auto found = module.visible.find(head_of(type));
+  if (found == module.visible.end() || found->second.overloads.empty()) return {};
+  return found->second.overloads[0].function->is_struct ? found->second.overloads[0] : Definition();
+}
+
+std::vector<const ast::Expr*> arguments_of(const ast::Type& type) {
+  if (type.kind != Kind::container) return {};
+  std::vector<const ast::Expr*> arguments{type.element.get()};
+  for (const ast::ExprPtr& argument : type.more_arguments) arguments.push_back(argument.get());
+  return arguments;
+}
+
 Permission permission_of(const ast::Parameter& parameter) {
   using Access = ast::Parameter::Access;
   return parameter.access == Access::read  ? Permission::Read
          : parameter.access == Access::out ? Permission::Out
                                            : Permission::Mut;
+}
+
+bool is_optional(const ast::Parameter& parameter) {
+  const auto* name = parameter.default_value ? parameter.default_value->as<ast::Name>() : nullptr;
+  return name && name->text == "none";
 }
 
 void check_container(const ast::Type& type) {
@@ -69,21 +104,34 @@ void check_container(const ast::Type& type) {
         ? failure
         : failure.note("the types that hold elements are `tensor`, `tile`, `window` and `array`");
   }
+  if (!type.more_arguments.empty())
+    throw error("unknown-type", type.more_arguments[0]->span, "`{}` takes one element type",
+                type.container.text);
   if (type.layout && type.container.text != "tile" && type.container.text != "window") {
     throw error("misplaced-layout", type.layout->span, "only a tile or a window has a layout");
   }
 }
 
+void check_struct_arguments(const ast::Type& type, const ast::Function& structure) {
+  if (arguments_of(type).size() <= structure.generics.size() && !type.shape) return;
+  throw error("unknown-type", type.span, "`{}` takes {} in angle brackets, and no shape",
+              structure.name.text, count_of(structure.generics.size(), "argument"));
+}
+
 bool is_same_kind(const ast::Type& type, const Value& value) {
+  if (const Tuple* structure = as_struct(value); structure && type.kind != Kind::tuple)
+    return !structure->type.function || structure->type.function->name.text == head_of(type);
   if (type.kind == Kind::named) return value.is<Number>() && !is_tile(value);
   if (type.kind == Kind::container)
     return container_of(value) == type.container.text &&
-           (!type.shape || type.shape->size() == shape_of(value).size());
+           (!type.shape || type.shape->size() == rank_of(value) ||
+            (type.has_leading_axes && type.shape->size() - 1 <= rank_of(value)));
   return value.is<Tuple>() &&
          std::ranges::equal(type.members, value.as<Tuple>()->members, is_same_kind);
 }
 
-Inference::Inference(const Evaluator& evaluator, const ast::Function& function) {
+Inference::Inference(const Evaluator& evaluator, const ast::Function& function)
+    : out_(evaluator.out), module_(*evaluator.frame().module) {
   for (const ast::Generic& generic : function.generics) guesses_[generic.name.text];
   for (const ast::Parameter& parameter : function.parameters) {
     if (parameter.type) add_sizes(evaluator, *parameter.type);
@@ -97,14 +145,17 @@ Inference::Inference(const Evaluator& evaluator, const ast::Function& function) 
 
 void Inference::add_sizes(const Evaluator& evaluator, const ast::Type& type) {
   for (const ast::Type& member : type.members) add_sizes(evaluator, member);
-  if (type.container.text != "tensor" || !type.shape) return;
+  std::vector<const ast::Expr*> extents;
+  if (struct_named_by(type, module_).function) extents = arguments_of(type);
+  for (size_t i = 0; type.container.text == "tensor" && type.shape && i < type.shape->size(); ++i)
+    extents.push_back((*type.shape)[i].get());
   std::set<const ast::Expr*> callees;
-  for (const ast::ExprPtr& extent : *type.shape) {
+  for (const ast::Expr* extent : extents) {
     ast::walk(*extent, [&](const ast::Expr& expr) {
       if (const auto* call = expr.as<ast::Call>()) callees.insert(call->callee.get());
       const auto* name = expr.as<ast::Name>();
       if (!name || callees.contains(&expr) || evaluator.is_user_constant(name->text) ||
-          evaluator.scope().find(name->text))
+          evaluator.scope().find(name->text) || is_scalar_type(name->text))
         return;
       if (guesses_.try_emplace(name->text).second) sizes_.push_back(name->span);
     });
@@ -116,13 +167,16 @@ void Inference::learn(const ast::Type& type, const Value& value) {
   for (size_t i = 0; i < type.members.size(); ++i)
     learn(type.members[i], value.as<Tuple>()->members[i]);
   if (type.kind == Kind::tuple) return;
+  if (const Tuple* structure = as_struct(value)) return learn_arguments(type, *structure);
   guess(*type.element, *element_type(value),
         holds_literals(value) ? Strength::Literal
         : value.is<View>()    ? Strength::Container
                               : Strength::Scalar);
   if (type.shape) {
-    const Numbers shape = shape_of(value);
-    for (size_t axis = 0; axis < shape.size(); ++axis) {
+    Numbers shape = shape_of(out_, value);
+    shape.insert(shape.begin(), Number::integer(1));
+    shape.erase(shape.begin(), shape.end() - std::ssize(*type.shape));
+    for (size_t axis = type.has_leading_axes ? 1 : 0; axis < shape.size(); ++axis) {
       const auto known = shape[axis].known_integer();
       guess(*(*type.shape)[axis], known ? Number::integer(*known) : shape[axis],
             known ? Strength::Container : Strength::Scalar);
@@ -132,6 +186,27 @@ void Inference::learn(const ast::Type& type, const Value& value) {
   if (const auto& layout =
           value.is<View>() ? value.as<View>()->layout : value.as<Number>()->layout())
     guess(*type.layout, *layout, Strength::Container);
+}
+
+// The struct's own parameters follow from its fields.
+void Inference::learn_arguments(const ast::Type& type, const Tuple& value) {
+  const Definition structure = struct_named_by(type, module_);
+  if (!structure.function || structure.function->parameters.size() != value.members.size()) return;
+  Inference own(out_, structure);
+  for (size_t i = 0; i < value.members.size(); ++i) {
+    if (const auto& field = structure.function->parameters[i].type)
+      own.learn(*field, value.members[i]);
+  }
+  const std::vector<const ast::Expr*> arguments = arguments_of(type);
+  for (size_t i = 0; i < std::min(arguments.size(), structure.function->generics.size()); ++i) {
+    if (const auto& found = own.guesses_.at(structure.function->generics[i].name.text))
+      guess(*arguments[i], found->value, found->strength);
+  }
+}
+
+Inference::Inference(const Emitter& out, Definition structure)
+    : out_(out), module_(*structure.module) {
+  for (const ast::Generic& generic : structure.function->generics) guesses_[generic.name.text];
 }
 
 void Inference::guess(const ast::Expr& expr, const Value& value, Strength strength) {
@@ -175,7 +250,16 @@ ScalarType TypeMatcher::element_of(const ast::Type& type) {
 }
 
 Value TypeMatcher::conform(const ast::Type& type, const Operand& operand) {
+  if (const Definition structure = struct_named_by(type, *evaluator_.frame().module);
+      structure.function)
+    return conform_struct(type, structure, operand);
   if (type.kind == Kind::container) check_container(type);
+  if (as_struct(operand.value) && type.kind != Kind::tuple) throw mismatch(type, operand);
+  if (type.has_leading_axes) {
+    throw error("bad-leading-axes", evaluator_.at(type.span),
+                "only the tensors of a kernel or a pipeline can have `...`")
+        .note("inside it they are one axis: write `[M, N]`");
+  }
   if (!is_same_kind(type, operand.value)) throw mismatch(type, operand);
   if (type.kind == Kind::container) return conform_container(type, operand);
   if (type.kind == Kind::named)
@@ -186,14 +270,36 @@ Value TypeMatcher::conform(const ast::Type& type, const Operand& operand) {
   return tuple;
 }
 
+// It is made again from its fields, which converts and checks them.
+Value TypeMatcher::conform_struct(const ast::Type& type, Definition structure,
+                                  const Operand& operand) {
+  const ast::Function& declared = *structure.function;
+  const Tuple* given = as_struct(operand.value);
+  const auto name_of_field = [](const ast::Parameter& field) { return field.pattern.name(); };
+  if (!given || (given->type.function && given->type != structure) ||
+      !std::ranges::equal(given->fields, declared.parameters, {}, {}, name_of_field))
+    throw mismatch(type, operand);
+  const std::vector<const ast::Expr*> written = arguments_of(type);
+  check_struct_arguments(type, declared);
+  if (given->type.function && written.empty()) return operand.value;
+  Arguments arguments;
+  for (const Value& member : given->members) arguments.push_back({{}, {member, operand.span}});
+  for (size_t i = 0; i < written.size(); ++i)
+    arguments.push_back({declared.generics[i].name, evaluator_.operand(*written[i])});
+  return evaluator_.invoke(
+      {Function{.name = declared.name.text, .overloads = {structure}}, operand.span}, arguments);
+}
+
 Value TypeMatcher::conform(const ast::Parameter& parameter, const Operand& operand) {
   if (!parameter.type) {
     cost_ += kCostOfNoType;
     return operand.value;
   }
+  if (operand.as<None>() && is_optional(parameter)) return operand.value;
   Value value = conform(*parameter.type, operand);
   const Permission wanted = permission_of(parameter);
   const auto* given = value.as<View>();
+  if (as_struct(value)) return value;
   if (!given && wanted != Permission::Read) {
     throw error("misplaced-permission", evaluator_.at(parameter.span),
                 "only a tensor or a window can be `out` or `mut`")
@@ -217,7 +323,7 @@ Number TypeMatcher::conform_element(const ast::Type& type, ScalarType element, c
 
 Value TypeMatcher::conform_container(const ast::Type& type, const Operand& operand) {
   const ScalarType element = element_of(type);
-  check_shape(type, operand, shape_of(operand.value));
+  check_shape(type, operand, shape_of(out_, operand.value));
   if (const auto* given = operand.as<View>()) {
     if (given->element != element) throw mismatch(type, operand);
     conform_element(type, element, Scalar{element, 0}, operand.span);
@@ -241,8 +347,10 @@ void TypeMatcher::check_shape(const ast::Type& type, const Operand& operand, con
     const Operand size = evaluator_.operand(*(*type.shape)[axis]);
     const Number wanted = expect_integer(out_, size, "a size");
     if (same_extent(wanted, shape[axis])) continue;
-    if (type.container.text != "tensor")
+    if (type.container.text != "tensor") {
       known_integer(out_, size, "the size of a tile, window or array");
+      known_integer(out_, {shape[axis], operand.span}, "the size of a tile, window or array");
+    }
     if (wanted.is_known() && shape[axis].is_known())
       throw mismatch(type, operand)
           .note(fmt::format("axis {} must have the size {}", axis, to_string(wanted)));

@@ -25,9 +25,14 @@ class Inference {
     Strength strength;
   };
 
+  Inference(const Emitter& out, Definition structure);
+
+  void learn_arguments(const ast::Type& type, const Tuple& value);
   void add_sizes(const Evaluator& evaluator, const ast::Type& type);
   void guess(const ast::Expr& expr, const Value& value, Strength strength);
 
+  const Emitter& out_;
+  const Module& module_;
   std::map<std::string_view, std::optional<Guess>> guesses_;
   std::vector<Span> sizes_;
 };
@@ -49,6 +54,7 @@ class TypeMatcher {
  private:
   Number conform_element(const ast::Type& type, ScalarType element, const Number& number,
                          Span span);
+  Value conform_struct(const ast::Type& type, Definition structure, const Operand& operand);
   Value conform_container(const ast::Type& type, const Operand& operand);
   void check_shape(const ast::Type& type, const Operand& operand, const Numbers& shape);
   Layout layout_of(const ast::Type& type, const Shape& shape);
@@ -59,7 +65,15 @@ class TypeMatcher {
   int cost_ = 0;
 };
 
+// Null if the type is no struct.
+Definition struct_named_by(const ast::Type& type, const Module& module);
+// What it has in angle brackets.
+std::vector<const ast::Expr*> arguments_of(const ast::Type& type);
+void check_struct_arguments(const ast::Type& type, const ast::Function& structure);
+
 Permission permission_of(const ast::Parameter& parameter);
+// Its default is `none`.
+bool is_optional(const ast::Parameter& parameter);
 // Throws unless it is `tile`, `tensor`, `window` or `array`.
 void check_container(const ast::Type& type);
 // Whether both are scalars, both tiles of one rank, or the like.

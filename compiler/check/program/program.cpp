@@ -3,9 +3,12 @@
 #include <filesystem>
 #include <set>
 
+#include <algorithm>
 #include "compiler/check/errors.h"
+#include "compiler/check/evaluate/types.h"
 #include "compiler/check/limits.h"
 #include "compiler/check/program/library.h"
+#include "compiler/check/program/struct_parameters.h"
 #include "compiler/syntax/parse.h"
 #include "runtime/support/files.h"
 #include "runtime/support/user_error.h"
@@ -57,6 +60,18 @@ Symbols visible_from(const Module& module, Symbols Module::* own) {
   return visible;
 }
 
+// A struct's operators are looked for in its own file, so any other would never be used.
+void check_operator(const Module& module, const ast::Function& function) {
+  const auto is_own_struct = [&](const ast::Parameter& parameter) {
+    return parameter.type && struct_named_by(*parameter.type, module).module == &module;
+  };
+  if (!ast::binary_operator(function.name.text) ||
+      std::ranges::any_of(function.parameters, is_own_struct))
+    return;
+  throw error("no-operator", function.name.span,
+              "an operator needs a parameter whose type is a struct of this file");
+}
+
 class Loader {
  public:
   Loader(Program& program, const std::vector<std::string>& include_folders,
@@ -80,6 +95,15 @@ class Loader {
       }
     }
     attempt([&] { find_visible_names(); });
+    for (Module& module : program_.modules) {
+      for (ast::Function& function : module.tree.functions) {
+        if (function.kind == ast::Function::Kind::fn) {
+          attempt([&] { check_operator(module, function); });
+        } else {
+          attempt([&] { expand_struct_parameters(program_, module, function); });
+        }
+      }
+    }
   }
 
  private:
@@ -170,7 +194,9 @@ class Loader {
       }
       Symbol& symbol =
           module.own.emplace(name.text, Symbol{name.span, nullptr, &module}).first->second;
-      if (symbol.constant) report_duplicate(name.span, symbol.span);
+      const bool has_rival = !symbol.overloads.empty() &&
+                             (function.is_struct || symbol.overloads[0].function->is_struct);
+      if (symbol.constant || has_rival) report_duplicate(name.span, symbol.span);
       symbol.overloads.push_back({&function, &module});
     }
   }

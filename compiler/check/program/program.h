@@ -18,6 +18,7 @@ class Program : public std::enable_shared_from_this<Program> {
   // These grow when a kernel is checked with a `-D`, whose text is a source too.
   mutable std::deque<SourceFile> sources;
   mutable std::vector<ast::ExprPtr> defines;
+  std::deque<SourceFile> field_names;  // Such as `now.x`, which no file spells out.
 };
 
 // A kernel or pipeline of the main file, which must have it.

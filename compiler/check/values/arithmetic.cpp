@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "compiler/check/values/arrays.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
 #include "compiler/check/values/literals.h"
+#include "compiler/check/values/structure.h"
 #include "compiler/check/values/tiles.h"
 
 namespace tile::check {
@@ -96,31 +98,23 @@ void check_divisor(const Operand& divisor, const Value& quotient) {
   throw error("division-by-zero", divisor.span, "an integer is divided by 0");
 }
 
-Number element_of(const Operand& operand, size_t index) {
-  const auto* array = operand.as<Array>();
-  return array ? array->elements[index] : *operand.as<Number>();
-}
-
-// The length of the arrays among the operands, if there are any.
-std::optional<size_t> array_length(const Emitter& out, const Operands& operands) {
-  std::optional<size_t> length;
+// What the arrays among the operands broadcast to. Empty if there are none.
+Shape common_array_shape(const Emitter& out, const Operands& operands) {
+  Shape shape;
   for (const Operand& operand : operands) {
-    const auto* array = operand.as<Array>();
-    if (!array) continue;
-    if (length && *length != array->elements.size()) {
-      throw error("shape-mismatch", out.span, "arrays of {} and {} elements do not match", *length,
-                  array->elements.size());
-    }
-    length = array->elements.size();
+    const Shape own = array_shape(operand.value);
+    const std::optional<Shape> both =
+        shape.empty() || own.empty() ? std::max(shape, own) : broadcast_shapes(shape, own);
+    if (!both && shape.size() == 1 && own.size() == 1)
+      throw error("shape-mismatch", out.span, "arrays of {} and {} elements do not match", shape[0],
+                  own[0]);
+    if (!both)
+      throw error("shape-mismatch", out.span, "arrays of the shapes {} and {} do not match",
+                  shape_text(shape), shape_text(own));
+    shape = *both;
   }
-  if (length && std::ranges::any_of(
-                    operands, [](const Operand& operand) { return is_tile(operand.value); })) {
-    throw error("array-with-tile", out.span, "an array and a tile do not mix")
-        .note(
-            "an array belongs to one thread and a tile to the block: `assemble` and `local` go "
-            "between them");
-  }
-  return length;
+  check_array_shape(out, shape);
+  return shape;
 }
 
 }  // namespace
@@ -174,18 +168,18 @@ Value elementwise(Emitter& out, const Operands& operands, std::string_view what,
     if (!operand.as<Number>() && !operand.as<Array>())
       throw wrong_kind(out, operand, what, "a scalar, a tile or an array");
   }
-  const auto at = [&](size_t index) {
-    Numbers numbers;
-    for (const Operand& operand : operands) numbers.push_back(element_of(operand, index));
-    return each(std::move(numbers));
-  };
   try {
-    const std::optional<size_t> length = array_length(out, operands);
-    if (!length) return at(0);
-    out.spend(static_cast<int64_t>(*length));
+    const Shape shape = common_array_shape(out, operands);
+    std::vector<Numbers> sources;
+    for (const Operand& operand : operands) sources.push_back(elements_for(operand, shape));
+    out.spend(shape.empty() ? 0 : element_count(shape));
     Numbers elements;
-    for (size_t i = 0; i < *length; ++i) elements.push_back(at(i));
-    return Array{unify(out, std::move(elements))};
+    for (int64_t i = 0; i < element_count(shape); ++i) {
+      Numbers numbers;
+      for (const Numbers& source : sources) numbers.push_back(source[i]);
+      elements.push_back(each(std::move(numbers)));
+    }
+    return make_array(out, shape, std::move(elements));
   } catch (CompileError& failure) {
     mark_operands(out, failure, operands);
     throw;

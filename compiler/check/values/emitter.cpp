@@ -4,6 +4,7 @@
 #include "compiler/check/values/conversions.h"
 #include "compiler/ir/builder.h"
 #include "compiler/ir/query.h"
+#include "compiler/ir/rows.h"
 
 namespace tile::check {
 namespace {
@@ -103,14 +104,23 @@ void Emitter::check_allowed(const ir::Op& op) const {
         .note("compute this outside the function; reading `t[i, j]` inside is allowed");
   }
   if (!kernel.has_blocks) {
-    throw error("needs-blocks", span, "{} needs a kernel with `blocks(...)`",
-                ir::involves_tiles(op) ? "a tile" : "this")
-        .note(
-            "with `threads(...)` alone each thread works by itself; `blocks(M)` gives M groups of "
-            "threads that share tiles");
+    CompileError failure = error("needs-blocks", span, "{} needs a kernel with `blocks(...)`",
+                                 ir::involves_tiles(op) ? "a tile" : "this");
+    if (op.kind == ir::OpKind::Load) failure.note("`read(...)` gives one thread an array");
+    throw failure.note(
+        "with `threads(...)` alone each thread works by itself; `blocks(M)` gives M groups of "
+        "threads that share tiles");
   }
-  for (const ir::Value* result : op.results) {
-    if (element_count(result->type.shape) <= kMaxTileElements) continue;
+  for (ir::Value* result : op.results) {
+    if (std::ranges::count_if(result->type.shape, ir::is_row_length) > 1) {
+      throw error("run-time-extent", span,
+                  "a tile may have one run-time extent, but this is a `{}`",
+                  type_text(Number(result), kernel))
+          .note(fmt::format("to compile the kernel for each value of a size, declare it as in "
+                            "`kernel {}<N>(...)`",
+                            kernel.name));
+    }
+    if (element_count(ir::fixed_part(result->type.shape)) <= kMaxTileElements) continue;
     throw error("tile-too-large", span,
                 "a tile may have at most {} elements, but this one has the shape {}",
                 kMaxTileElements, shape_text(result->type.shape));
@@ -131,6 +141,14 @@ void Emitter::spend(int64_t count) {
   if (trial_deadline && steps > *trial_deadline) throw NeedsRunTime{};
 }
 
+Numbers Emitter::extents_of(const Shape& shape) const {
+  if (!ir::is_row(shape)) return literals_of(shape);
+  Numbers extents;
+  for (const int64_t length : shape)
+    extents.push_back(ir::is_row_length(length) ? sizes[ir::size_of_row(length)] : index(length));
+  return extents;
+}
+
 std::string Emitter::describe(const Value& value) const {
   if (const auto* type = value.as<ScalarType>())
     return fmt::format("the type `{}`", name_of(*type));
@@ -139,8 +157,9 @@ std::string Emitter::describe(const Value& value) const {
   if (const auto* number = value.as<Number>(); number && number->literal())
     return "the number " + to_string(*number);
   const std::string text = type_text(value, kernel);
+  if (as_struct(value)) return fmt::format("a `{}`", text);
   if (value.is<Tuple>()) return fmt::format("a tuple `{}`", text);
-  if (!element_type(value)) return text == "nothing" ? text : "a " + text;
+  if (!element_type(value)) return text == "nothing" || value.is<None>() ? text : "a " + text;
   return fmt::format("{} `{}`", text.find_first_of("aif") == 0 ? "an" : "a", text);
 }
 

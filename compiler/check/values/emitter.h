@@ -41,6 +41,8 @@ class Emitter {
   }
 
   Number index(int64_t value) const { return Scalar::from_int(kernel.index_type, value); }
+  // A tile's extents: literals, or all of the index type if one is a run-time size.
+  Numbers extents_of(const Shape& shape) const;
   // "a `tile<f32>[4]`", "the number 3".
   std::string describe(const Value& value) const;
 
@@ -54,6 +56,9 @@ class Emitter {
   bool differentiated = false;  // Whether `detach` and `grad` clauses count.
   bool in_rule = false;         // Of a `grad` clause, where they do not.
   bool checks_indices = false;
+  std::map<std::string, int64_t> known_sizes;  // Those of the launch that an adjoint is for.
+  bool relies_on_known_sizes = false;
+  ir::Values sizes;  // By Kernel::sizes.
 
   int64_t steps = 0;
   int64_t effects = 0;                    // Counts what makes a call worth making for itself.

@@ -4,6 +4,7 @@
 #include "compiler/check/limits.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/ir/query.h"
+#include "compiler/ir/rows.h"
 
 namespace tile::check {
 namespace {
@@ -41,6 +42,13 @@ void explain_source(const ir::Kernel& kernel, const ir::Value* source, CompileEr
   }
 }
 
+Operands sizes_in(const Emitter& out, const Operand& shape) {
+  Operands sizes;
+  for (const Number& size : expect_integers(out, shape, "a shape"))
+    sizes.push_back({size, shape.span});
+  return sizes;
+}
+
 }  // namespace
 
 CompileError wrong_kind(const Emitter& out, const Operand& operand, std::string_view what,
@@ -58,6 +66,9 @@ CompileError wrong_kind(const Emitter& out, const Operand& operand, std::string_
                                            : "a tensor is a place in memory, not a pointer: `x[i]` "
                                              "reads an element, and `load(x[start +: 64])` a tile");
   }
+  if (operand.as<None>())
+    return failure.note(
+        "an optional tensor is used under a test such as `if bias != none { ... }`");
   if (wanted.starts_with("an array") && (operand.as<Tuple>() || operand.as<Number>()))
     return failure.note("an array is written in square brackets: `[64]` or `[64, 32]`");
   return failure;
@@ -80,6 +91,7 @@ Number expect_scalar(const Emitter& out, const Operand& operand, std::string_vie
 
 Number expect_tile(const Emitter& out, const Operand& operand, std::string_view what) {
   if (!is_tile(operand.value)) throw wrong_kind(out, operand, what, "a tile");
+  expect_fixed(out, operand.as<Number>()->shape(), operand.span, what);
   return *operand.as<Number>();
 }
 
@@ -114,7 +126,8 @@ Number expect_condition(const Emitter& out, const Operand& operand) {
 
 Numbers expect_integers(const Emitter& out, const Operand& operand, std::string_view what) {
   const auto* array = operand.as<Array>();
-  if (!array || !is_integer(*element_type(operand.value)))
+  if (!array || !array->axes.empty() || array->holds_tiles() ||
+      !is_integer(*element_type(operand.value)))
     throw wrong_kind(out, operand, what, "an array of integers");
   return array->elements;
 }
@@ -144,20 +157,45 @@ int64_t known_size(const Emitter& out, const Operand& operand) {
   return size;
 }
 
+bool is_size(const Number& number) {
+  return !number.is_known() && ir::is_defined_by(number.run_time(), OpKind::Size);
+}
+
+int64_t row_length_of(const Number& size) {
+  return ir::row_length(ir::size_number_of(*size.run_time()->definition));
+}
+
+int64_t tile_length(const Emitter& out, const Operand& operand) {
+  const auto* number = operand.as<Number>();
+  return number && is_size(*number) ? row_length_of(*number) : known_size(out, operand);
+}
+
+void expect_fixed(const Emitter& out, const Shape& shape, Span span, std::string_view what) {
+  if (!ir::is_row(shape)) return;
+  throw not_compile_time(out, out.sizes[ir::size_of_row(std::ranges::max(shape))], span,
+                         fmt::format("for {}, the shape", what));
+}
+
 Shape known_shape(const Emitter& out, const Operand& operand) {
-  Operands sizes;
-  for (const Number& size : expect_integers(out, operand, "a shape"))
-    sizes.push_back({size, operand.span});
-  return known_shape(out, sizes, operand.span);
+  return known_shape(out, sizes_in(out, operand), operand.span);
 }
 
 Shape known_shape(const Emitter& out, const Operands& sizes, Span span) {
+  for (const Operand& size : sizes) known_size(out, size);
+  return tile_shape(out, sizes, span);
+}
+
+Shape tile_shape(const Emitter& out, const Operand& operand) {
+  return tile_shape(out, sizes_in(out, operand), operand.span);
+}
+
+Shape tile_shape(const Emitter& out, const Operands& sizes, Span span) {
   if (sizes.size() > kMaxLayoutRank)
     throw error("bad-rank", span, "this shape has {} axes, which is too many", sizes.size());
   Shape shape;
+  for (const Operand& size : sizes) shape.push_back(tile_length(out, size));
   double count = 1;
-  for (const Operand& size : sizes)
-    count *= static_cast<double>(shape.emplace_back(known_size(out, size)));
+  for (const int64_t length : ir::fixed_part(shape)) count *= static_cast<double>(length);
   if (shape.empty()) throw error("bad-rank", span, "this shape needs at least one size");
   if (count > kMaxTileElements) {
     throw error(

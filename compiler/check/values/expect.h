@@ -22,6 +22,7 @@ const T& expect(const Emitter& out, const Operand& operand, std::string_view wha
 }
 
 Number expect_scalar(const Emitter& out, const Operand& operand, std::string_view what);
+// Its shape is known at compile time.
 Number expect_tile(const Emitter& out, const Operand& operand, std::string_view what);
 Number expect_integer(const Emitter& out, const Operand& operand,
                       std::string_view what);  // A scalar.
@@ -38,6 +39,16 @@ int64_t known_size(const Emitter& out, const Operand& operand);
 // Such sizes, whose product is within the limit too.
 Shape known_shape(const Emitter& out, const Operand& operand);
 Shape known_shape(const Emitter& out, const Operands& sizes, Span span);
+
+// Whether it is a run-time size alone, which can be the extent of a tile: see ir/rows.h.
+bool is_size(const Number& number);
+int64_t row_length_of(const Number& size);
+// As the known_ ones, but such a size may be among them.
+int64_t tile_length(const Emitter& out, const Operand& operand);
+Shape tile_shape(const Emitter& out, const Operand& operand);
+Shape tile_shape(const Emitter& out, const Operands& sizes, Span span);
+// Throws if the shape has a run-time extent.
+void expect_fixed(const Emitter& out, const Shape& shape, Span span, std::string_view what);
 // A negative one counts from the end; one that was left out is the last.
 int known_axis(const Emitter& out, const Operand& operand, size_t rank);
 

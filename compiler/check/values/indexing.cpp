@@ -5,10 +5,13 @@
 #include "compiler/check/limits.h"
 #include "compiler/check/restore.h"
 #include "compiler/check/values/arithmetic.h"
+#include "compiler/check/values/arrays.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
+#include "compiler/check/values/structure.h"
 #include "compiler/check/values/tiles.h"
 #include "compiler/check/values/views.h"
+#include "compiler/ir/rows.h"
 
 namespace tile::check {
 namespace {
@@ -74,20 +77,35 @@ std::pair<Number, int64_t> known_part(Emitter& out, const Subscript& subscript, 
   return {start, known_size(out, {length, subscript.span})};
 }
 
+int64_t known_step(const Emitter& out, const Subscript& subscript) {
+  return subscript.step.is_given() ? known_size(out, subscript.step) : 1;
+}
+
+View::Axis with_step(Emitter& out, View& view, const View::Axis& axis, const Operand& given) {
+  const Number step = position(out, given, out.kernel.index_type);
+  out.require(compute(out, Gt, {step, Number::integer(0)}), "bad-step",
+              "a slice's step must be positive");
+  if (axis.start.known_integer() != 0)
+    view.picks.push_back({axis.start, std::nullopt, axis.stride});
+  const Number rest = compute(out, Min, {compute(out, Rem, {axis.extent, step}), out.index(1)});
+  return {out.index(0), compute(out, Add, {compute(out, Div, {axis.extent, step}), rest}),
+          compute(out, Mul, {axis.stride, cast(out, step, ScalarType::I64)})};
+}
+
 View::Side side_for(Emitter& out, const Subscript& subscript, const View::Axis& axis) {
   const ScalarType type = out.kernel.index_type;
   if (subscript.kind == Kind::window)
-    return {position(out, subscript.first, type), known_size(out, subscript.second)};
+    return {position(out, subscript.first, type), tile_length(out, subscript.second)};
   if (gathers(subscript)) {
     const Number indices = saturate(out, expect_index_tile(out, subscript.first), type);
     return {out.index(0), indices.shape()[0], indices};
   }
-  if (!axis.extent.is_known()) {
+  if (!axis.extent.is_known() && !is_size(axis.extent)) {
     throw not_compile_time(out, axis.extent, subscript.span,
                            "the size of each axis that a window keeps")
         .note("or give this axis a length too: `0 +: 64`");
   }
-  return {out.index(0), known_size(out, {axis.extent, subscript.span})};
+  return {out.index(0), tile_length(out, {axis.extent, subscript.span})};
 }
 
 View index_tensor(Emitter& out, const View& tensor, const Subscripts& subscripts) {
@@ -107,11 +125,12 @@ View index_tensor(Emitter& out, const View& tensor, const Subscripts& subscripts
     if (subscript.kind == Kind::range) {
       const auto [start, length] = clamp_range(out, subscript, axis.extent);
       axis = {offset_by(out, axis.start, start), length, axis.stride};
+      if (subscript.step.is_given()) axis = with_step(out, result, axis, subscript.step);
     }
     result.axes.push_back(axis);
     if (is_window) result.sides.push_back(side_for(out, subscript, axis));
   }
-  if (is_window) known_shape(out, {Array{result.shape()}, out.span});
+  if (is_window) tile_shape(out, {Array{shape_of(out, result)}, out.span});
   return result;
 }
 
@@ -125,7 +144,9 @@ View index_window(Emitter& out, const View& window, const Subscripts& subscripts
   for (size_t axis = 0; axis < subscripts.size(); ++axis) {
     const View::Side& side = window.sides[axis];
     Number offset = position(out, subscripts[axis].first, out.kernel.index_type);
-    element.picks.push_back({offset, out.index(side.length), Scalar{ScalarType::I64, 0}});
+    const Number length =
+        ir::is_row_length(side.length) ? out.extents_of({side.length})[0] : out.index(side.length);
+    element.picks.push_back({offset, length, Scalar{ScalarType::I64, 0}});
     if (side.indices)
       offset =
           out.value(ir::OpKind::Extract, {*side.indices, saturate(out, offset, ScalarType::I32)},
@@ -142,8 +163,24 @@ Number extract(Emitter& out, const Number& tile, const Subscripts& subscripts) {
   return out.value(ir::OpKind::Extract, operands, {tile.type()});
 }
 
+bool takes_all(const Subscript& subscript) {
+  return subscript.kind == Kind::range && !subscript.first.is_given() &&
+         !subscript.second.is_given() && !subscript.step.is_given();
+}
+
 Number index_tile(Emitter& out, Number tile, const Subscripts& subscripts) {
+  auto length = tile.shape().begin();
+  for (const Subscript& subscript : subscripts) {
+    if (subscript.kind != Kind::new_axis && !takes_all(subscript))
+      expect_fixed(out, {*length}, subscript.span, "indexing");
+    length += subscript.kind == Kind::new_axis ? 0 : 1;
+  }
   if (std::ranges::all_of(subscripts, picks)) return extract(out, tile, subscripts);
+  for (const Subscript& subscript : subscripts) {
+    if (!subscript.step.is_given()) continue;
+    throw error("bad-step", subscript.span, "a part of a tile has no step")
+        .note("index it with a tile of positions: `t[arange(0, 64, 2)]`");
+  }
   Numbers origin;
   Shape part;
   Shape result;
@@ -154,6 +191,9 @@ Number index_tile(Emitter& out, Number tile, const Subscripts& subscripts) {
     } else if (picks(subscript)) {
       origin.push_back(position(out, subscript.first, ScalarType::I32));
       part.push_back(1);
+    } else if (takes_all(subscript)) {
+      origin.push_back(Number::integer(0));
+      result.push_back(part.emplace_back(tile.shape()[axis]));
     } else if (gathers(subscript)) {
       const Number indices = expect_index_tile(out, subscript.first);
       Shape shape = tile.shape();
@@ -168,7 +208,7 @@ Number index_tile(Emitter& out, Number tile, const Subscripts& subscripts) {
       result.push_back(part.emplace_back(length));
     }
   }
-  known_shape(out, {Array{literals_of(result)}, out.span});
+  tile_shape(out, {Array{out.extents_of(result)}, out.span});
   return reshape(out, slice(out, tile, origin, part), result);
 }
 
@@ -178,16 +218,16 @@ Number is_below(Emitter& out, const Number& index, int64_t length) {
 }
 
 // An element of an array of literals is still untyped, so that an f64 gets all of its digits.
-Number element_at(Emitter& out, const Array& array, const Number& index) {
-  const int64_t length = std::ssize(array.elements);
-  const ScalarType type = length == 0 ? ScalarType::I32 : array.elements[0].type();
+Number element_at(Emitter& out, const Numbers& elements, const Number& index) {
+  const int64_t length = std::ssize(elements);
+  const ScalarType type = length == 0 ? ScalarType::I32 : elements[0].type();
   Number zero = Scalar{type, 0};
-  if (length > 0 && array.elements[0].is_of_literals()) zero = Literal{.is_float = is_float(type)};
-  if (length > 0 && array.elements[0].is_settled()) zero = settle(zero, out.span);
+  if (length > 0 && elements[0].is_of_literals()) zero = Literal{.is_float = is_float(type)};
+  if (length > 0 && elements[0].is_settled()) zero = settle(zero, out.span);
   if (const auto known = index.known_integer(); known || length == 0)
-    return known >= 0 && known < length ? array.elements[*known] : zero;
+    return known >= 0 && known < length ? elements[*known] : zero;
   // Each bit of the index halves the candidates.
-  Numbers candidates = array.elements;
+  Numbers candidates = elements;
   for (int64_t bit = 1; bit < length; bit *= 2) {
     const Number is_set =
         compute(out, Ne, {compute(out, And, {index, Number::integer(bit)}), Number::integer(0)});
@@ -202,20 +242,154 @@ Number element_at(Emitter& out, const Array& array, const Number& index) {
   return compute(out, Select, {is_below(out, index, length), candidates[0], zero});
 }
 
-Value index_array(Emitter& out, const Array& array, const Subscripts& subscripts) {
-  if (subscripts.size() > 1) throw error("bad-rank", out.span, "an array has exactly one axis");
-  const Subscript& subscript = subscripts[0];
-  if (subscript.kind == Kind::single)
-    return element_at(out, array, position(out, subscript.first, ScalarType::I32));
-  const auto [start, length] = known_part(out, subscript, std::ssize(array.elements));
+// The positions that a subscript takes along an axis of an array.
+Numbers positions_along(Emitter& out, const Subscript& subscript, int64_t size) {
+  if (subscript.kind == Kind::single) return {position(out, subscript.first, ScalarType::I32)};
+  if (takes_all(subscript) && size == 0) return {};
+  const auto [start, length] = known_part(out, subscript, size);
   if (length > kMaxArrayLength)
     throw error("array-length", subscript.span, "an array may have at most {} elements, not {}",
                 kMaxArrayLength, length);
   out.spend(length);
-  Numbers elements;
-  for (int64_t i = 0; i < length; ++i)
-    elements.push_back(element_at(out, array, compute(out, Add, {start, Number::integer(i)})));
-  return Array{unify(out, std::move(elements))};
+  Numbers positions;
+  for (int64_t i = 0; i < length; i += known_step(out, subscript))
+    positions.push_back(compute(out, Add, {start, Number::integer(i)}));
+  return positions;
+}
+
+// For each axis of the array, the positions taken; and the shape of that part.
+std::pair<std::vector<Numbers>, Shape> part_of(Emitter& out, const Array& array,
+                                               const Subscripts& subscripts) {
+  const Shape whole = array.shape();
+  std::vector<Numbers> positions;
+  Shape shape;
+  for (const Subscript& subscript : subscripts) {
+    if (subscript.kind != Kind::new_axis)
+      positions.push_back(positions_along(out, subscript, whole[positions.size()]));
+    if (subscript.kind != Kind::single)
+      shape.push_back(subscript.kind == Kind::new_axis ? 1 : std::ssize(positions.back()));
+    check_array_shape(out, shape);
+  }
+  return {positions, shape};
+}
+
+Value index_array(Emitter& out, const Array& array, const Subscripts& subscripts) {
+  const auto [positions, shape] = part_of(out, array, subscripts);
+  const auto taken = [&](const Array& from, int axis) {
+    return change_lines(from, axis, std::ssize(positions[axis]), [&](const Numbers& line) {
+      Numbers elements;
+      for (const Number& at : positions[axis]) elements.push_back(element_at(out, line, at));
+      return elements;
+    });
+  };
+  Array part = taken(array, 0);
+  for (int axis = 1; axis < std::ssize(positions); ++axis) part = taken(part, axis);
+  return make_array(out, shape, std::move(part.elements));
+}
+
+class ArrayWriter {
+ public:
+  ArrayWriter(Emitter& out, Array array, std::vector<Numbers> positions, Numbers values)
+      : out_(out),
+        array_(std::move(array)),
+        shape_(array_.shape()),
+        positions_(std::move(positions)),
+        values_(std::move(values)) {}
+
+  Array write() {
+    write(0, 0, 0, Number::boolean(true));
+    return std::move(array_);
+  }
+
+ private:
+  // `place` and `value` count in row-major order along the axes so far.
+  void write(size_t axis, int64_t place, int64_t value, const Number& condition) {
+    if (axis == shape_.size()) {
+      Number& element = array_.elements[place];
+      element = condition.is_true() ? values_[value]
+                                    : compute(out_, Select, {condition, values_[value], element});
+      return;
+    }
+    for (int64_t i = 0; i < std::ssize(positions_[axis]); ++i) {
+      const Number& at = positions_[axis][i];
+      const auto descend = [&](int64_t k, const Number& matches) {
+        write(axis + 1, place * shape_[axis] + k, value * std::ssize(positions_[axis]) + i,
+              both(out_, condition, matches));
+      };
+      if (const auto known = at.known_integer()) {
+        if (*known >= 0 && *known < shape_[axis]) descend(*known, Number::boolean(true));
+        continue;
+      }
+      for (int64_t k = 0; k < shape_[axis]; ++k)
+        descend(k, compute(out_, Eq, {at, Number::integer(k)}));
+    }
+  }
+
+  Emitter& out_;
+  Array array_;
+  Shape shape_;
+  std::vector<Numbers> positions_;
+  Numbers values_;
+};
+
+Array array_with_part(Emitter& out, const Array& array, const Subscripts& subscripts,
+                      const Operand& part) {
+  auto [positions, shape] = part_of(out, array, subscripts);
+  if (shape.empty() && !array.holds_tiles()) expect_scalar(out, part, "an array's element");
+  if (!part.as<Array>() && (!part.as<Number>() || (is_tile(part.value) && !array.holds_tiles())))
+    throw wrong_kind(out, part, "a part of an array", "a scalar or an array");
+  const Number like = array.elements.empty() ? Scalar{ScalarType::I32, 0} : array.elements[0];
+  Numbers values = elements_for(part, shape);
+  for (Number& value : values) {
+    value = coerce_like(out, value, like, part.span);
+    if (value.shape() != like.shape()) value = broadcast(out, value, like.shape());
+    value.assigned_at = out.steps;
+  }
+  return ArrayWriter(out, array, std::move(positions), std::move(values)).write();
+}
+
+Number tile_with_part(Emitter& out, const Number& tile, const Subscripts& subscripts,
+                      const Operand& part) {
+  expect_fixed(out, tile.shape(), out.span, "assigning a part");
+  const Shape& whole = tile.shape();
+  Number is_replaced = Number::boolean(true);
+  Shape shape;    // Of the part.
+  Shape lengths;  // The same, with 1 where an index picks.
+  Shape spread;   // And with the tile's lengths elsewhere.
+  Numbers origin;
+  for (const Subscript& subscript : subscripts) {
+    if (subscript.kind == Kind::new_axis || gathers(subscript) || subscript.step.is_given())
+      throw error("not-assignable", subscript.span,
+                  "a tile's part is assigned by indices and plain slices");
+    const int axis = static_cast<int>(lengths.size());
+    const auto [start, length] =
+        picks(subscript) ? std::pair(position(out, subscript.first, ScalarType::I32), int64_t{1})
+                         : known_part(out, subscript, whole[axis]);
+    if (!picks(subscript)) shape.push_back(length);
+    lengths.push_back(length);
+    spread.push_back(picks(subscript) ? 1 : whole[axis]);
+    origin.push_back(picks(subscript) ? Scalar{ScalarType::I32, 0} : compute(out, Neg, {start}));
+    if (!takes_all(subscript))
+      is_replaced = both(out, is_replaced,
+                         is_below(out, compute(out, Sub, {iota(out, whole, axis), start}), length));
+  }
+  Number value =
+      coerce(out,
+             shape.empty() ? expect_scalar(out, part, "a tile's element")
+                           : expect<Number>(out, part, "a part of a tile", "a scalar or a tile"),
+             tile.type(), part.span);
+  if (value.is_tile())
+    value = slice(out, reshape(out, broadcast(out, value, shape), lengths), origin, spread);
+  return compute(out, Select, {is_replaced, value, tile});
+}
+
+size_t member_at(const Emitter& out, const Tuple& tuple, const Subscripts& subscripts) {
+  if (subscripts.size() != 1 || !picks(subscripts[0]))
+    throw error("not-indexable", out.span, "a tuple takes one index, as in `pair[0]`");
+  const int64_t index = known_integer(out, subscripts[0].first, "a tuple's index");
+  if (index >= 0 && index < std::ssize(tuple.members)) return index;
+  throw error("not-indexable", subscripts[0].span, "this tuple has {}, and so no member {}",
+              count_of(tuple.members.size(), "member"), index);
 }
 
 }  // namespace
@@ -227,23 +401,31 @@ Value index_value(Emitter& out, const Operand& base, Subscripts subscripts) {
                              : index_tensor(out, *view, subscripts);
   }
   if (const auto* array = base.as<Array>()) {
-    complete(out, base, subscripts, 1);
+    complete(out, base, subscripts, array->shape().size());
     return index_array(out, *array, subscripts);
   }
   if (is_tile(base.value)) {
     complete(out, base, subscripts, base.as<Number>()->shape().size());
     return index_tile(out, *base.as<Number>(), subscripts);
   }
+  if (as_struct(base.value))
+    return each_member(
+        base, [&](const Operand& field, size_t) { return index_value(out, field, subscripts); });
+  if (const auto* tuple = base.as<Tuple>())
+    return tuple->members[member_at(out, *tuple, subscripts)];
   CompileError failure =
       error("not-indexable", base.span, "{} cannot be indexed", out.describe(base.value));
-  if (base.as<Tuple>()) failure.note("a tuple is read by destructuring: `let (a, b) = pair;`");
+  if (base.as<None>())
+    failure.note("an optional tensor is used under a test such as `if bias != none { ... }`");
   throw CompileError(failure);
 }
 
 void check_indices(Emitter& out, const Operand& base, const Subscripts& subscripts) {
-  if (!out.checks_indices || base.as<View>() || !std::ranges::all_of(subscripts, picks)) return;
+  if (!out.checks_indices || base.as<View>() || base.as<Tuple>() ||
+      !std::ranges::all_of(subscripts, picks))
+    return;
   const auto* array = base.as<Array>();
-  const Shape shape = array ? Shape{std::ssize(array->elements)} : base.as<Number>()->shape();
+  const Shape shape = array ? array->shape() : base.as<Number>()->shape();
   if (subscripts.size() != shape.size()) return;
   const bool can_assert = !out.kernel.is_pipeline &&
                           (out.body == Emitter::Body::Kernel || out.body == Emitter::Body::Map);
@@ -263,21 +445,50 @@ void check_indices(Emitter& out, const Operand& base, const Subscripts& subscrip
   }
 }
 
-Array with_element(Emitter& out, Array array, const Operand& index, const Operand& element) {
-  const Number at = position(out, index, ScalarType::I32);
-  const Number like = array.elements.empty() ? Scalar{ScalarType::I32, 0} : array.elements[0];
-  Number value =
-      coerce_like(out, expect_scalar(out, element, "an array's element"), like, element.span);
-  value.assigned_at = out.steps;
-  if (const auto known = at.known_integer()) {
-    if (*known >= 0 && *known < std::ssize(array.elements)) array.elements[*known] = value;
-    return array;
+Value with_part(Emitter& out, const Operand& base, Subscripts subscripts, const Operand& part) {
+  if (const auto* array = base.as<Array>()) {
+    complete(out, base, subscripts, array->shape().size());
+    return array_with_part(out, *array, subscripts, part);
   }
-  for (int64_t i = 0; i < std::ssize(array.elements); ++i) {
-    array.elements[i] = compute(
-        out, Select, {compute(out, Eq, {at, Number::integer(i)}), value, array.elements[i]});
+  if (is_tile(base.value)) {
+    complete(out, base, subscripts, base.as<Number>()->shape().size());
+    return conform_to_variable(
+        out, {tile_with_part(out, *base.as<Number>(), subscripts, part), part.span}, base.value);
   }
-  return array;
+  const Value old = index_value(out, base, subscripts);
+  const Value conformed = conform_to_variable(out, part, old);
+  const bool is_struct = as_struct(base.value) != nullptr;
+  const size_t chosen = is_struct ? 0 : member_at(out, *base.as<Tuple>(), subscripts);
+  return each_member(base, [&](const Operand& member, size_t i) {
+    if (is_struct)
+      return with_part(out, member, subscripts, {conformed.as<Tuple>()->members[i], part.span});
+    return i == chosen ? as_assigned(out, conformed) : member.value;
+  });
+}
+
+std::pair<std::vector<View>, Shape> elements_of(Emitter& out, const Operand& view) {
+  if (view.as<View>()->axes.empty()) return {{*view.as<View>()}, {}};
+  Shape shape;
+  double count = 1;
+  for (const Number& extent : shape_of(out, *view.as<View>())) {
+    shape.push_back(known_integer(out, {extent, view.span}, "the shape of an array"));
+    count *= static_cast<double>(shape.back());
+  }
+  if (count > kMaxArrayLength)
+    throw error("array-length", view.span, "an array may have at most {} elements, not {:.0f}",
+                kMaxArrayLength, count);
+  std::vector<View> elements;
+  for (int64_t flat = 0; flat < element_count(shape); ++flat) {
+    Subscripts indices;
+    int64_t rest = flat;
+    for (size_t axis = shape.size(); axis-- > 0; rest /= shape[axis])
+      indices.insert(indices.begin(), {Kind::single,
+                                       view.span,
+                                       {Number::integer(rest % shape[axis]), view.span},
+                                       {Absent{}, view.span}});
+    elements.push_back(*index_value(out, view, indices).as<View>());
+  }
+  return {elements, shape};
 }
 
 }  // namespace tile::check

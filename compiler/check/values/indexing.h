@@ -10,6 +10,7 @@ struct Subscript {
   Span span;
   Operand first;  // Either may be Absent.
   Operand second;
+  Operand step = {Absent{}, {}};
 };
 
 using Subscripts = std::vector<Subscript>;
@@ -21,7 +22,10 @@ Value index_value(Emitter& out, const Operand& base, Subscripts subscripts);
 // checked when their accesses are lowered.
 void check_indices(Emitter& out, const Operand& base, const Subscripts& subscripts);
 
-// The array with the element at `index` replaced; unchanged if it has no such element.
-Array with_element(Emitter& out, Array array, const Operand& index, const Operand& element);
+// An array, a tile or a tuple with that part replaced. What lies outside it is dropped.
+Value with_part(Emitter& out, const Operand& base, Subscripts subscripts, const Operand& part);
+
+// The elements of a view of compile-time shape, as views of rank 0, and that shape.
+std::pair<std::vector<View>, Shape> elements_of(Emitter& out, const Operand& view);
 
 }  // namespace tile::check

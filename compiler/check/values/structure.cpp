@@ -30,13 +30,15 @@ class Zipper {
   }
 
   Result operator()(Array a, const Array& b) const {
-    if (a.elements.size() != b.elements.size()) return std::nullopt;
+    if (a.shape() != b.shape() ||
+        (!a.elements.empty() && a.elements[0].shape() != b.elements[0].shape()))
+      return std::nullopt;
     for (size_t i = 0; i < a.elements.size(); ++i) update(a.elements[i], b.elements[i], Role::Data);
     return a;
   }
 
   Result operator()(Tuple a, const Tuple& b) const {
-    if (a.members.size() != b.members.size()) return std::nullopt;
+    if (!have_same_members(a, b)) return std::nullopt;
     for (size_t i = 0; i < a.members.size(); ++i) {
       const Result member = zip(a.members[i], b.members[i], combine_);
       if (!member) return std::nullopt;
@@ -145,6 +147,28 @@ Value transform(const Value& value, const std::function<Number(const Number&, Ro
               [&](const Number& number, const Number&, Role role) { return change(number, role); });
 }
 
+Numbers numbers_in(const Value& value) {
+  Numbers numbers;
+  transform(value, [&](const Number& number, Role) { return numbers.emplace_back(number); });
+  return numbers;
+}
+
+bool holds_only(const Value& value, const std::function<bool(const Number&)>& is_wanted) {
+  if (const auto* tuple = value.as<Tuple>()) {
+    return std::ranges::all_of(tuple->members,
+                               [&](const Value& member) { return holds_only(member, is_wanted); });
+  }
+  if (const auto* array = value.as<Array>()) return std::ranges::all_of(array->elements, is_wanted);
+  return value.is<Number>() && is_wanted(*value.as<Number>());
+}
+
+Value each_member(const Operand& tuple,
+                  const std::function<Value(const Operand&, size_t)>& change) {
+  std::vector<Value> members = tuple.as<Tuple>()->members;
+  for (size_t i = 0; i < members.size(); ++i) members[i] = change({members[i], tuple.span}, i);
+  return with_members(*tuple.as<Tuple>(), std::move(members), tuple.span);
+}
+
 ir::Values run_time_parts(const Value& value) {
   ir::Values parts;
   for_each_number(value, [&](const Number& number) {
@@ -179,15 +203,22 @@ Value settle_variable(const Value& value, Span span) {
   });
 }
 
+Value as_assigned(const Emitter& out, const Value& value) {
+  return transform(value, [&](Number part, Role) {
+    part.assigned_at = out.steps;
+    return part;
+  });
+}
+
 Value conform_to_variable(Emitter& out, const Operand& operand, const Value& old) {
   if (operand.value.node().content.index() != old.node().content.index())
     throw changes_type(out, operand, old);
   if (const auto* tuple = operand.as<Tuple>()) {
     std::vector<Value> members = old.as<Tuple>()->members;
-    if (members.size() != tuple->members.size()) throw changes_type(out, operand, old);
+    if (!have_same_members(*tuple, *old.as<Tuple>())) throw changes_type(out, operand, old);
     for (size_t i = 0; i < members.size(); ++i)
       members[i] = conform_to_variable(out, {tuple->members[i], operand.span}, members[i]);
-    return make_tuple(std::move(members), operand.span);
+    return with_members(*old.as<Tuple>(), std::move(members), operand.span);
   }
   if (const auto* given = operand.as<View>()) {
     const View& before = *old.as<View>();

@@ -6,6 +6,7 @@
 #include "compiler/check/limits.h"
 #include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/conversions.h"
+#include "compiler/ir/rows.h"
 
 namespace tile::check {
 namespace {
@@ -37,6 +38,8 @@ Shape common_shape(const Numbers& numbers, Span span) {
     if (!wider) {
       CompileError failure = error("shape-mismatch", span, "the shapes {} and {} do not match",
                                    shape_text(shape), shape_text(number.shape()));
+      if (ir::is_row(shape) || ir::is_row(number.shape()))
+        failure.note("a run-time extent matches only itself, by name");
       if (shape.size() != number.shape().size() && shape[0] == number.shape()[0]) {
         failure.note(
             "shapes line up at their last axes; reduce with `keepdims = true`, or add an axis: "

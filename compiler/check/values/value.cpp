@@ -5,6 +5,7 @@
 #include "compiler/check/errors.h"
 #include "compiler/check/limits.h"
 #include "compiler/ir/query.h"
+#include "compiler/ir/rows.h"
 
 namespace tile::check {
 namespace {
@@ -16,31 +17,52 @@ std::string extent_text(const Number& extent, const ir::Kernel& kernel) {
                                                     : "?";
 }
 
+std::string lengths_text(const Shape& shape, const std::function<std::string(int)>& name_of_size) {
+  std::vector<std::string> lengths;
+  for (const int64_t length : shape)
+    lengths.push_back(ir::is_row_length(length) ? name_of_size(ir::size_of_row(length))
+                                                : std::to_string(length));
+  return fmt::format("[{}]", fmt::join(lengths, ", "));
+}
+
 std::string layout_suffix(const std::optional<Layout>& layout) {
   return layout ? " in " + to_string(*layout) : "";
 }
 
 struct TypeText {
+  std::string named(const Shape& shape) const {
+    return lengths_text(shape, [&](int size) { return kernel.sizes[size]; });
+  }
+
   std::string operator()(const Number& number) const {
     if (!number.is_tile()) return std::string(name_of(number.type()));
-    return fmt::format("tile<{}>{}{}", name_of(number.type()), shape_text(number.shape()),
+    return fmt::format("tile<{}>{}{}", name_of(number.type()), named(number.shape()),
                        layout_suffix(number.layout()));
   }
   std::string operator()(const Array& array) const {
-    const ScalarType type = array.elements.empty() ? ScalarType::I32 : array.elements[0].type();
-    return fmt::format("array<{}>[{}]", name_of(type), array.elements.size());
+    return fmt::format("array<{}>{}", array.elements.empty() ? "i32" : (*this)(array.elements[0]),
+                       named(array.shape()));
   }
   std::string operator()(const Tuple& tuple) const {
     std::vector<std::string> members;
-    for (const Value& member : tuple.members) members.push_back(type_text(member, kernel));
-    return fmt::format("({})", fmt::join(members, ", "));
+    for (size_t i = 0; i < tuple.members.size(); ++i) {
+      members.push_back((tuple.is_struct() ? fmt::format("{}: ", tuple.fields[i]) : "") +
+                        type_text(tuple.members[i], kernel));
+    }
+    if (!tuple.is_struct()) return fmt::format("({})", fmt::join(members, ", "));
+    return fmt::format("{} {{ {} }}",
+                       tuple.type.function ? tuple.type.function->name.text : "struct",
+                       fmt::join(members, ", "));
   }
   std::string operator()(const View& view) const {
+    if (view.is_window())
+      return fmt::format("window<{}>{}{}", name_of(view.element), named(view.lengths()),
+                         layout_suffix(view.layout));
     std::vector<std::string> extents;
-    for (const Number& extent : view.shape()) extents.push_back(extent_text(extent, kernel));
-    return fmt::format("{}<{}>[{}]{}", view.is_window() ? "window" : "tensor",
-                       name_of(view.element), fmt::join(extents, ", "), layout_suffix(view.layout));
+    for (const Number& extent : view.extents()) extents.push_back(extent_text(extent, kernel));
+    return fmt::format("tensor<{}>[{}]", name_of(view.element), fmt::join(extents, ", "));
   }
+  std::string operator()(None) const { return "`none`"; }
   std::string operator()(ScalarType) const { return "type"; }
   std::string operator()(const Layout&) const { return "layout"; }
   std::string operator()(const std::string&) const { return "string"; }
@@ -65,8 +87,7 @@ Shape View::lengths() const {
   return lengths;
 }
 
-Numbers View::shape() const {
-  if (is_window()) return literals_of(lengths());
+Numbers View::extents() const {
   Numbers extents;
   for (const Axis& axis : axes) extents.push_back(axis.extent);
   return extents;
@@ -88,6 +109,23 @@ Value make_tuple(std::vector<Value> members, Span span) {
   size_t weight = 0;
   for (const Value& member : members) weight += 1 + weight_of(member);
   return Tuple{std::move(members), parts, weight};
+}
+
+Value with_members(const Tuple& model, std::vector<Value> members, Span span) {
+  Tuple result = *make_tuple(std::move(members), span).as<Tuple>();
+  result.fields = model.fields;
+  result.type = model.type;
+  return result;
+}
+
+bool have_same_members(const Tuple& a, const Tuple& b) {
+  return a.members.size() == b.members.size() && a.fields == b.fields &&
+         (a.type == b.type || !a.type.function || !b.type.function);
+}
+
+const Tuple* as_struct(const Value& value) {
+  const auto* tuple = value.as<Tuple>();
+  return tuple && tuple->is_struct() ? tuple : nullptr;
 }
 
 size_t weight_of(const Value& value) {
@@ -115,6 +153,8 @@ std::string type_text(const Value& value, const ir::Kernel& kernel) {
   return std::visit(TypeText{kernel}, value.node().content);
 }
 
-std::string shape_text(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
+std::string shape_text(const Shape& shape) {
+  return lengths_text(shape, [](int) { return "?"; });
+}
 
 }  // namespace tile::check

@@ -41,18 +41,30 @@ class Value {
 struct Nothing {};
 // An optional argument that was left out.
 struct Absent {};
+// `none`: an optional tensor that was not given.
+struct None {};
 // What a name holds after an error in its statement.
 struct Poison {};
 
-// Scalars of one type, or all literals.
+// Scalars of one type, or all literals, or tiles of one type and shape. They are in row-major
+// order.
 struct Array {
   Numbers elements;
+  Shape axes = {};  // Empty for one axis.
+
+  Shape shape() const { return axes.empty() ? Shape{std::ssize(elements)} : axes; }
+  bool holds_tiles() const { return !elements.empty() && elements[0].is_tile(); }
 };
 
+// Also a struct, whose members have names.
 struct Tuple {
   std::vector<Value> members;
   size_t parts = 0;  // See kMaxParts.
   size_t weight = 0;
+  std::vector<std::string_view> fields = {};
+  Definition type = {};  // Null for a struct that indexing or a kernel's parameter gives.
+
+  bool is_struct() const { return !fields.empty(); }
 };
 
 struct Function {
@@ -101,12 +113,11 @@ struct View {
 
   bool is_window() const { return !sides.empty(); }
   Shape lengths() const;
-  // A window's lengths, or a tensor's extents.
-  Numbers shape() const;
+  Numbers extents() const;  // Of its tensor.
 };
 
 struct Value::Node {
-  std::variant<Nothing, Absent, Poison, Number, Array, Tuple, ScalarType, Layout, std::string,
+  std::variant<Nothing, Absent, None, Poison, Number, Array, Tuple, ScalarType, Layout, std::string,
                ir::MemoryOrder, ir::AtomicScope, Function, View>
       content;
 };
@@ -135,6 +146,11 @@ struct Operand {
 using Operands = std::vector<Operand>;
 
 Value make_tuple(std::vector<Value> members, Span span);
+// One like `model`, with other members.
+Value with_members(const Tuple& model, std::vector<Value> members, Span span);
+// Whether both are tuples of one length, or both structs with the same fields.
+bool have_same_members(const Tuple& a, const Tuple& b);
+const Tuple* as_struct(const Value& value);
 Numbers literals_of(const Shape& shape);
 // How many values it is made of. Throws at `span` past kMaxParts.
 size_t count_parts(const std::vector<Value>& values, Span span);

@@ -137,6 +137,10 @@ Number expect_extent(Emitter& out, const Operand& operand) {
   return extent;
 }
 
+Numbers shape_of(const Emitter& out, const View& view) {
+  return view.is_window() ? out.extents_of(view.lengths()) : view.extents();
+}
+
 bool same_extent(const Number& a, const Number& b) {
   return a == b || (a.known_integer() && a.known_integer() == b.known_integer());
 }
@@ -150,13 +154,13 @@ View whole_window(const Emitter& out, View view, Span span) {
   if (view.is_window() || view.axes.empty()) return view;
   Operands extents;
   for (const View::Axis& axis : view.axes) {
-    if (!axis.extent.is_known()) {
+    if (!axis.extent.is_known() && !is_size(axis.extent)) {
       throw not_compile_time(out, axis.extent, span, "the shape of a tile")
           .note("or take a window of a fixed length: `x[start +: 128]`");
     }
     extents.push_back({axis.extent, span});
   }
-  for (const int64_t length : known_shape(out, extents, span))
+  for (const int64_t length : tile_shape(out, extents, span))
     view.sides.push_back({out.index(0), length});
   return view;
 }
@@ -242,6 +246,8 @@ bool may_leave_tensor(const View& window) {
                              [](const View::Side& side, const View::Axis& axis) {
                                const auto origin = side.origin.known_integer();
                                const auto extent = axis.extent.known_integer();
+                               if (!side.indices && origin == 0 && is_size(axis.extent))
+                                 return side.length == row_length_of(axis.extent);
                                return !side.indices && origin && extent && *origin >= 0 &&
                                       *origin <= *extent - side.length;
                              });

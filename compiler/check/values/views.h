@@ -7,6 +7,8 @@ namespace tile::check {
 
 // In the index type. The launch is refused if it does not fit.
 Number expect_extent(Emitter& out, const Operand& operand);
+// A window's lengths, or a tensor's extents.
+Numbers shape_of(const Emitter& out, const View& view);
 
 // Whether the two extents are sure to be equal, whatever their types.
 bool same_extent(const Number& a, const Number& b);

@@ -1,4 +1,5 @@
-// Copies into multi-stage buffers that every thread has a part in.
+// Copies into multi-stage buffers that all threads of the block, or of its producer, have a part
+// in.
 #include <map>
 
 #include "compiler/layout/rounding.h"
@@ -14,7 +15,7 @@ using llvm::Value;
 // The layout's elements are the pieces that one instruction copies.
 class AsyncCopier {
  public:
-  AsyncCopier(Emitter& emitter, const ir::Op& op, const ir::Stages& stages)
+  AsyncCopier(Emitter& emitter, const ir::Op& op, const ir::Stages& stages, Value* stage)
       : emitter_(emitter),
         builder_(emitter.builder()),
         axes_(ir::BoxOp(op).axes()),
@@ -24,8 +25,7 @@ class AsyncCopier {
         piece_(piece_bytes_ / element_bytes_),
         shape_{stages.tile.rows, stages.tile.row_bytes / piece_bytes_},
         layout_(stages.layout_of_pieces(emitter.block_threads())),
-        places_(emitter, stages.tile, next_stage_to_fill(emitter, ir::buffer_of(op)).place, layout_,
-                1, piece_bytes_),
+        places_(emitter, stages.tile, stage, layout_, 1, piece_bytes_),
         start_(builder_.CreatePtrAdd(buffer_start(emitter, stages.tensor),
                                      emitter.scalar(ir::BoxOp(op).offset()))) {
     if (row_offsets_) axes_.erase(axes_.begin() + 1);
@@ -136,8 +136,10 @@ std::vector<std::vector<int64_t>> runs_of(const ir::Value& tile) {
 
 void lower_prefetch(Emitter& emitter, const ir::Op& op) {
   const ir::Stages& stages = emitter.kernel().stages_of(op);
-  if (stages.copy == ir::CopyMethod::CpAsync) return AsyncCopier(emitter, op, stages).run();
-  load_by_tma(emitter, op);
+  if (stages.uses_tma()) return load_by_tma(emitter, op);
+  const Stage stage = next_stage_to_fill(emitter, ir::buffer_of(op));
+  AsyncCopier(emitter, op, stages, stage.place).run();
+  if (stages.has_producer && stage.is_last) emitter.matrix().arrive_after_cp_async(stage.full);
 }
 
 void lower_await_copies(Emitter& emitter, const ir::Op& op) {
@@ -167,8 +169,11 @@ void lower_write_stage(Emitter& emitter, const ir::Op& op) {
 
 void lower_read_stage(Emitter& emitter, const ir::Op& op) {
   const ir::Value* tile = op.result();
-  const Layout& layout = *tile->layout;
   const ScalarType type = tile->type.element;
+  if (!tile->type.is_tile())
+    return emitter.define(
+        tile, emitter.load(type, 1, emitter.shared_pointer(emitter.scalar(ir::source_of(op)))));
+  const Layout& layout = *tile->layout;
   StageAddresses places(emitter, emitter.kernel().stages_of(op).tile,
                         emitter.scalar(ir::source_of(op)), layout, 1, byte_size(type));
   Items items(layout.item_count());

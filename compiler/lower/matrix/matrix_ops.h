@@ -7,6 +7,8 @@
 namespace tile::lower {
 
 // products.cpp
+// Gives the first warpgroup its first turn, if the products in the program take turns.
+void start_turns(Emitter& emitter, const ir::Region& program);
 void lower_mma(Emitter& emitter, const ir::Op& op);
 void lower_await_mma(Emitter& emitter, const ir::Op& op);
 
@@ -29,7 +31,8 @@ void lower_init_stages(Emitter& emitter);
 
 struct Stage {
   llvm::Value* place;
-  llvm::Value* full;  // Its mbarrier, if TMA fills it.
+  llvm::Value* full;    // Its mbarrier, if it has one.
+  bool is_last = true;  // Of the buffers that share that and are filled in the same way.
 };
 // With TMA, waits until the next stage is empty.
 Stage next_stage_to_fill(Emitter& emitter, int buffer);

@@ -51,8 +51,9 @@ class MatrixPrimitives {
   // An mbarrier's phase ends when `count` have arrived and the bytes that they expect have too.
   virtual void init_barrier(llvm::Value* barrier, int count) = 0;
   virtual void arrive_expecting(llvm::Value* barrier, int64_t bytes) = 0;
-  // In block `rank` of the cluster, or in this one if that is null.
-  virtual void arrive(llvm::Value* barrier, llvm::Value* rank) = 0;
+  // In block `rank` of the cluster, or in this one if that is null. With `releases`, it follows
+  // the thread's accesses to shared memory. A product that was awaited has ended, and needs none.
+  virtual void arrive(llvm::Value* barrier, llvm::Value* rank, bool releases) = 0;
   // Until the barrier is in a phase of the other parity. With `cluster`, other blocks count at it.
   virtual void await_phase(llvm::Value* barrier, llvm::Value* parity, bool cluster) = 0;
 
@@ -68,6 +69,8 @@ class MatrixPrimitives {
   // cp.async of 4, 8 or 16 bytes, of which the first `read` are read and the rest are zero.
   virtual void cp_async(llvm::Value* place, llvm::Value* pointer, int bytes, llvm::Value* read) = 0;
   virtual void commit_cp_async() = 0;
+  // This thread arrives at the mbarrier once all the copies that it has started are done.
+  virtual void arrive_after_cp_async(llvm::Value* barrier) = 0;
   virtual void await_cp_async(int running_groups) = 0;
 
   // ldmatrix: lanes 8i to 8i + 7 name the rows of matrix i.
@@ -75,6 +78,10 @@ class MatrixPrimitives {
   // mma.sync, on four, two and four registers.
   virtual Items warp_product(OperandTypes types, const Items& a, const Items& b,
                              const Items& accumulators) = 0;
+  // Orders the warpgroups' products, for speed alone. Each waits for its own turn, an i32, which
+  // the one before it passes on.
+  virtual void await_turn(llvm::Value* /*turn*/) {}
+  virtual void pass_turn(llvm::Value* /*turn*/) {}
   // What this gives is of use only to `await_product`, which gives the accumulators.
   virtual Items start_product(const WarpgroupProduct& product) = 0;
   // With `late`, the work that comes before this is not to be moved behind it.

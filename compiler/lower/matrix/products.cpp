@@ -15,6 +15,17 @@ Items slice(const Items& items, size_t first, size_t count) {
   return Items(llvm::ArrayRef(items).slice(first, count));
 }
 
+Value* warpgroup_index(Emitter& emitter) {
+  return emitter.builder().CreateUDiv(emitter.context().warp,
+                                      emitter.builder().getInt32(kWarpgroupSize / kWarpSize));
+}
+
+Value* next_warpgroup(Emitter& emitter) {
+  Builder& builder = emitter.builder();
+  return builder.CreateURem(builder.CreateAdd(warpgroup_index(emitter), builder.getInt32(1)),
+                            builder.getInt32(emitter.block_threads() / kWarpgroupSize));
+}
+
 struct Factor {
   const ir::Value* value;
   bool is_k_major;
@@ -55,8 +66,7 @@ class Product {
     const bool from_zero = llvm::all_of(accumulators_, [](Value* value) {
       return llvm::isa<llvm::Constant>(value) && llvm::cast<llvm::Constant>(value)->isNullValue();
     });
-    Value* group =
-        builder_.CreateUDiv(emitter_.context().warp, builder_.getInt32(kWarpgroupSize / kWarpSize));
+    Value* group = warpgroup_index(emitter_);
     Value* own_columns = emitter_.scalar(b_.value);
     if (plan_.unit_columns > 1) {
       Value* across = builder_.getInt32(plan_.unit_columns);
@@ -77,7 +87,10 @@ class Product {
             {static_cast<size_t>(block * columns_ / 2), a, b, step > 0 || !from_zero});
       }
     }
-    return emitter_.matrix().start_product(product);
+    if (plan_.waits_for_turn) emitter_.matrix().await_turn(warpgroup_index(emitter_));
+    const Items started = emitter_.matrix().start_product(product);
+    if (plan_.passes_turn) emitter_.matrix().pass_turn(next_warpgroup(emitter_));
+    return started;
   }
 
   Items by_warps() {
@@ -204,6 +217,18 @@ class Product {
 };
 
 }  // namespace
+
+void start_turns(Emitter& emitter, const ir::Region& program) {
+  bool takes_turns = false;
+  ir::walk(program,
+           [&](const ir::Op& op) { takes_turns |= ir::plan_of<ir::MmaPlan>(op).waits_for_turn; });
+  if (!takes_turns) return;
+  Value* next = next_warpgroup(emitter);
+  emitter.when(emitter.builder().CreateIsNull(next), [&] {
+    emitter.matrix().pass_turn(next);
+    return Items();
+  });
+}
 
 void lower_mma(Emitter& emitter, const ir::Op& op) {
   Product product(emitter, op);

@@ -12,6 +12,7 @@ namespace {
 using namespace ir;
 
 constexpr int64_t kRoomForBarriers = 1024;
+constexpr int64_t kMostStages = 16;
 
 // The buffers that a loop of the user's fills.
 void find_streams(const Region& region, int loops, std::set<int>& streams) {
@@ -46,7 +47,7 @@ void choose_stages(ScheduledKernel& kernel, const PassContext& context) {
   find_streams(kernel.body, kernel.persistent ? -1 : 0, streams);
   if (streams.empty()) return;
   int64_t others =
-      scratch_beside_stages(kernel.body, kernel.copies_by(CopyMethod::TmaLoad)) + kRoomForBarriers;
+      scratch_beside_stages(kernel.body, kernel.has_stage_barriers()) + kRoomForBarriers;
   int64_t stage = 0;
   for (int buffer = 0; buffer < std::ssize(kernel.buffers); ++buffer) {
     if (streams.contains(buffer)) {
@@ -60,10 +61,12 @@ void choose_stages(ScheduledKernel& kernel, const PassContext& context) {
   const int64_t limit = context.target.shared_bytes();
   int64_t wanted =
       kernel.persistent ? heuristics.most_stages_when_persistent : heuristics.most_stages;
+  wanted = std::clamp<int64_t>(heuristics.least_bytes_in_stages / stage, wanted, kMostStages);
   if (const int64_t in_half = (limit / 2 - others) / stage;
       !kernel.persistent && in_half >= heuristics.least_stages_to_share_processor)
     wanted = std::min(wanted, in_half);
   if (kernel.hints.stages > 0) wanted = kernel.hints.stages;
+
   const auto count =
       static_cast<int>(std::max<int64_t>(std::min(wanted, (limit - others) / stage), 2));
   for (const int stream : streams) set_stage_count(kernel, stream, count);

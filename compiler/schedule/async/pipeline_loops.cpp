@@ -10,6 +10,7 @@
 // That is for cp.async. With TMA one thread prefetches, and each stage's mbarriers do the waiting.
 #include <algorithm>
 
+#include "compiler/schedule/async/stages.h"
 #include "compiler/schedule/passes.h"
 #include "compiler/transform/run_ahead.h"
 
@@ -67,14 +68,6 @@ void pipeline(ScheduledKernel& kernel, Region& region, Position loop) {
   body.ops.splice(body.ops.begin(), start.ops);
 }
 
-void leave_to_first_thread(Kernel& kernel, Region& region, Position op) {
-  const Builder out(kernel, region, op);
-  Value* thread = out.thread_index();
-  Value* is_first = out(ScalarOp::Eq, {thread, out.number_like(thread, 0)});
-  thread->level = is_first->level = Level::Thread;
-  out.guard(is_first, op);
-}
-
 }  // namespace
 
 void pipeline_loops(ScheduledKernel& kernel, const PassContext& context) {
@@ -86,7 +79,7 @@ void pipeline_loops(ScheduledKernel& kernel, const PassContext& context) {
     if (is_own_prefetch(kernel, *op) && kernel.stages_of(*op).copy == CopyMethod::TmaLoad)
       leave_to_first_thread(kernel, region, op);
   });
-  if (kernel.copies_by(CopyMethod::TmaLoad))
+  if (kernel.has_stage_barriers())
     Builder(kernel, kernel.body, kernel.body.ops.begin()).add(OpKind::InitStages, {}, {});
   // Shared memory must outlast the copies that read it.
   if (kernel.copies_by(CopyMethod::TmaStore))

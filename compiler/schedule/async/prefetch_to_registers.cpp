@@ -28,8 +28,8 @@ int64_t spare_registers(const ScheduledKernel& kernel, const Op& op, const Heuri
     const int64_t spare = registers_for_threads(kernel.threads) / 2 - peak_registers(kernel);
     return std::min(spare, heuristics.most_registers_to_prefetch_without_products);
   }
-  int64_t spare = kernel.has_producer() ? registers_of_consumer(kernel.threads)
-                                        : registers_for_threads(kernel.threads);
+  int64_t spare =
+      kernel.has_producer() ? registers_of_consumer(kernel) : registers_for_threads(kernel.threads);
   for (const Value* carried : loop.carried()) spare -= registers_in_thread(*carried);
   for (const Op& inner : loop.body().ops) {
     if (inner.kind == OpKind::Mma && is_zero_tile(MatmulOp(inner).accumulator()))

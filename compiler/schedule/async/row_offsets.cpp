@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/host_values.h"
 #include "compiler/ir/builder.h"
+#include "compiler/schedule/layouts/layout_graph.h"
 
 namespace tile {
 namespace {
@@ -21,6 +22,51 @@ Value* narrowest(Value* position, int64_t length) {
   Value* source = narrowest(source_of(*op), length);
   return element_count(source->type.shape) == length ? source : position;
 }
+
+// Repeats the ops that make a tile, each beside its original, in layouts between which nothing
+// moves. A producer can take no part in an exchange.
+class PrivateCopier {
+ public:
+  explicit PrivateCopier(Kernel& kernel) : kernel_(kernel), nesting_(kernel.body) {}
+
+  // Null if it cannot.
+  Value* copy(Value* tile, const Layout& layout) {
+    constexpr int kMostOps = 200;
+    const Op* op = tile->definition;
+    if (op == nullptr || copies_.size() > kMostOps) return nullptr;
+    for (const auto& [original, known] : copies_) {
+      if (original == tile && known->layout == layout) return known;
+    }
+    ValueMap map;
+    for (Value* operand : op->operands) {
+      if (!operand->type.is_tile()) continue;
+      const auto wanted = operand_layout(*op, layout);
+      Value* copied = wanted ? copy(operand, *wanted) : nullptr;
+      if (!copied) return nullptr;
+      map[operand] = copied;
+    }
+    if (!op->regions.empty()) return nullptr;
+    const Cursor cursor = nesting_.cursor_in(*nesting_.of(*op).region, *op);
+    Value* result = clone(kernel_, *op, *cursor.region, cursor.op, map).result();
+    result->layout = layout;
+    return copies_.emplace_back(tile, result).second;
+  }
+
+ private:
+  static std::optional<Layout> operand_layout(const Op& op, const Layout& layout) {
+    if (op.kind == OpKind::Compute || op.kind == OpKind::Load) return layout;
+    const Shape& from = source_of(op)->type.shape;
+    const Shape& to = op.result()->type.shape;
+    if (op.kind == OpKind::Broadcast)
+      return LayoutLink{&op, 1, op.result(), source_of(op)}.derive(layout);
+    const auto before = op.kind == OpKind::Reshape ? reshape_tile(layout, to, from) : std::nullopt;
+    return before && reshape_tile(*before, from, to) == layout ? before : std::nullopt;
+  }
+
+  Kernel& kernel_;
+  Nesting nesting_;
+  std::vector<std::pair<const Value*, Value*>> copies_;
+};
 
 class RowOffsets {
  public:
@@ -48,11 +94,11 @@ class RowOffsets {
     is_in_loop_ = nesting.enclosing_loop(*cursor.op) != nullptr;
   }
 
-  Value* compute(const Layout& layout) {
+  Value* compute(const Layout& layout, bool in_producer) {
     Value* offset = out_.integer(ScalarType::I64, 0);
     Value* inside = out_.boolean(true);
     for (const auto& [axis, source] : axes_) {
-      if (axes_.size() == 1 && is_in_loop_) compute_in(layout, source);
+      if (axes_.size() == 1 && is_in_loop_ && !in_producer) compute_in(layout, source);
       Value* position = spread(axis, here(source));
       Value* fits = out_(And, {out_(Ge, {position, out_.number_like(position, 0)}),
                                out_(Lt, {position, here(access_.extent(axis))})});
@@ -61,7 +107,9 @@ class RowOffsets {
                                              here(access_.stride(axis))})});
     }
     Value* rows = out_(Select, {inside, offset, out_.integer(ScalarType::I64, -1)});
-    return out_.exchange(out_.reshape(rows, {element_count(shape_), 1}), layout);
+    rows = out_.reshape(rows, {element_count(shape_), 1});
+    return in_producer ? PrivateCopier(out_.kernel()).copy(rows, layout)
+                       : out_.exchange(rows, layout);
   }
 
  private:
@@ -111,9 +159,9 @@ class RowOffsets {
 
 }  // namespace
 
-Value* add_row_offsets(Kernel& kernel, const Nesting& nesting, const Op& load,
-                       const Layout& layout) {
-  return RowOffsets(kernel, nesting, load).compute(layout);
+Value* add_row_offsets(Kernel& kernel, const Nesting& nesting, const Op& load, const Layout& layout,
+                       bool in_producer) {
+  return RowOffsets(kernel, nesting, load).compute(layout, in_producer);
 }
 
 }  // namespace tile

@@ -9,8 +9,9 @@
 namespace tile {
 
 // Gives a tile of i64 [rows, 1] in that layout, with -1 for a row that is outside. It is computed
-// outside the loops that it does not depend on.
+// outside the loops that it does not depend on. A producer computes it with no exchange, and gets
+// null if it cannot.
 ir::Value* add_row_offsets(ir::Kernel& kernel, const ir::Nesting& nesting, const ir::Op& load,
-                           const Layout& layout);
+                           const Layout& layout, bool in_producer);
 
 }  // namespace tile

@@ -164,11 +164,25 @@ class OperandStager {
       out.add(OpKind::Prefetch, make_tma_box(out, load, context_), {}, buffer);
       return;
     }
-    const Layout pieces = kernel_.stages.at(buffer).layout_of_pieces(kernel_.threads);
-    Value* rows = is_box(load) ? nullptr
-                               : add_row_offsets(kernel_, Nesting(kernel_.body), load,
-                                                 collapse(pieces, Axes{1}));
+    Value* rows = is_box(load)                     ? nullptr
+                  : producer_rows_.contains(&load) ? producer_rows_.at(&load)
+                                                   : row_offsets(load, kernel_.stages.at(buffer));
     out.add(OpKind::Prefetch, make_box(out, load, rows), {}, buffer);
+  }
+
+  Value* row_offsets(const Op& load, const Stages& stages) {
+    const Layout pieces = stages.layout_of_pieces(kernel_.threads);
+    return add_row_offsets(kernel_, Nesting(kernel_.body), load, collapse(pieces, Axes{1}),
+                           stages.has_producer);
+  }
+
+  bool producer_can_copy(const Op& load, Stages stages) {
+    if (!can_run_in_producer(kernel_, load, aliasing_)) return false;
+    if (is_box(load)) return true;
+    stages.has_producer = true;
+    Value* rows = row_offsets(load, stages);
+    if (rows != nullptr) producer_rows_[&load] = rows;
+    return rows != nullptr;
   }
 
   void stage_factors(Region& region, Position op) {
@@ -302,7 +316,11 @@ class OperandStager {
       if (why) remark(load, FastPath::TmaLoad, why);
       by_tma = !why;
     }
-    stages.has_producer = by_tma && suits_producer;
+    stages.copy_bytes = plan_of<AccessPlan>(load).width * byte_size(load.result()->type.element);
+    stages.has_producer = suits_producer && (by_tma || producer_can_copy(load, stages));
+    if (suits_producer && !by_tma)
+      remark(load, FastPath::ProducerCopy,
+             {stages.has_producer ? Obstacle::None : Obstacle::TilePosition});
     if (!stages.has_producer && (owner == nullptr || !is_counted_loop(*owner)))
       return remark(load, FastPath::Prefetch, {Obstacle::NotInCountedLoop});
     if (!stages.has_producer) {
@@ -310,13 +328,16 @@ class OperandStager {
       if (!iteration.can_run_early(aliasing_))
         return remark(load, FastPath::Prefetch, {Obstacle::LatePosition});
       early_.insert(iteration.sources().begin(), iteration.sources().end());
+    } else {
+      BackwardSlice slice(kernel_.body);
+      slice.add(load);
+      early_.insert(slice.ops().begin(), slice.ops().end());
     }
 
     remark(load, by_tma ? FastPath::TmaLoad : FastPath::Prefetch, {});
     stages.copy = by_tma ? CopyMethod::TmaLoad : CopyMethod::CpAsync;
     stages.tensor = buffer_of(load);
     stages.count = count;
-    stages.copy_bytes = plan_of<AccessPlan>(load).width * byte_size(load.result()->type.element);
     room_ -= more_bytes;
   }
 
@@ -342,7 +363,8 @@ class OperandStager {
   std::vector<Staged> staged_;
   std::set<const Op*> early_;    // These compute a prefetch's address, so they must not be staged.
   std::set<const Op*> windows_;  // The loads that products read as they are.
-  int64_t room_;                 // Shared memory that no stage has been promised yet.
+  std::map<const Op*, Value*> producer_rows_;  // The row offsets of gathers that a producer copies.
+  int64_t room_;                               // Shared memory that no stage has been promised yet.
 };
 
 }  // namespace

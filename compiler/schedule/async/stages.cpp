@@ -30,6 +30,14 @@ void set_stage_count(ScheduledKernel& kernel, int buffer, int count) {
   kernel.buffers[buffer].shape = {count, kernel.stages.at(buffer).tile.bytes()};
 }
 
+void leave_to_first_thread(Kernel& kernel, Region& region, Position op) {
+  const Builder out(kernel, region, op);
+  Value* thread = out.thread_index();
+  Value* is_first = out(ScalarOp::Eq, {thread, out.number_like(thread, 0)});
+  thread->level = is_first->level = Level::Thread;
+  out.guard(is_first, op);
+}
+
 Why why_not_async(const Kernel& kernel, const Op& access, const PassContext& context) {
   const auto& axes = AccessOp(access).axes();
   const auto& plan = plan_of<AccessPlan>(access);

@@ -12,6 +12,9 @@ constexpr int64_t kSpareSharedBytes = 3 << 10;
 int add_stages(ir::ScheduledKernel& kernel, Span span, const ir::Stages& stages);
 void set_stage_count(ir::ScheduledKernel& kernel, int buffer, int count);
 
+// For an op that starts TMA.
+void leave_to_first_thread(ir::Kernel& kernel, ir::Region& region, ir::Position op);
+
 // Why an access's window cannot be copied in pieces of 16 bytes, as cp.async and TMA both do.
 ir::Why why_not_async(const ir::Kernel& kernel, const ir::Op& access, const PassContext& context);
 // Why TMA cannot copy such a window.

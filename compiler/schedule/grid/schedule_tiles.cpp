@@ -134,7 +134,9 @@ class TileScheduler {
     Stages& stages = kernel_.stages.at(operand.buffer);
     const bool halves =
         stages.tile.panels() * (stages.tile.rows / SharedTile::kRowsOfPattern) % 2 == 0;
-    return stages.has_producer && halves && !operand.axes.contains(axis) ? &stages : nullptr;
+    return stages.has_producer && stages.uses_tma() && halves && !operand.axes.contains(axis)
+               ? &stages
+               : nullptr;
   }
 
   Why form_clusters() {
@@ -173,7 +175,8 @@ class TileScheduler {
     const Values extents = grid->operands;
     Value* blocks = product(before, extents);
     if (kernel_.persistent) {
-      Value* processors = before.value(OpKind::Processors, {}, {ScalarType::I32});
+      Value* processors =
+          before.convert(before.value(OpKind::Processors, {}, {ScalarType::I32}), type);
       Value* room = before(Div, {processors, before.integer(type, kernel_.cluster)});
       blocks = before(Min, {blocks, before(Max, {room, before.integer(type, 1)})});
     }

@@ -54,6 +54,8 @@ const Type& staged_type(const Op& op) {
   return (op.results.empty() ? source_of(op) : op.result())->type;
 }
 
+constexpr int64_t kLongestShortAxis = 4;
+
 void append(std::vector<Layout>& layouts, const std::vector<Layout>& more) {
   for (const Layout& layout : more) {
     if (std::ranges::find(layouts, layout) == layouts.end()) layouts.push_back(layout);
@@ -121,7 +123,17 @@ std::vector<Layout> LayoutCosts::candidates(const Op& op) const {
   const int64_t share = std::min(shape[axis], ceil_div(element_count(shape), threads_));
   std::vector layouts{
       spread(shape, axis, share, threads_for(ceil_div(shape[axis], share), threads_), false)};
-  // Or each warp has one, which it also moves in whole vectors.
+  // The same with a short last axis, such as a 3-vector's, whole in each thread.
+  const int last = static_cast<int>(shape.size()) - 1;
+  if (axis < last && shape[last] > 1 && shape[last] <= kLongestShortAxis) {
+    Shape of_vectors = shape;
+    of_vectors[last] = 1;
+    const int64_t vectors = std::min(shape[axis], ceil_div(element_count(of_vectors), threads_));
+    layouts.push_back(spread(of_vectors, axis, vectors,
+                             threads_for(ceil_div(shape[axis], vectors), threads_), false) *
+                      Layout::items(along(last + 1, last, shape[last])));
+  }
+  // Or each warp has one run, which it also moves in whole vectors.
   const int64_t vector = kWidestAccess / byte_size(source_of(op)->type.element);
   if (op.kind == OpKind::Scan && threads_ % kWarpSize == 0 && share % vector == 0 &&
       share * threads_ == shape[axis] && element_count(shape) == shape[axis]) {

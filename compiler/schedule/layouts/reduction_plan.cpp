@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/analysis/combiners.h"
 #include "compiler/arch/arch.h"
 #include "compiler/arch/target.h"
 #include "compiler/ir/query.h"
@@ -51,40 +52,10 @@ std::vector<int64_t> scratch_offsets(const Op& reduce, const ReductionPlan& plan
 
 }  // namespace
 
-std::optional<ScalarOp> simple_combiner(const Op& reduce) {
-  const Region& region = reduce.regions[0];
-  if (region.yields.size() != 1 || !is_defined_by(region.yields[0], OpKind::Compute)) return {};
-  const Op& op = *region.yields[0]->definition;
-  if (!std::ranges::is_permutation(op.operands, region.arguments)) return {};
-  return op.get<ScalarOp>();
-}
-
-std::optional<Scalar> identity_of(const Op& reduce) {
-  const auto op = simple_combiner(reduce);
-  if (!op) return {};
-  const ScalarType type = reduce.result()->type.element;
-  switch (*op) {
-    case ScalarOp::Add:
-      return Scalar::from_double(type, -0.0);
-    case ScalarOp::Mul:
-      return Scalar::from_int(type, 1);
-    case ScalarOp::Min:
-      return Scalar::highest(type);
-    case ScalarOp::Max:
-      return Scalar::lowest(type);
-    case ScalarOp::And:
-      return Scalar::from_int(type, -1);
-    case ScalarOp::Or:
-    case ScalarOp::Xor:
-      return Scalar{type, 0};
-    default:
-      return {};
-  }
-}
-
 ReductionPlan plan_reduction(const Op& reduce, const Layout& layout, int cluster) {
   const auto& reduction = reduce.get<Reduction>();
   ReductionPlan plan{.across_cluster = plan_of<ReductionPlan>(reduce).across_cluster,
+                     .counted = plan_of<ReductionPlan>(reduce).counted,
                      .identity = identity_of(reduce),
                      .combiner = simple_combiner(reduce)};
   std::vector<Digit> digits;

@@ -26,7 +26,7 @@ struct Request {
   Span span;
   std::string what;
   bool is_scratch = false;
-  // Other blocks or TMA use it, at times that no barrier bounds.
+  // Other blocks, TMA or a producer use it, at times that no barrier bounds.
   bool remote = false;
   int64_t alignment = kAlignment;
 
@@ -77,10 +77,10 @@ class Lifetimes {
   void note_stages(Stages& stages) {
     Request& request = requests.back();
     request.alignment = SharedTile::kAlignment;
-    request.remote = stages.uses_tma();
+    request.remote = stages.uses_tma() || stages.has_producer;
     // Only the barrier before its loop orders cp.async with other uses of its bytes.
     if (stages.copy == CopyMethod::CpAsync) request.first = stages_fenced_at_.value_or(clock);
-    if (stages.copy != CopyMethod::TmaLoad) return;
+    if (!stages.has_barriers()) return;
     requests.push_back({&stages.barriers, 2 * stages.count * kMbarrierBytes, clock, clock,
                         request.span, "counting its stages", false, true, kMbarrierBytes});
   }

@@ -13,8 +13,6 @@ namespace {
 
 using namespace ir;
 
-bool starts_product(const Op& op) { return op.kind == OpKind::Mma && op.result()->type.is_pending; }
-
 // None of these touches a stage that is in use, nor waits for another warp to free one.
 bool may_run_beside_products(const Op& op) {
   return starts_product(op) || op.kind == OpKind::Acquire || op.kind == OpKind::Prefetch ||

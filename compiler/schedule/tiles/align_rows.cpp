@@ -10,9 +10,10 @@
 #include <algorithm>
 #include <map>
 
+#include <bit>
 #include "compiler/analysis/aliasing.h"
+#include "compiler/analysis/combiners.h"
 #include "compiler/analysis/divisibility.h"
-#include "compiler/schedule/layouts/reduction_plan.h"
 #include "compiler/schedule/passes.h"
 #include "compiler/transform/tile_parts.h"
 
@@ -26,8 +27,10 @@ struct RowStart {
   int element_bytes = 0;
   int64_t constant = 0;
   std::vector<std::pair<Value*, int>> terms;
+  std::vector<std::pair<Value*, Value*>>
+      strided;  // The same, with strides that may have any remainder.
 
-  bool is_aligned() const { return constant == 0 && terms.empty(); }
+  bool is_aligned() const { return constant == 0 && terms.empty() && strided.empty(); }
   bool operator==(const RowStart&) const = default;
 };
 
@@ -103,6 +106,11 @@ class RowAligner {
     for (size_t i = 0; i < access.axes.size(); ++i) {
       const auto bytes = remainder_of(AccessOp(op).stride(i));
       const bool along_row = access.axes[i].tile_axis == long_axis(type.shape);
+      if (!bytes && access.axes[i].tile_axis < 0 && buffer.element == type.element &&
+          is_defined_by(AccessOp(op).stride(i), OpKind::Stride)) {
+        start.strided.emplace_back(AccessOp(op).position(i), AccessOp(op).stride(i));
+        continue;
+      }
       if (!bytes || access.axes[i].gathered || *bytes % start.element_bytes != 0 ||
           (along_row && constant_int(AccessOp(op).stride(i)) != start.element_bytes)) {
         return std::nullopt;
@@ -137,6 +145,12 @@ class RowAligner {
       Value* term = at(ScalarOp::Mul, {at.convert(position, ScalarType::I32),
                                        number(bytes / start.element_bytes)});
       elements = at(ScalarOp::Add, {elements, term});
+    }
+    for (const auto& [position, stride] : start.strided) {
+      Value* step = at(ScalarOp::Shr, {at.convert(stride, ScalarType::I32),
+                                       number(std::countr_zero<unsigned>(start.element_bytes))});
+      elements = at(ScalarOp::Add,
+                    {elements, at(ScalarOp::Mul, {at.convert(position, ScalarType::I32), step})});
     }
     return at(ScalarOp::And, {elements, number(kWidestAccess / start.element_bytes - 1)});
   }

@@ -13,10 +13,12 @@
 #include <bit>
 
 #include "compiler/analysis/aliasing.h"
+#include "compiler/analysis/combiners.h"
 #include "compiler/diagnostics/diagnostic.h"
-#include "compiler/schedule/layouts/reduction_plan.h"
 #include "compiler/schedule/passes.h"
 #include "compiler/schedule/tiles/tile_limits.h"
+#include "compiler/transform/loop_rows.h"
+#include "compiler/transform/row_chunk.h"
 #include "compiler/transform/tile_parts.h"
 
 namespace tile {
@@ -36,6 +38,9 @@ constexpr size_t kSpareValues = 10'000;
 // The outermost axis that can be cut, so that parts stay contiguous and in order; -1 if none can.
 int axis_to_cut(const Op& sink) {
   const Shape& shape = sink_shape(sink);
+  // A few long rows are cut along their length, as their reductions are.
+  if (sink.kind != OpKind::Reduce && shape.size() == 2 && shape[1] >= kPartMultiple * shape[0])
+    return 1;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     const bool allowed =
         sink.kind != OpKind::Reduce || std::ranges::count(sink.get<Reduction>().axes, axis) > 0;
@@ -239,7 +244,7 @@ class LoopSplitter : Splitter {
     Values results = add_loop(region, sink, bounds, axis, length);
     if (looped < whole) {
       const Op& tail = apply(*sink, axis, end, whole - looped, region, sink);
-      if (sink->kind == OpKind::Reduce) results = combine(at, *sink, results, tail.results);
+      if (sink->kind == OpKind::Reduce) results = combine(*sink, results, tail.results, at);
     }
     times_.erase(&*sink);
     replace_op(region, sink, results);
@@ -278,7 +283,7 @@ class LoopSplitter : Splitter {
     }
     if (is_reduce) {
       const Values combined =
-          combine(inside, *sink, {body.arguments.begin() + 1, body.arguments.end()}, next);
+          combine(*sink, {body.arguments.begin() + 1, body.arguments.end()}, next, inside);
       Value* is_first = inside(ScalarOp::Eq, {body.arguments[0], operands[0]});
       for (size_t i = 0; i < next.size(); ++i) {
         body.yields.push_back(
@@ -304,26 +309,6 @@ class LoopSplitter : Splitter {
     Value* counts = at(ScalarOp::And, {at(ScalarOp::Ge, {coordinate, reduce.operands[1]}),
                                        at(ScalarOp::Lt, {coordinate, reduce.operands[2]})});
     return at(ScalarOp::Select, {counts, tile, at.constant(identity)});
-  }
-
-  // Applies a reduction's function to scalars, or to tiles element by element.
-  Values combine(Builder& at, const Op& reduce, Values left, const Values& right) {
-    left.insert(left.end(), right.begin(), right.end());
-    if (const auto op = simple_combiner(reduce); op && identity_of(reduce)) return {at(*op, left)};
-    std::vector<Type> types;
-    for (const Value* value : right) types.push_back(value->type);
-    Region scratch;
-    ValueMap map;
-    Region& function = clone(kernel_, reduce, scratch, scratch.ops.end(), map).regions[0];
-    if (types[0].is_tile()) {
-      Op& op = at.add(OpKind::Map, left, types);
-      op.regions.push_back(std::move(function));
-      return op.results;
-    }
-    for (size_t i = 0; i < left.size(); ++i) map[function.arguments[i]] = left[i];
-    replace_uses(function, map);
-    at.splice(function.ops);
-    return function.yields;
   }
 
   int64_t part_;
@@ -356,8 +341,20 @@ bool try_loops(ScheduledKernel& kernel, const PassContext& context, int64_t limi
          });
 }
 
+// Loops then read it only once too, and need not send each block's many results to all the others.
+bool only_reduces_columns(const Kernel& kernel, int64_t limit) {
+  std::vector<const Op*> sinks;
+  walk(kernel.body, [&](const Op& op) {
+    if ((op.kind == OpKind::Reduce || has_effects(op)) && largest_size(op) > limit)
+      sinks.push_back(&op);
+  });
+  return sinks.size() == 1 && sinks[0]->kind == OpKind::Reduce &&
+         element_count(sinks[0]->result()->type.shape) >= kPartMultiple;
+}
+
 bool try_cluster(ScheduledKernel& kernel, const PassContext& context) {
   const Heuristics& heuristics = context.heuristics();
+  if (only_reduces_columns(kernel, heuristics.largest_tile_in_one_block)) return false;
   const int64_t elements = largest(kernel);
   const auto blocks_for = [&](int64_t part) {
     return std::bit_ceil(static_cast<uint64_t>(ceil_div(elements, part)));
@@ -383,6 +380,20 @@ bool try_cluster(ScheduledKernel& kernel, const PassContext& context) {
   return !remark.missed;
 }
 
+// A scan needs all that came before, so its row is taken in order, as a run-time one is.
+bool try_long_scan(ScheduledKernel& kernel, const PassContext& context) {
+  const int64_t limit = context.heuristics().largest_tile_in_one_block;
+  int64_t length = 0;
+  walk(kernel.body, [&](const Op& op) {
+    if (op.kind == OpKind::Scan) length = std::max(length, op.result()->type.shape[axis_of(op)]);
+  });
+  return length > limit && try_split(kernel, context, limit, [&](ScheduledKernel& copy) {
+           const Aliasing aliasing(kernel, context.assumptions);
+           return loop_long_rows(copy, length,
+                                 [&](int a, int b) { return !aliasing.may_be_same(a, b); });
+         });
+}
+
 void check_size(const Kernel& kernel) {
   if (largest(kernel) <= kMaxSplitTile) return;
   throw CompileError(
@@ -402,11 +413,13 @@ void split_for_block(ScheduledKernel& kernel, const PassContext& context) {
 
 void split_large_tiles(ScheduledKernel& kernel, const PassContext& context) {
   check_size(kernel);
-  if (!try_cluster(kernel, context)) split_for_block(kernel, context);
+  if (!try_long_scan(kernel, context) && !try_cluster(kernel, context))
+    split_for_block(kernel, context);
 }
 
 void split_for_one_thread(ScheduledKernel& kernel, const PassContext& context) {
   check_size(kernel);
+  try_long_scan(kernel, context);
   if (kernel.threads != 0 || !try_loops(kernel, context, kMaxItemsOnCpu, kCpuPart))
     split_for_block(kernel, context);
 }

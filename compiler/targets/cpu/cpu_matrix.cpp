@@ -32,7 +32,7 @@ class CpuMatrix final : public MatrixPrimitives {
   void arrive_expecting(Value* barrier, int64_t bytes) override {
     call(Arrive, {barrier, word(-1), word(bytes)});
   }
-  void arrive(Value* barrier, Value* rank) override {
+  void arrive(Value* barrier, Value* rank, bool /*releases*/) override {
     call(Arrive, {barrier, rank ? rank : word(-1), word(0)});
   }
   void await_phase(Value* barrier, Value* parity, bool /*cluster*/) override {
@@ -53,6 +53,7 @@ class CpuMatrix final : public MatrixPrimitives {
     call(bytes == 16 ? CpAsync : NarrowCpAsync, {place, pointer, read, word(bytes)});
   }
   void commit_cp_async() override { call(CommitCpAsync, {}); }
+  void arrive_after_cp_async(Value* barrier) override { call(ArriveAfterCpAsync, {barrier}); }
   void await_cp_async(int running_groups) override { call(AwaitCpAsync, {word(running_groups)}); }
 
   Items load_matrices(Value* place, int count, bool transposed) override {

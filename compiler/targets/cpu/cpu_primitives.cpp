@@ -177,6 +177,18 @@ class CpuPrimitives final : public Primitives {
                 ir::AtomicScope /*scope*/) override {
     return builder_.CreateAtomicRMW(op, pointer, operand, {}, llvm::AtomicOrdering::Monotonic);
   }
+  void add_floats(llvm::ArrayRef<Value*> values, Value* pointer, Value* predicate) override {
+    const auto add_each = [&] {
+      for (const auto [place, value] : llvm::enumerate(values)) {
+        modify(llvm::AtomicRMWInst::FAdd,
+               builder_.CreateConstGEP1_64(builder_.getFloatTy(), pointer, place), value,
+               ir::AtomicScope::Device);
+      }
+      return Items();
+    };
+    branch(builder_, predicate, add_each, [] { return Items(); });
+  }
+
   bool adds_halves_atomically() const override { return false; }
 
   Value* widen(ScalarType type, Value* bits) override { return widen_on_cpu(builder_, type, bits); }

@@ -14,6 +14,7 @@
 #include "compiler/targets/machine.h"
 #include "compiler/targets/nvptx/assembly.h"
 #include "compiler/targets/nvptx/nvptx_primitives.h"
+#include "compiler/targets/nvptx/small_integers.h"
 #include "compiler/targets/optimize.h"
 #include "compiler/targets/skipped_passes.h"
 
@@ -122,6 +123,7 @@ class NvptxMachine final : public Machine {
     const bool much_used = llvm::any_of(*module, has_much_used_value);
     optimize(*module, *machine_, much_used ? kLinearPasses : kPasses);
     keep_negations(*module);
+    convert_fields_by_addition(*module);
     // Its time grows with the square of a block's length, and ptxas reduces strength by itself.
     static SkippedPasses usual{"slsr"};
     static SkippedPasses quadratic{"slsr",        "early-cse",    "codegenprepare",

@@ -140,10 +140,10 @@ class NvptxMatrix final : public MatrixPrimitives {
 
   // A cluster's ordering is restricted to shared memory: a plain `.release.cluster` waits for
   // global memory too, and a product then takes 1.6 times as long.
-  void arrive(Value* barrier, Value* rank) override {
+  void arrive(Value* barrier, Value* rank, bool releases) override {
     if (!rank) return say("mbarrier.arrive.shared.b64 _, [$0];", {shared_address(barrier)});
+    if (releases) say("fence.release.sync_restrict::shared::cta.cluster;");
     say("{ .reg .b32 there; mapa.shared::cluster.u32 there, $0, $1;\n\t"
-        "fence.release.sync_restrict::shared::cta.cluster;\n\t"
         "mbarrier.arrive.relaxed.cluster.shared::cluster.b64 _, [there]; }",
         {shared_address(barrier), rank});
   }
@@ -192,6 +192,10 @@ class NvptxMatrix final : public MatrixPrimitives {
   }
 
   void commit_cp_async() override { say("cp.async.commit_group;"); }
+
+  void arrive_after_cp_async(Value* barrier) override {
+    say("cp.async.mbarrier.arrive.noinc.shared.b64 [$0];", {shared_address(barrier)});
+  }
 
   void await_cp_async(int running_groups) override {
     say(fmt::format("cp.async.wait_group {};", running_groups));
@@ -248,6 +252,9 @@ class NvptxMatrix final : public MatrixPrimitives {
                                in(product.runs), skipped, text));
   }
 
+  void await_turn(Value* turn) override { meet_at_turn("sync", turn); }
+  void pass_turn(Value* turn) override { meet_at_turn("arrive", turn); }
+
   // LLVM's intrinsic does not name the accumulators, so their uses could move above it.
   Items await_product(const Items& started, int running_later, bool late) override {
     Instruction in(builder_);
@@ -262,6 +269,12 @@ class NvptxMatrix final : public MatrixPrimitives {
   }
 
  private:
+  // Barrier 0 is the block's, and 1 has the producers too.
+  void meet_at_turn(std::string_view how, Value* turn) {
+    say(fmt::format("bar.{} $0, {};", how, 2 * kWarpgroupSize),
+        {builder_.CreateAdd(turn, builder_.getInt32(2))});
+  }
+
   void say(const std::string& text, const Items& operands = {}) {
     Instruction in(builder_);
     in.list(operands);

@@ -27,13 +27,12 @@ namespace Intrinsic = llvm::Intrinsic;
 
 unsigned space_of(const Value* pointer) { return pointer->getType()->getPointerAddressSpace(); }
 
-// TMA reads it where the launch put it.
-void pass_as_tensor_map(llvm::Argument& parameter) {
-  constexpr int kBytes = 128;
+// It is read where the launch put it, by TMA or at a run-time offset.
+void pass_in_place(llvm::Argument& parameter, size_t bytes, int alignment) {
   llvm::LLVMContext& context = parameter.getContext();
   llvm::AttrBuilder attributes(context);
-  attributes.addByValAttr(llvm::ArrayType::get(llvm::Type::getInt8Ty(context), kBytes))
-      .addAlignmentAttr(64)
+  attributes.addByValAttr(llvm::ArrayType::get(llvm::Type::getInt8Ty(context), bytes))
+      .addAlignmentAttr(alignment)
       .addAttribute("nvvm.grid_constant");
   parameter.addAttrs(attributes);
 }
@@ -86,24 +85,53 @@ class NvptxPrimitives final : public Primitives {
         builder_(builder) {}
 
   Items begin_entry(const Entry& entry, llvm::ArrayRef<llvm::Type*> parameters) override {
-    auto* function =
-        llvm::Function::Create(llvm::FunctionType::get(builder_.getVoidTy(), parameters, false),
-                               llvm::Function::ExternalLinkage, entry.symbol, module_);
+    constexpr size_t kTensorMapBytes = 128;
+    constexpr int kTensorMapAlignment = 64;
+    llvm::Type* list = builder_.getPtrTy();
+    auto* function = llvm::Function::Create(
+        llvm::FunctionType::get(builder_.getVoidTy(),
+                                entry.list_length > 0 ? llvm::ArrayRef(list) : parameters, false),
+        llvm::Function::ExternalLinkage, entry.symbol, module_);
     function->setCallingConv(llvm::CallingConv::PTX_Kernel);
     function->setConvergent();
     function->addFnAttr("nvvm.reqntid", std::to_string(entry.threads));
     if (registers_ > 0) function->addFnAttr("nvvm.maxnreg", std::to_string(registers_));
     if (entry.cluster > 1) function->addFnAttr("nvvm.cluster_dim", std::to_string(entry.cluster));
     for (llvm::Argument& map :
-         llvm::drop_begin(function->args(), parameters.size() - entry.tensor_maps))
-      pass_as_tensor_map(map);
+         llvm::drop_begin(function->args(), function->arg_size() - entry.tensor_maps))
+      pass_in_place(map, kTensorMapBytes, kTensorMapAlignment);
     has_producers_ = entry.producers > 0;
     builder_.SetInsertPoint(llvm::BasicBlock::Create(module_.getContext(), "", function));
     llvm::CallInst* thread = builder_.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_tid_x, {});
     thread->addRangeRetAttr(
         {builder_.getInt32(0)->getValue(), builder_.getInt32(entry.threads)->getValue()});
     thread_ = thread;
+    block_ = builder_.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_ctaid_x, {});
+    if (entry.list_length > 0)
+      return read_launch_list(*function->getArg(0), entry.list_length, parameters);
     return Items(llvm::make_pointer_range(function->args()));
+  }
+
+  // Finds the block's own launch by halving, and counts blocks from that launch's first.
+  Items read_launch_list(llvm::Argument& list, int length, llvm::ArrayRef<llvm::Type*> parameters) {
+    pass_in_place(list, sizeof(uint64_t) * length * (1 + parameters.size()), alignof(uint64_t));
+    const auto word = [&](Value* index, uint64_t further, llvm::Type* type) {
+      Value* place = builder_.CreateInBoundsGEP(builder_.getInt64Ty(), &list, index);
+      return builder_.CreateLoad(
+          type, builder_.CreateConstInBoundsGEP1_64(builder_.getInt64Ty(), place, further));
+    };
+    Value* launch = builder_.getInt32(0);
+    for (int step = length / 2; step > 0; step /= 2) {
+      Value* is_later = builder_.CreateICmpULE(word(launch, step, builder_.getInt32Ty()), block_);
+      launch = builder_.CreateSelect(is_later, builder_.CreateAdd(launch, builder_.getInt32(step)),
+                                     launch);
+    }
+    block_ = builder_.CreateSub(block_, word(launch, 0, builder_.getInt32Ty()));
+    Value* first = builder_.CreateMul(launch, builder_.getInt32(parameters.size()));
+    Items arguments;
+    for (llvm::Type* type : parameters)
+      arguments.push_back(word(first, length + arguments.size(), type));
+    return arguments;
   }
 
   void end_entry(Entry& /*entry*/) override { builder_.CreateRetVoid(); }
@@ -112,10 +140,7 @@ class NvptxPrimitives final : public Primitives {
 
   Value* thread_index() override { return thread_; }
 
-  Value* block_index() override {
-    return builder_.CreateZExt(builder_.CreateIntrinsic(Intrinsic::nvvm_read_ptx_sreg_ctaid_x, {}),
-                               builder_.getInt64Ty());
-  }
+  Value* block_index() override { return builder_.CreateZExt(block_, builder_.getInt64Ty()); }
 
   Value* shared_memory() override {
     constexpr const char* kName = "tile$shared";
@@ -130,6 +155,14 @@ class NvptxPrimitives final : public Primitives {
 
   llvm::PointerType* global_pointer_type() override {
     return builder_.getPtrTy(ADDRESS_SPACE_GLOBAL);
+  }
+
+  // Every thread waits, so this kernel's end implies that of all before it. The next one starts
+  // when these blocks have exited: any sooner, its waiting blocks would take their room.
+  bool await_earlier_launch() override {
+    if (!arch_.has(kEarlyLaunch)) return false;
+    assembly(builder_, builder_.getVoidTy(), "griddepcontrol.wait;", "~{memory}", {}, true);
+    return true;
   }
 
   void barrier(ir::Scope scope) override {
@@ -233,7 +266,10 @@ class NvptxPrimitives final : public Primitives {
       return load;
     }
     Items operands = to_registers(otherwise);
-    std::vector<std::string> constraints(shape.registers, "=" + shape.constraint());
+    // ptxas would pack 16-bit registers in pairs, and take them apart again for each load.
+    if (shape.bytes < 4) operands[0] = builder_.CreateZExt(operands[0], builder_.getInt32Ty());
+    std::vector<std::string> constraints(shape.registers,
+                                         shape.bytes < 4 ? "=r" : "=" + shape.constraint());
     for (int i = 0; i < shape.registers; ++i) constraints.push_back(std::to_string(i));
     llvm::Type* result = operands[0]->getType();
     if (shape.registers > 1)
@@ -289,6 +325,17 @@ class NvptxPrimitives final : public Primitives {
                     fmt::format("atom.relaxed.sys.global.{}{} $0, [$1], $2;", atom_name(op), bits),
                     fmt::format("={0},l,{0},~{{memory}}", kind),
                     {builder_.CreatePtrToInt(pointer, builder_.getInt64Ty()), operand}, true);
+  }
+
+  void add_floats(llvm::ArrayRef<Value*> values, Value* pointer, Value* predicate) override {
+    const size_t count = values.size();
+    const std::string data =
+        AccessShape(llvm::FixedVectorType::get(builder_.getFloatTy(), count)).operands(0);
+    const std::string text =
+        fmt::format("@${} red.relaxed.gpu.global.add{}.f32 [${}], {};", count + 1,
+                    count > 1 ? fmt::format(".v{}", count) : "", count, count > 1 ? data : "$0");
+    access(builder_.getVoidTy(), text, std::vector<std::string>(count, "f"), Items(values), pointer,
+           predicate ? predicate : builder_.getTrue(), true);
   }
 
   bool adds_halves_atomically() const override { return true; }
@@ -395,6 +442,7 @@ class NvptxPrimitives final : public Primitives {
   llvm::Module& module_;
   Builder& builder_;
   Value* thread_ = nullptr;
+  Value* block_ = nullptr;
   bool has_producers_ = false;
   std::unique_ptr<MatrixPrimitives> matrix_ = nvptx_matrix_primitives(arch_, *this, builder_);
 };

@@ -259,6 +259,23 @@ int cuLaunchKernel(Code* function, unsigned blocks, unsigned grid_y, unsigned gr
   return SUCCESS;
 }
 
+typedef struct {
+  unsigned grid[3], block[3], shared_bytes;
+  void* stream;
+  const int* attribute; /* Its kind, and its value 8 bytes on. */
+  unsigned attributes;
+} LaunchConfig;
+
+int cuLaunchKernelEx(const LaunchConfig* config, Code* function, void** parameters, void** extra) {
+  enum { PROGRAMMATIC_STREAM_SERIALIZATION = 6 };
+  REQUIRE(config->attributes == 1 && config->attribute[0] == PROGRAMMATIC_STREAM_SERIALIZATION &&
+              config->attribute[2] == 1,
+          INVALID_VALUE);
+  if (getenv("MOCK_GRIDS")) printf("may start early\n");
+  return cuLaunchKernel(function, config->grid[0], 1, 1, config->block[0], 1, 1,
+                        (int)config->shared_bytes, config->stream, parameters, extra);
+}
+
 /* Every stream but the default one is being captured. */
 int cuStreamIsCapturing(void* stream, int* status) { return *status = stream != NULL, SUCCESS; }
 

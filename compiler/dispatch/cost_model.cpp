@@ -1,0 +1,311 @@
+#include "compiler/dispatch/cost_model.h"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include <array>
+#include "compiler/analysis/resources.h"
+#include "compiler/ir/nesting.h"
+#include "compiler/transform/dead_code.h"
+#include "compiler/transform/normalize.h"
+
+namespace tile {
+namespace {
+
+using namespace ir;
+using enum ScalarOp;
+
+constexpr double kIterationsGuessed = 16;
+constexpr int kSectorBytes = 32;
+constexpr std::array kWavesOfParts{0.125, 0.25, 0.5, 1.0, 2.0, 3.0};
+// Loads of a product's operand take so much longer in pieces of 4 or 8 bytes, and of one element.
+constexpr double kCostOfNarrowCopies = 2;
+constexpr double kCostOfSingleElements = 6;
+constexpr double kCostOfCrampedRows = 3;
+// Without tensor cores, a small tile also reads its operands from shared memory more often.
+constexpr double kCostWithoutTensorCores = 14.5;
+constexpr double kSideThatDoublesCost = 55;
+// The model was fitted to products. Any other kernel is split only for a clear gain.
+constexpr double kDoubt = 1.2;
+
+// An f64 of the host's, with arithmetic that writes IR.
+struct Quantity {
+  const Builder* out;
+  Value* value;
+
+  Quantity with(ScalarOp op, Quantity other) const {
+    return {out, (*out)(op, {value, other.value})};
+  }
+  Quantity with(ScalarOp op, double other) const {
+    return with(op, {out, out->number(ScalarType::F64, other)});
+  }
+  Quantity apply(ScalarOp how) const { return {out, (*out)(how, {value})}; }
+  Quantity operator+(auto other) const { return with(Add, other); }
+  Quantity operator*(auto other) const { return with(Mul, other); }
+  Quantity operator/(auto other) const { return with(Div, other); }
+};
+
+Quantity max(Quantity a, auto b) { return a.with(Max, b); }
+Quantity min(Quantity a, auto b) { return a.with(Min, b); }
+Quantity either(Value* condition, Quantity a, Quantity b) {
+  return {a.out, (*a.out)(Select, {condition, a.value, b.value})};
+}
+
+// Of one block.
+struct Work {
+  Quantity products;  // Multiplications, as of 16-bit operands.
+  Quantity loaded;    // Bytes.
+  Quantity stored;
+  Quantity steps;  // Iterations that wait for memory.
+
+  Work operator+(const Work& other) const {
+    return {products + other.products, loaded + other.loaded, stored + other.stored,
+            steps + other.steps};
+  }
+  Work operator*(Quantity times) const {
+    return {products * times, loaded * times, stored * times, steps * times};
+  }
+};
+
+}  // namespace
+
+class CostModel::Estimator {
+ public:
+  Estimator(const CostModel& model, const Form& form, HostValues& host)
+      : model_(model),
+        kernel_(model.kernel_),
+        heuristics_(model.heuristics_),
+        form_(form),
+        host_(host),
+        out_(host.out()),
+        products_(product_sizes(kernel_)),
+        processors_(quantity(host.input(OpKind::Processors, ScalarType::I32))),
+        blocks_(number(1)) {
+    for (const Value* extent : grid_of(kernel_).operands) blocks_ = blocks_ * count(extent);
+  }
+
+  Estimate run() {
+    auto [time, parts] = form_.is_split
+                             ? time_split()
+                             : std::pair(time_of(blocks_, work_in(kernel_.body)), number(1));
+    Value* is_allowed = passes_requirements();
+    Quantity copied = number(0);
+    for (const auto& [buffer, axis] : form_.padded) {
+      const Quantity bytes = bytes_of(buffer);
+      time = (time + bytes * (2 / heuristics_.memory_rate) + heuristics_.launch_time);
+      copied = copied + bytes;
+    }
+    is_allowed = out_(
+        And,
+        {is_allowed, copied.with(Le, static_cast<double>(heuristics_.most_bytes_to_pad)).value});
+    if (form_.is_split || !form_.padded.empty()) {
+      is_allowed = out_(And, {is_allowed, host_.input(OpKind::HasWorkspace, ScalarType::Bool)});
+      time = time * (has_products() ? 1 : kDoubt);
+    }
+    return {either(is_allowed, time, number(std::numeric_limits<double>::infinity())).value,
+            out_.convert(parts.value, ScalarType::I32)};
+  }
+
+ private:
+  Quantity number(double value) const { return {&out_, out_.number(ScalarType::F64, value)}; }
+  Quantity quantity(Value* value) const { return {&out_, out_.convert(value, ScalarType::F64)}; }
+  Quantity bytes_of(int buffer) const { return quantity(bytes_of_tensor(kernel_, buffer, host_)); }
+  Work no_work() const { return {number(0), number(0), number(0), number(0)}; }
+  bool has_products() const { return products_.accumulators > 0; }
+
+  Quantity count(const Value* value) const {
+    return host_can_compute(value) ? max(quantity(host_(value)), 0.0) : number(kIterationsGuessed);
+  }
+
+  // One that the host cannot work out here rules out every form but the kernel's own.
+  Value* passes_requirements() const {
+    Value* passes = out_.boolean(true);
+    if (form_.candidate < 0 && kernel_.auto_values.empty()) return passes;
+    const Nesting nesting(kernel_.body);
+    walk(kernel_.body, [&](const Op& op) {
+      if (op.kind != OpKind::Require) return;
+      Value* holds = host_can_compute(op.operands[0]) ? host_(op.operands[0])
+                                                      : out_.boolean(form_.candidate < 0);
+      for (const auto& [condition, side] : nesting.conditions_of(op)) {
+        if (host_can_compute(condition))
+          holds = out_(Or, {holds, out_(Ne, {host_(condition), out_.boolean(side)})});
+      }
+      passes = out_(And, {passes, holds});
+    });
+    return passes;
+  }
+
+  // How much longer than wide ones its accesses take.
+  Quantity slowness_of(const Op& op) const {
+    const AccessOp access(op);
+    const int buffer = buffer_of(op);
+    const auto operand = std::ranges::find(model_.operands_, buffer, &ProductOperand::buffer);
+    if (std::ranges::count(form_.padded, buffer, &std::pair<int, int>::first) > 0) return number(1);
+    if (operand != model_.operands_.end()) {
+      const auto is_aligned = [&](int bytes) {
+        return has_aligned_rows(kernel_, buffer, operand->axes, bytes, host_);
+      };
+      const Quantity by_tma =
+          either(has_cramped_rows(kernel_, buffer, host_), number(kCostOfCrampedRows), number(1));
+      return either(
+          is_aligned(kWidestAccess), by_tma,
+          either(is_aligned(4), number(kCostOfNarrowCopies), number(kCostOfSingleElements)));
+    }
+    if (has_products()) return number(1);
+    const int bytes = byte_size(access.value()->type.element);
+    Quantity run = number(bytes);
+    for (size_t i = 0; i < access.axes().size(); ++i) {
+      if (access.length(i) == 1 || !host_can_compute(access.stride(i))) continue;
+      Value* stride = host_(access.stride(i));
+      run = either(out_(Eq, {stride, out_.number_like(stride, bytes)}), number(kSectorBytes), run);
+    }
+    return number(kSectorBytes) / run;
+  }
+
+  Work work_of(const Op& op) {
+    Work work = no_work();
+    if (op.kind == OpKind::Matmul) {
+      const Type& a = MatmulOp(op).a()->type;
+      const bool has_instruction = byte_size(a.element) <= 2 || op.get<Product>().tf32;
+      double slowness = 1;
+      for (const int64_t side : op.result()->type.shape)
+        slowness += kSideThatDoublesCost / static_cast<double>(side);
+      const double cost =
+          has_instruction ? byte_size(a.element) / 2.0 : kCostWithoutTensorCores * slowness;
+      work.products =
+          number(static_cast<double>(element_count(op.result()->type.shape) * a.shape[1]) * cost);
+    } else if (is_access(op) && !kernel_.buffers[buffer_of(op)].is_shared()) {
+      const Type& type = AccessOp(op).value()->type;
+      const auto bytes = static_cast<double>(tile::bytes_of(type));
+      (op.kind == OpKind::Load ? work.loaded : work.stored) =
+          type.is_tile() ? slowness_of(op) * bytes : number(bytes);
+      tensors_.insert(buffer_of(op));
+    } else if (is_loop(op)) {
+      const Region& body = LoopOp(op).body();
+      work = work_in(body);
+      if (std::ranges::any_of(body.ops, is_access)) work.steps = work.steps + 1.0;
+      work = work * (op.kind == OpKind::For ? count(ForOp(op).stop()) : number(kIterationsGuessed));
+    } else if (op.kind == OpKind::If) {
+      work = work_in(IfOp(op).then()) + work_in(IfOp(op).otherwise());
+    }
+    return work;
+  }
+
+  Work work_in(const Region& region, const std::set<const Op*>& but = {}) {
+    Work work = no_work();
+    for (const Op& op : region.ops) {
+      if (!but.contains(&op) && (is_access(op) || op.kind == OpKind::Matmul || !op.regions.empty()))
+        work = work + work_of(op);
+    }
+    return work;
+  }
+
+  // How many blocks a multiprocessor works on at once, as far as that hides their waits.
+  double resident_blocks() const {
+    constexpr double kMostBlocks = 16;
+    const Op* largest = largest_tile(kernel_);
+    if (has_products()) return products_.accumulators > kRegistersOfProcessor / 8 ? 1 : 2;
+    const double bytes = largest ? 4.0 * static_cast<double>(largest_size(*largest)) : 1;
+    return std::clamp(static_cast<double>(heuristics_.bytes_under_way) / bytes, 2.0, kMostBlocks);
+  }
+
+  Quantity time_of(Quantity blocks, const Work& work) const {
+    const Quantity share = (blocks / processors_).apply(Ceil);
+    const Quantity own = max(work.products / heuristics_.processor_product_rate,
+                             work.loaded / heuristics_.processor_load_rate) +
+                         work.stored / heuristics_.processor_store_rate;
+    const Quantity busy = share * (has_products() ? own + heuristics_.product_block_time
+                                                  : max(own, heuristics_.block_issue_time));
+    const Quantity waits = has_products() ? work.steps * heuristics_.product_step_time
+                                          : (work.steps + 1.0) * heuristics_.memory_latency;
+    const Quantity waiting = (share / resident_blocks()).apply(Ceil) * waits;
+    Quantity all = number(0);
+    for (const int buffer : tensors_) all = all + bytes_of(buffer);
+    const Quantity memory =
+        min(blocks * (work.loaded + work.stored), all) / heuristics_.memory_rate;
+    return nearly_longest({busy, waiting, memory, blocks * work.loaded / heuristics_.cache_rate});
+  }
+
+  // Limits that are close to each other do not quite overlap. This is their norm of the fourth
+  // degree.
+  Quantity nearly_longest(std::initializer_list<Quantity> times) const {
+    Quantity sum = number(0);
+    for (const Quantity time : times) sum = sum + (time * time) * (time * time);
+    return sum.apply(Sqrt).apply(Sqrt);
+  }
+
+  // Tries the numbers of parts that fill a share of the device, or all of it a few times.
+  std::pair<Quantity, Quantity> time_split() {
+    std::set<const Op*> loops;
+    std::vector<Work> works;
+    Quantity most = number(0);
+    double partial_bytes = 0;
+    for (const LoopNest& nest : model_.nests_) {
+      loops.insert(nest[0]);
+      works.push_back(work_of(*nest[0]));
+      most = max(most, iterations_of(nest));
+      partial_bytes += bytes_of_results(*nest[0]);
+    }
+    const Work rest = work_in(kernel_.body, loops);
+    const Quantity finishing = min(time_of(blocks_, rest), rest.steps);
+    const auto time_in = [&](Quantity parts) {
+      Quantity time = finishing + parts * (blocks_ * (partial_bytes / heuristics_.memory_rate) +
+                                           heuristics_.part_time);
+      for (size_t i = 0; i < works.size(); ++i) {
+        const Quantity all = max(iterations_of(model_.nests_[i]), 1.0);
+        Work share = works[i] * ((all / parts).apply(Ceil) / all);
+        share.stored = share.stored + bytes_of_results(*model_.nests_[i][0]);
+        time = time + time_of(blocks_ * parts, share) + heuristics_.launch_time;
+      }
+      return time;
+    };
+    if (kernel_.hints.split > 1) return {number(0), number(kernel_.hints.split)};
+    std::pair best{number(std::numeric_limits<double>::infinity()), number(1)};
+    for (const double waves : kWavesOfParts) {
+      const Quantity room = processors_ * (waves * (has_products() ? 1 : resident_blocks()));
+      const Quantity parts = max(min((room / max(blocks_, 1.0)).apply(Floor), most), 2.0);
+      const Quantity time = time_in(parts);
+      Value* is_better = time.with(Lt, best.first).value;
+      best = {either(is_better, time, best.first), either(is_better, parts, best.second)};
+    }
+    return best;
+  }
+
+  Quantity iterations_of(const LoopNest& nest) const {
+    Quantity iterations = number(1);
+    for (const Op* loop : nest) iterations = iterations * count(ForOp(*loop).stop());
+    return iterations;
+  }
+
+  static double bytes_of_results(const Op& loop) {
+    int64_t bytes = 0;
+    for (const Value* sum : loop.results) bytes += tile::bytes_of(sum->type);
+    return static_cast<double>(bytes);
+  }
+
+  const CostModel& model_;
+  const Kernel& kernel_;
+  const Heuristics& heuristics_;
+  const Form& form_;
+  HostValues& host_;
+  const Builder& out_;
+  ProductSizes products_;
+  Quantity processors_;
+  Quantity blocks_;
+  std::set<int> tensors_;  // Those that the work so far touches.
+};
+
+CostModel::CostModel(const Kernel& kernel, const Target& target)
+    : heuristics_(target.heuristics()), kernel_(clone(kernel)) {
+  normalize(kernel_);
+  remove_dead_code(kernel_);
+  nests_ = splittable_nests(kernel_);
+  if (target.arch != nullptr && target.arch->has(kMma)) operands_ = product_operands(kernel_);
+}
+
+Estimate CostModel::estimate(const Form& form, HostValues& host) const {
+  return Estimator(*this, form, host).run();
+}
+
+}  // namespace tile

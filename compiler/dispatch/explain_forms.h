@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+
+#include "compiler/dispatch/forms.h"
+
+namespace tile {
+
+struct FormsExplained {
+  Form shown;  // The one whose lines --explain tells: the fastest, or else a usual one.
+  std::string text;
+};
+
+FormsExplained explain_forms(Forms& forms, std::span<const Form> among);
+
+}  // namespace tile

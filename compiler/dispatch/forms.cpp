@@ -1,0 +1,277 @@
+#include "compiler/dispatch/forms.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include <array>
+#include <ranges>
+#include <set>
+#include "compiler/analysis/resources.h"
+#include "compiler/dispatch/capacities.h"
+#include "compiler/dispatch/tensor_needs.h"
+#include "compiler/transform/bind_rows.h"
+#include "compiler/transform/merge_blocks.h"
+
+namespace tile {
+namespace {
+
+using namespace ir;
+
+constexpr size_t kMostValues = 10'000;  // A larger kernel's forms would take too long to work out.
+constexpr size_t kCandidatesOfObject = 4;
+constexpr int kRunBytes = 64;
+constexpr std::array kRowKinds{"", "aligned ", "contiguous "};  // By Form::Needs.
+constexpr int64_t kLargestMergedTile = 1 << 19;
+
+Form body_part(Form form) {
+  form.is_split = false;
+  form.needs = Form::Needs::Nothing;
+  form.padded.clear();
+  return form;
+}
+
+int64_t largest_elements(const Kernel& kernel) {
+  const Op* largest = largest_tile(kernel);
+  return largest != nullptr ? largest_size(*largest) : 0;
+}
+
+// Such tiles can be taken in parts, so they may be larger than a block.
+bool only_reduces(const Kernel& kernel) {
+  return std::ranges::all_of(kernel.body.ops, [](const Op& op) {
+    return !involves_tiles(op) || is_access(op) || op.kind == OpKind::Compute ||
+           op.kind == OpKind::Reduce;
+  });
+}
+
+Form split(Form form) {
+  form.is_split = true;
+  return form;
+}
+
+}  // namespace
+
+bool Forms::may_have_forms() const {
+  return target_.arch != nullptr && !target_.check && kernel_.has_blocks &&
+         kernel_.values->size() <= kMostValues;
+}
+
+const std::shared_ptr<const Kernel>& Forms::body_of(const Form& form) {
+  const auto [entry, is_new] = bodies_.try_emplace(body_part(form));
+  if (!is_new) return entry->second;
+  std::optional<Kernel> body;
+  if (form.capacity > 0 && form.least == form.capacity) {
+    std::map<int, int64_t> lengths;
+    for (const int size : row_sizes(*kernel_.with_rows)) lengths[size] = form.capacity;
+    body = bind_rows_exactly(*kernel_.with_rows, lengths);
+  } else if (form.capacity > 0) {
+    body = bind_rows(*kernel_.with_rows, form.least, form.capacity);
+  } else {
+    body = clone(form.candidate < 0 ? kernel_ : *kernel_.candidates.at(form.candidate));
+  }
+  if (form.merged > 1) body = merge_blocks(*body, form.merged_axis, form.merged);
+  if (body) entry->second = std::make_shared<const Kernel>(std::move(*body));
+  return entry->second;
+}
+
+const CostModel& Forms::model_of(const Form& form) {
+  return models_.try_emplace(body_part(form), *body_of(form), target_).first->second;
+}
+
+std::vector<Form> Forms::with_each_candidate() {
+  const int stages = target_.arch != nullptr && target_.arch->has(kMma)
+                         ? target_.heuristics().least_stages_to_share_processor
+                         : 1;
+  std::vector<Form> forms(1);
+  for (int i = 0; i < std::ssize(kernel_.candidates); ++i) {
+    if (products_fit(*kernel_.candidates[i], stages, target_.shared_bytes()))
+      forms.push_back({.candidate = i});
+  }
+  return forms;
+}
+
+// With at least `least` blocks in each, and more if they are small.
+void Forms::add_merged(Form form, int axis, int64_t least, std::vector<Form>& forms) {
+  const Kernel& body = *body_of(form);
+  const int64_t elements = largest_elements(body);
+  if (elements == 0) return;
+  const int64_t filling = target_.heuristics().elements_of_merged_block / elements;
+  const int64_t most =
+      only_reduces(body) ? kLargestMergedTile : target_.heuristics().largest_tile_without_cluster;
+  form.merged_axis = axis;
+  form.merged = static_cast<int>(std::bit_floor<uint64_t>(
+      std::min(std::max(filling >= 4 ? filling : 1, least), most / elements)));
+  if (form.merged > 1 && std::ranges::count(forms, form) == 0 && body_of(form))
+    forms.push_back(form);
+}
+
+// Where neighbouring blocks take neighbouring elements, one block takes a run of them.
+void Forms::add_merged_columns(const Form& form, HostValues& host, std::vector<Form>& forms) {
+  for (const Op& op : body_of(form)->body.ops) {
+    if (!is_access(op) || !involves_tiles(op)) continue;
+    const AccessOp access(op);
+    const int bytes = byte_size(access.value()->type.element);
+    for (size_t i = 0; i < access.axes().size(); ++i) {
+      if (is_defined_by(access.position(i), OpKind::Tid) && host_can_compute(access.stride(i)) &&
+          constant_int(host(access.stride(i))) == bytes)
+        add_merged(form, axis_of(*access.position(i)->definition), kRunBytes / bytes, forms);
+    }
+  }
+}
+
+Form Forms::merged_if_short(const Form& form) {
+  std::vector<Form> forms{form};
+  if (may_have_forms())
+    add_merged(form, static_cast<int>(grid_of(kernel_).operands.size()) - 1, 1, forms);
+  return forms.back();
+}
+
+Assumptions Forms::needs_of(const Form& form, const Kernel& launched) const {
+  return assumptions_for(launched, form.needs,
+                         form.capacity > 0 ? row_sizes(*kernel_.with_rows) : std::vector<int>());
+}
+
+Value* Forms::suits(const Form& form, HostValues& host) const {
+  const Builder& out = host.out();
+  Value* suits = meets(kernel_, needs_of(form, kernel_), host);
+  const bool may_overlap = form.needs == Form::Needs::Nothing && form.merged == 1 &&
+                           !form.is_split && form.padded.empty() &&
+                           !splits_rows(kernel_, form, target_);
+  if (!may_overlap)
+    suits = out(ScalarOp::And, {suits, host.input(OpKind::Disjoint, ScalarType::Bool)});
+  return form.capacity > 0 ? out(ScalarOp::And, {suits, fits_capacity(kernel_, form, host)})
+                           : suits;
+}
+
+// A row that is held whole beats one that is read again, so those forms rank below every time: the
+// tighter first, and then the one that assumes more.
+Estimate Forms::estimate(const Form& form, HostValues& host) {
+  const Builder& out = host.out();
+  Estimate estimate{};
+  if (form.capacity > 0) {
+    constexpr double kSkewedDense = 1.01;
+    const double assumed = (form.least == form.capacity ? 1.001 : 1) *
+                           (form.merged > 1 ? 1.002 : 1) *
+                           (form.needs == Form::Needs::Dense ? kSkewedDense : 1);
+    const double strides = form.needs == Form::Needs::Nothing ? 1 : kLargestMergedTile;
+    estimate.time =
+        out.number(ScalarType::F64, -assumed * strides / static_cast<double>(form.capacity));
+  } else {
+    estimate = model_of(form).estimate(form, host);
+  }
+  estimate.time =
+      out(ScalarOp::Select, {suits(form, host), estimate.time,
+                             out.number(ScalarType::F64, std::numeric_limits<double>::infinity())});
+  return estimate;
+}
+
+std::vector<int> Forms::best_candidates(const HostValues::Known& launch, size_t count) {
+  Kernel scratch{.index_type = kernel_.index_type};
+  HostValues host(Builder(scratch, scratch.body), launch);
+  std::multimap<double, int> ranked;
+  for (const Form& form : with_each_candidate()) {
+    const auto time_of = [&](const Form& each) {
+      return constant_of(estimate(each, host).time)->as_double();
+    };
+    const bool may_split = may_have_forms() && model_of(form).can_split();
+    ranked.emplace(std::min(time_of(form), time_of(may_split ? split(form) : form)),
+                   form.candidate);
+  }
+  std::vector<int> best;
+  for (const auto& [time, candidate] : ranked | std::views::take(count)) best.push_back(candidate);
+  return best;
+}
+
+Form Forms::best_for(const HostValues::Known& launch, bool is_disjoint) {
+  if (!may_have_forms() && !kernel_.with_rows) return {};
+  Kernel scratch{.index_type = kernel_.index_type};
+  HostValues host(Builder(scratch, scratch.body), launch);
+  Form written = kernel_.with_rows ? capacity_for(kernel_, target_, host, is_disjoint) : Form();
+  if (!may_have_forms() || !is_disjoint) return written;
+  std::vector<Form> forms = kernel_.with_rows ? std::vector{written} : with_each_candidate();
+  if (forms.size() == 1) {
+    add_merged(written, static_cast<int>(grid_of(kernel_).operands.size()) - 1, 1, forms);
+    add_merged_columns(written, host, forms);
+  }
+  if (written.capacity > 0) return forms.back();
+  const bool has_loops = contains(kernel_.body, OpKind::For);
+  if (forms.size() == 1 && !has_loops && !contains(kernel_.body, OpKind::Matmul)) return forms[0];
+
+  Form best = forms[0];
+  double least = std::numeric_limits<double>::infinity();
+  const auto consider = [&](const Form& form) {
+    const double time = constant_of(model_of(form).estimate(form, host).time)->as_double();
+    if (time >= least) return;
+    least = time;
+    best = form;
+  };
+  for (const Form& plain : forms) {
+    const CostModel& model = model_of(plain);
+    Form padded = plain;
+    for (const auto& [buffer, axes] : model.operands()) {
+      const auto holds = [](const Value* condition) { return constant_of(condition)->bits != 0; };
+      if (holds(has_aligned_rows(model.normalized(), buffer, axes, kWidestAccess, host)) &&
+          !holds(has_cramped_rows(model.normalized(), buffer, host)))
+        continue;
+      const auto row = std::ranges::find_if(axes, [&](int axis) {
+        return holds(is_contiguous(model.normalized(), buffer, axis, host));
+      });
+      padded.padded.emplace_back(buffer, row != axes.end() ? *row : axes.back());
+    }
+    for (const Form& form : padded == plain ? std::vector{plain} : std::vector{plain, padded}) {
+      consider(form);
+      if (model.can_split()) consider(split(form));
+    }
+  }
+  return best;
+}
+
+std::vector<Form> Forms::for_any_launch() {
+  std::vector<Form> forms =
+      may_have_forms() && !kernel_.with_rows ? with_each_candidate() : std::vector<Form>(1);
+  if (kernel_.with_rows) {
+    for (const Form& form : capacities_of_object(kernel_, target_))
+      forms.push_back(form.needs == Form::Needs::Nothing ? form : merged_if_short(form));
+    return forms;
+  }
+  if (!may_have_forms()) return {};
+  forms.resize(std::min(forms.size(), kCandidatesOfObject));
+  const size_t sizes = forms.size();
+  if (sizes == 1)
+    add_merged(forms[0], static_cast<int>(grid_of(kernel_).operands.size()) - 1, 1, forms);
+  // The largest tiles suit a very long loop, and the smallest a short one.
+  for (const size_t i : std::set<size_t>{0, sizes - 1}) {
+    if (contains(kernel_.body, OpKind::For) && model_of(forms[i]).can_split())
+      forms.push_back(split(forms[i]));
+  }
+  for (Form& form : std::span(forms).subspan(1)) form.needs = Form::Needs::Dense;
+  if (contains(kernel_.body, OpKind::Matmul)) {
+    Form padded = forms[0];
+    for (const auto& [buffer, axes] : model_of(padded).operands())
+      padded.padded.emplace_back(buffer, std::ranges::max(axes));
+    if (!padded.padded.empty()) forms.push_back(padded);
+  }
+  return forms.size() > 1 ? forms : std::vector<Form>();
+}
+
+std::string Forms::describe(const Form& form) {
+  std::vector<std::string> parts;
+  for (const auto& [name, value] : body_of(form)->auto_values)
+    parts.push_back(fmt::format("{} = {}", name, value));
+  if (form.capacity > 0)
+    parts.push_back(fmt::format("{}rows of {}{}", kRowKinds[static_cast<size_t>(form.needs)],
+                                form.least == form.capacity ? "" : "up to ", form.capacity));
+  if (form.merged > 1)
+    parts.push_back(fmt::format("{} blocks along axis {} as one", form.merged, form.merged_axis));
+  if (form.is_split) parts.emplace_back("loops split between blocks");
+  for (const auto& [buffer, axis] : form.padded)
+    parts.push_back(fmt::format("`{}` copied to aligned rows", kernel_.buffers[buffer].name));
+  if (form.capacity == 0 && kernel_.with_rows)
+    parts.insert(parts.begin(), "rows of any length, in loops");
+  return parts.empty() ? "as written" : fmt::format("{}", fmt::join(parts, ", "));
+}
+
+}  // namespace tile

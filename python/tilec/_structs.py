@@ -1,0 +1,51 @@
+"""A struct parameter takes a dict, or an object with its fields. The kernel gets each field."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ._kernel import Given, KernelHandle
+
+
+def field_of(value: Any, name: str) -> Any:
+    """The field of a name such as `now.x`, or None if the value lacks it."""
+    for word in name.split(".")[1:]:
+        value = value.get(word) if isinstance(value, Mapping) else getattr(value, word, None)
+    return value
+
+
+def by_whole_name(kernel: KernelHandle, args: tuple[Any, ...], kwargs: Given) -> Given:
+    if len(args) > len(kernel._whole_names):
+        raise TypeError(
+            f"kernel `{kernel._name}` takes {len(kernel._whole_names)} arguments, "
+            f"but got {len(args)}"
+        )
+    given = dict(zip(kernel._whole_names, args, strict=False))
+    for name, value in kwargs.items():
+        if name in given:
+            raise TypeError(f"kernel `{kernel._name}` got `{name}` twice")
+        given[name] = value
+    return given
+
+
+def call_with_structs(
+    kernel: KernelHandle, call: Callable[[Given], Any], args: tuple[Any, ...], kwargs: Given
+) -> Any:
+    """An `out` struct comes back as a dict of its tensors."""
+    given = by_whole_name(kernel, args, kwargs)
+    flat = {name: value for name, value in given.items() if name not in kernel._structs}
+    for name in kernel._names:
+        field = field_of(given.get(name.partition(".")[0]), name)
+        if "." in name and field is not None:
+            flat[name] = field
+    results = call(flat)
+    grouped: Given = {}
+    for name, result in zip(
+        kernel._outputs, results if len(kernel._outputs) > 1 else [results], strict=False
+    ):
+        *path, last = name.split(".")
+        inner = grouped
+        for word in path:
+            inner = inner.setdefault(word, {})
+        inner[last] = result
+    wholes = tuple(grouped.values())
+    return wholes if len(wholes) > 1 else wholes[0] if wholes else None
