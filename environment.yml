@@ -9,6 +9,7 @@ dependencies:
   - gxx_linux-64=14
   - lld=22
   - ninja
+  - sysroot_linux-64=2.28  # The oldest glibc that the tools and wheels run on.
   # Libraries
   - antlr=4.13
   - antlr-cpp-runtime=4.13
