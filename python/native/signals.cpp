@@ -1,6 +1,7 @@
 #include "python/native/signals.h"
 
 #include <nanobind/nanobind.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 namespace tile::python {
@@ -8,7 +9,7 @@ namespace {
 
 // Python runs its handlers in no other. The thread that forks becomes the child's main one.
 bool is_main_thread() {
-  thread_local bool is_main = gettid() == getpid();
+  thread_local bool is_main = syscall(SYS_gettid) == getpid();
   [[maybe_unused]] static const int once = pthread_atfork(nullptr, nullptr, [] { is_main = true; });
   return is_main;
 }

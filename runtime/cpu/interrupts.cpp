@@ -1,5 +1,6 @@
 #include "runtime/cpu/interrupts.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 #include <xmmintrin.h>
 
@@ -67,7 +68,8 @@ void Ticker::create() {
   event.sigev_notify = SIGEV_THREAD_ID;
   event.sigev_signo = kSignal;
   event.sigev_value.sival_ptr = &earlier_action;
-  event._sigev_un._tid = gettid();  // glibc has no better name for it before 2.41.
+  // glibc has no better name for the field before 2.41, and no `gettid` before 2.30.
+  event._sigev_un._tid = static_cast<pid_t>(syscall(SYS_gettid));
   timer_t timer = nullptr;
   if (timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer) == 0) timer_ = timer;
 }
