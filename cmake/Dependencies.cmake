@@ -1,3 +1,5 @@
+# GoogleTest caches a liking for -pthread, so a second configuration would compile with other flags.
+set(THREADS_HAVE_PTHREAD_ARG OFF)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
