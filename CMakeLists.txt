@@ -18,6 +18,7 @@ endif()
 option(TILE_WERROR "Make warnings errors" ${PROJECT_IS_TOP_LEVEL})
 option(TILE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 set(TILE_PYTHON "" CACHE FILEPATH "A Python with nanobind and jaxlib, to build the Python package for")
+set(TILE_JAXLIB "" CACHE PATH "The folder of jaxlib 0.10, if that Python has none")
 
 include(cmake/Dependencies.cmake)
 include(cmake/Sanitizers.cmake)

@@ -11,7 +11,7 @@ install(EXPORT TileTargets NAMESPACE Tile:: DESTINATION ${package})
 write_basic_package_version_file(TileConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/TileConfig.cmake cmake/TileKernels.cmake
   ${PROJECT_BINARY_DIR}/TileConfigVersion.cmake DESTINATION ${package})
-install(DIRECTORY docs examples DESTINATION share/tile)
+install(DIRECTORY docs examples stdlib DESTINATION share/tile PATTERN __pycache__ EXCLUDE)
 install(FILES README.md DESTINATION share/tile)
 
 set(CPACK_GENERATOR TGZ)

@@ -1,16 +1,33 @@
-# Installs the licences of the code that is linked statically, from the toolchain's conda packages.
-# GCC's libraries and Boost ask for none beside a binary.
+# Installs the notice of all code that is linked statically, from the toolchain's conda packages.
 set(destination share/tile/licences)
 if(SKBUILD)
   set(destination tilec/licences)
-  file(GLOB texts ${NB_DIR}/../nanobind-*.dist-info/licenses/*)
-  install(FILES ${texts} DESTINATION ${destination}/nanobind)
+  foreach(package IN ITEMS ${NB_DIR} ${TILE_JAXLIB})
+    cmake_path(GET package FILENAME name)
+    file(GLOB texts ${package}-*.dist-info/licenses/*)
+    install(FILES ${texts} DESTINATION ${destination}/${name})
+  endforeach()
+  # nanobind bundles it, with the notice only at the top of its headers.
+  file(READ ${NB_DIR}/ext/robin_map/include/tsl/robin_map.h header)
+  string(FIND "${header}" "#ifndef" end)
+  string(SUBSTRING "${header}" 0 ${end} notice)
+  file(WRITE ${PROJECT_BINARY_DIR}/robin_map/LICENSE "${notice}")
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/robin_map DESTINATION ${destination})
 endif()
-foreach(package antlr-cpp-runtime cuda-nvvm-tools dlpack fmt llvmdev nlohmann_json zlib zstd-static)
-  file(GLOB record ${LLVM_INSTALL_PREFIX}/conda-meta/${package}-[0-9]*.json)
+
+install(DIRECTORY ${LLVM_INSTALL_PREFIX}/share/licenses/gcc DESTINATION ${destination} OPTIONAL)
+foreach(package antlr-cpp-runtime boost-cpp cuda-nvvm-tools dlpack fmt llvmdev nlohmann_json zlib
+    zstd-static)
+  file(GLOB record ${LLVM_INSTALL_PREFIX}/conda-meta/${package}-[0-9]*.json
+    ${LLVM_INSTALL_PREFIX}/boost/conda-meta/${package}-[0-9]*.json)
+  set(folder "")
   if(record)
     file(READ ${record} text)
     string(JSON folder GET "${text}" extracted_package_dir)
-    install(DIRECTORY ${folder}/info/licenses/ DESTINATION ${destination}/${package} OPTIONAL)
+  endif()
+  if(EXISTS ${folder}/info/licenses)
+    install(DIRECTORY ${folder}/info/licenses/ DESTINATION ${destination}/${package})
+  else()
+    install(CODE "message(WARNING \"conda's cache has no notice of ${package} to install\")")
   endif()
 endforeach()

@@ -4,10 +4,6 @@ target_include_directories(tile_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_options(tile_options INTERFACE
   -Wall -Wextra $<$<BOOL:${TILE_WERROR}>:-Werror> -Wno-missing-field-initializers
   -ffunction-sections -fdata-sections)
-if(CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  # g++ 12 finds overlapping copies in `"a" + std::string(...)`.
-  target_compile_options(tile_options INTERFACE -Wno-restrict)
-endif()
 # No binary names the folders that it was built from.
 set(tile_hide_folders
   -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -ffile-prefix-map=${LLVM_INSTALL_PREFIX}/=)

@@ -19,9 +19,8 @@ add_custom_command(
 add_library(tile_grammar STATIC ${generated}/TileLexer.cpp ${generated}/TileParser.cpp)
 target_include_directories(tile_grammar SYSTEM PUBLIC ${generated} ${TILE_ANTLR_INCLUDE})
 target_compile_definitions(tile_grammar PUBLIC ANTLR4CPP_STATIC)
-# ANTLR 4.7 writes u8"" literals where it means std::string.
 target_compile_options(tile_grammar PRIVATE
-  -w -fno-char8_t -ffunction-sections -fdata-sections ${tile_hide_folders})
+  -w -ffunction-sections -fdata-sections ${tile_hide_folders})
 target_link_libraries(tile_grammar PUBLIC ${TILE_ANTLR_RUNTIME} Threads::Threads)
 
 tile_library(tile_syntax FOLDERS syntax LINK tile_diagnostics)

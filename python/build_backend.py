@@ -5,6 +5,7 @@ Whoever sets `cmake.define.CMAKE_PREFIX_PATH` supplies the dependencies, and not
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 from scikit_build_core import build
@@ -19,12 +20,17 @@ Settings = dict[str, str | list[str]]
 def use_toolchain() -> Settings:
     # pip's PYTHONPATH would hide conda's own modules from it.
     plain = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    said = subprocess.check_output(["bash", ROOT / "dev", "toolchain"], env=plain, text=True)
+    version = f"{sys.version_info.major}.{sys.version_info.minor}"
+    command = ["bash", str(ROOT / "dev"), "toolchain", version]
+    said = subprocess.check_output(command, env=plain | {"PYTHON": sys.executable}, text=True)
     programs, *options = said.splitlines()
     os.environ["PATH"] = programs + os.pathsep + os.environ["PATH"]
     os.environ.update(CCACHE_BASEDIR=str(ROOT), CCACHE_SLOPPINESS="locale")
     defines = (option.removeprefix("-D").partition("=") for option in options)
-    return {f"cmake.define.{name}": value for name, _, value in defines}
+    settings: Settings = {f"cmake.define.{name}": value for name, _, value in defines}
+    if sys.abiflags:  # A free-threaded or debug Python needs its own headers.
+        del settings["cmake.define.Python_INCLUDE_DIR"]
+    return settings
 
 
 def build_wheel(

@@ -13,3 +13,6 @@ dependencies:
   - jaxlib=*=cpu*
   - ml_dtypes
   - numpy
+  - auditwheel
+  - ipykernel
+  - nbclient

@@ -1,5 +1,6 @@
 tile_library(tile_tensors FOLDERS tensor LINK tile_runtime)
-target_link_libraries(tile_tensors PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(tile_tensors PRIVATE nlohmann_json::nlohmann_json ${TILE_ZLIB})
+target_include_directories(tile_tensors SYSTEM PRIVATE ${TILE_ZLIB_INCLUDE})
 
 tile_library(tile_tools FOLDERS cli compile opt repl run LINK tile_driver tile_tensors)
 target_link_libraries(tile_tools PRIVATE ${TILE_BOOST_OPTIONS} ${CMAKE_DL_LIBS})
