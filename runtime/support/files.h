@@ -21,6 +21,9 @@ struct FileCloser {
 class InputFile {
  public:
   explicit InputFile(std::string path);
+  // For what was unpacked from another file.
+  InputFile(std::string path, std::string contents)
+      : path_(std::move(path)), piped_(std::move(contents)), size_(piped_.size()) {}
 
   const std::string& path() const { return path_; }
   uint64_t size() const { return size_; }

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 import unittest
+import zipfile
 from unittest import mock
 
 import numpy as np
@@ -159,7 +160,7 @@ class NpyTest(TensorFileTest):
             self.assert_refused(pointer, "git lfs pull")
 
     def test_any_name_and_a_pipe_give_the_same(self):
-        self.assert_refused(self.write("x.csv", "1,2\n3,4\n"), "neither a .npy nor a .safetensors")
+        self.assert_refused(self.write("x.csv", "1,2\n3,4\n"), "no .npy, .npz or .safetensors")
         array = extremes("f4")
         whole = self.read(self.save(array))
         self.enterContext(mock.patch.dict(os.environ, HOME=str(self.folder)))
@@ -175,6 +176,46 @@ class NpyTest(TensorFileTest):
 
     def test_a_mismatched_file_is_named(self):
         self.assert_refused(self.save(np.ones(5, "f4")), "wants tensor<f32>[A, B], but got f32[5]")
+
+
+class NpzTest(TensorFileTest):
+    def test_stored_compressed_and_with_64_bit_offsets(self):
+        arrays = {"a": extremes("i2"), "b/é": np.random.default_rng(0).random((700, 500))}
+        for save in np.savez, np.savez_compressed:
+            for limit in zipfile.ZIP64_LIMIT, 1:
+                with mock.patch("zipfile.ZIP64_LIMIT", limit):
+                    save(self.folder / "d.npz", empty=np.ones(0), **arrays)
+                for name, array in arrays.items():
+                    self.copy(f"d.npz:{name}")
+                    self.assert_same(np.load(self.folder / "y.npy"), array)
+        (self.folder / "y.npy").unlink()
+        self.assert_refused("d.npz", "say which tensor, as in d.npz:NAME; it has a, b/é, empty")
+        self.assert_refused("d.npz:c", "has no tensor `c`")
+
+    def test_the_only_array_needs_no_name_and_the_file_no_extension(self):
+        np.savez(self.folder / "d.npz", np.asfortranarray(extremes(">f4")))
+        for name in "D.NPZ", "d.bin":
+            self.copy(self.write(name, self.read("d.npz")))
+            self.assert_same(np.load(self.folder / "y.npy"), extremes("f4"))
+        self.assertIn("is saved as FILE.npy", self.copy("d.npz", to="y.npz", status=1).stderr)
+
+    def test_what_is_refused(self):
+        np.savez(self.folder / "d.npz")
+        self.assert_refused("d.npz", "holds no tensors")
+        np.savez(self.folder / "d.npz", np.array([None]))
+        self.assert_refused("d.npz", "pickled Python objects")
+        with zipfile.ZipFile(self.folder / "d.npz", "w", zipfile.ZIP_BZIP2) as archive:
+            archive.write(self.folder / self.save(np.ones(2)), "x.npy")
+        self.assert_refused("d.npz", "not packed as np.savez_compressed does it")
+        self.assert_refused(self.write("d.npz", self.read("x.npy")), "it is a .npy file")
+
+    def test_damage_is_never_read_as_data(self):
+        for save in np.savez, np.savez_compressed:
+            save(self.folder / "d.npz", np.random.default_rng(0).random((40, 40)))
+            whole = self.read("d.npz")
+            flipped = whole[:5000] + bytes([whole[5000] ^ 1]) + whole[5001:]
+            for damaged in flipped, whole[:-30], whole[:100] + whole[200:]:
+                self.assert_refused(self.write("d.npz", damaged), "truncated")
 
 
 @unittest.skipUnless(HAS_SAFETENSORS, "skipped: no safetensors library")

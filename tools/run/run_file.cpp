@@ -36,7 +36,7 @@ void check_output(const std::string& name, const std::string& text, const Kernel
                        kernel.name, list_names(results)));
   }
   const std::optional<TensorPath> path = parse_tensor_path(text);
-  if (!path) refuse("a result is saved as FILE.npy or FILE.safetensors");
+  if (!path || path->is_npz()) refuse("a result is saved as FILE.npy or FILE.safetensors");
   for (const auto& [input, value] : given) {
     std::error_code missing;
     if (std::filesystem::equivalent(path->file, value.source.file, missing)) {

@@ -108,7 +108,7 @@ void check_magic(const InputFile& file) {
   const std::string start = file.read(0, std::min<uint64_t>(file.size(), kMagic.size()));
   if (kMagic.starts_with(start)) return;
   const char* cause = is_git_lfs_pointer(file)    ? kGitLfsAdvice
-                      : start.starts_with("PK")   ? "it is a zip archive, as np.savez writes"
+                      : start.starts_with("PK")   ? "it is a zip archive, so call it .npz"
                       : start.starts_with('\x80') ? "it is a pickle, which is never loaded"
                                                   : "it does not start as np.save's files do";
   throw UserError(fmt::format("{} is not a .npy file: {}", file.path(), cause));

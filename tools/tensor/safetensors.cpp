@@ -22,7 +22,6 @@ using nlohmann::json;
 constexpr int kLengthBytes = 8;
 constexpr uint64_t kLongestHeader = 100'000'000;  // The format's own limit.
 constexpr uint64_t kCopiedAtOnce = 1 << 20;
-constexpr size_t kMostNamesListed = 8;
 constexpr const char* kMetadata = "__metadata__";
 
 // The format's names for types are Tile's in capitals, as in BF16 and F8_E4M3.
@@ -64,24 +63,9 @@ UserError damaged_header(const std::string& path, const json::exception& error) 
 
 std::string choose_name(const std::string& path, const json& header,
                         const std::optional<std::string>& name) {
-  if (name && header.contains(*name)) return *name;
-  if (!name && header.size() == 1) return header.begin().key();
   std::vector<std::string> names;
   for (const auto& item : header.items()) names.push_back(item.key());
-  if (name) {
-    std::ranges::stable_partition(names, [&](const std::string& candidate) {
-      return candidate.find(*name) != std::string::npos;
-    });
-  }
-  if (names.size() > kMostNamesListed) {
-    names.resize(kMostNamesListed);
-    names.push_back(fmt::format("and {} more", header.size() - kMostNamesListed));
-  }
-  if (names.empty()) throw UserError(fmt::format("{} holds no tensors", path));
-  throw UserError(
-      name ? fmt::format("{} has no tensor `{}`; it has {}", path, *name, fmt::join(names, ", "))
-           : fmt::format("say which tensor, as in {}:NAME; it has {}", path,
-                         fmt::join(names, ", ")));
+  return choose_tensor(path, std::move(names), name);
 }
 
 // The library would cast a float, whatever its value.

@@ -1,6 +1,7 @@
 #include "tools/tensor/stored_tensor.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
@@ -14,6 +15,7 @@ namespace tile {
 namespace {
 
 constexpr int64_t kChunkElements = 1 << 16;
+constexpr size_t kMostNamesListed = 8;
 
 int stored_width(const StoredTensor& stored) {
   return stored.long_double ? sizeof(long double) : byte_size(stored.type);
@@ -94,6 +96,26 @@ TensorSource open_stored(std::shared_ptr<const InputFile> file, const StoredTens
           [file = std::move(file), stored](HostTensor& tensor, Converter& converter) {
             read_stored(*file, stored, tensor, converter);
           }};
+}
+
+std::string choose_tensor(const std::string& path, std::vector<std::string> names,
+                          const std::optional<std::string>& name) {
+  const size_t count = names.size();
+  if (name ? std::ranges::count(names, *name) > 0 : count == 1) return name.value_or(names[0]);
+  if (names.empty()) throw UserError(fmt::format("{} holds no tensors", path));
+  if (name) {
+    std::ranges::stable_partition(names, [&](const std::string& candidate) {
+      return candidate.find(*name) != std::string::npos;
+    });
+  }
+  if (count > kMostNamesListed) {
+    names.resize(kMostNamesListed);
+    names.push_back(fmt::format("and {} more", count - kMostNamesListed));
+  }
+  throw UserError(
+      name ? fmt::format("{} has no tensor `{}`; it has {}", path, *name, fmt::join(names, ", "))
+           : fmt::format("say which tensor, as in {}:NAME; it has {}", path,
+                         fmt::join(names, ", ")));
 }
 
 bool is_git_lfs_pointer(const InputFile& file) {

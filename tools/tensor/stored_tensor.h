@@ -18,6 +18,10 @@ struct StoredTensor {
 // Throws a UserError unless the file is long enough.
 TensorSource open_stored(std::shared_ptr<const InputFile> file, const StoredTensor& stored);
 
+// Of a file's tensors, the one that is named, or else the only one. Throws a UserError.
+std::string choose_tensor(const std::string& path, std::vector<std::string> names,
+                          const std::optional<std::string>& name);
+
 // A clone without Git LFS has a few lines of text in the place of each large file.
 bool is_git_lfs_pointer(const InputFile& file);
 constexpr const char* kGitLfsAdvice =

@@ -8,6 +8,7 @@
 
 #include "runtime/support/user_error.h"
 #include "tools/tensor/npy.h"
+#include "tools/tensor/npz.h"
 #include "tools/tensor/safetensors.h"
 #include "tools/tensor/typed_value.h"
 
@@ -48,26 +49,33 @@ std::vector<FolderLock> lock_shared_files(const std::map<fs::path, Contents>& by
 TensorSource open_by_contents(const std::string& path) {
   auto file = std::make_shared<const InputFile>(path);
   if (looks_like_npy(*file)) return read_npy(std::move(file));
+  if (looks_like_npz(*file)) return read_npz(*file, {});
   if (looks_like_safetensors(*file)) return read_safetensors(std::move(file), {});
-  throw UserError(fmt::format(
-      "{} is neither a .npy nor a .safetensors file: save the tensor with np.save", path));
+  throw UserError(
+      fmt::format("{} is no .npy, .npz or .safetensors file: save the tensor with np.save", path));
+}
+
+bool holds_named_tensors(std::string_view path) {
+  return has_extension(path, ".safetensors") || has_extension(path, ".npz");
 }
 
 }  // namespace
 
 std::optional<TensorPath> parse_tensor_path(std::string_view text) {
   for (size_t colon = text.find(':'); colon != text.npos; colon = text.find(':', colon + 1)) {
-    if (has_extension(text.substr(0, colon), ".safetensors"))
+    if (holds_named_tensors(text.substr(0, colon)))
       return TensorPath{with_home_expanded(text.substr(0, colon)),
                         std::string(text.substr(colon + 1))};
   }
-  if (!has_extension(text, ".npy") && !has_extension(text, ".safetensors")) return {};
+  if (!has_extension(text, ".npy") && !holds_named_tensors(text)) return {};
   return TensorPath{with_home_expanded(text), {}};
 }
 
 TensorSource open_value(std::string_view text, uint64_t seed) {
-  if (const std::optional<TensorPath> path = parse_tensor_path(text))
+  if (const std::optional<TensorPath> path = parse_tensor_path(text)) {
+    if (path->is_npz()) return read_npz(InputFile(path->file), path->name);
     return path->is_npy() ? open_npy(path->file) : open_safetensors(path->file, path->name);
+  }
   try {
     return parse_typed_value(text, seed);
   } catch (const UserError&) {

@@ -6,12 +6,13 @@
 
 namespace tile {
 
-// "x.npy", "model.safetensors" or "model.safetensors:name".
+// "x.npy", "model.safetensors" or "model.safetensors:name", and likewise "data.npz:name".
 struct TensorPath {
   std::string file;
   std::optional<std::string> name;
 
   bool is_npy() const { return has_extension(file, ".npy"); }
+  bool is_npz() const { return has_extension(file, ".npz"); }  // These are only read.
 };
 
 std::optional<TensorPath> parse_tensor_path(std::string_view text);
