@@ -49,6 +49,7 @@ CLASSES = [
     ("torch", "Tensor", "_torch"),
     ("cupy", "ndarray", "_cupy"),
     ("jax", "Array", "_jax"),
+    ("tilec._jax_buffer", "Buffer", "_jax_buffer"),
     ("tilec._outline", "Outline", "_outline"),
 ]
 

@@ -16,6 +16,7 @@ class KernelHandle:
         self._name = name
         self._key = key
         self._native = native
+        self._is_derived = "/" in key
         self._adjoint_may_read_outputs = native.adjoint_may_read_outputs
         self._parameters = native.parameters
         self._names = [p.name for p in self._parameters]
@@ -29,6 +30,10 @@ class KernelHandle:
             if p.leading
         ]
         BY_KEY.setdefault(key, self)
+
+    def _relatives(self) -> list["KernelHandle"]:
+        """Itself, and all that has been made of it, such as its adjoints."""
+        return [other for key, other in list(BY_KEY.items()) if key.startswith(self._key)]
 
 
 def adjoint_of(kernel: KernelHandle, *form: list[str]) -> KernelHandle:

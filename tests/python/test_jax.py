@@ -30,6 +30,24 @@ subprocess.Popen(["sh", "-c", "sleep 1; kill -INT $PPID"])
 try: k(slowly(endless))
 except KeyboardInterrupt: print(k(ends))
 """
+BY_HAND = """
+kernel k(x: tensor<f32>[N], y: out tensor<f32>[N]) threads(N) grad back { y[tid()] = 3 * x[tid()]; }
+kernel back(x: tensor<f32>[N], y: tensor<f32>[N], d_x: out tensor<f32>[N], d_y: tensor<f32>[N])
+    threads(N) { d_x[tid()] = d_y[tid()] * y[tid()]; }
+"""
+
+
+def with_tile(a, b):
+    _, sign, cube = KERNELS.powers(KERNELS.product(a, b))
+    return KERNELS.product(cube, a) + sign
+
+
+def with_jax(a, b):
+    return (a * b) ** 3 * a + (a * b < 0)
+
+
+def total(function):
+    return lambda *arrays: function(*arrays).sum()
 
 
 class OnCpu(array_cases.ArrayCases):
@@ -131,19 +149,61 @@ class OnCpu(array_cases.ArrayCases):
         self.assert_equal(jax.jit(KERNELS.reverse)(x), [3, 2, 1, 0])
         self.refuses(tilec.LaunchError, "must run on one device", jax.jit(KERNELS.root), x)
 
-    def test_other_transformations_are_refused_by_name(self):
-        x = self.array(random(2, 2))
-        mesh = jax.sharding.Mesh([self.device], "i")
-        specs = {"in_specs": jax.P("i"), "out_specs": jax.P("i")}
-        for name, transformed in {
-            "grad": jax.grad(lambda x: KERNELS.copy(x).sum()),
-            "vmap": jax.vmap(lambda x: KERNELS.scale(x)),
-            "shard_map": jax.shard_map(lambda x: KERNELS.copy(x), mesh=mesh, **specs),
-        }.items():
-            self.refuses(tilec.LaunchError, f"inside {name}", transformed, x)
-            self.refuses(tilec.LaunchError, f"inside {name}", jax.jit(transformed), x)
+    def test_a_traced_scalar_is_refused(self):
         traced = jax.jit(lambda x, extra: KERNELS.block_sums(x, extra))
-        self.refuses(TypeError, "make it a static argument", traced, x[0], 1)
+        self.refuses(TypeError, "make it a static argument", traced, self.array(random(2)), 1)
+
+    def assert_alike(self, transform, *arrays):
+        """The same transformation of a kernel, and of JAX's own operations."""
+        ours, theirs = (transform(f)(*map(self.array, arrays)) for f in (with_tile, with_jax))
+        for got, wanted in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
+            np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-5, strict=True)
+
+    def test_grad(self):
+        a, b = random(2, 6)
+        self.assert_alike(lambda f: jax.value_and_grad(total(f), (0, 1)), a, b)
+        self.assert_alike(lambda f: jax.jit(jax.grad(jax.checkpoint(total(f)), 1)), a, b)
+        self.assert_alike(jax.jacrev, a, b)
+        twice = jax.grad(lambda x: jax.grad(total(with_tile))(x, x).sum())
+        self.refuses(tilec.LaunchError, "no second derivatives", twice, self.array(a))
+
+    def test_grad_through_leading_axes_a_pipeline_and_an_adjoint_by_hand(self):
+        x = self.array(random(2, 3, 5))
+        ours, theirs = (
+            jax.grad(lambda x, f=f: (f(x) ** 2).sum())(x)
+            for f in (example("softmax"), jax.nn.softmax)
+        )
+        np.testing.assert_allclose(ours, theirs, atol=1e-6)
+        x = self.array(floats([1, 2]))
+        self.assert_equal(jax.grad(total(KERNELS.fourth_power))(x), [4, 32])
+        self.assert_equal(jax.jit(jax.grad(total(tilec.compile(BY_HAND).k)))(x), [3, 6])
+
+    def test_vmap(self):
+        a, b = random(2, 6, 6)
+        self.assert_alike(lambda f: jax.vmap(f, (1, 0)), a, b)
+        self.assert_alike(lambda f: jax.vmap(jax.vmap(f, (0, None)), (None, 0)), a, b[:2])
+        self.assert_alike(lambda f: jax.grad(total(jax.vmap(f, (0, None))), (0, 1)), a, b[0])
+        self.assert_alike(lambda f: jax.jit(jax.vmap(jax.grad(total(f)))), a, b)
+        self.assert_equal(jax.vmap(KERNELS.reverse)(self.array(a)), a[:, ::-1])
+
+    def test_shard_map(self):
+        devices = jax.devices(self.device.platform)
+        a, b = random(4 * len(devices)), random(4)
+        for kind in jax.sharding.AxisType.Auto, jax.sharding.AxisType.Explicit:
+            mesh = jax.sharding.Mesh(devices, "i", axis_types=kind)
+            specs = {"in_specs": (jax.P("i"), jax.P()), "out_specs": jax.P("i")}
+            spread = jax.device_put(a, jax.NamedSharding(mesh, jax.P("i")))
+            whole = jax.device_put(b, jax.NamedSharding(mesh, jax.P()))
+            results = []
+            with self.subTest(kind), jax.set_mesh(mesh):
+                for f in with_tile, with_jax:
+                    mapped = jax.shard_map(f, **specs)
+                    both = jax.jit(jax.grad(total(mapped), (0, 1)))(spread, whole)
+                    gathered = jax.jit(jax.grad(total(f)))(spread, spread)
+                    results.append(np.concatenate([mapped(spread, whole), *both, gathered]))
+                np.testing.assert_allclose(results[0], results[1], rtol=1e-4, atol=1e-5)
+                each = jax.shard_map(KERNELS.reverse, in_specs=jax.P("i"), out_specs=jax.P("i"))
+                self.assert_equal(each(spread), a.reshape(-1, 4)[:, ::-1].ravel())
 
     def test_a_gradient_by_hand(self):
         square = jax.custom_vjp(lambda x: KERNELS.product(x, x))

@@ -1,0 +1,125 @@
+"""JAX's transformations of a call.
+
+A call's derivative is a second primitive, which is linear in the inputs' tangents. Run forwards it
+is the kernel's tangent, and transposed it is the adjoint.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import jax
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from ._errors import LaunchError
+from ._jax_call import Call, bind, launch, trace
+from ._kernel import Given, adjoint_of
+
+Names = tuple[str, ...]
+
+# Its operands are the call's arrays, the outputs if the adjoint may read them, and the tangents of
+# the inputs in `moving`. It gives the tangents of the floating-point outputs.
+derivative = Primitive("tilec_derivative")
+derivative.multiple_results = True
+
+
+def is_float(array: Any) -> bool:
+    return jax.numpy.issubdtype(array.dtype, jax.numpy.floating)
+
+
+def refuse_second_derivative(*arguments: Any, call: Call, **parameters: Any) -> NoReturn:
+    raise LaunchError(f"`{call.kernel._name}` has no second derivatives")
+
+
+def differentiate(arrays: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> Any:
+    if call.kernel._is_derived:
+        refuse_second_derivative(call=call)
+    outputs = launch.bind(*arrays, call=call)
+    moving = {
+        name: tangent
+        for name, array, tangent in zip(call.names, arrays, tangents, strict=True)
+        if is_float(array) and not isinstance(tangent, ad.Zero)
+    }
+    moved = []
+    if moving and any(map(is_float, outputs)):
+        kept = outputs if call.kernel._adjoint_may_read_outputs else []
+        moved = derivative.bind(*arrays, *kept, *moving.values(), call=call, moving=tuple(moving))
+    return outputs, [
+        moved.pop(0) if moved and is_float(y) else ad.Zero(jax.typeof(y).to_tangent_aval())
+        for y in outputs
+    ]
+
+
+def output_types(call: Call, operands: Sequence[Any]) -> Given:
+    types, _ = trace(*operands[: len(call.names)], call=call)
+    return dict(zip(call.kernel._outputs, types, strict=True))
+
+
+def trace_derivative(*operands: Any, call: Call, moving: Names) -> list[Any]:
+    return list(filter(is_float, output_types(call, operands).values()))
+
+
+def push_forward(*operands: Any, call: Call, moving: Names) -> list[Any]:
+    raise LaunchError(f"`{call.kernel._name}` has no forward-mode derivative: use `jax.grad`")
+
+
+def pull_back(gradients: Sequence[Any], *operands: Any, call: Call, moving: Names) -> list[Any]:
+    kernel, values = call.kernel, operands[: -len(moving)]
+    types = output_types(call, list(map(jax.typeof, values)))
+    floats = [name for name in types if is_float(types[name])]
+    known = {
+        name: gradient
+        for name, gradient in zip(floats, gradients, strict=True)
+        if not isinstance(gradient, ad.Zero)
+    }
+    if not known:
+        return [None] * len(operands)
+    given = call.values | dict(zip((*call.names, *types), values, strict=False))
+    for name in types.keys() - given:  # A derived adjoint takes only their types and shapes.
+        given[name] = known[name] if name in known else ad.zeros_like_aval(types[name])
+    given |= {f"{name}.grad": gradient for name, gradient in known.items()}
+    involved = [name for name in kernel._names if name in moving or name in known]
+    return [None] * len(values) + bind(adjoint_of(kernel, involved, kernel._outputs, []), given)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def in_turn(primitive: Primitive, parameters: Any, axes: Any, arrays: Sequence[Any]) -> list[Any]:
+    """A kernel may mix its rows, so a batch is one launch for each member."""
+
+    def member(own: dict[int, Any]) -> list[Any]:
+        return primitive.bind(*map(own.get, range(len(arrays)), arrays), **dict(parameters))
+
+    batched = {i: axis for i, axis in enumerate(axes) if axis is not None}
+    return jax.lax.map(member, {i: jax.numpy.moveaxis(arrays[i], batched[i], 0) for i in batched})
+
+
+def batch(primitive: Primitive, arrays: Sequence[Any], axes: Any, **parameters: Any) -> Any:
+    outputs = in_turn(primitive, tuple(parameters.items()), tuple(axes), list(arrays))
+    return outputs, [0] * len(outputs)
+
+
+def alike_on_mesh(arrays: Given) -> Given:
+    """Gathers what is sharded in its type, and lets all vary over the same axes of a `shard_map`.
+
+    JAX transposes both steps, so a gradient is sharded and summed as its input needs.
+    """
+    types = {name: jax.typeof(array) for name, array in arrays.items()}
+    varying = set().union(*(type_.manual_axis_type.varying for type_ in types.values()))
+    alike = {}
+    for name, array in arrays.items():
+        if any(types[name].sharding.spec):
+            array = jax.sharding.reshard(array, types[name].sharding.update(spec=jax.P()))
+        missing = varying - types[name].manual_axis_type.varying
+        alike[name] = jax.lax.pcast(array, tuple(missing), to="varying")
+    return alike
+
+
+derivative.def_impl(push_forward)
+derivative.def_abstract_eval(trace_derivative)
+mlir.register_lowering(derivative, mlir.lower_fun(push_forward))
+ad.primitive_jvps[launch] = differentiate
+ad.primitive_jvps[derivative] = refuse_second_derivative
+ad.primitive_transposes[derivative] = pull_back
+for each in launch, derivative:
+    batching.primitive_batchers[each] = functools.partial(batch, each)
