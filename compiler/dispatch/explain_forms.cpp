@@ -15,7 +15,6 @@ namespace {
 using namespace ir;
 
 constexpr int64_t kUsualRow = 4096;
-constexpr int kUsualProcessors = 132;  // tilec does not know the GPU.
 
 // On separate row-major tensors. Nothing if the time depends on a size or a scalar of the launch.
 std::optional<double> time_of_fixed_launch(Forms& forms, const Form& form) {

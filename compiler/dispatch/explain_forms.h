@@ -6,6 +6,8 @@
 
 namespace tile {
 
+constexpr int kUsualProcessors = 132;  // Where the GPU is not known.
+
 struct FormsExplained {
   Form shown;  // The one whose lines --explain tells: the fastest, or else a usual one.
   std::string text;

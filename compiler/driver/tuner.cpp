@@ -167,11 +167,15 @@ std::optional<Choice> Tuner::recall(const TuningStore& store) const {
   return choice;
 }
 
+WrittenChoice Tuner::written(const Choice& choice) const {
+  WrittenChoice texts;
+  for (const Tunable& tunable : tunables_) texts[tunable.name] = candidate_of(tunable, choice);
+  for (const std::string& name : auto_sizes_) texts[name] = size_in(choice, name);
+  return texts;
+}
+
 void Tuner::remember(const TuningStore& store, const Choice& choice) const {
-  WrittenChoice written;
-  for (const Tunable& tunable : tunables_) written[tunable.name] = candidate_of(tunable, choice);
-  for (const std::string& name : auto_sizes_) written[name] = size_in(choice, name);
-  store.add(key_, written);
+  store.add(key_, written(choice));
 }
 
 }  // namespace tile

@@ -46,6 +46,7 @@ class Tuner {
   Bindings bindings_for(Choice choice) const;
   // "BM=128, hint.stages=3"
   std::string describe(const Choice& choice) const;
+  WrittenChoice written(const Choice& choice) const;
 
   // What keeps the choice from running: a `require`, a limit or its arguments. Any other mistake is
   // the program's, and is reported and thrown as usual.

@@ -116,7 +116,7 @@ void Arguments::read_keyword(const std::string& name, nb::handle value, Request&
     return;
   }
   // Only the checked kernel knows its sizes' names, and so whether this is one.
-  int64_t& size = request.sizes[name] = kUnknownSize;
+  int64_t& size = request.sizes[name] = kNotAnInteger;
   if (PyIndex_Check(value.ptr()) && !nb::try_cast(nb::int_(value), size)) size = kUnknownSize;
 }
 
@@ -135,7 +135,7 @@ Request Arguments::read() {
   }
   for (const auto& [name, value] : other_keywords_) read_keyword(name, value, request);
   request.stream = library->stream(gpu);
-  request.device = &device_for(gpu, request.stream);
+  request.device = &kernel_.lowering.on(device_for(gpu, request.stream));
   return request;
 }
 

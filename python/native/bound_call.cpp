@@ -23,6 +23,28 @@ namespace {
                            .c_str());
 }
 
+[[noreturn]] void refuse_size(const std::string& name, int64_t size) {
+  const std::string text = fmt::format("the size {} must be an integer, 0 or more", name);
+  if (size == kNotAnInteger) throw nb::type_error(text.c_str());
+  throw UserError(text);
+}
+
+// The launch would find this too, but it is a missing argument.
+void check_sizes_are_told(const BoundCall& call) {
+  const KernelManifest& interface = call.code.interface;
+  for (int size = 0; size < std::ssize(call.sizes); ++size) {
+    bool is_told = call.sizes[size] != kUnknownSize;
+    for (size_t i = 0; i < call.values.size(); ++i) {
+      is_told |= std::holds_alternative<TensorArgument>(call.values[i]) &&
+                 std::ranges::count(interface.parameters[i].shape, size, &Dimension::size) > 0;
+    }
+    if (is_told) continue;
+    throw nb::type_error(
+        fmt::format("no argument tells the size {0}: give the keyword {0}", interface.sizes[size])
+            .c_str());
+  }
+}
+
 }  // namespace
 
 BoundCall::BoundCall(JitKernel& kernel, const Request& request, const Choice& choice)
@@ -33,9 +55,10 @@ BoundCall::BoundCall(JitKernel& kernel, const Request& request, const Choice& ch
   for (const auto& [name, size] : request.sizes) {
     const auto found = std::ranges::find(names, name);
     if (found == names.end()) refuse_keyword(kernel, code.interface, name);
-    if (size < 0) throw UserError(fmt::format("the size {} must be an integer, 0 or more", name));
+    if (size < 0) refuse_size(name, size);
     sizes[found - names.begin()] = size;
   }
+  check_sizes_are_told(*this);
   for (size_t i = 0; i < values.size(); ++i) {
     const Parameter& parameter = code.interface.parameters[i];
     try {

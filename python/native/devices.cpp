@@ -1,6 +1,7 @@
 #include "python/native/devices.h"
 
 #include <atomic>
+#include <map>
 #include <mutex>
 
 #include "runtime/cuda/contexts.h"
@@ -68,6 +69,17 @@ const Device& device_of_stream(void* stream) {
   const cuda::Context context = cuda::context_of_stream(stream);
   if (!context) throw UserError("the stream belongs to no CUDA context");
   return known_in(context).device;
+}
+
+const Device& device_lowered_for(const Device& device, const Arch& arch) {
+  static std::mutex adding;
+  static auto& lowered = *new std::map<std::pair<const Device*, const Arch*>, Device>;
+  const std::pair key{&device, &arch};
+  const std::lock_guard lock(adding);
+  if (const auto found = lowered.find(key); found != lowered.end()) return found->second;
+  if (!device.gpu()) return lowered.emplace(key, Device::cpu(&arch)).first->second;
+  const cuda::CurrentContext current(device.gpu()->context);
+  return lowered.emplace(key, Device::cuda({}, &arch)).first->second;
 }
 
 }  // namespace tile::python

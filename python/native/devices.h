@@ -14,4 +14,7 @@ constexpr int kCpu = -1;  // In place of a GPU's ordinal.
 const Device& device_for(int gpu, void* stream);
 const Device& device_of_stream(void* stream);
 
+// One of those, with another GPU's lowering.
+const Device& device_lowered_for(const Device& device, const Arch& arch);
+
 }  // namespace tile::python

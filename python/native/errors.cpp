@@ -1,12 +1,18 @@
 #include "python/native/errors.h"
 
 #include "runtime/support/user_error.h"
+#include "tools/cli/console.h"
 
 namespace tile::python {
 namespace {
 
 nb::object error_class(const char* name) {
   return nb::module_::import_("tilec._errors").attr(name);
+}
+
+nb::object class_for(Rejected::Cause cause) {
+  if (cause == Rejected::Cause::MissingArgument) return nb::borrow(PyExc_TypeError);
+  return error_class(cause == Rejected::Cause::Program ? "CompileError" : "LaunchError");
 }
 
 void set_error(nb::handle type, const std::string& text) {
@@ -24,7 +30,9 @@ void translate_errors() {
     try {
       std::rethrow_exception(thrown);
     } catch (const Rejected& error) {
-      set_error(error_class("CompileError"), error.what());
+      set_error(class_for(error.cause), error.what());
+    } catch (const UsageError& error) {
+      set_error(error_class("LaunchError"), error.what());
     } catch (const UserError& error) {
       set_error(error_class("LaunchError"), error.what());
     } catch (const std::logic_error& error) {

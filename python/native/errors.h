@@ -10,10 +10,16 @@ namespace tile::python {
 
 namespace nb = nanobind;
 
-// Its text is the rendered diagnostics. It becomes a CompileError, and a UserError a LaunchError.
+// Its text is the rendered diagnostics. A mistake in a call raises the same class whether the
+// compiler or the launch finds it. A UserError becomes a LaunchError.
 class Rejected : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  enum class Cause : uint8_t { Program, MissingArgument, UnsuitableArgument };
+
+  explicit Rejected(const std::string& text, Cause cause = Cause::Program)
+      : std::runtime_error(text), cause(cause) {}
+
+  Cause cause;
 };
 
 void translate_errors();

@@ -1,5 +1,7 @@
 #include "python/native/jit_kernel.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "compiler/driver/compile_cache.h"
@@ -53,7 +55,8 @@ std::vector<DeclaredParameter> parameters_of(const Program& program, const std::
     gradients.push_back({parameter.name + ".grad", true,
                          own == Read  ? Out
                          : own == Out ? Read
-                                      : Mut});
+                                      : Mut,
+                         parameter.compile_time_axes, parameter.leading});
   }
   parameters.insert(parameters.end(), gradients.begin(), gradients.end());
   return parameters;
@@ -76,16 +79,19 @@ const Variant& Specialization::variant_for(const LaunchArguments& arguments, boo
   return program_.find_or_compile(
       for_lists ? variants_for_lists_ : variants_, variants, [&](Compilation& compilation) {
         const KernelRequest request{&checked_, variants};
-        Target target = device.target(false);
+        Target target = device.target(bindings_.checks_indices);
         target.for_lists = for_lists && !checked_.is_pipeline;
         return Variant{
-            device.load(generate_cached(compilation, name_, bindings_, request, target), false),
+            device.load(generate_cached(compilation, name_, bindings_, request, target),
+                        target.check),
             why_results_vary(program_.program(), checked_,
                              variants_met_by(interface, arguments, device.processors()))};
       });
 }
 
-bool Specialization::has_reports() const { return prints_or_asserts(checked_); }
+bool Specialization::has_reports() const {
+  return bindings_.checks_indices || prints_or_asserts(checked_);
+}
 
 // An input that would race is copied.
 bool Specialization::sees_writes(int input, int written) const {
@@ -98,10 +104,12 @@ std::vector<bool> Specialization::filled_outputs(const LaunchArguments& argument
   return filled_->in_launch(interface, arguments, device.processors());
 }
 
-JitKernel::JitKernel(JitProgram& program, std::string kernel, std::optional<AdjointForm> adjoint)
+JitKernel::JitKernel(JitProgram& program, std::string kernel, std::optional<AdjointForm> adjoint,
+                     Lowering lowering)
     : name(std::move(kernel)),
       parameters(parameters_of(program.program(), name, adjoint)),
       compile_time_parameters(tile::compile_time_parameters(program.program(), name)),
+      lowering(lowering),
       program_(program),
       adjoint_(std::move(adjoint)),
       has_tunables_(!tunables(program.program(), name, {}).empty() ||
@@ -113,7 +121,11 @@ JitKernel::JitKernel(JitProgram& program, std::string kernel, std::optional<Adjo
 }
 
 std::unique_ptr<JitKernel> JitKernel::adjoint(AdjointForm form) const {
-  return std::make_unique<JitKernel>(program_, name, std::move(form));
+  return std::make_unique<JitKernel>(program_, name, std::move(form), lowering);
+}
+
+std::unique_ptr<JitKernel> JitKernel::lowered(Lowering other) const {
+  return std::make_unique<JitKernel>(program_, name, adjoint_, other);
 }
 
 std::string JitKernel::signature_of(const Request& request) const {
@@ -165,7 +177,7 @@ std::string JitKernel::problem_of(const Request& request) const {
 }
 
 Bindings JitKernel::bindings_of(const Request& request) const {
-  Bindings bindings{request.constants};
+  Bindings bindings{.defines = request.constants, .checks_indices = lowering.check};
   for (size_t i = 0; i < parameters.size(); ++i) {
     if (const auto* scalar = std::get_if<Scalar>(&request.values[i])) {
       if (parameters[i].is_optional) bindings.defines[parameters[i].name] = "none";
@@ -189,6 +201,10 @@ ir::Kernel JitKernel::check(Compilation& compilation, Bindings bindings) const {
   bindings.differentiated = true;
   ir::Kernel primal = compilation.check(name, bindings);
   for (Parameter& parameter : primal.parameters) {
+    if (request.named.contains(parameter.name) && !is_float(parameter.type)) {
+      throw UserError(fmt::format("parameter `{}`: it is of {}, so it has no gradient",
+                                  parameter.name, name_of(parameter.type)));
+    }
     if (std::ranges::count(adjoint_->kept, parameter.name) > 0)
       parameter.permission = Permission::Mut;
   }

@@ -15,6 +15,8 @@
 
 namespace tile::python {
 
+constexpr int64_t kNotAnInteger = INT64_MIN;  // In place of a size.
+
 // A call's arguments, with nothing of Python left in them.
 struct Request {
   const Device* device = nullptr;
@@ -48,17 +50,19 @@ class Specialization {
         name_(std::move(name)),
         bindings_(std::move(bindings)),
         checked_(std::move(checked)),
-        forms_(checked_, this->interface, device.target(false), device.processors()) {}
+        forms_(checked_, this->interface, device.target(bindings_.checks_indices),
+               device.processors()) {}
 
   // Every size must be known.
   const Variant& variant_for(const LaunchArguments& arguments, bool for_lists);
 
   // By parameter: whether the launch is sure to write all of that `out` tensor.
   std::vector<bool> filled_outputs(const LaunchArguments& arguments);
-  // Whether it has a `print` or an `assert`, which a tracer must not drop.
+  // Whether it has a `print`, an `assert` or the checks of --check, which a tracer must not drop.
   bool has_reports() const;
   // Whether an input that is the same view as a written tensor may see what the kernel writes.
   bool sees_writes(int input, int written) const;
+  const ir::Kernel& checked() const { return checked_; }
 
   const Device& device;
   const KernelManifest interface;
@@ -87,17 +91,31 @@ struct AdjointForm {
   std::vector<std::string> kept;
 };
 
+// The tools' --arch and --check.
+struct Lowering {
+  const Device& on(const Device& device) const {
+    return arch ? device_lowered_for(device, *arch) : device;
+  }
+
+  const Arch* arch = nullptr;
+  bool check = false;
+};
+
 class JitKernel {
  public:
-  JitKernel(JitProgram& program, std::string name, std::optional<AdjointForm> adjoint = {});
+  JitKernel(JitProgram& program, std::string name, std::optional<AdjointForm> adjoint = {},
+            Lowering lowering = {});
   JitKernel(const JitKernel&) = delete;
 
   // It takes this kernel's arguments, and then each gradient, as "x.grad".
   std::unique_ptr<JitKernel> adjoint(AdjointForm form) const;
+  std::unique_ptr<JitKernel> lowered(Lowering other) const;
   bool adjoint_may_read_outputs() const {
     return may_have_written_adjoint(program_.program(), name);
   }
 
+  JitProgram& program() const { return program_; }
+  Bindings bindings_of(const Request& request) const;
   Specialization& specialize(const Request& request, const Choice& choice = {});
 
   // What `tilerun --tune` found for these arguments; null if nothing.
@@ -112,6 +130,7 @@ class JitKernel {
   const std::string name;
   const std::vector<DeclaredParameter> parameters;
   const std::vector<std::string> compile_time_parameters;
+  const Lowering lowering;
   // See preparation.cpp.
   std::unordered_map<std::string, std::shared_ptr<const Preparation>, TextHash, std::equal_to<>>
       recent;
@@ -124,7 +143,6 @@ class JitKernel {
   // The same, for all that a tuning result depends on.
   std::string problem_of(const Request& request) const;
   std::map<std::string, int64_t> integers_of(const Request& request) const;
-  Bindings bindings_of(const Request& request) const;
   // An adjoint is derived for each length of its run-time rows.
   std::map<std::string, std::string> row_lengths_of(const Request& request,
                                                     const std::string& signature);

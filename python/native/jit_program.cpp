@@ -1,5 +1,7 @@
 #include "python/native/jit_program.h"
 
+#include <algorithm>
+
 namespace tile::python {
 namespace {
 
@@ -18,7 +20,21 @@ Diagnostic in_python_terms(Diagnostic diagnostic) {
   return diagnostic;
 }
 
+Rejected::Cause cause_of(const Diagnostic& error) {
+  using enum Rejected::Cause;
+  if (error.name == "unbound-parameter") return MissingArgument;
+  const bool is_in_keyword = error.span && error.span.file->path.starts_with("-D ");
+  const bool is_of_array = std::ranges::any_of(
+      error.notes, [](const Note& note) { return note.message.starts_with("the argument `"); });
+  return is_in_keyword || error.name == "argument-rank" || error.name == "require-failed" ||
+                 (error.name == "unmet-constraint" && is_of_array)
+             ? UnsuitableArgument
+             : Program;
+}
+
 }  // namespace
+
+std::shared_lock<std::shared_mutex> hold_off_forks() { return std::shared_lock(*fork_lock); }
 
 void wait_for_compilers_before_fork() {
   const nb::gil_scoped_release others_may_run;
@@ -36,25 +52,39 @@ void resume_after_fork(bool in_child) {
 
 JitProgram::JitProgram(const Source& source) {
   const std::string warnings = run([&](const Compilation::Sink& sink) {
-    const std::shared_lock against_forks(*fork_lock);
+    const auto against_forks = hold_off_forks();
     compilation_ = Compilation(source, sink).fork([](const Diagnostic&) {});
   });
   if (!warnings.empty()) warn(warnings);
 }
 
+void JitProgram::compile(const std::function<void(Compilation&)>& work) {
+  std::optional<Turn> turn = wait_for_turn();
+  const std::string warnings = run([&](const Compilation::Sink& sink) {
+    Compilation attempt = compilation_->fork(sink);
+    work(attempt);
+  });
+  turn.reset();
+  if (!warnings.empty()) warn(warnings);
+}
+
 JitProgram::Turn JitProgram::wait_for_turn() {
   const nb::gil_scoped_release others_may_run;
-  return {std::shared_lock(*fork_lock), std::unique_lock(compiler_)};
+  return {hold_off_forks(), std::unique_lock(compiler_)};
 }
 
 std::string JitProgram::run(const std::function<void(const Compilation::Sink&)>& stage) {
   const nb::gil_scoped_release others_may_run;
   std::string said;
+  std::optional<Rejected::Cause> cause;
   const auto without_last_newline = [&] { return said.substr(0, said.size() - 1); };
   try {
-    stage([&](const Diagnostic& diagnostic) { said += render(in_python_terms(diagnostic)); });
+    stage([&](const Diagnostic& diagnostic) {
+      said += render(in_python_terms(diagnostic));
+      if (!cause && diagnostic.severity == Severity::error) cause = cause_of(diagnostic);
+    });
   } catch (const CompilationFailed&) {
-    throw Rejected(without_last_newline());
+    throw Rejected(without_last_newline(), cause.value_or(Rejected::Cause::Program));
   }
   return without_last_newline();
 }

@@ -16,6 +16,8 @@ namespace tile::python {
 // For os.register_at_fork. A child would inherit the locks of a compiler that no longer runs.
 void wait_for_compilers_before_fork();
 void resume_after_fork(bool in_child);
+// The GIL must be released.
+std::shared_lock<std::shared_mutex> hold_off_forks();
 
 class JitProgram {
  public:
@@ -23,6 +25,9 @@ class JitProgram {
 
   const Compilation& compilation() const { return *compilation_; }
   const Program& program() const { return compilation_->program(); }
+
+  // Does `work` without the GIL, and keeps nothing.
+  void compile(const std::function<void(Compilation&)>& work);
 
   // The table's entry, which `make(Compilation&)` gives if there is none yet.
   template <class Table, class Make>

@@ -2,9 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <deque>
 #include <list>
 
-#include <deque>
+#include "compiler/transform/pipeline_builder.h"
 #include "python/native/execution.h"
 #include "python/native/signals.h"
 #include "python/native/torch_checks.h"
@@ -49,6 +50,19 @@ class Launch {
                          .report = report.address,
                          .workspace = workspace.address,
                          .workspace_bytes = ready_.workspace_bytes}));
+  }
+
+  // After a run.
+  Timing time() const {
+    const Memory workspace = borrow(ready_.workspace_bytes);
+    const Memory report = borrow(report_bytes(ready_));
+    const LaunchOptions options{.report = report.address,
+                                .workspace = workspace.address,
+                                .workspace_bytes = ready_.workspace_bytes};
+    const nb::gil_scoped_release others_may_run;
+    const SignalsHandled signals(!ready_.device->gpu());
+    if (ready_.device->gpu()) ready_.device->gpu()->synchronize(request_.stream);
+    return time_launches(*ready_.device, [&] { execute(ready_, request_.values, options); });
   }
 
   nb::object results() const {
@@ -185,6 +199,25 @@ nb::object launch(JitKernel& kernel, const Arguments& arguments, Request request
     return launch_on_copies(kernel, arguments, std::move(request));
   }
   return Launch(kernel, arguments, request, *ready).run();
+}
+
+std::pair<Timing, uint64_t> time_launch(JitKernel& kernel, const Arguments& arguments,
+                                        Request request) {
+  const std::shared_ptr<const Preparation> ready = prepare(kernel, request);
+  Launch timed(kernel, arguments, request, *ready);
+  timed.run();
+  uint64_t bytes = 0;
+  for (int i = 0; i < std::ssize(request.values); ++i) {
+    const auto* tensor = std::get_if<TensorArgument>(&request.values[i]);
+    if (!tensor) continue;
+    const Permission permission = kernel.parameters[i].permission;
+    const bool is_read =
+        permission != Permission::Out && reads_parameter(ready->code->checked(), i);
+    const int passes = (is_read ? 1 : 0) + (permission != Permission::Read ? 1 : 0);
+    bytes += passes * byte_size(tensor->type) *
+             element_count({tensor->shape.begin(), tensor->shape.end()});
+  }
+  return {timed.time(), bytes};
 }
 
 }  // namespace tile::python

@@ -10,6 +10,7 @@
 #include "python/native/bound_call.h"
 #include "python/native/launch.h"
 #include "python/native/symbolic_shapes.h"
+#include "python/native/tool_bindings.h"
 #include "python/native/torch_checks.h"
 #include "python/native/xla_call.h"
 #include "runtime/launch/overlap.h"
@@ -82,6 +83,7 @@ void add_kernels(nb::module_& module) {
   nb::class_<DeclaredParameter>(module, "Parameter")
       .def_ro("name", &DeclaredParameter::name)
       .def_ro("is_tensor", &DeclaredParameter::is_tensor)
+      .def_ro("is_optional", &DeclaredParameter::is_optional)
       .def_ro("leading", &DeclaredParameter::leading)
       .def_prop_ro("permission", permission_of)
       .def_ro("compile_time_axes", &DeclaredParameter::compile_time_axes);
@@ -150,6 +152,7 @@ NB_MODULE(_native, module) {
   add_kernels(module);
   add_overlap_tests(module);
   add_xla_calls(module);
+  add_tools(module);
   nb::class_<JitProgram>(module, "Program")
       .def("__init__", parse, nb::arg(), nb::arg().none(), nb::arg())
       .def("texts", texts_of)

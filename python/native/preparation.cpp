@@ -15,50 +15,10 @@ namespace {
 // Sizes and scalars may differ at every call.
 constexpr size_t kMostRecentCalls = 256;
 
-// Aligned, and apart from all else, as an allocator's will be.
-uint64_t imaginary_address(size_t parameter) {
-  return kImaginaryWorkspace / 2 + (uint64_t{parameter} << 48);
-}
-
 Preparation::Output output_for(size_t index, const Parameter& parameter,
                                std::vector<int64_t> shape) {
   std::vector<int64_t> strides = row_major_strides(parameter.type, shape);
   return {index, parameter.type, std::move(shape), std::move(strides)};
-}
-
-// Its dry run finds whatever would refuse the launch.
-Preparation prepare_choice(JitKernel& kernel, const Request& request, const Choice& choice) {
-  BoundCall call(kernel, request, choice);
-  const KernelManifest& interface = call.code.interface;
-  const int processors = call.code.device.processors();
-  const HostProgram shapes(interface, call.arguments(), processors);
-  Preparation ready{.device = &call.code.device,
-                    .sizes = {shapes.sizes().begin(), shapes.sizes().end()}};
-  for (size_t i = 0; i < call.values.size(); ++i) {
-    const Parameter& parameter = interface.parameters[i];
-    if (const auto* scalar = std::get_if<Scalar>(&call.values[i])) {
-      ready.scalars.emplace_back(i, *scalar);
-    } else if (std::holds_alternative<std::monostate>(call.values[i])) {
-      ready.outputs.push_back(output_for(i, parameter, shapes.shape_of(parameter)));
-    }
-  }
-  for (const Preparation::Output& output : ready.outputs)
-    call.values[output.parameter] = output.at(imaginary_address(output.parameter));
-  const LaunchArguments arguments{call.values, ready.sizes,
-                                  !request.is_in_list || interface.is_pipeline};
-  const Variant& variant = call.code.variant_for(arguments, request.is_in_list);
-  ready.module = variant.module.get();
-  ready.why_results_vary = variant.why_results_vary;
-  const KernelManifest& manifest = ready.module->manifest().kernels[0];
-  ready.workspace_bytes = HostProgram(manifest, arguments, processors).dry_run();
-  if (!ready.outputs.empty()) {
-    const std::vector<bool> filled = call.code.filled_outputs(arguments);
-    for (Preparation::Output& output : ready.outputs)
-      output.needs_zeros = !filled[output.parameter];
-  }
-  ready.has_reports = has_reports(manifest);
-  ready.is_disjoint = written_tensors_are_disjoint(manifest, request.values);
-  return ready;
 }
 
 // A `require` may test a scalar, and another release may need more room.
@@ -123,6 +83,46 @@ bool suits(const Preparation& ready, const Request& request) {
 }
 
 }  // namespace
+
+uint64_t imaginary_address(size_t parameter) {
+  return kImaginaryWorkspace / 2 + (uint64_t{parameter} << 48);
+}
+
+// Its dry run finds whatever would refuse the launch.
+Preparation prepare_choice(JitKernel& kernel, const Request& request, const Choice& choice) {
+  BoundCall call(kernel, request, choice);
+  const KernelManifest& interface = call.code.interface;
+  const int processors = call.code.device.processors();
+  const HostProgram shapes(interface, call.arguments(), processors);
+  Preparation ready{.code = &call.code,
+                    .device = &call.code.device,
+                    .sizes = {shapes.sizes().begin(), shapes.sizes().end()}};
+  for (size_t i = 0; i < call.values.size(); ++i) {
+    const Parameter& parameter = interface.parameters[i];
+    if (const auto* scalar = std::get_if<Scalar>(&call.values[i])) {
+      ready.scalars.emplace_back(i, *scalar);
+    } else if (std::holds_alternative<std::monostate>(call.values[i])) {
+      ready.outputs.push_back(output_for(i, parameter, shapes.shape_of(parameter)));
+    }
+  }
+  for (const Preparation::Output& output : ready.outputs)
+    call.values[output.parameter] = output.at(imaginary_address(output.parameter));
+  const LaunchArguments arguments{call.values, ready.sizes,
+                                  !request.is_in_list || interface.is_pipeline};
+  const Variant& variant = call.code.variant_for(arguments, request.is_in_list);
+  ready.module = variant.module.get();
+  ready.why_results_vary = variant.why_results_vary;
+  const KernelManifest& manifest = ready.module->manifest().kernels[0];
+  ready.workspace_bytes = HostProgram(manifest, arguments, processors).dry_run();
+  if (!ready.outputs.empty()) {
+    const std::vector<bool> filled = call.code.filled_outputs(arguments);
+    for (Preparation::Output& output : ready.outputs)
+      output.needs_zeros = !filled[output.parameter];
+  }
+  ready.has_reports = has_reports(manifest);
+  ready.is_disjoint = written_tensors_are_disjoint(manifest, request.values);
+  return ready;
+}
 
 std::vector<int64_t> row_major_strides(ScalarType type, std::span<const int64_t> shape) {
   std::vector<int64_t> strides(shape.size());

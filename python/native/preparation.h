@@ -17,6 +17,7 @@ struct Preparation {
     bool needs_zeros = false;  // The kernel may leave some of it unwritten.
   };
 
+  const Specialization* code = nullptr;
   const Device* device = nullptr;
   const LoadedModule* module = nullptr;
   std::vector<std::pair<size_t, Scalar>> scalars;  // By parameter, in their own types.
@@ -34,5 +35,11 @@ std::vector<int64_t> row_major_strides(ScalarType type, std::span<const int64_t>
 // With the remembered choice if that can run, and otherwise with the defaults. It throws an
 // OverlapError for tensors that the kernel cannot take as they lie.
 std::shared_ptr<const Preparation> prepare(JitKernel& kernel, const Request& request);
+
+// With that choice, and with nothing kept for later calls.
+Preparation prepare_choice(JitKernel& kernel, const Request& request, const Choice& choice);
+
+// Aligned, and apart from all else, as an allocator's will be.
+uint64_t imaginary_address(size_t parameter);
 
 }  // namespace tile::python

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from ._errors import LaunchError
 from ._kernel import Given, KernelHandle
 from ._leading_axes import Merged, have_other_ranks
 from ._structs import by_whole_name
@@ -22,7 +23,7 @@ def calls_of(kernel: KernelHandle, args: tuple[Any, ...], kwargs: Given) -> list
     first = next(iter(lists))
     for name, arrays in lists.items():
         if len(arrays) != len(lists[first]):
-            raise ValueError(
+            raise LaunchError(
                 f"`{first}` has {len(lists[first])} arrays, but `{name}` has {len(arrays)}"
             )
     return [

@@ -3,12 +3,15 @@ import hashlib
 import operator
 import os
 import sys
+import typing
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from . import _native
+from . import _native, _tools
+from ._adjoint import Adjoint
 from ._arrays import library_in
 from ._forks import LOCK
+from ._help import documentation_of
 from ._kernel import BY_KEY, KernelHandle
 from ._leading_axes import call_merged, have_other_ranks
 from ._lists import call_each
@@ -27,6 +30,8 @@ class Kernel(KernelHandle):
         super().__init__(name, key, native)
         self._module = module
         self._call = native.call
+        self._options = ("", False)
+        self.__doc__ = documentation_of(native)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Launches it, and gives its `out` tensors: None, the one, or a tuple.
@@ -54,12 +59,68 @@ class Kernel(KernelHandle):
         """
         return call_each(self, self, args, kwargs)
 
+    @property
+    def grad(self) -> Adjoint:
+        """Its adjoint, as in `d_x = k.grad(x, d_y=d_y)`."""
+        return Adjoint(self)
+
+    def using(self, *, arch: str | None = None, check: bool | None = None) -> "Kernel":
+        """The same kernel with the tools' `--arch` or `--check`, for its calls and all else."""
+        options = arch or self._options[0], self._options[1] if check is None else bool(check)
+        return _with_options(self._module[self._name], *options)
+
+    def check(self, /, *args: Any, **kwargs: Any) -> Any:
+        """A call in which an index out of range, or on the CPU a race, raises a `LaunchError`."""
+        return self.using(check=True)(*args, **kwargs)
+
+    def bench(self, /, *args: Any, **kwargs: Any) -> _tools.Timing:
+        """Times the launch of this call, with copies of the arrays that it would write."""
+        return _tools.bench(self, _tools.arguments_of(self, args, kwargs))
+
+    def tune(self, /, *args: Any, **kwargs: Any) -> _tools.Tuning:
+        """Times this call with each `tune(...)` candidate and `auto` size, and remembers the best.
+
+        It writes none of the arrays.
+        """
+        return _tools.tune(self, _tools.arguments_of(self, args, kwargs))
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """Tells what each source line becomes on a GPU, and why.
+
+        With a call's arguments, that is for its launch. With only compile-time parameters and
+        sizes, it is for all that `tilec` would compile.
+        """
+        return self._listing(args, kwargs, explain=True)
+
+    def ptx(self, /, *args: Any, **kwargs: Any) -> str:
+        """The PTX, with its manifest, of what `explain` tells about."""
+        return self._listing(args, kwargs, explain=False)
+
+    def _listing(self, args: tuple[Any, ...], kwargs: dict[str, Any], explain: bool) -> str:
+        if _tools.has_only_constants(self, args, kwargs):
+            return _tools.listing_of_kernel(self, kwargs, None, explain)
+        return _tools.listing_of_call(self, _tools.arguments_of(self, args, kwargs), explain)
+
     def __repr__(self) -> str:
         names = [f"{p.permission} {p.name}".removeprefix("read ") for p in self._parameters]
         return f"<tilec.Kernel {self._name}({', '.join(names)})>"
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if any(self._options):
+            return _with_options, (self._module[self._name], *self._options)
         return operator.getitem, (self._module, self._name)
+
+
+def _with_options(plain: Kernel, arch: str, check: bool) -> Kernel:
+    """Pickles name this function."""
+    if not arch and not check:
+        return plain
+    key = f"{plain._key}@{arch}{'+check' * check}"
+    with LOCK:
+        if key not in BY_KEY:
+            native = _native.lowered(plain._native, arch, check)
+            Kernel(plain._module, plain._name, key, native)._options = arch, check
+        return typing.cast(Kernel, BY_KEY[key])
 
 
 class Module:

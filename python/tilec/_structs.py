@@ -27,21 +27,32 @@ def by_whole_name(kernel: KernelHandle, args: tuple[Any, ...], kwargs: Given) ->
     return given
 
 
-def call_with_structs(
-    kernel: KernelHandle, call: Callable[[Given], Any], args: tuple[Any, ...], kwargs: Given
-) -> Any:
-    """An `out` struct comes back as a dict of its tensors."""
+def flattened(kernel: KernelHandle, args: tuple[Any, ...], kwargs: Given) -> Given:
+    """The arguments by name, with each struct's fields in its place."""
     given = by_whole_name(kernel, args, kwargs)
     flat = {name: value for name, value in given.items() if name not in kernel._structs}
     for name in kernel._names:
         field = field_of(given.get(name.partition(".")[0]), name)
         if "." in name and field is not None:
             flat[name] = field
-    results = call(flat)
+    return flat
+
+
+def call_with_structs(
+    kernel: KernelHandle, call: Callable[[Given], Any], args: tuple[Any, ...], kwargs: Given
+) -> Any:
+    return with_structs(kernel._outputs, call(flattened(kernel, args, kwargs)))
+
+
+def by_result_name(names: list[str], results: Any) -> Given:
+    """A call gives None, one result, or a tuple."""
+    return dict(zip(names, results if len(names) > 1 else [results], strict=False))
+
+
+def with_structs(names: list[str], results: Any) -> Any:
+    """A struct comes back as a dict of its tensors."""
     grouped: Given = {}
-    for name, result in zip(
-        kernel._outputs, results if len(kernel._outputs) > 1 else [results], strict=False
-    ):
+    for name, result in by_result_name(names, results).items():
         *path, last = name.split(".")
         inner = grouped
         for word in path:

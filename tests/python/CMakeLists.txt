@@ -7,5 +7,5 @@ foreach(script IN LISTS scripts)
   add_test(NAME ${name} COMMAND ${TILE_PYTHON} -B -m unittest discover -v -p ${script}
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}"
-    SKIP_REGULAR_EXPRESSION "skipped: no (cupy|jax|torch)")
+    SKIP_REGULAR_EXPRESSION "skipped: no (cupy|jax|nbclient|torch)")
 endforeach()

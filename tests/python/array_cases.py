@@ -125,6 +125,16 @@ class ArrayCases(PackageTest):
             x = np.arange(size, dtype=np.float32) % 9
             self.assert_equal(KERNELS.fourth_power(self.array(x)), x**4)
 
+    def test_the_adjoint_and_the_tools(self):
+        x = self.array(floats([1, 2, 3]))
+        d_a, _ = KERNELS.product.grad(x, x + 1, d_y=x)
+        self.assertEqual((type(d_a), d_a.device), (type(x), x.device))
+        self.assert_equal(d_a, [2, 6, 12])
+        self.assertIn("`d_x` agrees", KERNELS.scale.grad.check(x))
+        self.assertGreater(KERNELS.fourth_power.bench(x).seconds, 0)
+        self.assertIn(".entry tile_scale", KERNELS.scale.ptx(x))
+        self.assert_equal(KERNELS.scale.check(x), [2, 4, 6])
+
     def test_print_goes_to_pythons_output(self):
         for _ in range(2):
             with contextlib.redirect_stdout(io.StringIO()) as output:

@@ -138,6 +138,8 @@ class Calls(PackageTest):
         scale = KERNELS.scale
         self.refuses(TypeError, "kernel `scale` needs the argument `x`", scale)
         self.refuses(TypeError, "takes 2 arguments, but got 3", scale, X, X, X)
+        self.refuses(TypeError, "no argument tells the size N", KERNELS.fill, 1)
+        self.refuses(TypeError, "N must be an integer", KERNELS.fill, 1, N=2.0)
         self.refuses(TypeError, "got `x` twice", scale, X, x=X)
         self.refuses(TypeError, "no `FACTR`; it takes (x, y, T, FACTOR, N)", scale, X, FACTR=0.5)
         self.refuses(TypeError, "`x` takes an array of NumPy, PyTorch, CuPy or JAX", scale, [1])
@@ -148,14 +150,12 @@ class Calls(PackageTest):
         error = tilec.LaunchError
         self.refuses(error, "N is 3, from `a`", KERNELS.product, X, X[:2])
         self.refuses(error, "wants tensor<f32>[N], but got f64[3]", KERNELS.show, np.float64(X))
-        self.refuses(error, "no argument tells the size N", KERNELS.fill, 1)
-        for size in -1, 2.0:
-            self.refuses(error, "N must be an integer, 0 or more", KERNELS.fill, 1, N=size)
+        self.refuses(error, "N must be an integer, 0 or more", KERNELS.fill, 1, N=-1)
         self.refuses(error, "one is too few", KERNELS.positive, X[:1])
 
     def test_diagnostics_come_at_each_call(self):
         k = tilec.compile("kernel k<B>() threads(1) {\n  print(B + totl);\n}").k
-        self.refuses(tilec.CompileError, "give it with the keyword `B=VALUE`", k)
+        self.refuses(TypeError, "give it with the keyword `B=VALUE`", k)
         for _ in range(2):
             text = "<source>:2:13: error: unknown name `totl`\n"
             self.refuses(tilec.CompileError, text, k, B=1)

@@ -52,7 +52,7 @@ class WithNumpyAndJax(PackageTest):
         self.assertEqual([total.tolist() for total in totals], [[6, 6], 10])
         self.assertEqual([first.shape for first in firsts], [(2,), ()])
         self.assertEqual(softmax.each([]), [])
-        with self.assertRaisesRegex(ValueError, "`x` has 2 arrays, but `y` has 1"):
+        with self.assertRaisesRegex(tilec.LaunchError, "`x` has 2 arrays, but `y` has 1"):
             KERNELS.add_to.each(xs, xs[:1])
 
     def test_a_slice_with_a_step_leaves_zeros(self):

@@ -12,9 +12,14 @@ COPIED = r"^(CMAKE_(?:PREFIX_PATH|C_COMPILER|CXX_COMPILER|\w+_LINKER_FLAGS|BUILD
 SETTINGS = dict(re.findall(COPIED, (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE))
 # A test's own XDG_CACHE_HOME would hide ccache's folder.
 BUILDER = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+NOTICES = {
+    *("antlr-cpp-runtime", "boost-cpp", "cuda-nvvm-tools", "dlpack", "fmt", "gcc", "jaxlib"),
+    *("llvmdev", "nanobind", "nlohmann_json", "robin_map", "zlib", "zstd-static"),
+}
 USER = """
 import numpy, tilec
-print(tilec.__version__, tilec.load("softmax.tile").softmax(numpy.zeros((1, 4), "f4")))
+k = tilec.load(tilec.EXAMPLES / "softmax.tile")
+print(tilec.__version__, k.softmax(numpy.zeros((1, 4), "f4")))
 """
 
 
@@ -37,8 +42,17 @@ class Wheel(PackageTest):
         os.environ.pop("PYTHONPATH", None)
         wheel = self.build()
         self.assertRegex(wheel.name, r"^tilec-[\d.]+-cp312-abi3-linux_")
+        self.assertLess(wheel.stat().st_size, 40e6)
+        verdict = " ".join(self.python("-m", "auditwheel", "show", wheel).split())
+        (floor,) = re.findall(r'following platform tag: "manylinux_2_(\d+)_x86_64"', verdict)
+        self.assertLessEqual(int(floor), 28)
         with zipfile.ZipFile(wheel) as archive:
-            self.assertLessEqual({"tilec/py.typed", "tilec/_native.pyi"}, set(archive.namelist()))
+            names = {name.removeprefix("tilec/") for name in archive.namelist()}
+            self.assertLessEqual({"py.typed", "_native.pyi", "stdlib/modules/fft.tile"}, names)
+            noticed = {name.split("/")[1] for name in names if name.startswith("licences/")}
+            self.assertEqual(noticed, NOTICES)
+            large = [item.filename for item in archive.infolist() if item.file_size > 1e6]
+            self.assertEqual(large, ["tilec/_native.abi3.so"])
             contents = b"".join(map(archive.read, archive.namelist()))
         folders = ROOT, sys.prefix, SETTINGS["CMAKE_PREFIX_PATH"]
         self.assertEqual([f for f in folders if os.fsencode(f"{f}/") in contents], [])
@@ -52,5 +66,6 @@ class Wheel(PackageTest):
         result = "[[0.25 0.25 0.25 0.25]]"
         self.assertEqual(self.command("python", "-c", USER, **bare), f"{version} {result}\n")
         self.assertIn(result, self.command("tilerun", "softmax.tile", "x=zeros(1, 4)", **bare))
+        self.assertEqual(self.command("tilerun", input="let a = 6;\na * 7\n", **bare), "42\n")
         self.command("tilec", "softmax.tile", "-DT=f32", "-DN=4", **bare)
         self.assertIn(".entry tile_softmax", (self.folder / "softmax.ptx").read_text())

@@ -23,7 +23,7 @@ KERNEL = re.compile(r"^(?:kernel|pipeline) (\w+)", re.MULTILINE)
 NOT_RUN_HERE = {
     "./dev test": "it is what runs this",
     "pip install .": "python/test_wheel.py",
-    "pip wheel --no-deps -w dist .": "python/test_wheel.py",
+    "./dev wheels": "python/test_wheel.py, for one Python",
     "torchrun --standalone --nproc-per-node gpu examples/train_distributed.py": (
         "python/test_training.py"
     ),

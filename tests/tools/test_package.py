@@ -11,6 +11,11 @@ from host_test import CC, CXX, HostTest, command
 from tool_test import BIN, ROOT
 
 BUILD = BIN.parent
+GLIBC = {"libc", "libm", "libdl", "libpthread", "librt", "ld-linux-x86-64"}
+NOTICES = {
+    *("antlr-cpp-runtime", "boost-cpp", "cuda-nvvm-tools", "dlpack", "fmt", "gcc", "llvmdev"),
+    *("nlohmann_json", "zlib", "zstd-static"),
+}
 SOFTMAX_ROWS = "0.0321\n0.0871\n0.2369\n0.6439\n" + "0.2500\n" * 4
 
 KERNEL = 'import "answer.tile";\nkernel k<N = 0>() threads(1) { print(ANSWER + N); }\n'
@@ -92,7 +97,26 @@ class Archive(ProjectTest):
             self.assertNotRegex(dynamic, "RPATH|RUNPATH")
             needed = set(re.findall(r"Shared library: \[([\w+-]+)", dynamic))
             self.assertIn("libc", needed)
-            self.assertLessEqual(needed, {"libc", "libm", "libdl", "libpthread", "ld-linux-x86-64"})
+            self.assertLessEqual(needed, GLIBC)
+            versions = re.findall(
+                r"GLIBC_2\.(\d+)", self.command("readelf", "-V", self.tile / name)
+            )
+            self.assertLessEqual(max(map(int, versions)), 28)
+
+    def test_tilerun_runs_on_the_oldest_glibc(self):
+        glibc = Path(self.command(CC, "-print-sysroot").strip(), "lib64")
+        loader = [glibc / "ld-2.28.so", "--library-path", glibc]
+        arguments = [self.tile / "share/tile/examples/softmax.tile", "x=[[0.0, 0.0]]"]
+        output = self.command(
+            *loader, self.tile / "bin/tilerun", *arguments, "--device=cpu", env={}
+        )
+        self.assertIn("[[0.5 0.5]]", output)
+
+    def test_it_has_the_library_and_the_notices(self):
+        share = self.tile / "share/tile"
+        self.assertTrue((share / "stdlib/modules/fft.tile").is_file())
+        noticed = {path.parent.name for path in share.glob("licences/*/*")}
+        self.assertEqual(noticed, NOTICES)
 
     def test_tilerun_runs_softmax(self):
         source = self.tile / "share/tile/examples/softmax.tile"

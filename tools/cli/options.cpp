@@ -40,9 +40,9 @@ constexpr Help kRunHelp{"tilerun", R"(usage: tilerun FILE [NAME=VALUE]... [OPTIO
 
 Runs a kernel of a .tile source or of a .ptx from tilec. With no FILE it is a REPL.
 
-A VALUE is typed in (2.5, true, [[1, 2], [3, 4]]), read (x.npy, model.safetensors:name) or
-generated: zeros(8, 8), ones(...), rand(...), randn(...), arange(64), reshape(arange(6), 2, 3).
-Results that are not saved are printed.
+A VALUE is typed in (2.5, true, [[1, 2], [3, 4]]), read (x.npy, data.npz:name,
+model.safetensors:name) or generated: zeros(8, 8), ones(...), rand(...), randn(...), arange(64),
+reshape(arange(6), 2, 3). Results that are not saved are printed.
 )",
                         R"(Examples:
   tilerun examples/softmax.tile x=x.npy -o y=y.npy
@@ -57,11 +57,6 @@ std::string arch_names() {
   Texts names;
   for (const Arch& arch : all_archs()) names.emplace_back(arch.name);
   return fmt::format("{}", fmt::join(names, ", "));
-}
-
-const Arch& parse_arch(const std::string& text) {
-  if (const Arch* arch = arch_named(text)) return *arch;
-  throw UsageError(fmt::format("an architecture is one of {}, not `{}`", arch_names(), text));
 }
 
 NamedTexts split_assignments(const Texts& assignments, std::string_view form) {
@@ -175,6 +170,11 @@ void check_combination(const RunOptions& options) {
 }
 
 }  // namespace
+
+const Arch& parse_arch(const std::string& text) {
+  if (const Arch* arch = arch_named(text)) return *arch;
+  throw UsageError(fmt::format("an architecture is one of {}, not `{}`", arch_names(), text));
+}
 
 DeviceChoice parse_device(const std::string& text) {
   using enum DeviceChoice::Kind;

@@ -56,6 +56,7 @@ struct RunOptions : CommonOptions {
 CompileOptions parse_compile_options(const std::vector<std::string>& arguments);
 RunOptions parse_run_options(const std::vector<std::string>& arguments);
 
+const Arch& parse_arch(const std::string& text);
 DeviceChoice parse_device(const std::string& text);
 int parse_thread_count(const std::string& text);
 

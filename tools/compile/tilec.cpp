@@ -143,6 +143,10 @@ void compile(const CompileOptions& options, const Console& console) {
 
 }  // namespace
 
+Generated generate_as_tilec(Compilation& compilation, const CompileOptions& options) {
+  return compile_kernels(compilation, options).generated;
+}
+
 int tilec(const std::vector<std::string>& arguments, Console& console) {
   return report_failures(console, "tilec", [&] {
     const CompileOptions options = parse_compile_options(arguments);

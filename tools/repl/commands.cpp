@@ -55,22 +55,6 @@ Change show_type(Session& session, const std::string& text) {
   return reply(session, inspect_expression(session, text).result_type + '\n');
 }
 
-Layout layout_of(Session& session, const std::string& text) {
-  const CheckedEntry entry = inspect_expression(session, text);
-  if (!entry.result_layout) {
-    const bool is_tile = entry.result.size() == 1 && entry.result[0]->type.is_tile();
-    throw UserError(is_tile ? "this tile has no stated layout: `exchange` gives it one, and "
-                              ":explain shows the one that the compiler picks"
-                            : fmt::format("this is {}, which has no layout", entry.result_type));
-  }
-  const int64_t cells = element_count(entry.result_layout->shape());
-  if (cells > kMostCellsDrawn) {
-    throw UserError(fmt::format("{} has {} elements, and at most {} are drawn",
-                                to_string(*entry.result_layout), cells, kMostCellsDrawn));
-  }
-  return *entry.result_layout;
-}
-
 Change show_layout(Session& session, const std::string& text) {
   const bool quoted = has_extension(text, ".svg\"");
   if (!quoted && !has_extension(text, ".svg")) {
@@ -143,6 +127,22 @@ std::string first_word(std::string_view input) {
 }
 
 }  // namespace
+
+Layout layout_of(Session& session, const std::string& text) {
+  const CheckedEntry entry = inspect_expression(session, text);
+  if (!entry.result_layout) {
+    const bool is_tile = entry.result.size() == 1 && entry.result[0]->type.is_tile();
+    throw UserError(is_tile ? "this tile has no stated layout: `exchange` gives it one, and "
+                              ":explain shows the one that the compiler picks"
+                            : fmt::format("this is {}, which has no layout", entry.result_type));
+  }
+  const int64_t cells = element_count(entry.result_layout->shape());
+  if (cells > kMostCellsDrawn) {
+    throw UserError(fmt::format("{} has {} elements, and at most {} are drawn",
+                                to_string(*entry.result_layout), cells, kMostCellsDrawn));
+  }
+  return *entry.result_layout;
+}
 
 bool is_command(std::string_view input) { return TextCursor(input).take(':'); }
 

@@ -10,6 +10,9 @@ constexpr const char* kStart = "";
 // Carries out an entry, or a command such as `:type t`.
 Change obey(Session& session, const std::string& input);
 
+// The one that `:layout` draws.
+Layout layout_of(Session& session, const std::string& text);
+
 bool is_command(std::string_view input);
 bool is_quit(std::string_view input);
 // With their colons.

@@ -151,6 +151,9 @@ HostArguments read_arguments(const KernelManifest& kernel, const GivenValues& gi
     const Parameter& parameter = kernel.parameters[i];
     if (const auto* scalar = std::get_if<Scalar>(&outlines[i])) {
       arguments.values.push_back(as_tensor(*scalar));
+    } else if (parameter.permission == Permission::Read && given.at(parameter.name).resident) {
+      arguments.resident[i] = *given.at(parameter.name).resident;
+      arguments.values.emplace_back(parameter.type, Shape{0});
     } else if (parameter.permission == Permission::Read && !earlier.values.empty() &&
                earlier.values[i].type() == parameter.type) {
       arguments.values.push_back(std::move(earlier.values[i]));

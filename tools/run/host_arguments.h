@@ -13,6 +13,8 @@ namespace tile {
 struct GivenValue {
   std::string text;
   TensorSource source;
+  // The same tensor in the device's memory. A kernel that only reads it takes it as it lies there.
+  std::optional<TensorArgument> resident = {};
 };
 using GivenValues = std::map<std::string, GivenValue>;
 
@@ -29,6 +31,7 @@ int combination_for(const Manifest& manifest, const std::string& name, const Giv
 struct HostArguments {
   std::vector<HostTensor> values;  // One for each parameter; a scalar has rank 0.
   std::vector<int64_t> sizes;
+  std::map<size_t, TensorArgument> resident = {};  // By parameter; their `values` are empty.
 };
 
 // Checks every shape before it reads any data, converts the values to the parameters' types, and

@@ -25,6 +25,17 @@ std::vector<double> time_on_cpu(int runs, const std::function<void()>& launch) {
 
 }  // namespace
 
+Timing time_launches(const Device& device, const std::function<void()>& launch) {
+  const auto measure = [&](int runs) {
+    return device.gpu() ? time_on_gpu(*device.gpu(), runs, launch) : time_on_cpu(runs, launch);
+  };
+  const double estimate = measure(2).back();
+  std::vector<double> seconds =
+      measure(static_cast<int>(std::clamp(kTimingSeconds / estimate, kFewestRuns, kMostRuns)));
+  std::ranges::sort(seconds);
+  return {seconds[seconds.size() / 2], seconds.size()};
+}
+
 KernelRun::KernelRun(const Device& device, const KernelManifest& interface,
                      const HostArguments& host)
     : device_(device), host_(host) {
@@ -32,6 +43,10 @@ KernelRun::KernelRun(const Device& device, const KernelManifest& interface,
     const HostTensor& value = host.values[i];
     if (!interface.parameters[i].is_tensor) {
       values_.emplace_back(value.get(0));
+      continue;
+    }
+    if (host.resident.contains(i)) {
+      values_.emplace_back(host.resident.at(i));
       continue;
     }
     auto address = reinterpret_cast<uint64_t>(value.bytes().data());
@@ -93,13 +108,8 @@ KernelReport KernelRun::launch(const LoadedModule& module, int kernel) {
   return report;
 }
 
-std::vector<double> KernelRun::time(const LoadedModule& module, int kernel) const {
-  const auto launch = [&] { module.launch(kernel, arguments(), options()); };
-  const auto measure = [&](int runs) {
-    return device_.gpu() ? time_on_gpu(*device_.gpu(), runs, launch) : time_on_cpu(runs, launch);
-  };
-  const double estimate = measure(2).back();
-  return measure(static_cast<int>(std::clamp(kTimingSeconds / estimate, kFewestRuns, kMostRuns)));
+Timing KernelRun::time(const LoadedModule& module, int kernel) const {
+  return time_launches(device_, [&] { module.launch(kernel, arguments(), options()); });
 }
 
 }  // namespace tile

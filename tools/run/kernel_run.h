@@ -9,6 +9,14 @@
 
 namespace tile {
 
+struct Timing {
+  double median_seconds = 0;
+  size_t runs = 0;
+};
+
+// On a GPU, `launch` uses the default stream, and each run starts with a cold L2 cache.
+Timing time_launches(const Device& device, const std::function<void()>& launch);
+
 // A kernel's arguments on the device that is to run it. The CPU works on the host's own tensors.
 class KernelRun {
  public:
@@ -20,8 +28,8 @@ class KernelRun {
   // Waits for the kernel, and brings the tensors that it writes back to the host. A refused launch
   // is among the report's faults.
   KernelReport launch(const LoadedModule& module, int kernel);
-  // After a launch: the seconds that each of many more takes.
-  std::vector<double> time(const LoadedModule& module, int kernel) const;
+  // After a launch.
+  Timing time(const LoadedModule& module, int kernel) const;
 
  private:
   void prepare_workspace(uint64_t bytes);

@@ -1,6 +1,5 @@
 #include "tools/run/ready_kernel.h"
 
-#include <algorithm>
 #include <chrono>
 
 #include "compiler/driver/compile_cache.h"
@@ -60,9 +59,7 @@ void ReadyKernel::check_launch() const {
 }
 
 ReadyKernel::Timing ReadyKernel::time() const {
-  std::vector<double> seconds = run_.time(*module_, index_);
-  std::ranges::sort(seconds);
-  return {seconds[seconds.size() / 2], seconds.size(), compile_seconds_,
+  return {run_.time(*module_, index_), compile_seconds_,
           module_->workspace_bytes(index_, run_.arguments())};
 }
 

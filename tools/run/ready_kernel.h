@@ -45,9 +45,7 @@ class ReadyKernel {
   void check_launch() const;
   KernelReport launch() { return run_.launch(*module_, index_); }
 
-  struct Timing {
-    double median_seconds = 0;
-    size_t runs = 0;
+  struct Timing : tile::Timing {
     double compile_seconds = 0;  // From the checked kernel to loaded machine code.
     uint64_t workspace_bytes = 0;
   };

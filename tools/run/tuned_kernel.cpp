@@ -32,11 +32,22 @@ class Chooser {
       prepare({});
       if (setting_.options.tune) console_.note(fmt::format("`{}` has nothing to tune", kernel_));
     } else if (setting_.options.tune) {
-      prepare(tune());
+      prepare(tune().winner.value_or(Choice()));  // The defaults fail with their own error.
     } else {
       prepare_remembered();
     }
     return std::move(ready_);
+  }
+
+  Tuning tune_alone() && {
+    if (!tuner_.has_choices()) {
+      prepare({});
+      ready_->check_launch();
+      return {};
+    }
+    const TuningResult result = tune();
+    if (!result.winner) throw UserError({Fault{result.skipped.front().obstacle, {}}});
+    return {tuner_.written(*result.winner), result.seconds, why_forgotten_};
   }
 
  private:
@@ -88,9 +99,8 @@ class Chooser {
                           auto_sizes_to_time(quiet)});
   }
 
-  // With no winner it gives the defaults, which then fail with their own error.
-  Choice tune() {
-    const TuningResult result = search();
+  TuningResult tune() {
+    TuningResult result = search();
     int total = result.timed;
     for (const TuningResult::Skipped& skipped : result.skipped) {
       total += skipped.count;
@@ -100,7 +110,7 @@ class Chooser {
     }
     if (!result.winner) {
       console_.note("no combination can run");
-      return {};
+      return result;
     }
     console_.note(fmt::format("tuned `{}`: {} is fastest, at {:.4f} ms ({} of {} timed)", kernel_,
                               tuner_.describe(*result.winner), result.seconds * 1e3, result.timed,
@@ -108,9 +118,10 @@ class Chooser {
     try {
       tuner_.remember(TuningStore::of_user(), *result.winner);
     } catch (const UserError& error) {
-      console_.note(fmt::format("this choice is not remembered: {}", error.what()));
+      why_forgotten_ = fmt::format("this choice is not remembered: {}", error.what());
+      console_.note(why_forgotten_);
     }
-    return *result.winner;
+    return result;
   }
 
   std::optional<Choice> recall() const try {
@@ -144,6 +155,7 @@ class Chooser {
   const std::function<void(const KernelManifest&)>& check_interface_;
   Tuner tuner_;
   std::unique_ptr<ReadyKernel> ready_;
+  std::string why_forgotten_;
 };
 
 }  // namespace
@@ -152,6 +164,12 @@ std::unique_ptr<ReadyKernel> prepare_tuned(
     Compilation& compilation, const std::string& kernel, const RunSetting& setting,
     const Console& console, const std::function<void(const KernelManifest&)>& check_interface) {
   return Chooser(compilation, kernel, setting, console, check_interface).choose();
+}
+
+Tuning tune_kernel(Compilation& compilation, const std::string& kernel, const RunSetting& setting,
+                   const Console& console,
+                   const std::function<void(const KernelManifest&)>& check_interface) {
+  return Chooser(compilation, kernel, setting, console, check_interface).tune_alone();
 }
 
 }  // namespace tile

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compiler/driver/tuning_store.h"
 #include "tools/run/ready_kernel.h"
 
 namespace tile {
@@ -10,5 +11,16 @@ namespace tile {
 std::unique_ptr<ReadyKernel> prepare_tuned(
     Compilation& compilation, const std::string& kernel, const RunSetting& setting,
     const Console& console, const std::function<void(const KernelManifest&)>& check_interface);
+
+struct Tuning {
+  WrittenChoice winner;  // Empty if the kernel has nothing to tune.
+  double seconds = 0;
+  std::string why_forgotten;  // Empty if it is remembered.
+};
+
+// The search of --tune alone. If no combination can run, it throws what stopped the first.
+Tuning tune_kernel(Compilation& compilation, const std::string& kernel, const RunSetting& setting,
+                   const Console& console,
+                   const std::function<void(const KernelManifest&)>& check_interface);
 
 }  // namespace tile
