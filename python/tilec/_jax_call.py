@@ -107,6 +107,8 @@ def run(*arrays: jax.Array, call: Call) -> list[jax.Array]:
     if jax.config.jax_disable_jit:
         with jax.disable_jit(False):
             return run(*arrays, call=call)
+    # A transformation passes on the NumPy arrays and numbers that it was given.
+    arrays = tuple(a if hasattr(a, "devices") else jax.numpy.asarray(a) for a in arrays)
     device = device_of(call, arrays)
     vary = FIRST_SCALARS.setdefault(call.kernel, call.scalars_text) != call.scalars_text
     label = f"{call.kernel._key} {call.constants_text}" if vary else repr(call)

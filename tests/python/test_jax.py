@@ -164,6 +164,7 @@ class OnCpu(array_cases.ArrayCases):
         self.assert_alike(lambda f: jax.value_and_grad(total(f), (0, 1)), a, b)
         self.assert_alike(lambda f: jax.jit(jax.grad(jax.checkpoint(total(f)), 1)), a, b)
         self.assert_alike(jax.jacrev, a, b)
+        self.assert_equal(jax.grad(total(KERNELS.scale))(np.ones(2)), [2, 2])
         twice = jax.grad(lambda x: jax.grad(total(with_tile))(x, x).sum())
         self.refuses(tilec.LaunchError, "no second derivatives", twice, self.array(a))
 
