@@ -32,13 +32,15 @@ JitKernel* lowered(const JitKernel& kernel, const std::string& arch, bool check)
   return kernel.lowered({arch.empty() ? nullptr : &parse_arch(arch), check}).release();
 }
 
-// The file's text before the kernel, and the kernel's own up to its body.
+// The file's text before the kernel, the kernel's own up to its body, and whether it is alone
+// there.
 nb::tuple declaration_of(const JitKernel& kernel) {
   const ast::Function& function = find_kernel(kernel.program().program(), kernel.name);
   const std::string& text = function.span.file->text;
   const uint32_t start = function.span.begin;
   return nb::make_tuple(to_str(text.substr(0, start)),
-                        to_str(text.substr(start, function.body.span.begin - start)));
+                        to_str(text.substr(start, function.body.span.begin - start)),
+                        kernel_names(kernel.program().program()).size() == 1);
 }
 
 void add_tools_for_kernels(nb::module_& module) {

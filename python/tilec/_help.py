@@ -21,5 +21,8 @@ def comment_at_end(text: str) -> str:
 
 
 def documentation_of(kernel: _native.Kernel) -> str:
-    before, header = _native.declaration_of(kernel)
-    return f"{header.strip()}\n\n{comment_at_end(before)}".strip()
+    before, header, is_alone = _native.declaration_of(kernel)
+    opening = re.match(r"\s*(/\*.*?\*/|([ \t]*//[^\n]*\n)*)", before, re.DOTALL)
+    comment = comment_at_end(before) or comment_at_end(opening[0] if is_alone and opening else "")
+    # `help` keeps the indentation of later lines only if the first is empty.
+    return f"\n{header.strip()}\n\n{comment}".rstrip()

@@ -66,7 +66,8 @@ class Listings(PackageTest):
         comment = "threads(N)\n\nAdds B to each.\n  The work shrinks as B grows."
         self.assertTrue(str(K.work.__doc__).endswith(comment))
         self.assertTrue(str(K.shift.__doc__).endswith("threads(N)\n\nReads one\ntoo far."))
-        self.assertEqual(K.rotate.__doc__, "kernel rotate(x: mut tensor<f32>[N]) threads(N)")
+        self.assertEqual(K.rotate.__doc__, "\nkernel rotate(x: mut tensor<f32>[N]) threads(N)")
+        self.assertIn("blocks(M)\n\nGives each row a mean of 0", str(example("layernorm").__doc__))
 
 
 class Runs(PackageTest):
