@@ -135,7 +135,7 @@ Request Arguments::read() {
   }
   for (const auto& [name, value] : other_keywords_) read_keyword(name, value, request);
   request.stream = library->stream(gpu);
-  request.device = &kernel_.lowering.on(device_for(gpu, request.stream));
+  request.device = kernel_.lowering.on(device_for(gpu, request.stream));
   return request;
 }
 

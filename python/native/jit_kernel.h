@@ -93,8 +93,8 @@ struct AdjointForm {
 
 // The tools' --arch and --check.
 struct Lowering {
-  const Device& on(const Device& device) const {
-    return arch ? device_lowered_for(device, *arch) : device;
+  const Device* on(const Device& device) const {
+    return arch ? &device_lowered_for(device, *arch) : &device;
   }
 
   const Arch* arch = nullptr;

@@ -79,7 +79,7 @@ class Execution {
         site_(sites().get(site)),
         operands_(operands),
         results_(results),
-        request_{.device = &site_->kernel->lowering.on(device),
+        request_{.device = site_->kernel->lowering.on(device),
                  .stream = stream,
                  .constants = site_->constants,
                  .sizes = site_->sizes} {}

@@ -83,7 +83,7 @@ class Archive(ProjectTest):
         cls.environment = {"PATH": "/usr/bin:/bin", "CMAKE_PREFIX_PATH": str(cls.tile), **tools}
 
     def test_nothing_names_the_build_environment(self):
-        toolchain = Path(setting("LLVM_DIR")).resolve().parents[2]
+        toolchain = Path(setting("LLVM_DIR")).parents[2]
         files = [path for path in self.tile.rglob("*") if path.is_file()]
         self.assertGreater(len(files), 10)
         for path in files:

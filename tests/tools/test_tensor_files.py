@@ -7,21 +7,13 @@ import signal
 import subprocess
 import sys
 import time
-import unittest
 import zipfile
 from unittest import mock
 
 import numpy as np
+import safetensors.numpy
 from float8_reference import CODES, VALUES
 from tool_test import BIN, PATIENCE, SAXPY, ToolTest, measures_bytes
-
-try:
-    import safetensors
-    import safetensors.numpy
-except ImportError:
-    HAS_SAFETENSORS = False
-else:
-    HAS_SAFETENSORS = True
 
 DTYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
 
@@ -218,7 +210,6 @@ class NpzTest(TensorFileTest):
                 self.assert_refused(self.write("d.npz", damaged), "truncated")
 
 
-@unittest.skipUnless(HAS_SAFETENSORS, "skipped: no safetensors library")
 class SafetensorsTest(TensorFileTest):
     def save_all(self, tensors):
         safetensors.numpy.save_file(tensors, self.folder / "m.safetensors", {"format": "pt"})
