@@ -16,4 +16,8 @@ namespace tile::python {
 std::string why_results_vary(const Program& program, const ir::Kernel& kernel,
                              const Variants& variants);
 
+// A tangent runs the kernel again, and must get the results of its first launch. Throws a
+// CompileError if the user's code depends on what an atomic finds.
+void refuse_tickets(const Program& program, const ir::Kernel& kernel);
+
 }  // namespace tile::python

@@ -7,7 +7,6 @@
 #include "compiler/driver/compile_cache.h"
 #include "compiler/driver/tuner.h"
 #include "compiler/driver/variants.h"
-#include "compiler/gradient/gradient.h"
 #include "compiler/host/in_place.h"
 #include "compiler/ir/query.h"
 #include "compiler/transform/bind_rows.h"
@@ -40,26 +39,6 @@ ScalarType literal_type(Scalar value) {
   return is_float(value.type)     ? ScalarType::F32
          : is_integer(value.type) ? ScalarType::I32
                                   : ScalarType::Bool;
-}
-
-std::vector<DeclaredParameter> parameters_of(const Program& program, const std::string& kernel,
-                                             const std::optional<AdjointForm>& adjoint) {
-  std::vector<DeclaredParameter> parameters = declared_parameters(program, kernel);
-  if (!adjoint) return parameters;
-  std::vector<DeclaredParameter> gradients;
-  for (DeclaredParameter& parameter : parameters) {
-    using enum Permission;
-    Permission own = std::exchange(parameter.permission, Read);
-    if (std::ranges::count(adjoint->kept, parameter.name) > 0) own = Mut;
-    if (std::ranges::count(adjoint->gradients, parameter.name) == 0) continue;
-    gradients.push_back({parameter.name + ".grad", true,
-                         own == Read  ? Out
-                         : own == Out ? Read
-                                      : Mut,
-                         parameter.compile_time_axes, parameter.leading});
-  }
-  parameters.insert(parameters.end(), gradients.begin(), gradients.end());
-  return parameters;
 }
 
 }  // namespace
@@ -104,28 +83,30 @@ std::vector<bool> Specialization::filled_outputs(const LaunchArguments& argument
   return filled_->in_launch(interface, arguments, device.processors());
 }
 
-JitKernel::JitKernel(JitProgram& program, std::string kernel, std::optional<AdjointForm> adjoint,
+JitKernel::JitKernel(JitProgram& program, std::string kernel, std::vector<Derivation> steps,
                      Lowering lowering)
     : name(std::move(kernel)),
-      parameters(parameters_of(program.program(), name, adjoint)),
+      parameters(derived_parameters(declared_parameters(program.program(), name), steps)),
       compile_time_parameters(tile::compile_time_parameters(program.program(), name)),
       lowering(lowering),
       program_(program),
-      adjoint_(std::move(adjoint)),
+      steps_(std::move(steps)),
       has_tunables_(!tunables(program.program(), name, {}).empty() ||
-                    (!adjoint_ && !auto_sizes(program.program(), name, {}).empty())) {
+                    (steps_.empty() && !auto_sizes(program.program(), name, {}).empty())) {
   for (size_t i = 0; i < parameters.size(); ++i) {
     if (!fixed_values(program.program(), name, {}, {{parameters[i].name, 0}}).sizes.empty())
       scalar_sizes_.push_back(i);
   }
 }
 
-std::unique_ptr<JitKernel> JitKernel::adjoint(AdjointForm form) const {
-  return std::make_unique<JitKernel>(program_, name, std::move(form), lowering);
+std::unique_ptr<JitKernel> JitKernel::derive(Derivation step) const {
+  std::vector<Derivation> steps = steps_;
+  steps.push_back(std::move(step));
+  return std::make_unique<JitKernel>(program_, name, std::move(steps), lowering);
 }
 
 std::unique_ptr<JitKernel> JitKernel::lowered(Lowering other) const {
-  return std::make_unique<JitKernel>(program_, name, adjoint_, other);
+  return std::make_unique<JitKernel>(program_, name, steps_, other);
 }
 
 std::string JitKernel::signature_of(const Request& request) const {
@@ -188,33 +169,20 @@ Bindings JitKernel::bindings_of(const Request& request) const {
           tensor->type, false, {tensor->shape.begin(), tensor->shape.end()}};
     }
   }
-  if (adjoint_) {
-    for (const std::string& output : adjoint_->allocated) bindings.arguments.erase(output);
+  for (const Derivation& step : steps_) {
+    for (const std::string& output : step.allocated) bindings.arguments.erase(output);
   }
   return bindings;
 }
 
 ir::Kernel JitKernel::check(Compilation& compilation, Bindings bindings) const {
-  if (!adjoint_) return compilation.check(name, bindings);
-  GradientRequest request{.others = Gradient::None};
-  for (const std::string& tensor : adjoint_->gradients) request.named[tensor] = Gradient::Set;
-  bindings.differentiated = true;
-  ir::Kernel primal = compilation.check(name, bindings);
-  for (Parameter& parameter : primal.parameters) {
-    if (request.named.contains(parameter.name) && !is_float(parameter.type)) {
-      throw UserError(fmt::format("parameter `{}`: it is of {}, so it has no gradient",
-                                  parameter.name, name_of(parameter.type)));
-    }
-    if (std::ranges::count(adjoint_->kept, parameter.name) > 0)
-      parameter.permission = Permission::Mut;
-  }
-  return compilation.run_stage([&](Diagnostics&) { return derive_adjoint(primal, request); })
-      .kernel;
+  return steps_.empty() ? compilation.check(name, bindings)
+                        : check_derived(compilation, name, std::move(bindings), steps_, parameters);
 }
 
 std::map<std::string, std::string> JitKernel::row_lengths_of(const Request& request,
                                                              const std::string& signature) {
-  if (!adjoint_) return {};
+  if (steps_.empty()) return {};
   const std::vector<std::string>& sizes =
       program_.find_or_compile(row_sizes_, signature, [&](Compilation& compilation) {
         Compilation quiet = compilation.fork([&](const Diagnostic& diagnostic) {

@@ -10,6 +10,7 @@
 #include "compiler/check/declaration.h"
 #include "compiler/driver/filled_outputs.h"
 #include "compiler/driver/variants.h"
+#include "python/native/derivations.h"
 #include "python/native/devices.h"
 #include "python/native/jit_program.h"
 
@@ -82,15 +83,6 @@ class Specialization {
   std::unordered_map<Variants, Variant, Hash> variants_, variants_for_lists_;
 };
 
-// Which of a kernel's adjoints. The lists name the kernel's own parameters.
-struct AdjointForm {
-  std::vector<std::string> gradients;  // Tensors. An input's is an `out` tensor of the adjoint.
-  // The `out` tensors that the forward call left out. They bound nothing there, so neither here.
-  std::vector<std::string> allocated;
-  // The `out` tensors whose first values need a gradient where the kernel leaves them, as if `mut`.
-  std::vector<std::string> kept;
-};
-
 // The tools' --arch and --check.
 struct Lowering {
   const Device* on(const Device& device) const {
@@ -103,12 +95,11 @@ struct Lowering {
 
 class JitKernel {
  public:
-  JitKernel(JitProgram& program, std::string name, std::optional<AdjointForm> adjoint = {},
+  JitKernel(JitProgram& program, std::string name, std::vector<Derivation> steps = {},
             Lowering lowering = {});
   JitKernel(const JitKernel&) = delete;
 
-  // It takes this kernel's arguments, and then each gradient, as "x.grad".
-  std::unique_ptr<JitKernel> adjoint(AdjointForm form) const;
+  std::unique_ptr<JitKernel> derive(Derivation step) const;
   std::unique_ptr<JitKernel> lowered(Lowering other) const;
   bool adjoint_may_read_outputs() const {
     return may_have_written_adjoint(program_.program(), name);
@@ -143,14 +134,14 @@ class JitKernel {
   // The same, for all that a tuning result depends on.
   std::string problem_of(const Request& request) const;
   std::map<std::string, int64_t> integers_of(const Request& request) const;
-  // An adjoint is derived for each length of its run-time rows.
+  // Derivatives are derived for each length of their run-time rows.
   std::map<std::string, std::string> row_lengths_of(const Request& request,
                                                     const std::string& signature);
   ir::Kernel check(Compilation& compilation, Bindings bindings) const;
   std::shared_ptr<const Choice> recall(const Request& request) const;
 
   JitProgram& program_;
-  std::optional<AdjointForm> adjoint_;
+  std::vector<Derivation> steps_;  // From the kernel in the source to this one.
   bool has_tunables_;
   std::vector<size_t> scalar_sizes_;  // The scalar parameters that a shape or a clause uses.
   std::map<Identity, std::unique_ptr<Specialization>> specializations_;

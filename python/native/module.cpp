@@ -40,9 +40,12 @@ JitKernel* make_kernel(nb::pointer_and_handle<JitProgram> program, const std::st
   return new JitKernel(*program.p, name);
 }
 
-JitKernel* make_adjoint(const JitKernel& kernel, std::vector<std::string> gradients,
-                        std::vector<std::string> allocated, std::vector<std::string> kept) {
-  return kernel.adjoint({std::move(gradients), std::move(allocated), std::move(kept)}).release();
+JitKernel* make_derived(const JitKernel& kernel, std::string_view kind,
+                        std::vector<std::string> tensors, std::vector<std::string> allocated,
+                        std::vector<std::string> kept) {
+  return kernel
+      .derive({derivation_named(kind), std::move(tensors), std::move(allocated), std::move(kept)})
+      .release();
 }
 
 const char* permission_of(const DeclaredParameter& parameter) {
@@ -93,7 +96,7 @@ void add_kernels(nb::module_& module) {
       .def_ro("compile_time_parameters", &JitKernel::compile_time_parameters)
       .def("read_choices_again", &JitKernel::read_choices_again)
       .def_prop_ro("adjoint_may_read_outputs", &JitKernel::adjoint_may_read_outputs)
-      .def("adjoint", make_adjoint, nb::rv_policy::reference)
+      .def("derive", make_derived, nb::rv_policy::reference)
       .def("call", call)
       .def("launch_each", launch_each)
       .def("by_name",

@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _native
 from ._errors import LaunchError
@@ -9,10 +9,22 @@ Given = dict[str, Any]  # A call's arguments by name.
 BY_KEY: dict[str, "KernelHandle"] = {}
 
 
-class KernelHandle:
-    """What the adapters of PyTorch and JAX need of a kernel, a pipeline or an adjoint."""
+class Derivation(NamedTuple):
+    """How a kernel is made from `source`. The lists are as in native/derivations.h."""
 
-    def __init__(self, name: str, key: str, native: _native.Kernel) -> None:
+    source: "KernelHandle"
+    kind: str
+    tensors: list[str]
+    allocated: list[str]
+    kept: list[str]
+
+
+class KernelHandle:
+    """What the adapters of PyTorch and JAX need of a kernel, or of what is derived from one."""
+
+    def __init__(
+        self, name: str, key: str, native: _native.Kernel, derivation: Derivation | None = None
+    ) -> None:
         self._name = name
         self._key = key
         self._native = native
@@ -29,6 +41,12 @@ class KernelHandle:
             for i, p in enumerate(self._parameters)
             if p.leading
         ]
+        self._derivation = derivation
+        self._derivatives: dict[str, str] = {}  # The parameters that this adds, by whose they are.
+        if derivation:
+            inherited = derivation.source._names
+            owners = [name for name in inherited if name in derivation.tensors]
+            self._derivatives = dict(zip(owners, self._names[len(inherited) :], strict=True))
         BY_KEY.setdefault(key, self)
 
     def _relatives(self) -> list["KernelHandle"]:
@@ -36,18 +54,27 @@ class KernelHandle:
         return [other for key, other in list(BY_KEY.items()) if key.startswith(self._key)]
 
 
-def adjoint_of(kernel: KernelHandle, *form: list[str]) -> KernelHandle:
-    """The lists are those of AdjointForm, in native/jit_kernel.h."""
-    return kernel_for("/".join([kernel._key, *map(" ".join, form)]))
+def derived(kernel: KernelHandle, kind: str, *lists: list[str]) -> KernelHandle:
+    return kernel_for(f"{kernel._key}/{';'.join([kind, *map(' '.join, lists)])}")
+
+
+def adjoint_of(kernel: KernelHandle, *lists: list[str]) -> KernelHandle:
+    return derived(kernel, "grad", *lists)
+
+
+def tangent_of(kernel: KernelHandle, *lists: list[str]) -> KernelHandle:
+    return derived(kernel, "tangent", *lists)
 
 
 def kernel_for(key: str) -> KernelHandle:
-    """An adjoint's key says how to make it, since a graph may come from another process's cache."""
+    """A derived kernel's key says how to make it, since a graph may come from another process."""
     if key in BY_KEY:
         return BY_KEY[key]
     if "/" not in key:
         raise LaunchError(f"this graph calls `{key.partition(':')[0]}`: load its source first")
-    forward, *form = key.split("/")
-    kernel = kernel_for(forward)
-    native = kernel._native.adjoint(*(names.split() for names in form))
-    return KernelHandle(f"{kernel._name}.grad", key, native)
+    source_key, _, step = key.rpartition("/")
+    source, (kind, *lists) = kernel_for(source_key), step.split(";")
+    tensors, allocated, kept = (names.split() for names in lists)
+    native = source._native.derive(kind, tensors, allocated, kept)
+    derivation = Derivation(source, kind, tensors, allocated, kept)
+    return KernelHandle(f"{source._name}.{kind}", key, native, derivation)

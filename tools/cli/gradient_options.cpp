@@ -37,4 +37,14 @@ GradientRequest request_for(const ir::Kernel& kernel, const CommonOptions& optio
   return request;
 }
 
+TangentRequest tangent_request(const ir::Kernel& kernel, const std::vector<std::string>& inputs) {
+  TangentRequest request{{inputs.begin(), inputs.end()}};
+  for (const Parameter& parameter : kernel.parameters) {
+    if (parameter.permission == Permission::Mut ||
+        (parameter.permission == Permission::Read && inputs.empty()))
+      request.inputs.insert(parameter.name);
+  }
+  return request;
+}
+
 }  // namespace tile

@@ -78,13 +78,13 @@ class CommandLine {
  public:
   // `visible` holds the tool's own options.
   CommandLine(const Texts& arguments, po::options_description visible, const Help& help) {
-    visible.add_options()                                                                   //
-        ("kernel,k", text("NAME"), "the kernel, where the file has several")                //
-        ("define,D", texts("NAME=VALUE"), "set a compile-time parameter")                   //
-        ("include,I", texts("DIR"), "also look for imports here")                           //
-        ("check", "report out-of-range elements and, on the CPU, races and deadlocks")      //
-        ("wrt", texts("NAME"), "with --grad: only this input's gradient; may be repeated")  //
-        ("help,h", "show this")                                                             //
+    visible.add_options()                                                               //
+        ("kernel,k", text("NAME"), "the kernel, where the file has several")            //
+        ("define,D", texts("NAME=VALUE"), "set a compile-time parameter")               //
+        ("include,I", texts("DIR"), "also look for imports here")                       //
+        ("check", "report out-of-range elements and, on the CPU, races and deadlocks")  //
+        ("wrt", texts("NAME"), "differentiate by this input only; may be repeated")     //
+        ("help,h", "show this")                                                         //
         ("version", "show the version");
     parse(arguments, visible);
     if (has("version")) reply_ = fmt::format("{} {}\n", help.tool, TILE_VERSION);
@@ -107,8 +107,9 @@ class CommandLine {
 
   CommonOptions common() const {
     if (reply_) return {.reply = reply_};
-    if (!has("grad") && (has("wrt") || has("set-grad")))
-      throw UsageError(fmt::format("--{} needs --grad", has("wrt") ? "wrt" : "set-grad"));
+    if (!has("grad") && has("set-grad")) throw UsageError("--set-grad needs --grad");
+    if (!has("grad") && !has("tangent") && has("wrt"))
+      throw UsageError("--wrt needs --grad or --tangent");
     return {.file = file(),
             .kernel = one("kernel"),
             .defines = split_assignments(all("define"), "-D NAME=VALUE"),
@@ -116,6 +117,7 @@ class CommandLine {
             .arch = has("arch") ? &parse_arch(*one("arch")) : nullptr,
             .check = has("check"),
             .grad = has("grad"),
+            .tangent = has("tangent"),
             .wrt = all("wrt")};
   }
 
@@ -161,11 +163,13 @@ void check_combination(const RunOptions& options) {
     throw UsageError("-e and --threads take the place of a FILE and its kernel");
   }
   if (!options.file && (options.kernel || options.bench || options.tune || options.grad ||
-                        !options.outputs.empty() || !options.defines.empty())) {
-    throw UsageError("-k, -D, -o, --grad, --tune and --bench need a FILE");
+                        options.tangent || !options.outputs.empty() || !options.defines.empty())) {
+    throw UsageError("-k, -D, -o, --grad, --tangent, --tune and --bench need a FILE");
   }
   if (options.bench && options.check) throw UsageError("--bench would time the work of --check");
   if (options.tune && options.grad) throw UsageError("--tune times a kernel, not its adjoint");
+  if (options.tune && options.tangent) throw UsageError("--tune times a kernel, not its tangent");
+  if (options.grad && options.tangent) throw UsageError("give --grad or --tangent, not both");
   if (options.tune && options.check) throw UsageError("--tune would time the work of --check");
 }
 
@@ -202,6 +206,7 @@ CompileOptions parse_compile_options(const Texts& arguments) {
       ("depfile", text("FILE"), "list the sources there, for make or ninja")          //
       ("arch", text("ARCH"), arch_help.c_str())                                       //
       ("grad", "also compile each kernel's adjoint")                                  //
+      ("tangent", "also compile each kernel's tangent, for forward mode")             //
       ("each", "make tilert_launch_each one launch on a GPU")                         //
       ("set-grad", "with --grad: set the inputs' gradients, and do not add to them")  //
       ("explain", "tell what each source line became, and why");
@@ -227,6 +232,7 @@ RunOptions parse_run_options(const Texts& arguments) {
       ("arch", text("ARCH"), "use this GPU's lowering, on the CPU too")                     //
       ("seed", text("N"), "for rand and randn (default 0)")                                 //
       ("grad", "run the adjoint; with --check, compare it with finite differences")         //
+      ("tangent", "the same for the tangent, which is forward mode")                        //
       ("bench", "print the median time and GB/s instead of the results")                    //
       ("tune", "time the tune(...) candidates, and remember the fastest")                   //
       ("eval,e", text("STATEMENTS"), "run them as one block, and print a last expression")  //

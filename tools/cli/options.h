@@ -22,7 +22,8 @@ struct CommonOptions {
   const Arch* arch = nullptr;
   bool check = false;
   bool grad = false;
-  std::vector<std::string> wrt;  // The inputs whose gradients are wanted; empty for all.
+  bool tangent = false;
+  std::vector<std::string> wrt;  // The inputs to differentiate by; empty for all.
 };
 
 enum class Emit : uint8_t { Ptx, Ast, Ir, Llvm, Cubin, Object, None };

@@ -10,8 +10,8 @@
 #include "compiler/driver/ptxas.h"
 #include "runtime/support/paths.h"
 #include "tools/cli/selection.h"
-#include "tools/compile/adjoints.h"
 #include "tools/compile/combinations.h"
+#include "tools/compile/derivatives.h"
 #include "tools/compile/outputs.h"
 
 namespace tile {
@@ -62,7 +62,7 @@ Compiled compile_kernels(Compilation& compilation, const CompileOptions& options
     for (const Bindings& each : each_combination(compilation.program(), name, bindings))
       kernels.push_back(compilation.check(name, each));
   }
-  if (options.grad) add_adjoints(compilation, options, bindings, kernels);
+  add_derivatives(compilation, options, bindings, kernels);
   const Target target{.arch = &arch_of(options), .check = options.check, .for_lists = options.each};
   std::vector<KernelRequest> requests;
   for (const ir::Kernel& kernel : kernels) {

@@ -8,15 +8,14 @@
 #include <numeric>
 #include <random>
 
-#include "compiler/driver/variants.h"
 #include "compiler/gradient/forward.h"
 #include "compiler/gradient/gradient.h"
+#include "compiler/gradient/tangent/tangent.h"
 #include "compiler/ir/query.h"
+#include "tools/run/reference.h"
 
 namespace tile {
 namespace {
-
-using Numbers = std::vector<double>;
 
 constexpr double kRelativeStep = 1e-6;
 // A second opinion, for a kernel whose own rounding swallows part of the first step.
@@ -56,18 +55,6 @@ bool detaches(const ir::Kernel& kernel) {
          std::ranges::any_of(kernel.launched, [](const auto& callee) { return detaches(*callee); });
 }
 
-Numbers numbers_of(const HostTensor& tensor) {
-  Numbers numbers(tensor.size());
-  for (int64_t i = 0; i < tensor.size(); ++i) numbers[i] = tensor.get(i).as_double();
-  return numbers;
-}
-
-HostTensor converted(const HostTensor& tensor, ScalarType type) {
-  HostTensor result(type, tensor.shape());
-  for (int64_t i = 0; i < tensor.size(); ++i) result.set(i, convert(tensor.get(i), type));
-  return result;
-}
-
 std::string element_name(const std::string& name, const Shape& shape, int64_t index) {
   Shape position(shape.size());
   for (size_t axis = shape.size(); axis-- > 0; index /= shape[axis])
@@ -75,95 +62,18 @@ std::string element_name(const std::string& name, const Shape& shape, int64_t in
   return fmt::format("{}[{}]", name, fmt::join(position, ", "));
 }
 
-// The kernel in f64, and the sum of its results weighted by their seeds.
-class Reference {
- public:
-  struct Slope {
-    double value;
-    double bend;  // How much the two sides differ: at a step or a kink there is no derivative.
-  };
-
-  // `seeds` has the gradient of each written float parameter, by its index.
-  Reference(Compilation& compilation, const ir::Kernel& kernel, const HostArguments& given,
-            std::map<size_t, Numbers> seeds)
-      : interface_(compilation.describe(kernel)), seeds_(std::move(seeds)) {
-    host_.sizes = given.sizes;
-    for (size_t i = 0; i < interface_.parameters.size(); ++i) {
-      for (auto* tensors : {&host_.values, &start_})
-        tensors->push_back(converted(given.values[i], interface_.parameters[i].type));
-    }
-    const KernelRun run(device_, interface_, host_);
-    const KernelRequest request{&kernel,
-                                variants_met_by(interface_, run.arguments(), device_.processors())};
-    // A nudged scalar may take a pipeline another way.
-    const KernelRequest general{&kernel, ahead_of_time_variants(kernel)};
-    module_ = device_.load(compilation.generate({kernel.is_pipeline ? &general : &request, 1},
-                                                {.target = device_.target(false)}),
-                           false);
-    base_ = results();
-  }
-
-  Slope slope(size_t parameter, int64_t element, double relative_step) {
-    const double value = start_[parameter].get(element).as_double();
-    const double step = relative_step * std::max(1.0, std::abs(value));
-    const auto change = [&](double by) {
-      start_[parameter].set(element, Scalar::from_double(ScalarType::F64, value + by));
-      const double difference = loss_since_base();
-      start_[parameter].set(element, Scalar::from_double(ScalarType::F64, value));
-      return difference / by;
-    };
-    if (!std::isfinite(value)) return {NAN, NAN};
-    const double up = change(step);
-    const double down = change(-step);
-    return {(up + down) / 2, std::abs(up - down)};
-  }
-
- private:
-  std::map<size_t, Numbers> results() {
-    for (size_t i = 0; i < start_.size(); ++i)
-      std::ranges::copy(start_[i].bytes(), host_.values[i].bytes().begin());
-    const KernelReport report = KernelRun(device_, interface_, host_).launch(*module_, 0);
-    if (!report.faults.empty()) throw UserError(report.faults);
-    std::map<size_t, Numbers> written;
-    for (const auto& [parameter, seed] : seeds_)
-      written[parameter] = numbers_of(host_.values[parameter]);
-    return written;
-  }
-
-  // Element by element, so that the many which stay the same add no rounding.
-  double loss_since_base() {
-    double sum = 0;
-    for (const auto& [parameter, now] : results()) {
-      const Numbers& before = base_.at(parameter);
-      for (size_t i = 0; i < now.size(); ++i) {
-        if (now[i] != before[i] && !(std::isnan(now[i]) && std::isnan(before[i])))
-          sum += seeds_.at(parameter)[i] * (now[i] - before[i]);
-      }
-    }
-    return sum;
-  }
-
-  Device device_ = Device::cpu();
-  KernelManifest interface_;
-  std::map<size_t, Numbers> seeds_;
-  std::vector<HostTensor> start_;
-  HostArguments host_;
-  std::unique_ptr<LoadedModule> module_;
-  std::map<size_t, Numbers> base_;
-};
-
 struct Comparison {
   struct Element {
     int64_t index;
     double derived;
-    Reference::Slope expected;
+    Slope expected;
 
     double distance() const { return std::abs(derived - expected.value); }
     bool is_rough() const { return !std::isfinite(expected.value) || expected.bend >= distance(); }
   };
-  size_t parameter;
   std::string name;
   Shape shape;
+  std::function<Slope(int64_t index)> with_wide_step;
   std::vector<Element> elements = {};
 
   double largest() const {
@@ -175,11 +85,10 @@ struct Comparison {
     return most;
   }
 
-  void retry_with_wide_steps(Reference& reference, double allowed) {
+  void retry_with_wide_steps(double allowed) {
     for (Element& element : elements) {
       if (element.distance() <= allowed || element.is_rough()) continue;
-      const Element again{element.index, element.derived,
-                          reference.slope(parameter, element.index, kWideRelativeStep)};
+      const Element again{element.index, element.derived, with_wide_step(element.index)};
       if (again.distance() > allowed || std::isnan(again.distance())) return;
       element = again;
     }
@@ -225,62 +134,106 @@ std::vector<int64_t> sample(int64_t size, int64_t count, uint64_t seed) {
   return indices;
 }
 
+// Holds what the derived kernel is given, from before it runs.
+class Check {
+ public:
+  Check(Compilation& compilation, const ir::Kernel& primal, const ReadyKernel& ready,
+        const RunOptions& options)
+      : primal_(primal),
+        all_(ready.manifest().parameters),
+        values_(ready.host().values),
+        options_(options),
+        reference_(compilation, in_f64(compilation, primal), ready.host()) {
+    for (size_t i = 0; i < primal.parameters.size(); ++i) {
+      const std::string& name = primal.parameters[i].name;
+      const size_t slot =
+          std::ranges::find(all_, options.grad ? gradient_name(name) : tangent_parameter(name),
+                            &Parameter::name) -
+          all_.begin();
+      if (slot < primal.parameters.size() || slot == all_.size()) continue;
+      slots_[i] = slot;
+      if (all_[slot].permission == Permission::Out) continue;
+      const bool is_sum = options.grad && primal.parameters[i].permission == Permission::Read;
+      (is_sum ? earlier_ : seeds_)[i] = numbers_of(values_[slot]);
+    }
+  }
+
+  std::vector<Comparison> of_gradients() {
+    int64_t elements = 1;
+    for (size_t i = 0; i < primal_.parameters.size(); ++i) elements += values_[i].size();
+    const int64_t samples = std::clamp(kElementsToLaunch / elements, kFewestSamples, kMostSamples);
+    std::vector<Comparison> comparisons;
+    for (const auto& [parameter, slot] : slots_) {
+      if (primal_.parameters[parameter].permission == Permission::Out) continue;
+      Comparison& comparison = comparisons.emplace_back(
+          all_[slot].name, values_[slot].shape(), [this, input = parameter](int64_t index) {
+            return reference_.slope(seeds_, input, index, kWideRelativeStep);
+          });
+      for (const int64_t i : sample(values_[slot].size(), samples, options_.seed)) {
+        const double derived = values_[slot].get(i).as_double() -
+                               (earlier_.contains(parameter) ? earlier_[parameter][i] : 0);
+        comparison.elements.push_back(
+            {i, derived, reference_.slope(seeds_, parameter, i, kRelativeStep)});
+      }
+    }
+    return comparisons;
+  }
+
+  std::vector<Comparison> of_tangents() {
+    std::vector<Comparison> comparisons;
+    auto wide = reference_.slopes(seeds_, kWideRelativeStep);
+    for (const auto& [parameter, slopes] : reference_.slopes(seeds_, kRelativeStep)) {
+      const size_t slot = slots_.at(parameter);
+      Comparison& comparison = comparisons.emplace_back(
+          all_[slot].name, values_[slot].shape(),
+          [own = std::move(wide[parameter])](int64_t index) { return own[index]; });
+      for (int64_t i = 0; i < std::ssize(slopes); ++i)
+        comparison.elements.push_back({i, values_[slot].get(i).as_double(), slopes[i]});
+    }
+    return comparisons;
+  }
+
+ private:
+  static ir::Kernel in_f64(Compilation& compilation, const ir::Kernel& primal) {
+    return compilation.run_stage([&](Diagnostics&) { return gradient::forward_in_f64(primal); });
+  }
+
+  const ir::Kernel& primal_;
+  const std::vector<Parameter>& all_;
+  const std::vector<HostTensor>& values_;
+  const RunOptions& options_;
+  Reference reference_;
+  std::map<size_t, size_t> slots_;  // Of each derivative, by its parameter.
+  NumbersByParameter seeds_;        // The results' gradients, or the inputs' tangents.
+  NumbersByParameter earlier_;      // What a gradient is added to.
+};
+
 }  // namespace
 
 void compare_with_finite_differences(Compilation& compilation, const std::string& kernel,
-                                     const AdjointRun& adjoint, const RunSetting& setting,
+                                     const DerivedRun& derived, const RunSetting& setting,
                                      const Console& console) {
   RunOptions options = setting.options;
   options.check = false;
-  const RunSetting unchecked{options, adjoint.values, setting.device};
+  const RunSetting unchecked{options, derived.values, setting.device};
   Bindings bindings = bindings_of(setting);
-  ReadyKernel ready(runnable_of(compilation, kernel, bindings, adjoint.kernel, unchecked),
+  ReadyKernel ready(runnable_of(compilation, kernel, bindings, derived.kernel, unchecked),
                     unchecked, console);
-  const std::vector<Parameter>& all = ready.manifest().parameters;
-  const std::vector<HostTensor>& values = ready.host().values;
-
   bindings.differentiated = true;
   const ir::Kernel primal = compilation.check(kernel, bindings);
-  std::map<size_t, size_t> slots;  // Of each gradient, by its parameter.
-  std::map<size_t, Numbers> seeds;
-  std::map<size_t, Numbers> earlier;  // What a gradient is added to.
-  int64_t elements = 1;
-  for (size_t i = 0; i < primal.parameters.size(); ++i) {
-    const Parameter& parameter = primal.parameters[i];
-    elements += values[i].size();
-    const size_t slot =
-        std::ranges::find(all, gradient_name(parameter.name), &Parameter::name) - all.begin();
-    if (slot < primal.parameters.size() || slot == all.size()) continue;
-    if (parameter.permission != Permission::Out) slots[i] = slot;
-    if (all[slot].permission != Permission::Out)
-      (parameter.permission == Permission::Read ? earlier : seeds)[i] = numbers_of(values[slot]);
-  }
-  const ir::Kernel exact =
-      compilation.run_stage([&](Diagnostics&) { return gradient::forward_in_f64(primal); });
-  Reference reference(compilation, exact, ready.host(), std::move(seeds));
+  Check check(compilation, primal, ready, options);
   if (const KernelReport report = ready.launch(); !report.faults.empty())
     throw UserError(report.faults);
 
-  std::vector<Comparison> comparisons;
+  std::vector<Comparison> comparisons = options.grad ? check.of_gradients() : check.of_tangents();
   double largest = kLeastScale;
-  for (const auto& [parameter, slot] : slots) {
-    Comparison& comparison =
-        comparisons.emplace_back(Comparison{parameter, all[slot].name, values[slot].shape()});
-    for (const int64_t i :
-         sample(values[slot].size(),
-                std::clamp(kElementsToLaunch / elements, kFewestSamples, kMostSamples),
-                options.seed)) {
-      const double derived = values[slot].get(i).as_double() -
-                             (earlier.contains(parameter) ? earlier[parameter][i] : 0);
-      comparison.elements.push_back({i, derived, reference.slope(parameter, i, kRelativeStep)});
-    }
+  for (const Comparison& comparison : comparisons)
     largest = std::max(largest, comparison.largest());
-  }
   std::vector<Fault> faults;
-  const double tolerance = std::max(tolerance_of(primal), tolerance_of(*adjoint.kernel));
+  const double tolerance = std::max(tolerance_of(primal), tolerance_of(*derived.kernel));
   for (Comparison& comparison : comparisons) {
     const double scale = std::max(comparison.largest(), kLeastScale * largest);
-    comparison.retry_with_wide_steps(reference, tolerance * scale);
+    comparison.retry_with_wide_steps(tolerance * scale);
     const auto [agrees, text] = comparison.judge(tolerance, scale);
     agrees ? console.note(text) : faults.push_back({{"", text}});
   }
@@ -289,7 +242,9 @@ void compare_with_finite_differences(Compilation& compilation, const std::string
     faults.back().notes.push_back(
         {"", "finite differences see through `detach` and the `grad` clause of a `fn`"});
   faults.back().notes.push_back(
-      {"", "a race in the kernel would cause this too: `--check` without `--grad` looks for one"});
+      {"", fmt::format("a race in the kernel would cause this too: `--check` without `--{}` looks "
+                       "for one",
+                       options.grad ? "grad" : "tangent")});
   throw UserError(faults);
 }
 

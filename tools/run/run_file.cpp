@@ -7,12 +7,11 @@
 #include <ostream>
 
 #include "compiler/check/declaration.h"
-#include "compiler/gradient/gradient.h"
 #include "runtime/abi/manifest_text.h"
 #include "runtime/support/files.h"
 #include "runtime/support/paths.h"
 #include "tools/cli/selection.h"
-#include "tools/run/adjoint_run.h"
+#include "tools/run/derived_run.h"
 #include "tools/run/finite_differences.h"
 #include "tools/run/tuned_kernel.h"
 #include "tools/tensor/tensor_files.h"
@@ -120,11 +119,11 @@ void run(ReadyKernel& ready, const RunSetting& setting, const Console& console,
   }
 }
 
-void run_adjoint(const AdjointRun& adjoint, const RunSetting& setting, const Console& console) {
-  const RunSetting own{setting.options, adjoint.values, setting.device};
-  check_outputs(adjoint.runnable.interface, own);
-  ReadyKernel ready(adjoint.runnable, own, console);
-  run(ready, own, console, adjoint.untouched);
+void run_derived(const DerivedRun& derived, const RunSetting& setting, const Console& console) {
+  const RunSetting own{setting.options, derived.values, setting.device};
+  check_outputs(derived.runnable.interface, own);
+  ReadyKernel ready(derived.runnable, own, console);
+  run(ready, own, console, derived.untouched);
 }
 
 void run_ptx(const RunOptions& options, const Console& console) {
@@ -139,7 +138,7 @@ void run_ptx(const RunOptions& options, const Console& console) {
   std::vector<std::string> names;
   std::vector<std::string> pipelines;
   for (const KernelManifest& kernel : code.manifest.kernels) {
-    if (kernel.name.ends_with(adjoint_name(""))) break;  // They come last.
+    if (kernel.name.find('.') != std::string::npos) break;  // What is derived comes last.
     if (!names.empty() && names.back() == kernel.name) continue;
     names.push_back(kernel.name);
     if (kernel.is_pipeline) pipelines.push_back(kernel.name);
@@ -151,8 +150,8 @@ void run_ptx(const RunOptions& options, const Console& console) {
                           [&](const LaunchArguments&) { return code; }};
   const Device device = open_device(options.device, options.arch);
   const RunSetting setting{options, given, device};
-  if (options.grad)
-    return run_adjoint(compiled_adjoint(code, runnable, setting, console), setting, console);
+  if (options.grad || options.tangent)
+    return run_derived(compiled_run(code, runnable, setting, console), setting, console);
   check_outputs(runnable.interface, setting);
   ReadyKernel ready(runnable, setting, console);
   run(ready, setting, console);
@@ -188,11 +187,11 @@ void run_source(RunOptions options, const Console& console) {
   const GivenValues given = open_values(options.values, options.seed);
   const Device device = open_device(options.device, options.arch);
   const RunSetting setting{options, given, device};
-  if (options.grad) {
-    const AdjointRun adjoint = derived_adjoint(compilation, name, setting, console);
-    run_adjoint(adjoint, setting, console);
+  if (options.grad || options.tangent) {
+    const DerivedRun derived = derived_run(compilation, name, setting, console);
+    run_derived(derived, setting, console);
     if (options.check)
-      compare_with_finite_differences(compilation, name, adjoint, setting, console);
+      compare_with_finite_differences(compilation, name, derived, setting, console);
     return;
   }
   const auto check_interface = [&](const KernelManifest& kernel) {

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "compiler/diagnostics/diagnostic.h"
+
+namespace tile::gradient {
+
+// The advice says how to write it so that it has a tangent.
+inline CompileError no_tangent(Span span, const std::string& problem, const std::string& advice) {
+  return CompileError("no-tangent", span, "there is no tangent: " + problem).note(advice);
+}
+
+}  // namespace tile::gradient
