@@ -1,61 +1,70 @@
-"""The gradient of a call, which is the same for the op and for a call that needs no op."""
+"""A call under autograd and torch.func. It is the same for the op and for a call that needs none."""
 
-import functools
+import dataclasses
 import itertools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 import torch
+from torch._C._functorch import TransformType, peek_interpreter_stack, unwrap_if_dead
 
 from ._errors import LaunchError
-from ._kernel import Given, KernelHandle, adjoint_of
+from ._kernel import Derivation, Given, KernelHandle
 from ._native import are_plain, need_gradients
+from ._torch_batches import over_batch
 from ._torch_call import Call, Tensors, compute, outputs_of, written_by
+from ._torch_derivatives import AdjointCall, Point, Run, plan_backward, run_adjoint, tangents_at
 from ._torch_op import LAUNCH, LIBRARY, copy_of, decode, dispatch, run
 
-Names = tuple[str, ...]
-Forward = Callable[[Call, Tensors], Tensors]
+are_transforms_active = torch._C._are_functorch_transforms_active
 
 
-class Backward(NamedTuple):
-    """An adjoint, and whose gradients it takes and gives."""
+@dataclasses.dataclass(slots=True)
+class How:
+    """It is no tuple, since torch.func would look inside one."""
 
-    adjoint: KernelHandle
-    taken: list[str]
-    given: list[str]
+    forward: Run
+    call: Call
+    # The tensors that will be overwritten. Their copies follow the call's own tensors: made outside
+    # the Function, they have the history that second derivatives need.
+    copied: list[str]
 
 
-@functools.cache
-def plan_backward(
-    kernel: KernelHandle, given: Names, needed: tuple[bool, ...], known: Names
-) -> Backward:
-    """Some of the given tensors need a gradient, and that of some written ones is known."""
-    wanted = list(itertools.compress(given, needed))
-    involved = [p for p in kernel._parameters if p.name in wanted or p.name in known]
-    allocated = [name for name in outputs_of(kernel) if name not in given]
-    kept = [name for name in outputs_of(kernel) if name in wanted]
-    return Backward(
-        adjoint_of(kernel, [p.name for p in involved], allocated, kept),
-        [p.name for p in involved if p.permission != "read"],
-        [p.name for p in involved if p.permission != "out" or p.name in kept],
-    )
+def adjoint_in(kernel: KernelHandle) -> Derivation | None:
+    step = kernel._derivation
+    return step if step and step.kind == "grad" else None
+
+
+def nonzero(names: Iterable[str], derivatives: Iterable[torch.Tensor | None]) -> Given:
+    return {
+        name: each if each.layout == torch.strided else each.to_dense()
+        for name, each in zip(names, derivatives, strict=False)
+        if each is not None and not each._is_zerotensor()
+    }
 
 
 class TileKernel(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, how: tuple[Forward, Call], *tensors: torch.Tensor) -> Any:
-        forward, call = how
-        kernel, outputs = call.kernel, outputs_of(call.kernel)
-        saved = dict(zip(call.names, tensors, strict=True))
-        for name in call.sharing.overwritten:
-            if ctx.needs_input_grad[1 + call.names.index(name)]:
-                outputs = [other for other in outputs if other != name]  # It is as if `mut`.
-            if name not in outputs:
-                saved[name] = copy_of(saved[name])
-        results = forward(call, tensors)
-        ctx.call, ctx.forms = call, {}
-        for name, result in zip(written_by(kernel), results, strict=True):
-            if name not in outputs:
+    def forward(how: How, *tensors: torch.Tensor) -> Any:
+        return tuple(how.forward(how.call, tensors[: len(how.call.names)]))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        how, *tensors = inputs
+        call = how.call
+        kernel, names = call.kernel, call.names
+        ctx.wanted = wanted = tuple(itertools.compress(names, ctx.needs_input_grad[1:]))
+        if call.sharing.overwritten:
+            refuse_what_has_no_gradient(call, wanted)
+        saved = dict(zip([*names, *how.copied], tensors, strict=True))
+        ctx.save_for_forward(*saved.values())
+        ctx.how, ctx.forms, ctx.floats = how, {}, []
+        # An `out` tensor whose first values need a gradient is as if `mut`.
+        outputs = () if adjoint_in(kernel) else outputs_of(kernel)
+        for name, result in zip(written_by(kernel), output, strict=True):
+            if result.is_floating_point():
+                ctx.floats.append(name)
+            if name not in outputs or name in wanted:
                 continue
             if kernel._adjoint_may_read_outputs:
                 saved[name] = result
@@ -65,33 +74,46 @@ class TileKernel(torch.autograd.Function):
         ctx.saved_names = tuple(saved)
         ctx.save_for_backward(*saved.values())
         ctx.set_materialize_grads(False)
-        return tuple(results)
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: torch.Tensor) -> Any:
-        name = ctx.call.kernel._name
-        raise LaunchError(f"`{name}` has no forward-mode derivative: use `backward`")
+    def jvp(ctx: Any, _: None, *tangents: torch.Tensor | None) -> Any:
+        kernel, names, values, _sharing = ctx.how.call
+        point = Point(kernel, values, dict(zip(names, ctx.saved_tensors, strict=True)))
+        known = nonzero(names, tangents)
+        if step := adjoint_in(kernel):
+            found = AdjointCall(differentiable, point, step).tangents(known)
+        else:
+            found = tangents_at(differentiable, point, ctx.floats, known)
+        return tuple(map(found.get, written_by(kernel)))
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor | None) -> Any:
-        kernel, names, values, _ = ctx.call
-        if torch.is_grad_enabled():
-            raise LaunchError(
-                f"`{kernel._name}` has no second derivatives: create_graph must be off"
-            )
-        known = {
-            name: gradient if gradient.layout == torch.strided else gradient.to_dense()
-            for name, gradient in zip(written_by(kernel), gradients, strict=True)
-            if gradient is not None and not gradient._is_zerotensor()
-        }
+        how = ctx.how
+        kernel, names, values, _ = how.call
         found = {}
-        if known:
+        if known := nonzero(written_by(kernel), gradients):
             tensors = dict(zip(ctx.saved_names, ctx.saved_tensors, strict=True))
-            for name, (shape, dtype) in ctx.forms.items():
-                tensors[name] = known[name] if name in known else stand_in(shape, dtype, known)
-            plan = plan_backward(kernel, tuple(names), ctx.needs_input_grad[1:], tuple(known))
-            found = run_adjoint(plan, values, tensors, known)
-        return None, *map(found.get, names)
+            if how.forward is beneath_transforms:  # `vjp` runs this after its transform has ended.
+                tensors, known = (
+                    {name: unwrap_if_dead(tensor) for name, tensor in each.items()}
+                    for each in (tensors, known)
+                )
+            if step := adjoint_in(kernel):
+                adjoint = AdjointCall(differentiable, Point(kernel, values, tensors), step)
+                found = adjoint.gradients(ctx.wanted, known)
+            else:
+                for name, (shape, dtype) in ctx.forms.items():
+                    tensors[name] = known[name] if name in known else stand_in(shape, dtype, known)
+                plan = plan_backward(kernel, tuple(names), ctx.wanted, tuple(known))
+                found = run_adjoint(differentiable, plan, values, tensors, known)
+        return None, *map(found.get, names), *[None] * len(how.copied)
+
+    @staticmethod
+    def vmap(info: Any, in_dims: Any, how: How, *tensors: torch.Tensor) -> Any:
+        count = len(how.call.names)
+        axes = in_dims[1 : 1 + count]
+        results = over_batch(differentiable, how.call, tensors[:count], axes, info.batch_size)
+        return results, (0,) * len(results)
 
 
 def stand_in(shape: torch.Size, dtype: torch.dtype, neighbours: Given) -> torch.Tensor:
@@ -99,22 +121,14 @@ def stand_in(shape: torch.Size, dtype: torch.dtype, neighbours: Given) -> torch.
     return next(iter(neighbours.values())).new_empty((), dtype=dtype).expand(shape)
 
 
-def run_adjoint(plan: Backward, values: Given, tensors: Given, known: Given) -> Given:
-    for name in plan.taken:
-        tensors[name + ".grad"] = known[name] if name in known else torch.zeros_like(tensors[name])
-    call, arguments = Call(plan.adjoint, tuple(tensors), values), list(tensors.values())
-    gradients = (compute if are_plain(arguments) else dispatch)(call, arguments)
-    return dict(zip(plan.given, gradients, strict=True))
-
-
-def refuse_what_has_no_gradient(call: Call, tensors: Tensors) -> None:
+def refuse_what_has_no_gradient(call: Call, wanted: tuple[str, ...]) -> None:
     for twin, name in call.sharing.twins.items():
         raise LaunchError(
             f"`{name}` is written and then used as `{twin}`, the same view, so the call can have "
             "no gradient; give a `clone()` as one of them"
         )
     for name in outputs_of(call.kernel) if call.kernel._adjoint_may_read_outputs else ():
-        if name in call.names and tensors[call.names.index(name)].requires_grad:
+        if name in wanted:
             raise LaunchError(
                 f"parameter `{name}`: with a `grad` clause, an `out` tensor that is given cannot "
                 "require a gradient; leave it out, or declare it `mut`"
@@ -125,10 +139,33 @@ def refuse_what_has_no_gradient(call: Call, tensors: Tensors) -> None:
 apply_to_plain = super(torch.autograd.Function, TileKernel).apply
 
 
-def record(forward: Forward, call: Call, tensors: Tensors) -> Tensors:
+def record(forward: Run, call: Call, tensors: Tensors) -> Tensors:
+    copies = {}
     if call.sharing.overwritten:
-        refuse_what_has_no_gradient(call, tensors)
-    return (apply_to_plain if forward is compute else TileKernel.apply)((forward, call), *tensors)
+        # A transform's tensor does not tell whether one further out wants its gradient.
+        unread = () if forward is beneath_transforms else outputs_of(call.kernel)
+        copies = {
+            name: tensor.clone() if forward is beneath_transforms else copy_of(tensor)
+            for name, tensor in zip(call.names, tensors, strict=True)
+            if name in call.sharing.overwritten and (name not in unread or tensor.requires_grad)
+        }
+    apply = apply_to_plain if forward is compute else TileKernel.apply
+    return apply(How(forward, call, list(copies)), *tensors, *copies.values())
+
+
+def beneath_transforms(call: Call, tensors: Tensors) -> Tensors:
+    return (compute if are_plain(list(tensors)) else dispatch)(call, tensors)
+
+
+def differentiable(call: Call, tensors: Tensors) -> Tensors:
+    """The call's results, as whatever watches its tensors must see them."""
+    arguments = list(tensors)
+    if are_plain(arguments):
+        return record(compute, call, tensors) if need_gradients(arguments) else compute(call, tensors)
+    # Only the op can be functionalized.
+    if are_transforms_active() and peek_interpreter_stack().key() != TransformType.Functionalize:
+        return record(beneath_transforms, call, tensors)
+    return dispatch(call, tensors)
 
 
 def launch_with_autograd(keys: Any, text: str, tensors: list[Any], integers: Any) -> Tensors:

@@ -7,14 +7,13 @@ tensors that were given. So PyTorch's own rules for writing in place apply, to v
 from typing import Any
 
 import torch
-from torch._C._functorch import is_functorch_wrapped_tensor
 
 from ._errors import LaunchError
 from ._kernel import Given, KernelHandle
 from ._native import are_plain, need_gradients
-from ._torch_autograd import record
-from ._torch_call import Call, Tensors, compute, outline_and_symbols, outputs_of, written_by
-from ._torch_op import constants_of, dispatch
+from ._torch_autograd import are_transforms_active, differentiable
+from ._torch_call import Call, outline_and_symbols, outputs_of, written_by
+from ._torch_op import constants_of
 from ._torch_overlap import sharing_among
 from ._values import tile_expression
 
@@ -22,13 +21,7 @@ from ._values import tile_expression
 def refuse_what_cannot_launch(kernel: KernelHandle, tensors: Given) -> None:
     if torch.jit.is_tracing():
         raise LaunchError("torch.jit.trace cannot record a kernel; torch.export can")
-    is_transformed = torch._C._are_functorch_transforms_active()
     for name, tensor in tensors.items():
-        if is_transformed and (is_functorch_wrapped_tensor(tensor) or need_gradients([tensor])):
-            raise LaunchError(
-                f"parameter `{name}`: a kernel cannot be called inside vmap or torch.func; "
-                "give it a batch axis, and use `backward` for gradients"
-            )
         if name in written_by(kernel) and tensor.is_neg():
             raise LaunchError(f"parameter `{name}`: it is written, but PyTorch negates it lazily")
 
@@ -42,10 +35,6 @@ def split(given: Given) -> tuple[Given, Given]:
         else:
             values[name] = tile_expression(value, name) if type(value) is list else value
     return tensors, values
-
-
-def results_of(call: Call, tensors: Tensors, is_plain: bool) -> Tensors:
-    return record(compute, call, tensors) if is_plain else dispatch(call, tensors)
 
 
 def drop_idle_twins(
@@ -64,14 +53,17 @@ def drop_idle_twins(
 def write_in_place(kernel: KernelHandle, tensors: Given, values: Given, is_plain: bool) -> Given:
     """Gives the written tensors, of which some were given."""
     written = [name for name in written_by(kernel) if name in tensors]
-    sharing = sharing_among(tensors, written, is_plain)
+    stored = tensors
+    if are_transforms_active():  # A transform's tensors have no storage of their own.
+        stored = {name: torch.func.debug_unwrap(tensor) for name, tensor in tensors.items()}
+    sharing = sharing_among(stored, written, is_plain)
     if sharing.twins:
         drop_idle_twins(kernel, tensors, values, sharing.twins)
     distinct = dict(tensors)
     for twin in sharing.twins:
         del distinct[twin]
     call = Call(kernel, tuple(distinct), values, sharing)
-    results = results_of(call, list(distinct.values()), is_plain)
+    results = differentiable(call, list(distinct.values()))
     final = dict(zip(call.results(), results, strict=True))
     for name in written:
         if name in final:
@@ -88,7 +80,7 @@ def detour(kernel: KernelHandle, given: Given) -> Any:
     elif not (written_by(kernel) and need_gradients(arguments)):
         return kernel._native.launch(given)
     if tensors.keys().isdisjoint(written_by(kernel)):
-        outputs = results_of(Call(kernel, tuple(tensors), values), arguments, is_plain)
+        outputs = differentiable(Call(kernel, tuple(tensors), values), arguments)
     else:
         final = write_in_place(kernel, tensors, values, is_plain)
         outputs = [final[name] for name in outputs_of(kernel)]

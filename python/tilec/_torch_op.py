@@ -97,6 +97,7 @@ LAUNCH = define("launch", f"{ARGUMENTS} -> Tensor[]", run, run_fake)
 OBSERVE = define("observe", f"{ARGUMENTS} -> ()", observe, nothing)
 KEEP = define("keep", "(Tensor[] results) -> ()", nothing, nothing)
 COPY = define("copy", "(Tensor source) -> Tensor", torch.clone, torch.empty_like)
+torch.library.register_autograd(COPY, lambda ctx, gradient: gradient, lib=LIBRARY)
 for op in OBSERVE, KEEP:
     torch.library._register_effectful_op(op, torch.library.EffectType.ORDERED)
     torch.fx.has_side_effect(op)

@@ -2,7 +2,7 @@ import tilec
 from package_test import KERNELS, PackageTest, example, library
 
 torch = library("torch")
-from torch.autograd import forward_ad, gradcheck  # noqa: E402
+from torch.autograd import gradcheck  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
 
@@ -202,13 +202,8 @@ class OnCpu(PackageTest):
     def test_checkpointing(self):
         gradcheck(lambda x: checkpoint(KERNELS.product, x, x, use_reentrant=False), self.random(3))
 
-    def test_other_derivatives_are_refused(self):
+    def test_a_scalar_has_no_gradient(self):
         x = self.random(3)
-        y = KERNELS.product(x, x).sum()
-        self.refuses(tilec.LaunchError, "second", torch.autograd.grad, y, x, create_graph=True)
-        with forward_ad.dual_level():
-            dual = forward_ad.make_dual(x.detach(), x.detach())
-            self.refuses(tilec.LaunchError, "no forward-mode derivative", KERNELS.scale, dual)
         self.refuses(TypeError, "give its `.item()`", KERNELS.saxpy, x[0], x, x + 1)
 
 

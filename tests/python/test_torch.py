@@ -58,17 +58,6 @@ class OnCpu(array_cases.ArrayCases):
         self.assert_equal(memory, 0)
         KERNELS.copy(x[:0], memory[:1].expand(0, 2))
 
-    def test_transforms_are_refused_by_name(self):
-        x = self.array(random(2, 3))
-        weight = x[0].clone().requires_grad_()
-        for transformed in [
-            torch.vmap(KERNELS.scale),
-            torch.vmap(lambda row: row * KERNELS.scale(weight)),
-            torch.func.grad(lambda x: KERNELS.copy(x).sum()),
-            torch.func.functionalize(KERNELS.copy),
-        ]:
-            self.refuses(tilec.LaunchError, "inside vmap or torch.func", transformed, x)
-
     def test_a_tracer_sees_the_launch(self):
         for pre_dispatch in False, True:
             trace = make_fx(lambda x: KERNELS.scale(x, FACTOR=3), pre_dispatch=pre_dispatch)

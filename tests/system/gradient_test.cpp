@@ -123,10 +123,10 @@ constexpr const char* kWithoutFloats =
     "zeros";
 
 // Use k has the tensors xk and yk, so that a failure names it.
-ToolResult check(const Uses& uses) {
+ToolResult check(const Uses& uses, const char* mode) {
   std::string parameters;
   std::string body;
-  std::vector<std::string> arguments{"--grad", "--check", "--device=cpu"};
+  std::vector<std::string> arguments{mode, "--check", "--device=cpu"};
   for (const auto& [name, use] : uses) {
     parameters += fmt::format("x_{0}: tensor<f64>[2, 4], y_{0}: out tensor<f64>[4], ", name);
     body += fmt::format(
@@ -168,18 +168,24 @@ TEST(Gradients, OfBuiltinsAgreeWithFiniteDifferences) {
       Uses some;
       while (!uses.empty() && some.size() < kUsesInOneKernel)
         some.insert(uses.extract(uses.begin()));
-      const ToolResult result = check(some);
-      EXPECT_EQ(result.status, kSuccess) << result.err;
-      for (const auto& [name, use] : some)
-        EXPECT_THAT(result.err, testing::HasSubstr(fmt::format("`d_x_{}` agrees", name)));
+      for (const auto& [mode, prefix] : {std::pair("--grad", "d_x"), {"--tangent", "t_y"}}) {
+        const ToolResult result = check(some, mode);
+        EXPECT_EQ(result.status, kSuccess) << result.err;
+        for (const auto& [name, use] : some)
+          EXPECT_THAT(result.err, testing::HasSubstr(fmt::format("`{}_{}` agrees", prefix, name)));
+      }
     }
   }
 }
 
 TEST(Gradients, OfOtherBuiltinsAreRefused) {
-  for (const auto& use : refused())
-    EXPECT_THAT(check({use}).err, testing::ContainsRegex("uses.tile:5:.*there is no gradient"))
-        << use.first;
+  for (const auto& use : refused()) {
+    for (const char* mode : {"--grad", "--tangent"}) {
+      EXPECT_THAT(check({use}, mode).err,
+                  testing::ContainsRegex("uses.tile:5:.*there is no (gradient|tangent)"))
+          << use.first;
+    }
+  }
 }
 
 // Arguments that a host program can give and tilerun cannot.

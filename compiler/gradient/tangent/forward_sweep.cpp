@@ -32,12 +32,6 @@ void drop_unlaunched(Kernel& pipeline) {
 
 }  // namespace
 
-CompileError tangent_through_bits(Span span) {
-  return no_tangent(
-      span, "this float is made from the bits of another",
-      "give the function that does so a `grad` clause, or `detach` what goes into it");
-}
-
 ForwardSweep::ForwardSweep(const Kernel& primal, Roles roles, std::string prefix)
     : kernel_(clone(primal)), roles_(std::move(roles)), prefix_(std::move(prefix)) {}
 

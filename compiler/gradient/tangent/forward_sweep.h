@@ -84,6 +84,4 @@ class ForwardSweep {
   std::map<std::pair<const Kernel*, Roles>, std::shared_ptr<const Kernel>> callees_;
 };
 
-CompileError tangent_through_bits(Span span);
-
 }  // namespace tile::gradient

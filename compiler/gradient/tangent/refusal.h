@@ -9,4 +9,9 @@ inline CompileError no_tangent(Span span, const std::string& problem, const std:
   return CompileError("no-tangent", span, "there is no tangent: " + problem).note(advice);
 }
 
+inline CompileError tangent_through_bits(Span span) {
+  return no_tangent(span, "this float is made from the bits of another",
+                    "give the function that does so a `grad` clause, or `detach` what goes into it");
+}
+
 }  // namespace tile::gradient

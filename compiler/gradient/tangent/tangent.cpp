@@ -8,6 +8,7 @@
 #include "compiler/gradient/forward.h"
 #include "compiler/gradient/tangent/forward_sweep.h"
 #include "compiler/transform/dead_code.h"
+#include "compiler/diagnostics/diagnostic.h"
 
 namespace tile {
 namespace {

@@ -25,6 +25,14 @@ class Failed(Exception):
     pass
 
 
+def compare(name: str, found: np.ndarray, expected: np.ndarray, slack) -> None:
+    is_close = abs(found - expected) <= slack if np.any(slack) else found == expected
+    is_close |= np.isnan(found) & np.isnan(expected)
+    if not is_close.all():
+        at = tuple(np.argwhere(~is_close)[0].tolist())
+        raise Failed(f"wrong: {name}{list(at)} is {found[at]}, not {expected[at]}")
+
+
 @dataclass(frozen=True)
 class Trial:
     program: Program | Pipeline
@@ -63,14 +71,10 @@ class Trial:
             return self.check_gradient(folder, data, expected)
         for name, array in self.run(folder, data, expected).items():
             slack = TOLERANCE * (1 + abs(expected[name]).max()) if array.dtype == "f8" else 0
-            is_close = abs(array - expected[name]) <= slack if slack else array == expected[name]
-            is_close |= np.isnan(array) & np.isnan(expected[name])
-            if not is_close.all():
-                at = tuple(np.argwhere(~is_close)[0].tolist())
-                raise Failed(f"wrong: {name}{list(at)} is {array[at]}, not {expected[name][at]}")
+            compare(name, array, expected[name], slack)
 
     def check_gradient(self, folder: Path, data: State, results: State) -> None:
-        """Compares each input's gradient with the slope along a random direction."""
+        """Compares each input's gradient with the slope along a random direction, then the tangent."""
         numbers = np.random.default_rng(self.program.seed)
         seeds = {name: numbers.standard_normal(array.shape) for name, array in results.items()}
         given = data | {f"d_{name}": seed for name, seed in seeds.items()}
@@ -87,8 +91,8 @@ class Trial:
             moved = self.program.evaluate({name: data[name] + step})
             return np.concatenate([(moved[key] * seed).ravel() for key, seed in seeds.items()])
 
-        for name in wanted:
-            direction = numbers.standard_normal(data[name].shape)
+        directions = {name: numbers.standard_normal(data[name].shape) for name in wanted}
+        for name, direction in directions.items():
             here, ahead, behind = (loss(name, side * NUDGE * direction) for side in (0, 1, -1))
             rising, falling = (ahead - here) / NUDGE, (here - behind) / NUDGE
             slack = GRADIENT_TOLERANCE * (abs(rising).sum() + 1) + 1e-9 * abs(here).sum()
@@ -98,6 +102,31 @@ class Trial:
             found = (gradients[f"d_{name}"] * direction).sum()
             if not abs(found - slope) <= slack + abs((rising - falling).sum()):
                 raise Failed(f"wrong: d_{name} gives the slope {found}, not {slope}")
+        if tangents := self.checked_tangents(folder, data, results, directions):
+            forwards = np.concatenate([(tangents[name] * seeds[name]).ravel() for name in results])
+            backwards = sum((gradients[f"d_{name}"] * v).sum() for name, v in directions.items())
+            if not abs(forwards.sum() - backwards) <= TOLERANCE * (abs(forwards).sum() + 1):
+                raise Failed(f"wrong: the tangent gives {forwards.sum()}, the adjoint {backwards}")
+
+    def checked_tangents(self, folder: Path, data: State, results: State, directions: State):
+        """Compares each element with its slope. None if a kernel's own adjoint rules that out."""
+        given = data | {f"t_{name}": direction for name, direction in directions.items()}
+        try:
+            found = self.run(folder, given, [*results, *(f"t_{y}" for y in results)], "--tangent")
+        except Failed as failed:
+            if "`grown` has an adjoint that is written by hand" in str(failed):
+                return None
+            raise
+        ahead, behind = (
+            self.program.evaluate({x: data[x] + side * NUDGE * v for x, v in directions.items()})
+            for side in (1, -1)
+        )
+        for name, here in results.items():
+            rising, falling = (ahead[name] - here) / NUDGE, (here - behind[name]) / NUDGE
+            slack = GRADIENT_TOLERANCE * (abs(rising).max() + 1) + 1e-9 * abs(here).max()
+            compare(name, found[name], here, TOLERANCE * (1 + abs(here).max()))
+            compare(f"t_{name}", found[f"t_{name}"], (rising + falling) / 2, slack + abs(rising - falling))
+        return {name: found[f"t_{name}"] for name in results}
 
     def failure(self) -> str | None:
         with tempfile.TemporaryDirectory() as folder:
