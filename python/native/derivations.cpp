@@ -36,7 +36,9 @@ std::vector<DeclaredParameter> parameters_added(std::vector<DeclaredParameter>& 
       parameter.permission = Read;
       own = own == Read ? Out : own == Out && !has(step.kept, parameter.name) ? Read : Mut;
     }
-    if (has(step.tensors, parameter.name)) added.push_back({parameter.name + suffix, true, own, parameter.compile_time_axes, parameter.leading});
+    if (has(step.tensors, parameter.name))
+      added.push_back(
+          {parameter.name + suffix, true, own, parameter.compile_time_axes, parameter.leading});
   }
   return added;
 }

@@ -121,7 +121,7 @@ std::string check_gradients(JitKernel& kernel, const Request& request,
   tool.options.wrt = std::move(wrt);
   for (auto& [name, value] : tool.given) value.resident.reset();  // Their elements are nudged.
   return tool.run([&](Compilation& compilation, const RunSetting& setting, const Console& console) {
-    const AdjointRun adjoint = derived_adjoint(compilation, kernel.name, setting, console);
+    const DerivedRun adjoint = derived_run(compilation, kernel.name, setting, console);
     const KernelReport report =
         ReadyKernel(adjoint.runnable, {setting.options, adjoint.values, setting.device}, console)
             .launch();

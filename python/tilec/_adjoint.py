@@ -125,6 +125,6 @@ class Adjoint:
         tensors = [a for name, a in arrays.items() if library_of(a, name).NAME == "PyTorch"]
         if tensors and _native.need_gradients(tensors):
             raise LaunchError(
-                f"`{self._kernel._name}` has no second derivatives: call its adjoint on detached "
-                "tensors, or under `torch.no_grad()`"
+                f"autograd does not record `{self._kernel._name}.grad`: call it on detached "
+                "tensors, or use `create_graph=True` for second derivatives"
             )

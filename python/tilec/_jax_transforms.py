@@ -6,17 +6,23 @@ is the kernel's tangent, and transposed it is the adjoint.
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import jax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from ._errors import LaunchError
+from ._derivatives import (
+    AdjointCall,
+    Names,
+    Operations,
+    Point,
+    adjoint_in,
+    gradients_at,
+    tangents_at,
+)
 from ._jax_call import Call, bind, launch, trace
-from ._kernel import Given, adjoint_of
-
-Names = tuple[str, ...]
+from ._kernel import Given
 
 # Its operands are the call's arrays, the outputs if the adjoint may read them, and the tangents of
 # the inputs in `moving`. It gives the tangents of the floating-point outputs.
@@ -28,13 +34,17 @@ def is_float(array: Any) -> bool:
     return jax.numpy.issubdtype(array.dtype, jax.numpy.floating)
 
 
-def refuse_second_derivative(*arguments: Any, call: Call, **parameters: Any) -> NoReturn:
-    raise LaunchError(f"`{call.kernel._name}` has no second derivatives")
+def results_at(point: Point) -> Given:
+    outputs = bind(point.kernel, point.values | point.tensors)
+    return dict(zip(point.kernel._outputs, outputs, strict=True))
+
+
+OPERATIONS = Operations(
+    results_at, jax.numpy.zeros_like, jax.numpy.ones_like, jax.lax.stop_gradient, is_float
+)
 
 
 def differentiate(arrays: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> Any:
-    if call.kernel._is_derived:
-        refuse_second_derivative(call=call)
     outputs = launch.bind(*arrays, call=call)
     moving = {
         name: tangent
@@ -61,7 +71,21 @@ def trace_derivative(*operands: Any, call: Call, moving: Names) -> list[Any]:
 
 
 def push_forward(*operands: Any, call: Call, moving: Names) -> list[Any]:
-    raise LaunchError(f"`{call.kernel._name}` has no forward-mode derivative: use `jax.grad`")
+    types = output_types(call, list(map(jax.typeof, operands)))
+    floats = [name for name in types if is_float(types[name])]
+    point = Point(call.kernel, call.values, dict(zip(call.names, operands, strict=False)))
+    tangents = dict(zip(moving, operands[-len(moving) :], strict=True))
+    found = tangents_at(OPERATIONS, point, floats, tangents)
+    return [found[name] for name in floats]
+
+
+def differentiate_again(operands: Sequence[Any], tangents: Sequence[Any], **parameters: Any) -> Any:
+    moved = {i: each for i, each in enumerate(tangents) if not isinstance(each, ad.Zero)}
+
+    def push(own: dict[int, Any]) -> list[Any]:
+        return push_forward(*map(own.get, range(len(operands)), operands), **parameters)
+
+    return jax.jvp(push, ({i: operands[i] for i in moved},), (moved,))
 
 
 def pull_back(gradients: Sequence[Any], *operands: Any, call: Call, moving: Names) -> list[Any]:
@@ -75,12 +99,17 @@ def pull_back(gradients: Sequence[Any], *operands: Any, call: Call, moving: Name
     }
     if not known:
         return [None] * len(operands)
-    given = call.values | dict(zip((*call.names, *types), values, strict=False))
-    for name in types.keys() - given:  # A derived adjoint takes only their types and shapes.
-        given[name] = known[name] if name in known else ad.zeros_like_aval(types[name])
-    given |= {f"{name}.grad": gradient for name, gradient in known.items()}
-    involved = [name for name in kernel._names if name in moving or name in known]
-    return [None] * len(values) + bind(adjoint_of(kernel, involved, kernel._outputs, []), given)
+    arrays = dict(zip(call.names, values, strict=False))
+    if step := adjoint_in(kernel):
+        adjoint = AdjointCall(OPERATIONS, Point(kernel, call.values, arrays), step)
+        found = adjoint.gradients(moving, known)
+    else:
+        arrays.update(zip(types, values[len(call.names) :], strict=False))
+        for name in types.keys() - arrays:  # A derived adjoint takes only their types and shapes.
+            arrays[name] = known[name] if name in known else ad.zeros_like_aval(types[name])
+        point = Point(kernel, call.values, arrays)
+        found = gradients_at(OPERATIONS, point, call.names, moving, known)
+    return [None] * len(values) + list(map(found.get, moving))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
@@ -119,7 +148,7 @@ derivative.def_impl(push_forward)
 derivative.def_abstract_eval(trace_derivative)
 mlir.register_lowering(derivative, mlir.lower_fun(push_forward))
 ad.primitive_jvps[launch] = differentiate
-ad.primitive_jvps[derivative] = refuse_second_derivative
+ad.primitive_jvps[derivative] = differentiate_again
 ad.primitive_transposes[derivative] = pull_back
 for each in launch, derivative:
     batching.primitive_batchers[each] = functools.partial(batch, each)

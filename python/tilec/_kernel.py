@@ -28,12 +28,12 @@ class KernelHandle:
         self._name = name
         self._key = key
         self._native = native
-        self._is_derived = "/" in key
         self._adjoint_may_read_outputs = native.adjoint_may_read_outputs
         self._parameters = native.parameters
         self._names = [p.name for p in self._parameters]
         self._tensors = [p.name for p in self._parameters if p.is_tensor]
         self._outputs = [p.name for p in self._parameters if p.permission == "out"]
+        self._written = [p.name for p in self._parameters if p.permission != "read"]
         self._whole_names = list(dict.fromkeys(name.partition(".")[0] for name in self._names))
         self._structs = [name for name in self._whole_names if name not in self._names]
         self._leading = [  # The place, name and rank of each parameter that has `...`.

@@ -1,4 +1,4 @@
-"""A call under autograd and torch.func. It is the same for the op and for a call that needs none."""
+"""A call under autograd and torch.func. It is the same with the op and without."""
 
 import dataclasses
 import itertools
@@ -8,12 +8,12 @@ from typing import Any
 import torch
 from torch._C._functorch import TransformType, peek_interpreter_stack, unwrap_if_dead
 
+from ._derivatives import AdjointCall, Operations, Point, adjoint_in, gradients_at, tangents_at
 from ._errors import LaunchError
-from ._kernel import Derivation, Given, KernelHandle
+from ._kernel import Given
 from ._native import are_plain, need_gradients
 from ._torch_batches import over_batch
-from ._torch_call import Call, Tensors, compute, outputs_of, written_by
-from ._torch_derivatives import AdjointCall, Point, Run, plan_backward, run_adjoint, tangents_at
+from ._torch_call import Call, Run, Tensors, compute
 from ._torch_op import LAUNCH, LIBRARY, copy_of, decode, dispatch, run
 
 are_transforms_active = torch._C._are_functorch_transforms_active
@@ -28,11 +28,6 @@ class How:
     # The tensors that will be overwritten. Their copies follow the call's own tensors: made outside
     # the Function, they have the history that second derivatives need.
     copied: list[str]
-
-
-def adjoint_in(kernel: KernelHandle) -> Derivation | None:
-    step = kernel._derivation
-    return step if step and step.kind == "grad" else None
 
 
 def nonzero(names: Iterable[str], derivatives: Iterable[torch.Tensor | None]) -> Given:
@@ -60,8 +55,8 @@ class TileKernel(torch.autograd.Function):
         ctx.save_for_forward(*saved.values())
         ctx.how, ctx.forms, ctx.floats = how, {}, []
         # An `out` tensor whose first values need a gradient is as if `mut`.
-        outputs = () if adjoint_in(kernel) else outputs_of(kernel)
-        for name, result in zip(written_by(kernel), output, strict=True):
+        outputs = () if adjoint_in(kernel) else kernel._outputs
+        for name, result in zip(kernel._written, output, strict=True):
             if result.is_floating_point():
                 ctx.floats.append(name)
             if name not in outputs or name in wanted:
@@ -79,33 +74,28 @@ class TileKernel(torch.autograd.Function):
     def jvp(ctx: Any, _: None, *tangents: torch.Tensor | None) -> Any:
         kernel, names, values, _sharing = ctx.how.call
         point = Point(kernel, values, dict(zip(names, ctx.saved_tensors, strict=True)))
-        known = nonzero(names, tangents)
-        if step := adjoint_in(kernel):
-            found = AdjointCall(differentiable, point, step).tangents(known)
-        else:
-            found = tangents_at(differentiable, point, ctx.floats, known)
-        return tuple(map(found.get, written_by(kernel)))
+        found = tangents_at(OPERATIONS, point, ctx.floats, nonzero(names, tangents))
+        return tuple(map(found.get, kernel._written))
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor | None) -> Any:
         how = ctx.how
         kernel, names, values, _ = how.call
         found = {}
-        if known := nonzero(written_by(kernel), gradients):
+        if known := nonzero(kernel._written, gradients):
             tensors = dict(zip(ctx.saved_names, ctx.saved_tensors, strict=True))
             if how.forward is beneath_transforms:  # `vjp` runs this after its transform has ended.
                 tensors, known = (
                     {name: unwrap_if_dead(tensor) for name, tensor in each.items()}
                     for each in (tensors, known)
                 )
+            for name, (shape, dtype) in ctx.forms.items():
+                tensors[name] = known[name] if name in known else stand_in(shape, dtype, known)
+            point = Point(kernel, values, tensors)
             if step := adjoint_in(kernel):
-                adjoint = AdjointCall(differentiable, Point(kernel, values, tensors), step)
-                found = adjoint.gradients(ctx.wanted, known)
+                found = AdjointCall(OPERATIONS, point, step).gradients(ctx.wanted, known)
             else:
-                for name, (shape, dtype) in ctx.forms.items():
-                    tensors[name] = known[name] if name in known else stand_in(shape, dtype, known)
-                plan = plan_backward(kernel, tuple(names), ctx.wanted, tuple(known))
-                found = run_adjoint(differentiable, plan, values, tensors, known)
+                found = gradients_at(OPERATIONS, point, tuple(names), ctx.wanted, known)
         return None, *map(found.get, names), *[None] * len(how.copied)
 
     @staticmethod
@@ -127,7 +117,7 @@ def refuse_what_has_no_gradient(call: Call, wanted: tuple[str, ...]) -> None:
             f"`{name}` is written and then used as `{twin}`, the same view, so the call can have "
             "no gradient; give a `clone()` as one of them"
         )
-    for name in outputs_of(call.kernel) if call.kernel._adjoint_may_read_outputs else ():
+    for name in call.kernel._outputs if call.kernel._adjoint_may_read_outputs else ():
         if name in wanted:
             raise LaunchError(
                 f"parameter `{name}`: with a `grad` clause, an `out` tensor that is given cannot "
@@ -143,7 +133,7 @@ def record(forward: Run, call: Call, tensors: Tensors) -> Tensors:
     copies = {}
     if call.sharing.overwritten:
         # A transform's tensor does not tell whether one further out wants its gradient.
-        unread = () if forward is beneath_transforms else outputs_of(call.kernel)
+        unread = () if forward is beneath_transforms else call.kernel._outputs
         copies = {
             name: tensor.clone() if forward is beneath_transforms else copy_of(tensor)
             for name, tensor in zip(call.names, tensors, strict=True)
@@ -161,11 +151,24 @@ def differentiable(call: Call, tensors: Tensors) -> Tensors:
     """The call's results, as whatever watches its tensors must see them."""
     arguments = list(tensors)
     if are_plain(arguments):
-        return record(compute, call, tensors) if need_gradients(arguments) else compute(call, tensors)
+        return (
+            record(compute, call, tensors) if need_gradients(arguments) else compute(call, tensors)
+        )
     # Only the op can be functionalized.
     if are_transforms_active() and peek_interpreter_stack().key() != TransformType.Functionalize:
         return record(beneath_transforms, call, tensors)
     return dispatch(call, tensors)
+
+
+def results_at(point: Point) -> Given:
+    kernel, values, tensors = point
+    results = differentiable(Call(kernel, tuple(tensors), values), list(tensors.values()))
+    return dict(zip(kernel._written, results, strict=True))
+
+
+OPERATIONS = Operations(
+    results_at, torch.zeros_like, torch.ones_like, torch.detach, torch.is_floating_point
+)
 
 
 def launch_with_autograd(keys: Any, text: str, tensors: list[Any], integers: Any) -> Tensors:

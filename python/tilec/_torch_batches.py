@@ -1,16 +1,15 @@
-"""A call under `vmap`. A kernel's blocks may work together in any way, so each example is a call."""
+"""A call under `vmap`. A kernel may mix its rows, so each example is a call."""
 
 from collections.abc import Sequence
 
 import torch
 
-from ._torch_call import Call, Tensors, empty_results, written_by
-from ._torch_derivatives import Run
+from ._torch_call import Call, Run, Tensors, empty_results
 
 
 def launch_together(call: Call, examples: Sequence[Tensors]) -> Sequence[Tensors] | None:
     """None if a tracer or a gradient must see each call, or if one writes what it is given."""
-    if not set(call.names).isdisjoint(written_by(call.kernel)):
+    if not set(call.names).isdisjoint(call.kernel._written):
         return None
     results = call.kernel._native.launch_each([call.given(example) for example in examples])
     if results is None:
@@ -24,7 +23,9 @@ def over_batch(
     """Each tensor has its examples along an axis, or is shared. The results have them first."""
     pairs = list(zip(tensors, axes, strict=True))
     if count == 0:
-        example = [t if axis is None else t.new_empty(t.movedim(axis, 0).shape[1:]) for t, axis in pairs]
+        example = [
+            t if axis is None else t.new_empty(t.movedim(axis, 0).shape[1:]) for t, axis in pairs
+        ]
         return tuple(each.new_empty((0, *each.shape)) for each in empty_results(call, example))
     columns = [[t] * count if axis is None else t.unbind(axis) for t, axis in pairs]
     examples = list(zip(*columns, strict=True))

@@ -5,7 +5,7 @@ kernel runs on the copy. So a tensor that the kernel reads keeps its values, wha
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -32,7 +32,7 @@ class Call(NamedTuple):
         return dict(zip(self.names, tensors, strict=True), **self.values)
 
     def results(self) -> list[str]:
-        written = written_by(self.kernel)
+        written = self.kernel._written
         twins = self.sharing.twins
         return [name for name in written if name not in twins] if twins else written
 
@@ -42,19 +42,12 @@ class Call(NamedTuple):
         return given
 
 
+Run = Callable[[Call, Tensors], Tensors]
+
+
 @functools.cache
 def scalars_of(kernel: KernelHandle) -> list[str]:
     return [p.name for p in kernel._parameters if not p.is_tensor]
-
-
-@functools.cache
-def outputs_of(kernel: KernelHandle) -> list[str]:
-    return [p.name for p in kernel._parameters if p.permission == "out"]
-
-
-@functools.cache
-def written_by(kernel: KernelHandle) -> list[str]:
-    return [p.name for p in kernel._parameters if p.permission != "read"]
 
 
 def tensors_of(given: Given) -> Given:
@@ -78,7 +71,7 @@ def launch(kernel: KernelHandle, given: Given) -> tuple[torch.Tensor, ...]:
 def compute(call: Call, tensors: Tensors) -> tuple[torch.Tensor, ...]:
     """The tensors are plain. It records no gradients."""
     given = call.given(tensors)
-    if given.keys().isdisjoint(written_by(call.kernel)):
+    if given.keys().isdisjoint(call.kernel._written):
         return launch(call.kernel, given)
     if call.sharing.apart:
         refuse_overlapping_writes(call.sharing)
@@ -89,7 +82,7 @@ def compute(call: Call, tensors: Tensors) -> tuple[torch.Tensor, ...]:
                 refuse_overlap_within(name, given[name])
             given[name] = given[name].clone()
     if outputs := launch(call.kernel, call.with_twins(given)):
-        given.update(zip(outputs_of(call.kernel), outputs, strict=True))
+        given.update(zip(call.kernel._outputs, outputs, strict=True))
     return tuple([given[name] for name in results])
 
 

@@ -12,7 +12,7 @@ from torch._subclasses.fake_tensor import is_fake
 
 from ._kernel import BY_KEY, Given, KernelHandle
 from ._leading_axes import call_merged, have_other_ranks
-from ._torch_call import scalars_of, tensors_of, written_by
+from ._torch_call import scalars_of, tensors_of
 from ._torch_detour import detour
 
 
@@ -48,7 +48,7 @@ def check_placement(builder: GuardBuilder, guard: Guard, other: Guard) -> None:
 def keep_placement(kernel: KernelHandle, tensors: Given) -> None:
     """Dynamo would reuse the graph for inputs that overlap otherwise, unless guards stop it."""
     for (name, first), (other, second) in itertools.combinations(tensors.items(), 2):
-        if {name, other}.isdisjoint(written_by(kernel)):
+        if {name, other}.isdisjoint(kernel._written):
             continue
         for a, b in itertools.product(inputs_behind(first), inputs_behind(second)):
             if a != b:

@@ -12,7 +12,7 @@ from ._errors import LaunchError
 from ._kernel import Given, KernelHandle
 from ._native import are_plain, need_gradients
 from ._torch_autograd import are_transforms_active, differentiable
-from ._torch_call import Call, outline_and_symbols, outputs_of, written_by
+from ._torch_call import Call, outline_and_symbols
 from ._torch_op import constants_of
 from ._torch_overlap import sharing_among
 from ._values import tile_expression
@@ -22,7 +22,7 @@ def refuse_what_cannot_launch(kernel: KernelHandle, tensors: Given) -> None:
     if torch.jit.is_tracing():
         raise LaunchError("torch.jit.trace cannot record a kernel; torch.export can")
     for name, tensor in tensors.items():
-        if name in written_by(kernel) and tensor.is_neg():
+        if name in kernel._written and tensor.is_neg():
             raise LaunchError(f"parameter `{name}`: it is written, but PyTorch negates it lazily")
 
 
@@ -41,7 +41,7 @@ def drop_idle_twins(
     kernel: KernelHandle, tensors: Given, values: Given, twins: dict[str, str]
 ) -> None:
     """An input that never sees what the kernel writes may as well be a tensor of its own."""
-    if not twins.keys().isdisjoint(written_by(kernel)):
+    if not twins.keys().isdisjoint(kernel._written):
         return
     outline, _ = outline_and_symbols(kernel, constants_of(kernel, values) | tensors)
     names = [parameter.name for parameter in kernel._parameters]
@@ -52,7 +52,7 @@ def drop_idle_twins(
 
 def write_in_place(kernel: KernelHandle, tensors: Given, values: Given, is_plain: bool) -> Given:
     """Gives the written tensors, of which some were given."""
-    written = [name for name in written_by(kernel) if name in tensors]
+    written = [name for name in kernel._written if name in tensors]
     stored = tensors
     if are_transforms_active():  # A transform's tensors have no storage of their own.
         stored = {name: torch.func.debug_unwrap(tensor) for name, tensor in tensors.items()}
@@ -77,11 +77,11 @@ def detour(kernel: KernelHandle, given: Given) -> Any:
     is_plain = are_plain(arguments)
     if not is_plain:
         refuse_what_cannot_launch(kernel, tensors)
-    elif not (written_by(kernel) and need_gradients(arguments)):
+    elif not (kernel._written and need_gradients(arguments)):
         return kernel._native.launch(given)
-    if tensors.keys().isdisjoint(written_by(kernel)):
+    if tensors.keys().isdisjoint(kernel._written):
         outputs = differentiable(Call(kernel, tuple(tensors), values), arguments)
     else:
         final = write_in_place(kernel, tensors, values, is_plain)
-        outputs = [final[name] for name in outputs_of(kernel)]
+        outputs = [final[name] for name in kernel._outputs]
     return tuple(outputs) if len(outputs) > 1 else outputs[0] if outputs else None

@@ -80,7 +80,9 @@ class OnCpu(PackageTest):
             return example("softmax")(x.float())
 
         x, v = self.random(2, 3, 5), self.random(2, 3, 5)
-        assert_close(func.jvp(work, (x,), (v,)), func.jvp(lambda x: x.float().softmax(-1), (x,), (v,)))
+        assert_close(
+            func.jvp(work, (x,), (v,)), func.jvp(lambda x: x.float().softmax(-1), (x,), (v,))
+        )
 
     def test_a_pipeline_to_second_order(self):
         self.check_to_second_order(KERNELS.fourth_power, self.random(3, leaf=True))
@@ -96,7 +98,10 @@ class OnCpu(PackageTest):
     def test_every_order_of_the_modes(self):
         """At a minimum and at x = 0, first derivatives are zero and second ones are not."""
         x = self.random(3) * torch.arange(3, device=self.device)
-        ours, theirs = (lambda x, f=f: (f(x) - bent(x.detach())).square().sum() + f(x).sum() for f in (K.bent, bent))
+        ours, theirs = (
+            lambda x, f=f: (f(x) - bent(x.detach())).square().sum() + f(x).sum()
+            for f in (K.bent, bent)
+        )
         expected = func.hessian(theirs)(x)
         for outer in func.jacfwd, func.jacrev:
             for inner in func.jacfwd, func.jacrev:
@@ -117,11 +122,15 @@ class OnCpu(PackageTest):
     def test_rules_have_second_derivatives_at_zero(self):
         x = torch.tensor([-2, 0, 1], dtype=torch.float64, device=self.device)
         ours, theirs = K.smooth, lambda x: F.silu(x) + F.gelu(x) + F.softplus(x)
-        assert_close(*(func.jacrev(func.grad(lambda x, f=f: f(x).sum()))(x) for f in (ours, theirs)))
+        assert_close(
+            *(func.jacrev(func.grad(lambda x, f=f: f(x).sum()))(x) for f in (ours, theirs))
+        )
 
     def test_altered_gradients_are_differentiated_as_pytorch_does(self):
         x = self.random(2)
-        expected = torch.autograd.functional.hessian(lambda x: Skewed.apply(*x).exp() * x[0].detach(), x)
+        expected = torch.autograd.functional.hessian(
+            lambda x: Skewed.apply(*x).exp() * x[0].detach(), x
+        )
         self.assertFalse(torch.allclose(expected, expected.T))
         assert_close(torch.autograd.functional.hessian(K.altered, x), expected)
         assert_close(func.hessian(K.altered)(x), expected)
@@ -145,7 +154,9 @@ class OnCpu(PackageTest):
         assert_close(torch.vmap(KERNELS.product, (1, 0), 1)(a[0].T, a[1]), (a[0] * a[1]).T)
         assert_close(torch.vmap(torch.vmap(KERNELS.total))(a), a.sum(-1))
         assert_close(torch.vmap(KERNELS.product, (0, None))(a[0, :0], b), a[0, :0])
-        gradcheck(torch.vmap(KERNELS.product, (0, None)), (a[0].requires_grad_(), b.requires_grad_()))
+        gradcheck(
+            torch.vmap(KERNELS.product, (0, None)), (a[0].requires_grad_(), b.requires_grad_())
+        )
 
     def test_vmap_writes_in_place(self):
         x, state = self.random(3), self.random(2, 3)
@@ -162,7 +173,9 @@ class OnCpu(PackageTest):
             return lambda weight, x: product(weight, x).square().sum()
 
         weight, x = self.random(3), self.random(4, 3)
-        ours, theirs = (torch.vmap(func.grad(loss(f)), (None, 0)) for f in (KERNELS.product, torch.mul))
+        ours, theirs = (
+            torch.vmap(func.grad(loss(f)), (None, 0)) for f in (KERNELS.product, torch.mul)
+        )
         assert_close(ours(weight, x), theirs(weight, x))
         compiled = torch.compile(ours, backend="aot_eager", fullgraph=True)
         assert_close(compiled(weight, x), theirs(weight, x))

@@ -165,8 +165,14 @@ class OnCpu(array_cases.ArrayCases):
         self.assert_alike(lambda f: jax.jit(jax.grad(jax.checkpoint(total(f)), 1)), a, b)
         self.assert_alike(jax.jacrev, a, b)
         self.assert_equal(jax.grad(total(KERNELS.scale))(np.ones(2)), [2, 2])
-        twice = jax.grad(lambda x: jax.grad(total(with_tile))(x, x).sum())
-        self.refuses(tilec.LaunchError, "no second derivatives", twice, self.array(a))
+
+    def test_forward_mode_and_second_derivatives(self):
+        a, b = random(2, 3)
+        self.assert_alike(lambda f: lambda a, b: jax.jvp(f, (a, b), (b, a)), a, b)
+        self.assert_alike(lambda f: jax.jit(jax.hessian(total(f))), a, b)
+        self.assert_alike(lambda f: jax.grad(total(jax.grad(total(f)))), a, b)
+        self.assert_alike(lambda f: jax.jacrev(jax.jacfwd(f)), a, b)
+        self.assert_alike(lambda f: jax.jacfwd(jax.jacfwd(f)), a, b)
 
     def test_grad_through_leading_axes_a_pipeline_and_an_adjoint_by_hand(self):
         x = self.array(random(2, 3, 5))

@@ -120,11 +120,13 @@ class ProgramTest : public testing::Test {
       GTEST_SKIP() << "skipped: no GPU";
     const std::string source = read_file(path_);
     for (const ExpectedRun& run : expected_runs(source)) {
-      const bool checks_gradients = std::ranges::count(run.arguments, "--grad") > 0 &&
-                                    std::ranges::count(run.arguments, "--check") > 0;
+      const auto has = [&](const char* option) {
+        return std::ranges::count(run.arguments, option) > 0;
+      };
+      const bool checks_gradients = (has("--grad") || has("--tangent")) && has("--check");
       ASSERT_TRUE(run.out || !run.failures.empty() || checks_gradients ||
                   source.find("assert(") != std::string::npos)
-          << "a run needs `// out:`, `// fails:`, `--grad --check` or an assert";
+          << "a run needs `// out:`, `// fails:`, a derivative's `--check` or an assert";
       if (applies(run)) check_run(path_, run, device_);
     }
   }

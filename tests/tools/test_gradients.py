@@ -153,6 +153,9 @@ class Options(ToolTest):
             (["--wrt", "x"], 2, "--wrt needs --grad"),
             (["--grad", "--tune"], 2, "not its adjoint"),
             (["--grad", "--wrt", "z"], 1, "`z` is not a floating-point input; those are `a`, `x`"),
+            (["--tangent", "--tune"], 2, "not its tangent"),
+            (["--tangent", "--grad"], 2, "not both"),
+            (["--tangent", "t_x=[1]"], 1, "`t_x`"),
             (["--grad", "d_y=[1]"], 1, "`d_y`"),
             (["--grad", "d_z=1"], 1, "no parameter `d_z`"),
             (["--grad", "-o", "y=y.npy"], 1, "has `d_a`, `d_x` and `d_y`"),
@@ -164,6 +167,8 @@ class Options(ToolTest):
         self.tilec(self.write("saxpy.tile", SAXPY))
         result = self.tilerun("saxpy.ptx", "--grad", status=1)
         self.assertIn("compile it with `tilec --grad`", result.stderr)
+        result = self.tilerun("saxpy.ptx", "--tangent", status=1)
+        self.assertIn("compile it with `tilec --tangent`", result.stderr)
 
     def check(self, body, *arguments, **options):
         source = f"kernel k(x: tensor<f32>[2], y: out tensor<f32>[]) threads(1) {{ y[] = {body}; }}"

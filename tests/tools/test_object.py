@@ -122,6 +122,22 @@ class ObjectTest(HostTest):
         source = re.sub(".*tile_saxpy__saxpy.*\n", lambda _: call, CALL_SAXPY)
         self.assertEqual(self.run_c(source, "saxpy.o"), "50 30 60 0 10 20\n")
 
+    def test_a_tangent_is_a_function_too(self):
+        self.emit(self.write("saxpy.tile", SAXPY), "--tangent", "--grad")
+        call = """\
+  float t_xs[] = {1, 0}, t_ys[] = {0, 100};
+  DLTensor t_x = x, t_y = x;
+  t_x.data = t_xs, t_y.data = t_ys;
+  printf("%d ", tile_saxpy__saxpy__tangent(3, &y, &y, 2, &t_x, &t_y, NULL) != 0);
+  printf("%d ", tile_saxpy__saxpy__tangent(3, &x, &y, 2, &y, &t_y, NULL) != 0);
+  tilert_status status = tile_saxpy__saxpy__tangent(3, &x, &y, 2, &t_x, &t_y, NULL);
+  printf("%g %g ", t_ys[0], t_ys[1]);
+  status = tile_saxpy__saxpy__tangent(1, &y, &y, 0, &t_y, &t_y, NULL);
+  printf("%g %g ", t_ys[0], t_ys[1]);
+"""
+        source = re.sub(".*tile_saxpy__saxpy.*\n", lambda _: call, CALL_SAXPY)
+        self.assertEqual(self.run_c(source, "saxpy.o"), "1 1 5 104 10 208 0 26 52\n")
+
     def test_a_kernel_named_like_an_adjoint_is_refused(self):
         self.write("k.tile", SAXPY + says("saxpy__grad", ""))
         self.assertIn("rename one", self.emit("k.tile", "--grad", status=1).stderr)

@@ -10,8 +10,9 @@ inline CompileError no_tangent(Span span, const std::string& problem, const std:
 }
 
 inline CompileError tangent_through_bits(Span span) {
-  return no_tangent(span, "this float is made from the bits of another",
-                    "give the function that does so a `grad` clause, or `detach` what goes into it");
+  return no_tangent(
+      span, "this float is made from the bits of another",
+      "give the function that does so a `grad` clause, or `detach` what goes into it");
 }
 
 }  // namespace tile::gradient

@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "compiler/analysis/uniformity.h"
+#include "compiler/diagnostics/diagnostic.h"
 #include "compiler/gradient/forward.h"
 #include "compiler/gradient/tangent/forward_sweep.h"
 #include "compiler/transform/dead_code.h"
-#include "compiler/diagnostics/diagnostic.h"
 
 namespace tile {
 namespace {

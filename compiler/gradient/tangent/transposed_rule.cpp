@@ -17,10 +17,12 @@ using enum ScalarOp;
 bool is_zero(const Value* value) {
   if (const auto constant = constant_of(value)) return constant->as_double() == 0;
   const Op* op = value->definition;
-  return op != nullptr &&
-         (op->kind == OpKind::Splat || op->kind == OpKind::Broadcast || computes(*op, Mul) ||
+  if (op == nullptr) return false;
+  if (computes(*op, Mul)) return std::ranges::any_of(op->operands, is_zero);
+  if (op->kind == OpKind::Slice) return is_zero(SliceOp(*op).tile()) && is_zero(SliceOp(*op).fill());
+  return (op->kind == OpKind::Splat || op->kind == OpKind::Broadcast || op->kind == OpKind::Reshape ||
           computes(*op, Convert) || computes(*op, Neg)) &&
-         std::ranges::any_of(op->operands, is_zero);
+         is_zero(source_of(*op));
 }
 
 // In a kernel with blocks, a uniform value has one gradient, and a varying one has one a thread.

@@ -74,7 +74,7 @@ class Trial:
             compare(name, array, expected[name], slack)
 
     def check_gradient(self, folder: Path, data: State, results: State) -> None:
-        """Compares each input's gradient with the slope along a random direction, then the tangent."""
+        """Compares each input's gradient with the slope along a direction, and with the tangent."""
         numbers = np.random.default_rng(self.program.seed)
         seeds = {name: numbers.standard_normal(array.shape) for name, array in results.items()}
         given = data | {f"d_{name}": seed for name, seed in seeds.items()}
@@ -125,7 +125,12 @@ class Trial:
             rising, falling = (ahead[name] - here) / NUDGE, (here - behind[name]) / NUDGE
             slack = GRADIENT_TOLERANCE * (abs(rising).max() + 1) + 1e-9 * abs(here).max()
             compare(name, found[name], here, TOLERANCE * (1 + abs(here).max()))
-            compare(f"t_{name}", found[f"t_{name}"], (rising + falling) / 2, slack + abs(rising - falling))
+            compare(
+                f"t_{name}",
+                found[f"t_{name}"],
+                (rising + falling) / 2,
+                slack + abs(rising - falling),
+            )
         return {name: found[f"t_{name}"] for name in results}
 
     def failure(self) -> str | None:
