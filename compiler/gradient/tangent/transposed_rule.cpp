@@ -19,9 +19,10 @@ bool is_zero(const Value* value) {
   const Op* op = value->definition;
   if (op == nullptr) return false;
   if (computes(*op, Mul)) return std::ranges::any_of(op->operands, is_zero);
-  if (op->kind == OpKind::Slice) return is_zero(SliceOp(*op).tile()) && is_zero(SliceOp(*op).fill());
-  return (op->kind == OpKind::Splat || op->kind == OpKind::Broadcast || op->kind == OpKind::Reshape ||
-          computes(*op, Convert) || computes(*op, Neg)) &&
+  if (op->kind == OpKind::Slice)
+    return is_zero(SliceOp(*op).tile()) && is_zero(SliceOp(*op).fill());
+  return (op->kind == OpKind::Splat || op->kind == OpKind::Broadcast ||
+          op->kind == OpKind::Reshape || computes(*op, Convert) || computes(*op, Neg)) &&
          is_zero(source_of(*op));
 }
 
