@@ -98,7 +98,7 @@ def device_of(call: Call, arrays: Sequence[jax.Array]) -> jax.Device:
 
 @functools.lru_cache(4096)
 def compiled(site: str, results: Forms, device: jax.Device) -> Callable[..., Any]:
-    place = jax.sharding.SingleDeviceSharding(device)
+    place = jax.device_put(False, device).sharding  # JAX 0.12 deprecates naming its class.
     return jax.jit(custom_call(site, results, False), out_shardings=place)
 
 
