@@ -36,14 +36,16 @@ std::string listing_of_call(JitKernel& kernel, Request request, bool explain) {
 }
 
 std::string listing_of_kernel(JitKernel& kernel, std::map<std::string, std::string> defines,
-                              const std::optional<std::vector<std::string>>& wrt, bool explain) {
+                              bool explain, std::optional<Derivation::Kind> derived,
+                              std::vector<std::string> wrt) {
   CompileOptions options;
   options.kernel = kernel.name;
   options.defines = std::move(defines);
   options.arch = kernel.lowering.arch;
   options.check = kernel.lowering.check;
-  options.grad = options.set_grad = wrt.has_value();
-  if (wrt) options.wrt = *wrt;
+  options.grad = options.set_grad = derived == Derivation::Kind::Adjoint;
+  options.tangent = derived == Derivation::Kind::Tangent;
+  options.wrt = std::move(wrt);
   options.emit = explain ? Emit::None : Emit::Ptx;
   options.explain = explain;
   std::string text;

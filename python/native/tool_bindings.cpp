@@ -1,7 +1,6 @@
 #include "python/native/tool_bindings.h"
 
 #include <nanobind/stl/map.h>
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -52,11 +51,11 @@ void add_tools_for_kernels(nb::module_& module) {
   module.def("listing_of_call", [](JitKernel& kernel, const nb::dict& given, bool explain) {
     return to_str(listing_of_call(kernel, Arguments(kernel, nb::tuple(), given).read(), explain));
   });
-  module.def(
-      "listing_of_kernel",
-      [](JitKernel& kernel, const NamedTexts& defines, const std::optional<Names>& wrt,
-         bool explain) { return to_str(listing_of_kernel(kernel, defines, wrt, explain)); },
-      nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
+  module.def("listing_of_kernel", [](JitKernel& kernel, const NamedTexts& defines, bool explain,
+                                     const std::string& derived, const Names& wrt) {
+    const auto kind = derived.empty() ? std::nullopt : std::optional(derivation_named(derived));
+    return to_str(listing_of_kernel(kernel, defines, explain, kind, wrt));
+  });
   module.def("time_launch", [](JitKernel& kernel, const nb::dict& given) {
     Arguments arguments(kernel, nb::tuple(), given);
     const auto [timing, bytes] = time_launch(kernel, arguments, arguments.read());
@@ -66,8 +65,10 @@ void add_tools_for_kernels(nb::module_& module) {
     const auto [tuning, notes] = tune(kernel, Arguments(kernel, nb::tuple(), given).read());
     return nb::make_tuple(tuning.winner, tuning.seconds, to_str(notes));
   });
-  module.def("check_gradients", [](JitKernel& kernel, const nb::dict& given, const Names& wrt) {
-    return to_str(check_gradients(kernel, Arguments(kernel, nb::tuple(), given).read(), wrt));
+  module.def("check_derivative", [](JitKernel& kernel, const nb::dict& given,
+                                    const std::string& kind, const Names& wrt) {
+    return to_str(check_derivative(kernel, Arguments(kernel, nb::tuple(), given).read(),
+                                   derivation_named(kind), wrt));
   });
 }
 

@@ -114,19 +114,21 @@ std::pair<Tuning, std::string> tune(JitKernel& kernel, const Request& request) {
   return {std::move(tuning), std::move(notes)};
 }
 
-std::string check_gradients(JitKernel& kernel, const Request& request,
-                            std::vector<std::string> wrt) {
+std::string check_derivative(JitKernel& kernel, const Request& request, Derivation::Kind kind,
+                             std::vector<std::string> wrt) {
   ToolRun tool(kernel, request);
-  tool.options.grad = tool.options.check = true;
+  tool.options.check = true;
+  tool.options.grad = kind == Derivation::Kind::Adjoint;
+  tool.options.tangent = !tool.options.grad;
   tool.options.wrt = std::move(wrt);
   for (auto& [name, value] : tool.given) value.resident.reset();  // Their elements are nudged.
   return tool.run([&](Compilation& compilation, const RunSetting& setting, const Console& console) {
-    const DerivedRun adjoint = derived_run(compilation, kernel.name, setting, console);
+    const DerivedRun derived = derived_run(compilation, kernel.name, setting, console);
     const KernelReport report =
-        ReadyKernel(adjoint.runnable, {setting.options, adjoint.values, setting.device}, console)
+        ReadyKernel(derived.runnable, {setting.options, derived.values, setting.device}, console)
             .launch();
     if (!report.faults.empty()) throw UserError(report.faults);
-    compare_with_finite_differences(compilation, kernel.name, adjoint, setting, console);
+    compare_with_finite_differences(compilation, kernel.name, derived, setting, console);
   });
 }
 

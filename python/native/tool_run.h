@@ -10,8 +10,8 @@ namespace tile::python {
 
 std::pair<Tuning, std::string> tune(JitKernel& kernel, const Request& request);
 
-// `tilerun --grad --check`. It throws a UserError if a gradient differs.
-std::string check_gradients(JitKernel& kernel, const Request& request,
-                            std::vector<std::string> wrt);
+// `tilerun --check` with --grad or --tangent. It throws a UserError if a derivative differs.
+std::string check_derivative(JitKernel& kernel, const Request& request, Derivation::Kind kind,
+                             std::vector<std::string> wrt);
 
 }  // namespace tile::python

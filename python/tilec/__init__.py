@@ -7,7 +7,7 @@ y = k.softmax(x)
 import pathlib as _pathlib
 
 from . import _values  # noqa: F401 - The extension uses it, and a fork must not find it half read.
-from ._adjoint import Adjoint
+from ._direct_derivatives import Adjoint, Tangent
 from ._errors import CompileError, CompileWarning, Error, LaunchError
 from ._layout import Layout, layout
 from ._module import Kernel, Module, compile, load
@@ -26,6 +26,7 @@ __all__ = [
     "LaunchError",
     "Layout",
     "Module",
+    "Tangent",
     "Timing",
     "Tuning",
     "compile",

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from . import _native, _tools
-from ._adjoint import Adjoint
 from ._arrays import library_in
+from ._direct_derivatives import Adjoint, Tangent
 from ._forks import LOCK
 from ._help import documentation_of
 from ._kernel import BY_KEY, KernelHandle
@@ -64,6 +64,11 @@ class Kernel(KernelHandle):
         """Its adjoint, as in `d_x = k.grad(x, d_y=d_y)`."""
         return Adjoint(self)
 
+    @property
+    def tangent(self) -> Tangent:
+        """Its tangent, as in `t_y = k.tangent(x, t_x=t_x)`."""
+        return Tangent(self)
+
     def using(self, *, arch: str | None = None, check: bool | None = None) -> "Kernel":
         """The same kernel with the tools' `--arch` or `--check`, for its calls and all else."""
         options = arch or self._options[0], self._options[1] if check is None else bool(check)
@@ -98,7 +103,7 @@ class Kernel(KernelHandle):
 
     def _listing(self, args: tuple[Any, ...], kwargs: dict[str, Any], explain: bool) -> str:
         if _tools.has_only_constants(self, args, kwargs):
-            return _tools.listing_of_kernel(self, kwargs, None, explain)
+            return _tools.listing_of_kernel(self, kwargs, explain)
         return _tools.listing_of_call(self, _tools.arguments_of(self, args, kwargs), explain)
 
     def __repr__(self) -> str:

@@ -41,7 +41,7 @@ def flattened(kernel: KernelHandle, args: tuple[Any, ...], kwargs: Given) -> Giv
 def call_with_structs(
     kernel: KernelHandle, call: Callable[[Given], Any], args: tuple[Any, ...], kwargs: Given
 ) -> Any:
-    return with_structs(kernel._outputs, call(flattened(kernel, args, kwargs)))
+    return with_structs(by_result_name(kernel._outputs, call(flattened(kernel, args, kwargs))))
 
 
 def by_result_name(names: list[str], results: Any) -> Given:
@@ -49,10 +49,10 @@ def by_result_name(names: list[str], results: Any) -> Given:
     return dict(zip(names, results if len(names) > 1 else [results], strict=False))
 
 
-def with_structs(names: list[str], results: Any) -> Any:
+def with_structs(results: Given) -> Any:
     """A struct comes back as a dict of its tensors."""
     grouped: Given = {}
-    for name, result in by_result_name(names, results).items():
+    for name, result in results.items():
         *path, last = name.split(".")
         inner = grouped
         for word in path:

@@ -1,5 +1,6 @@
 """What `tilec` and `tilerun` can do, for a call's arguments. None of it writes their arrays."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from . import _native
@@ -79,7 +80,11 @@ def has_only_constants(kernel: KernelHandle, args: tuple[Any, ...], kwargs: Give
 
 
 def listing_of_kernel(
-    kernel: KernelHandle, constants: Given, wrt: list[str] | None, explain: bool
+    kernel: KernelHandle,
+    constants: Given,
+    explain: bool,
+    derived: str = "",
+    wrt: Sequence[str] = (),
 ) -> Listing:
     known = kernel._native.compile_time_parameters + _native.run_time_sizes(kernel._native)
     optional = [p.name for p in kernel._parameters if p.is_optional]
@@ -91,4 +96,4 @@ def listing_of_kernel(
             raise TypeError(
                 f"kernel `{kernel._name}` has no `{name}`; it takes ({', '.join(known)})"
             )
-    return Listing(_native.listing_of_kernel(kernel._native, defines, wrt, explain))
+    return Listing(_native.listing_of_kernel(kernel._native, defines, explain, derived, [*wrt]))

@@ -130,6 +130,7 @@ class ArrayCases(PackageTest):
         d_a, _ = KERNELS.product.grad(x, x + 1, d_y=x)
         self.assertEqual((type(d_a), d_a.device), (type(x), x.device))
         self.assert_equal(d_a, [2, 6, 12])
+        self.assert_equal(KERNELS.product.tangent(x, x + 1, t_a=x), [2, 6, 12])
         self.assertIn("`d_x` agrees", KERNELS.scale.grad.check(x))
         self.assertGreater(KERNELS.fourth_power.bench(x).seconds, 0)
         self.assertIn(".entry tile_scale", KERNELS.scale.ptx(x))

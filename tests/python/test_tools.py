@@ -155,6 +155,33 @@ class Adjoints(PackageTest):
         self.refuses(tilec.LaunchError, "but got f32[2]", grad, X, d_cube=X[:2])
 
 
+class Tangents(PackageTest):
+    def test_results_that_are_floats(self):
+        t_square, t_cube = KERNELS.powers.tangent(X, t_x=np.ones_like(X))
+        self.assertEqual((t_square.tolist(), t_cube.tolist()), ([2, 4, 6], [3, 12, 27]))
+        self.assertEqual(KERNELS.product.tangent(X, 2 * X, t_b=X).tolist(), [1, 4, 9])
+
+    def test_it_is_the_adjoints_transpose(self):
+        softmax, (x, t_x, d_y) = example("softmax"), random(3, 2, 3, 5)
+        forward, backward = softmax.tangent(x, t_x=t_x), softmax.grad(x, d_y=d_y)
+        self.assertAlmostEqual((forward * d_y).sum(), (backward * t_x).sum(), places=5)
+
+    def test_a_mut_tensor(self):
+        state, t_state = floats([4, 5, 6]), np.ones_like(X)
+        t_before = KERNELS.grow.tangent(X, state, t_state=t_state)
+        expected = [[8, 10, 12], [4, 5, 6], [1, 2, 3]]
+        self.assertEqual(np.stack([t_before, state, t_state]).tolist(), expected)
+        self.refuses(TypeError, "needs `t_state`", KERNELS.grow.tangent, X, state, t_x=X)
+
+    def test_the_tools_and_mistakes(self):
+        tangent, whole = KERNELS.scale.tangent, np.ones(3, "i4")
+        self.assertIn("`t_y` agrees with finite", tangent.check(X))
+        for listing in tangent.ptx(T="f32"), tangent.ptx(X, t_x=X):
+            self.assertIn("scale.tangent", listing)
+        self.refuses(TypeError, "a keyword among (t_x)", tangent, X)
+        self.refuses(tilec.LaunchError, "so it has no tangent", tangent, whole, t_x=whole)
+
+
 class OneClassForOneMistake(PackageTest):
     """Whether the size or the type is known at compile time, and whichever tool is asked."""
 
