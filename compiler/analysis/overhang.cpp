@@ -46,10 +46,13 @@ bool written_alike(const Nesting& nesting, const Value* a, const Value* b, int d
 
 class Search {
  public:
-  Search(const Overhang& overhang, const Op& op, const Kernel& kernel, const Nesting& nesting,
-         LaunchValues& host)
-      : overhang_(overhang), op_(op), kernel_(kernel), nesting_(nesting), host_(host) {
-    for (const Edge& edge : overhang.outside) {
+  Search(const Exposure& exposure, const Kernel& kernel, const Nesting& nesting, LaunchValues& host)
+      : exposure_(exposure),
+        overhang_(exposure.overhang),
+        kernel_(kernel),
+        nesting_(nesting),
+        host_(host) {
+    for (const Edge& edge : overhang_.outside) {
       counters_.merge(counters_of(nesting, position_of(edge)));
       counters_.merge(counters_of(nesting, extent_of(edge)));
     }
@@ -58,10 +61,16 @@ class Search {
   Value* run() {
     std::vector<Sample> samples{sample(End::Last), sample(End::First)};
     for (const Counter counter : counters_) {
-      Value* crossing = crossing_of(counter);
-      if (crossing == nullptr) return nullptr;
-      for (Value* count : {wide(0), crossing})
+      Values counts{wide(0), crossing_of(counter, wide(0))};
+      // A later window's result may be dropped, where that of the first to hang over is not.
+      if (!exposure_.stores.empty()) {
+        Value* last_inside = crossing_of(counter, last_of(overhang_.outside.front()));
+        counts.push_back(last_inside ? host_(Add, {last_inside, wide(1)}) : nullptr);
+      }
+      for (Value* count : counts) {
+        if (count == nullptr) return nullptr;
         samples.emplace_back(sample(End::Last)).pin(counter, count);
+      }
     }
     Value* any = host_.boolean(false);
     for (Sample& each : samples) {
@@ -80,9 +89,20 @@ class Search {
     return known ? host_.convert(known, kWide) : nullptr;
   }
 
-  // The count at which the window holds the tensor's last element. That need not be the last count,
-  // under a test of the index or in a grid-stride loop.
-  Value* crossing_of(Counter counter) const {
+  Value* last_of(const Edge& edge) const {
+    return host_.last_position(length_of(edge), kernel_.index_type);
+  }
+  // Null stands for a term that only the device knows.
+  Value* all_of(const Values& terms) const {
+    Value* all = host_.boolean(true);
+    for (Value* term : terms) all = term ? host_(And, {all, term}) : all;
+    return std::ranges::count(terms, nullptr) == 0 || constant_int(all) == 0 ? all : nullptr;
+  }
+  Value* negation(Value* test) const { return test ? host_(Not, {test}) : nullptr; }
+
+  // The last count at which that element of the window is inside the tensor. That need not be the
+  // last count, under a test of the index or in a grid-stride loop.
+  Value* crossing_of(Counter counter, Value* element) const {
     const Edge& edge = overhang_.outside.front();
     Sample first = sample(End::First);
     Sample second = sample(End::First);
@@ -91,8 +111,8 @@ class Search {
     Value* next = wide(second, position_of(edge), End::First);
     Value* extent = wide(first, extent_of(edge), End::First);
     if (start == nullptr || next == nullptr || extent == nullptr) return nullptr;
-    return host_(Div,
-                 {host_(Sub, {host_(Sub, {extent, wide(1)}), start}), host_(Sub, {next, start})});
+    Value* room = host_(Sub, {host_(Sub, {extent, wide(1)}), host_(Add, {start, element})});
+    return host_(Div, {room, host_(Sub, {next, start})});
   }
 
   Value* is_outside(const Edge& edge, Sample& sample) const {
@@ -115,9 +135,7 @@ class Search {
     const bool is_gathered = axis_of(edge).gathered;
     const bool is_far = edge.end == End::Last && !is_gathered;
     Value* along =
-        is_far
-            ? host_(Sub, {host_.last_position(length_of(edge), kernel_.index_type), wide(edge.cut)})
-            : wide(is_gathered ? 0 : edge.cut);
+        is_far ? host_(Sub, {last_of(edge), wide(edge.cut)}) : wide(is_gathered ? 0 : edge.cut);
     Value* position = host_(Add, {origin, along});
     Value* before = host_(Lt, {position, wide(0)});
     Value* past = host_(Ge, {position, extent});
@@ -147,22 +165,129 @@ class Search {
     return runs;
   }
 
-  Value* is_found_in(Sample& sample) const {
-    Values terms{runs_in(op_, sample)};
-    for (const Edge& edge : overhang_.outside)
-      terms.insert(terms.end(), {is_outside(edge, sample), runs_in(*edge.access, sample)});
-    for (const Edge& edge : overhang_.inside) {
-      Value* outside = is_outside(edge, sample);
-      terms.push_back(outside ? host_(Not, {outside}) : nullptr);
-    }
-    Value* all = host_.boolean(true);
-    for (Value* term : terms) all = term ? host_(And, {all, term}) : all;
-    const bool is_known = std::ranges::count(terms, nullptr) == 0;
-    return is_known || constant_int(all) == 0 ? all : nullptr;
+  Value* is_outside_at(const Edge& edge, Value* element, Sample& sample) const {
+    const Value* given = position_of(edge);
+    Value* position = sample.element_of(given, Values(given->type.rank(), element));
+    Value* extent = wide(sample, extent_of(edge), End::First);
+    if (position == nullptr || extent == nullptr) return nullptr;
+    position = host_.convert(position, kWide);
+    if (!axis_of(edge).gathered) position = host_(Add, {position, element});
+    return host_(Or, {host_(Lt, {position, wide(0)}), host_(Ge, {position, extent})});
   }
 
+  // The window's element that is `beyond` past the tensor's last one at that end, or the nearest to
+  // it. For gathered positions that is a guess.
+  Value* border_of(const Edge& edge, End end, int64_t beyond, Sample& sample) const {
+    Value* origin = wide(sample, position_of(edge), End::First);
+    Value* extent = wide(sample, extent_of(edge), End::First);
+    if (origin == nullptr || extent == nullptr) return wide(0);
+    Value* position = end == End::Last ? host_(Add, {extent, wide(beyond - 1)}) : wide(-beyond);
+    return host_(Max, {host_(Min, {host_(Sub, {position, origin}), last_of(edge)}), wide(0)});
+  }
+
+  // For the padded `element`, in the first or the last real row.
+  Value* holds(const Condition& condition, Value* element, End row, Sample& sample) const {
+    using enum Condition::Place;
+    const Edge& edge = overhang_.outside.front();
+    Values terms;
+    Values coordinates(condition.test->type.rank(), wide(0));
+    for (const Exposure::Rows& rows : exposure_.rows) {
+      if (rows.test != condition.test) continue;
+      coordinates[rows.axis] = border_of(rows.edge, row, 0, sample);
+      terms.push_back(negation(is_outside_at(rows.edge, coordinates[rows.axis], sample)));
+    }
+    if (condition.place == Nearest || condition.place == Farthest)
+      element =
+          border_of(edge, condition.place == Nearest ? edge.end : opposite(edge.end), 0, sample);
+    if (!coordinates.empty()) coordinates[condition.axis] = element;
+    Value* test = condition.place == OnHost ? condition.test->definition->result()
+                                            : sample.element_of(condition.test, coordinates);
+    terms.push_back(condition.holds ? test : negation(test));
+    return all_of(terms);
+  }
+
+  Value* is_exposed_at(Value* element, Sample& sample) const {
+    Values terms;
+    for (const Edge& edge : overhang_.outside)
+      terms.push_back(is_outside_at(edge, element, sample));
+    for (const Edge& edge : overhang_.inside)
+      terms.push_back(negation(is_outside_at(edge, element, sample)));
+    Value* in_any_row = host_.boolean(false);
+    for (const End row : {End::First, End::Last}) {
+      Values tests;
+      for (const Condition& condition : overhang_.conditions)
+        tests.push_back(holds(condition, element, row, sample));
+      if (Value* known = all_of(tests)) in_any_row = host_(Or, {in_any_row, known});
+    }
+    terms.push_back(in_any_row);
+    Value* exposed = all_of(terms);
+    return exposed ? exposed : host_.boolean(false);
+  }
+
+  // Whether the windows still lie on each other, so that an element of one is that of all.
+  bool are_in_step() const {
+    const std::vector<Edge>& outside = overhang_.outside;
+    const auto is_in_step = [&](const Edge& edge) {
+      return edge.throughout == nullptr &&
+             (edge.spacing == 1 || outside.size() + overhang_.inside.size() == 1);
+    };
+    return std::ranges::all_of(outside, is_in_step) &&
+           std::ranges::all_of(overhang_.inside, is_in_step);
+  }
+
+  // The padding's outermost element is tried, and where others may differ from it, its innermost.
+  Value* has_exposed_element(Sample& sample) const {
+    Values inside;
+    for (const Edge& edge : overhang_.inside) inside.push_back(negation(is_outside(edge, sample)));
+    const bool is_masked = !overhang_.conditions.empty();
+    Value* found = is_masked ? host_.boolean(false) : all_of(inside);
+    if (found == nullptr || !are_in_step() || (!is_masked && inside.empty())) return found;
+    const Edge& first = overhang_.outside.front();
+    Value* innermost = border_of(first, first.end, 1, sample);
+    for (const Edge& edge : overhang_.outside)
+      innermost = host_(first.end == End::Last ? Max : Min,
+                        {innermost, border_of(edge, first.end, 1, sample)});
+    found = host_(Or, {found, is_exposed_at(innermost, sample)});
+    if (!is_masked || first.group > 1) return found;
+    Value* outermost =
+        first.end == End::Last ? host_(Sub, {last_of(first), wide(first.cut)}) : wide(first.cut);
+    return host_(Or, {found, is_exposed_at(outermost, sample)});
+  }
+
+  // False only if the store is known to drop what the padding has changed.
+  Value* keeps(const Exposure::Store& store, Sample& sample) const {
+    const Edge& edge = overhang_.outside.front();
+    Value* kept = host_.boolean(true);
+    const auto& axes = store.op->get<Access>().axes;
+    for (size_t axis = 0; axis < axes.size() && edge.end == End::Last; ++axis) {
+      const Edge written{store.op, axis};
+      const bool has_groups = store.groups >= 0 && axes[axis].tile_axis == store.groups;
+      // The samples tell nothing of a position that other counters move.
+      if (!axes[axis].bounded || (axes[axis].tile_axis >= 0 && !has_groups) ||
+          counters_of(nesting_, position_of(written)) != counters_)
+        continue;
+      Value* element = has_groups
+                           ? host_(Div, {border_of(edge, End::Last, 1, sample), wide(edge.group)})
+                           : wide(0);
+      if (Value* is_dropped = is_outside_at(written, element, sample))
+        kept = host_(And, {kept, negation(is_dropped)});
+    }
+    return kept;
+  }
+
+  Value* is_found_in(Sample& sample) const {
+    Values terms{runs_in(*exposure_.use, sample), has_exposed_element(sample)};
+    for (const Edge& edge : overhang_.outside)
+      terms.insert(terms.end(), {is_outside(edge, sample), runs_in(*edge.access, sample)});
+    Value* is_kept = host_.boolean(exposure_.stores.empty());
+    for (const Exposure::Store& store : exposure_.stores)
+      is_kept = host_(Or, {is_kept, keeps(store, sample)});
+    terms.push_back(is_kept);
+    return all_of(terms);
+  }
+
+  const Exposure& exposure_;
   const Overhang& overhang_;
-  const Op& op_;
   const Kernel& kernel_;
   const Nesting& nesting_;
   LaunchValues& host_;
@@ -203,10 +328,10 @@ bool coincide(const Nesting& nesting, const Edge& a, const Edge& b) {
          written_alike(nesting, extent_of(a), extent_of(b));
 }
 
-Value* occurs(const Overhang& overhang, const Op& op, const Kernel& kernel, const Nesting& nesting,
+Value* occurs(const Exposure& exposure, const Kernel& kernel, const Nesting& nesting,
               LaunchValues& host) {
-  if (!std::ranges::all_of(overhang.outside, may_overhang)) return host.boolean(false);
-  return Search(overhang, op, kernel, nesting, host).run();
+  if (!std::ranges::all_of(exposure.overhang.outside, may_overhang)) return host.boolean(false);
+  return Search(exposure, kernel, nesting, host).run();
 }
 
 }  // namespace tile

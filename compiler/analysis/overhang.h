@@ -16,7 +16,9 @@ struct Edge {
   int64_t group = 1;
   int64_t cut = 0;                     // How many elements at this end a slice has dropped.
   const ir::Op* throughout = nullptr;  // If set, it hangs over in every iteration of this loop.
-  bool is_filled = false;              // Its load states the fill, so its padding is meant.
+  bool is_meant = false;               // The author has said what it holds, and that this counts.
+  // Element i along the tile's axis is the window's element i * spacing. 0 if they have moved.
+  int64_t spacing = 1;
 
   bool operator==(const Edge&) const = default;
 };
@@ -29,17 +31,50 @@ int64_t shift_of(const Edge& edge);
 // Whether the two windows have the same positions in tensors of the same extent.
 bool coincide(const ir::Nesting& nesting, const Edge& a, const Edge& b);
 
-// Some windows hang over, while others do not.
+// What a mask, or the test of a branch, is for the padded element.
+struct Condition {
+  // Nearest and Farthest ask about those real elements instead. A test OnHost is of LaunchValues.
+  enum class Place : uint8_t { Padding, Nearest, Farthest, OnHost };
+
+  const ir::Value* test = nullptr;  // Null if nothing can tell.
+  bool holds = true;
+  int axis = 0;  // Of the test's tile: the one that the windows run along.
+  Place place = Place::Padding;
+
+  bool operator==(const Condition&) const = default;
+};
+
+// Some windows hang over, while others do not, and the masks have these values.
 struct Overhang {
   std::vector<Edge> outside;
   std::vector<Edge> inside = {};
+  std::vector<Condition> conditions = {};
 
   bool operator==(const Overhang&) const = default;
 };
 
-// A bool of `host`: whether the launch meets that overhang in a run of the op. Null if only the
-// device knows.
-ir::Value* occurs(const Overhang& overhang, const ir::Op& op, const ir::Kernel& kernel,
-                  const ir::Nesting& nesting, LaunchValues& host);
+// Where an overhang changes a result.
+struct Exposure {
+  // A window along another axis of a mask. Its own padded rows are of no account.
+  struct Rows {
+    const ir::Value* test;
+    int axis;
+    Edge edge;
+  };
+  // A store of the result. Its axis `groups`, unless that is -1, counts the first edge's groups.
+  struct Store {
+    const ir::Op* op;
+    int groups;
+  };
+
+  const ir::Op* use;
+  Overhang overhang;  // Its first outside edge is of the load to blame.
+  std::vector<Rows> rows = {};
+  std::vector<Store> stores = {};  // If there are any, the result goes nowhere else.
+};
+
+// A bool of `host`: whether the launch meets it. Null if only the device knows.
+ir::Value* occurs(const Exposure& exposure, const ir::Kernel& kernel, const ir::Nesting& nesting,
+                  LaunchValues& host);
 
 }  // namespace tile

@@ -5,24 +5,22 @@
 //   sum(exp(v))                  harmful: now it is 1
 //
 // Each axis of a tile has a list of cases: which windows hang over, and what the padded elements
-// then hold. A load with a `fill`, or a test of positions, masks the axis, and ends the search.
+// then hold. An ordinary `fill` is meant to count. An extreme one, such as -inf, is meant to be
+// left out, so it is followed as the zeros are. padding_masks.h has the masks.
 #pragma once
 
-#include "compiler/analysis/batched_products.h"
 #include "compiler/analysis/overhang.h"
+#include "compiler/analysis/padding_notes.h"
 #include "compiler/analysis/padding_values.h"
 
 namespace tile {
 
-struct HarmfulPadding {
-  const ir::Op* use;
-  ir::Value* harmless_if = nullptr;  // A bool of the host, if a scalar parameter decides that.
-  Overhang overhang;                 // Its first outside edge is of the load to blame.
+struct HarmfulPadding : Exposure {
+  ir::Value* harmless_if = nullptr;   // A bool of the host, if a scalar parameter decides that.
+  std::optional<Scalar> replacement;  // What the use gets, if a fill or a mask chose that.
 };
 
-// `unfilled` has the results of the loads that state no `fill`.
 std::vector<HarmfulPadding> find_harmful_padding(const PaddingContext& context,
-                                                 const std::set<const ir::Value*>& unfilled,
-                                                 const BatchedProducts& batches);
+                                                 const PaddingNotes& notes);
 
 }  // namespace tile

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <unordered_set>
+#include "compiler/analysis/combiners.h"
 #include "compiler/analysis/host_values.h"
 
 namespace tile {
@@ -40,6 +41,39 @@ bool is_identity(ScalarOp op, Scalar value) {
   }
 }
 
+// The values that a loop's result or carried value starts from and goes on with; else none.
+Values sources_in_loop(const Nesting& nesting, const Value* value) {
+  const Op* op = value->definition ? value->definition : nesting.of(value).owner;
+  if (!is_loop(*op)) return {};
+  const Region& body = op->regions[0];
+  const Values& list = value->definition ? op->results : body.arguments;
+  const ptrdiff_t from_end = list.end() - std::ranges::find(list, value);
+  if (from_end > std::ssize(op->results)) return {};
+  return {op->operands.end()[-from_end], body.yields.end()[-from_end]};
+}
+
+// As a running maximum beats what it starts from. A value that is met again is assumed to.
+bool beats_by_induction(const Nesting& nesting, ScalarOp op, const Value* value, Scalar constant,
+                        std::vector<const Value*> assumed = {}) {
+  constexpr size_t kMostDepth = 8;
+  const PaddingValue known = unpadded(value);
+  if (const auto* own = std::get_if<Scalar>(&known))
+    return evaluate(op, own->type, std::array{*own, constant}) == *own;
+  if (std::ranges::count(assumed, value) > 0) return true;
+  if (assumed.size() == kMostDepth) return false;
+  assumed.push_back(value);
+  const auto beats = [&](const Value* source) {
+    return beats_by_induction(nesting, op, source, constant, assumed);
+  };
+  if (is_computed_by(value, op)) return std::ranges::any_of(value->definition->operands, beats);
+  if (value->definition &&
+      (keeps_ends(*value->definition) ||
+       (value->definition->kind == OpKind::Reduce && simple_combiner(*value->definition) == op)))
+    return beats(source_of(*value->definition));
+  const Values sources = sources_in_loop(nesting, value);
+  return !sources.empty() && std::ranges::all_of(sources, beats);
+}
+
 class Signs {
  public:
   explicit Signs(const Nesting& nesting) : nesting_(nesting) {}
@@ -63,19 +97,14 @@ class Signs {
   }
 
   bool follows(const Value* value) {
-    const Op* op = value->definition ? value->definition : nesting_.of(value).owner;
     if (--budget_ <= 0) return false;
-    if (is_loop(*op)) {
-      const Region& body = op->regions[0];
-      const Values& list = value->definition ? op->results : body.arguments;
-      const size_t from_end = list.end() - std::ranges::find(list, value);
-      return from_end <= op->results.size() &&
-             all_pass(Values{op->operands.end()[-from_end], body.yields.end()[-from_end]});
-    }
-    if (value->definition == nullptr) return false;
+    if (const Values sources = sources_in_loop(nesting_, value); !sources.empty())
+      return all_pass(sources);
+    const Op* op = value->definition;
+    if (op == nullptr) return false;
     if (op->kind == OpKind::Compute) return follows(op->get<ScalarOp>(), op->operands);
     if (op->kind == OpKind::Reduce)
-      return combining_op(*op) && combining_op(*op) != Xor && all_pass(op->operands);
+      return simple_combiner(*op) && simple_combiner(*op) != Xor && all_pass(op->operands);
     return (keeps_ends(*op) || op->kind == OpKind::Flip || op->kind == OpKind::Detach) &&
            is_never_negative(op->operands[0]);
   }
@@ -141,7 +170,8 @@ PaddingValue fold_with_constant(const Nesting& nesting, ScalarOp op, Scalar know
       (number == 0 && (op == Mul || op == And)) ||
       (number == 0 && is_left && (op == Div || op == FastDiv || op == Shl || op == Shr)) ||
       (op == Or && is_identity(And, known)) ||
-      (std::isinf(number) && (op == Add || (op == Sub && is_left)));
+      (std::isinf(number) &&
+       (op == Add || (op == Sub && is_left) || op == (number > 0 ? Max : Min)));
   if (absorbs) return known;
   const auto* value = std::get_if<const Value*>(&other);
   const ScalarOp combining = op == Sub && !is_left ? Add : op;
@@ -263,26 +293,57 @@ PaddingValue fold_padding(const PaddingContext& context, ScalarOp op, ScalarType
   return KnownAtLaunch{context.host.compute(op, result, known)};
 }
 
-Value* is_zero_at_launch(const PaddingContext& context, const PaddingValue& padding) {
-  Value* known = on_host(context, padding);
-  return known ? context.host(Eq, {known, context.host.constant({known->type.element, 0})})
-               : nullptr;
+bool is_extreme(const PaddingValue& padding) {
+  constexpr double kHuge = 1e9;
+  constexpr double kHugeHalf = 6e4;
+  const auto* known = std::get_if<Scalar>(&padding);
+  return known &&
+         std::abs(known->as_double()) >= (known->type == ScalarType::F16 ? kHugeHalf : kHuge);
+}
+
+bool always_beats(const Nesting& nesting, ScalarOp op, const Value* value, Scalar constant) {
+  return (op == Min || op == Max) &&
+         (beats_by_induction(nesting, op, value, constant) ||
+          (op == Max && constant.as_double() <= 0 && Signs(nesting).is_never_negative(value)));
 }
 
 bool is_neutral(const Nesting& nesting, ScalarOp op, const PaddingValue& padding,
                 const Value* tile) {
   const auto* known = std::get_if<Scalar>(&padding);
-  return known && (is_identity(op, *known) || (op == Max && known->as_double() <= 0 &&
-                                               Signs(nesting).is_never_negative(tile)));
+  return known && (is_identity(op, *known) || always_beats(nesting, op, tile, *known) ||
+                   (is_extreme(padding) && op == (known->as_double() < 0 ? Max : Min)));
 }
 
-std::optional<ScalarOp> combining_op(const Op& op) {
-  const Region& function = op.regions[0];
-  const Op* last = function.yields[0]->definition;
-  if (op.results.size() != 1 || last == nullptr || last->kind != OpKind::Compute ||
-      !std::ranges::is_permutation(last->operands, function.arguments))
-    return std::nullopt;
-  return last->get<ScalarOp>();
+bool spoils(const Nesting& nesting, ScalarOp op, const PaddingValue& padding, const Value* tile) {
+  constexpr double kNegligible = 1e-9;
+  const auto* known = std::get_if<Scalar>(&padding);
+  if (known == nullptr || is_neutral(nesting, op, padding, tile)) return false;
+  if (op != Min && op != Max) return op != Add || !(std::abs(known->as_double()) < kNegligible);
+  return is_extreme(padding) || std::isnan(known->as_double()) ||
+         (op == Min && always_beats(nesting, Max, tile, *known));
+}
+
+Value* is_neutral_at_launch(const PaddingContext& context, ScalarOp op, const PaddingValue& padding,
+                            const Value* tile) {
+  Value* known = std::holds_alternative<Scalar>(padding) ? nullptr : on_host(context, padding);
+  if (known == nullptr) return nullptr;
+  const ScalarType type = known->type.element;
+  LaunchValues& host = context.host;
+  Value* neutral = host.boolean(false);
+  for (const Scalar each :
+       {Scalar{type, 0}, Scalar::from_int(type, 1), Scalar::lowest(type), Scalar::highest(type)}) {
+    if (is_neutral(context.nesting, op, each, tile))
+      neutral = host(Or, {neutral, host(Eq, {known, host.constant(each)})});
+  }
+  return neutral;
+}
+
+std::optional<ScalarOp> accumulating_op(const Op& write) {
+  // In the order of AtomicOp.
+  constexpr std::array kOps{Add, Min, Max, And, Or, Xor};
+  const auto index = static_cast<size_t>(write.get<Access>().atomic);
+  if (write.kind != OpKind::Atomic || index >= kOps.size()) return std::nullopt;
+  return kOps[index];
 }
 
 MappedPadding map_padding(const PaddingContext& context, const Op& map,
@@ -292,11 +353,8 @@ MappedPadding map_padding(const PaddingContext& context, const Op& map,
 
 bool is_idle_write(const Op& write, const PaddingValue& value) {
   const auto* known = std::get_if<Scalar>(&value);
-  if (write.kind != OpKind::Atomic || known == nullptr) return false;
-  // In the order of AtomicOp.
-  constexpr std::array kOps{Add, Min, Max, And, Or, Xor};
-  const auto index = static_cast<size_t>(write.get<Access>().atomic);
-  return index < kOps.size() && is_identity(kOps[index], *known);
+  const std::optional<ScalarOp> op = accumulating_op(write);
+  return known && op && is_identity(*op, *known);
 }
 
 }  // namespace tile

@@ -33,11 +33,23 @@ PaddingValue fold_padding(const PaddingContext& context, ScalarOp op, ScalarType
 bool is_neutral(const ir::Nesting& nesting, ScalarOp op, const PaddingValue& padding,
                 const ir::Value* tile);
 
-// A bool of the host: whether it is neutral for a sum in this launch. Null if that is not known.
-ir::Value* is_zero_at_launch(const PaddingContext& context, const PaddingValue& padding);
+// An infinity, or a number so large that it can only be meant to lose a comparison.
+bool is_extreme(const PaddingValue& padding);
 
-// The op that the function of a `reduce` or `scan` applies, if that is all it does.
-std::optional<ScalarOp> combining_op(const ir::Op& op);
+// For a value that the author chose: whether it is known to change the result. Any may lose to the
+// data in a minimum or a maximum, unless no data could beat it.
+bool spoils(const ir::Nesting& nesting, ScalarOp op, const PaddingValue& padding,
+            const ir::Value* tile);
+
+// Whether every element of the value wins that minimum or maximum against the constant, or ties.
+bool always_beats(const ir::Nesting& nesting, ScalarOp op, const ir::Value* value, Scalar constant);
+
+// A bool of the host: whether it is neutral in this launch. Null if that is not known.
+ir::Value* is_neutral_at_launch(const PaddingContext& context, ScalarOp op,
+                                const PaddingValue& padding, const ir::Value* tile);
+
+// The op that an atomic applies, if it is one of those that accumulate.
+std::optional<ScalarOp> accumulating_op(const ir::Op& write);
 
 // What a `map` does with padded elements.
 struct MappedPadding {

@@ -44,6 +44,7 @@ std::set<Counter> counters_of(const Nesting& nesting, const Value* value) {
 Sample Sample::with(const std::vector<Counter>& counters, End end) const {
   Sample other = *this;
   other.known_.clear();
+  other.elements_.clear();
   for (const Counter counter : counters) {
     other.pinned_.erase(counter);
     other.ends_[counter] = end;
@@ -104,6 +105,49 @@ Value* Sample::compute(const Value* value, End element) {
     default:
       return keeps_ends(op) ? value_of(source_of(op), element) : nullptr;
   }
+}
+
+Value* Sample::element_of(const Value* value, const Values& coordinates) {
+  if (!value->type.is_tile()) return value_of(value, End::First);
+  const std::pair key(value, coordinates);
+  if (const auto found = elements_.find(key); found != elements_.end()) return found->second;
+  if (depth_ == kMaxDepth || value->definition == nullptr) return nullptr;
+  ++depth_;
+  Value* result = compute_element(*value->definition, coordinates);
+  --depth_;
+  return elements_[key] = result;
+}
+
+Value* Sample::compute_element(const Op& op, const Values& coordinates) {
+  const Type& type = op.result()->type;
+  if (op.kind == OpKind::Iota) return host_.convert(coordinates[axis_of(op)], type.element);
+  if (op.kind == OpKind::Compute) {
+    Values operands;
+    for (const Value* source : op.operands) {
+      if (operands.emplace_back(element_of(source, coordinates)) == nullptr) return nullptr;
+    }
+    return host_.compute(op.get<ScalarOp>(), type.element, operands);
+  }
+  if (!keeps_ends(op) && op.kind != OpKind::Flip) return nullptr;
+  const Shape& shape = source_of(op)->type.shape;
+  Values before(shape.size(), host_.integer(kWide, 0));
+  size_t next = 0;
+  for (int axis = 0; axis < type.rank() && !shape.empty(); ++axis) {
+    if (op.kind == OpKind::Permute) {
+      before[op.get<Axes>()[axis]] = coordinates[axis];
+    } else if (op.kind == OpKind::Flip && axis == axis_of(op)) {
+      before[axis] =
+          host_(Sub, {host_.last_position(shape[axis], kernel_.index_type), coordinates[axis]});
+    } else if (op.kind != OpKind::Reshape) {
+      if (shape[axis] != 1) before[axis] = coordinates[axis];
+    } else if (type.shape[axis] != 1) {
+      // Only a reshape that adds or drops axes of one element is followed.
+      while (shape[next] == 1) ++next;
+      if (shape[next] != type.shape[axis]) return nullptr;
+      before[next++] = coordinates[axis];
+    }
+  }
+  return element_of(source_of(op), before);
 }
 
 Value* Sample::argument(const Value* value, End element) {

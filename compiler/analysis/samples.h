@@ -46,11 +46,14 @@ class Sample {
 
   // These give null where only the device knows. Of a tile, it is the first or the last element.
   ir::Value* value_of(const ir::Value* value, End element);
+  // The element of a tile at these i64 coordinates.
+  ir::Value* element_of(const ir::Value* value, const ir::Values& coordinates);
   ir::Value* has_iterations(const ir::Op& loop);
   ir::Value* has_blocks();
 
  private:
   ir::Value* compute(const ir::Value* value, End element);
+  ir::Value* compute_element(const ir::Op& op, const ir::Values& coordinates);
   ir::Value* argument(const ir::Value* value, End element);
   ir::Value* count_of(Counter counter, ir::Value* total);
   ir::Value* iterations_of(const ir::Op& loop);
@@ -62,6 +65,7 @@ class Sample {
   std::map<Counter, ir::Value*> pinned_;
   std::map<Counter, End> ends_;  // Where they differ from `end_`.
   std::map<std::pair<const ir::Value*, End>, ir::Value*> known_;
+  std::map<std::pair<const ir::Value*, ir::Values>, ir::Value*> elements_;
   int depth_ = 0;
 };
 

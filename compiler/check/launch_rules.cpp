@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "compiler/analysis/combiners.h"
 #include "compiler/analysis/overflow.h"
 #include "compiler/analysis/padding.h"
 #include "compiler/analysis/padding_values.h"
@@ -38,7 +39,7 @@ std::string fix_for(const ir::Op& use) {
   if (use.kind == OpKind::Matmul) return mask_with("0");
   if (use.kind != OpKind::Reduce && use.kind != OpKind::Scan)
     return "make their positions -1, or their updates neutral, by a `fill` or a `where`";
-  const auto op = combining_op(use);
+  const auto op = simple_combiner(use);
   const ScalarType type = use.operands[0]->type.element;
   if (op == Min || op == Max)
     return mask_with(to_string(op == Min ? Scalar::highest(type) : Scalar::lowest(type)));
@@ -47,8 +48,20 @@ std::string fix_for(const ir::Op& use) {
   return mask_with("NEUTRAL");
 }
 
-std::string advice_for(const ir::Op& use) {
-  return fix_for(use) + ", or write `load(w, fill = 0)` if they are meant to count";
+std::string advice_for(const HarmfulPadding& harm) {
+  if (harm.replacement) return fix_for(*harm.use);
+  const std::string meant = ", or write `load(w, fill = 0)` if they are meant to count";
+  if (!harm.overhang.conditions.empty())
+    return "the mask here does not keep them out, so " + fix_for(*harm.use) + meant;
+  return fix_for(*harm.use) + meant;
+}
+
+std::string effect_of(const HarmfulPadding& harm) {
+  const std::string padding = harm.replacement
+                                  ? fmt::format("its padding, as {},", to_string(*harm.replacement))
+                                  : "the zeros that pad it";
+  return fmt::format("{} would count in the `{}` at {}:{}", padding, name_of_use(*harm.use),
+                     harm.use->span.line(), harm.use->span.column());
 }
 
 class PaddingRules {
@@ -57,24 +70,23 @@ class PaddingRules {
       : out_(out), host_(host), nesting_(out.kernel.body) {}
 
   void add() {
-    for (const HarmfulPadding& harm : find_harmful_padding(
-             {out_.kernel, nesting_, host_}, out_.unfilled_loads, out_.batched_products)) {
+    for (const HarmfulPadding& harm :
+         find_harmful_padding({out_.kernel, nesting_, host_}, out_.padding)) {
       const ir::Op& load = *harm.overhang.outside.front().access;
       const std::string& tensor = out_.kernel.buffers[ir::buffer_of(load)].name;
-      const std::string effect =
-          fmt::format("the zeros that pad it would count in the `{}` at {}:{}",
-                      name_of_use(*harm.use), harm.use->span.line(), harm.use->span.column());
+      const std::string effect = effect_of(harm);
       const std::string message = fmt::format("this window hangs over the edge of `{}`, and {}: {}",
-                                              tensor, effect, advice_for(*harm.use));
-      if (ir::Value* found = occurs(harm.overhang, *harm.use, out_.kernel, nesting_, host_)) {
+                                              tensor, effect, advice_for(harm));
+      if (ir::Value* found = occurs(harm, out_.kernel, nesting_, host_)) {
         ir::Value* harmless = harm.harmless_if ? harm.harmless_if : host_.boolean(false);
         host_.require(out_.kernel, host_(Or, {host_(Not, {found}), harmless}), load.span, message);
         continue;
       }
+      if (!harm.overhang.conditions.empty()) continue;
       out_.diagnostics.warning(
           "unfilled-load", load.span,
           fmt::format("if this window hangs over the edge of `{}`, {}", tensor, effect),
-          {{{}, advice_for(*harm.use)},
+          {{{}, advice_for(harm)},
            {{}, "its position is known only on the device, where `--check` tests it"}});
       // One iteration cannot tell whether all of them hang over.
       if (out_.checks_indices && !harm.harmless_if && !ir::is_row(load.result()->type.shape) &&
@@ -147,7 +159,7 @@ void add_launch_rules(Emitter& out) {
                  fmt::format("this does not fit an i32; add the clause `index(i64)` to the {}",
                              out.kernel.is_pipeline ? "pipeline" : "kernel"));
   }
-  if (!out.unfilled_loads.empty()) PaddingRules(out, host).add();
+  if (out.kernel.has_blocks) PaddingRules(out, host).add();
 }
 
 }  // namespace tile::check

@@ -27,6 +27,8 @@ inline constexpr int64_t kMaxOps = 250'000;
 // Of the kernels that a pipeline launches, counting those inside them.
 inline constexpr size_t kMaxLaunchedKernels = 256;
 inline constexpr int kMaxLaunchDepth = 16;
+// The ways in which a pipeline's variables hold their tensors at one place.
+inline constexpr size_t kMaxArrangements = 24;
 
 inline constexpr int64_t kMaxArrayLength = 4096;
 // Of a tuple's members or a lambda's captures, counting those inside them.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/analysis/uniformity.h"
+#include "compiler/analysis/warp_uniformity.h"
 #include "compiler/check/limits.h"
 #include "compiler/check/shared_races.h"
 #include "compiler/check/why_varying.h"
@@ -22,15 +23,23 @@ bool is_tile_operation(const ir::Op& op) {
          !ir::is_loop(op) && ir::involves_tiles(op);
 }
 
+CompileError with_decision(CompileError failure, const ir::Op& statement,
+                           const ir::Value* condition) {
+  const Span decision = condition->definition ? condition->definition->span : statement.span;
+  if (decision != failure.diagnostic.span && !ir::is_defined_by(condition, OpKind::ThreadIndex))
+    failure.note(decision, "threads may part ways on this");
+  return failure;
+}
+
 class Rules {
  public:
   explicit Rules(Emitter& out) : out_(out), kernel_(out.kernel) {}
 
   bool check() {
     analyze_uniformity(kernel_);
+    choose_thread_count();
     check_uniform(kernel_.body);
     ir::walk(kernel_.body, [&](ir::Op& op) { check_launch_values(op); });
-    choose_thread_count();
     if (errors_ == 0) warn_of_shared_races(kernel_, varying_statements_, out_.diagnostics);
     return errors_ == 0;
   }
@@ -89,27 +98,45 @@ class Rules {
     const ir::Op* offender = nullptr;
     for (const ir::Region& region : statement.regions) {
       ir::walk(region, [&](const ir::Op& op) {
-        if (!offender &&
-            (is_tile_operation(op) || is_lane_operation(op) || op.kind == OpKind::Clear))
-          offender = &op;
+        if (!offender && (is_tile_operation(op) || op.kind == OpKind::Clear)) offender = &op;
       });
     }
-    if (!offender && !ir::involves_tiles(statement))
-      return varying_statements_.push_back(&statement);
+    if (!offender && !ir::involves_tiles(statement)) {
+      if (check_lanes(statement, nullptr)) varying_statements_.push_back(&statement);
+      return;
+    }
     const ir::Value* condition = written_condition(varying_control(statement));
     const std::string_view what = !offender                         ? "the assignment of a tile"
-                                  : is_lane_operation(*offender)    ? "a lane operation"
                                   : offender->kind == OpKind::Clear ? "`shared`"
                                                                     : "a tile operation";
     CompileError failure =
         error("varying-control", offender ? offender->span : statement.span,
               "{} needs all the block's threads, but here control flow is varying", what);
-    const Span decision = condition->definition ? condition->definition->span : statement.span;
-    if (decision != failure.diagnostic.span && !ir::is_defined_by(condition, OpKind::ThreadIndex))
-      failure.note(decision, "threads may part ways on this");
-    report(failure, condition,
+    report(with_decision(failure, statement, condition), condition,
            "move it out of the branch or loop, or choose with `where`; what follows a varying "
            "`return`, `break` or `continue` is varying too");
+  }
+
+  // `divergent` is the outermost statement around the op on which a warp's lanes may part ways.
+  bool check_lanes(const ir::Op& op, const ir::Op* divergent) {
+    if (!has_lanes_) return true;
+    if (!warps_) warps_.emplace(kernel_);
+    if (divergent && is_lane_operation(op)) {
+      const ir::Value* condition = written_condition(warps_->divergence_of(*divergent));
+      report(with_decision(error("varying-control", op.span,
+                                 "a lane operation needs all of a warp's threads, but here they "
+                                 "may take different paths"),
+                           *divergent, condition),
+             condition,
+             "move it out of the branch or loop, or test what is the same across a warp, such as "
+             "`thread_index() / 32` or a `ballot`");
+      return false;
+    }
+    if (!divergent && warps_->divergence_of(op)) divergent = &op;
+    return std::ranges::all_of(op.regions, [&](const ir::Region& region) {
+      return std::ranges::all_of(
+          region.ops, [&](const ir::Op& inner) { return check_lanes(inner, divergent); });
+    });
   }
 
   void check_launch_values(ir::Op& op) {
@@ -152,6 +179,7 @@ class Rules {
                  .note(layouts.rbegin()->second, "the block has as many as this layout"),
              nullptr, "state a count that all the layouts divide, with the clause `threads(n)`");
     }
+    has_lanes_ = lanes != nullptr;
     if (lanes && kernel_.threads == 0) {
       report(error("needs-thread-count", lanes->span,
                    "a lane operation needs a block with a stated thread count"),
@@ -162,6 +190,8 @@ class Rules {
   Emitter& out_;
   ir::Kernel& kernel_;
   std::vector<const ir::Op*> varying_statements_;
+  bool has_lanes_ = false;
+  std::optional<WarpUniformity> warps_;
   int errors_ = 0;
 };
 

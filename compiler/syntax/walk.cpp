@@ -106,6 +106,7 @@ class Walker {
 
 void walk(const Expr& expr, const ExprVisitor& visit) { Walker{visit}(expr); }
 
+void walk(const Stmt& statement, const ExprVisitor& visit) { Walker{visit}(statement); }
 void walk(const Function& function, const ExprVisitor& visit) { Walker{visit}(function); }
 
 const Expr* base_of(const Expr& expr) {

@@ -10,6 +10,7 @@ namespace tile::ast {
 // These visit each expression, then those inside it, lambdas' bodies included.
 using ExprVisitor = std::function<void(const Expr&)>;
 void walk(const Expr& expr, const ExprVisitor& visit);
+void walk(const Stmt& statement, const ExprVisitor& visit);
 void walk(const Function& function, const ExprVisitor& visit);
 
 // What an Index or a Field is a part of. Null for any other expression.

@@ -240,7 +240,9 @@ void HostProgram::refuse(const std::string& message) const {
   }
   for (size_t i = 0; i < values_.size(); ++i) {
     if (const auto* scalar = std::get_if<Scalar>(&values_[i])) {
-      known.push_back(fmt::format("{} = {}", kernel_.parameters[i].name, to_string(*scalar)));
+      const Parameter& parameter = kernel_.parameters[i];
+      known.push_back(fmt::format("{} = {}", parameter.name,
+                                  parameter.is_absent() ? "none" : to_string(*scalar)));
     }
   }
   Fault fault{split_location(message), {}};

@@ -78,7 +78,7 @@ Value map(Call& call) {
     throw error("missing-argument", out.span, "`map` needs a function and at least one tile");
   Operands operands(call.arguments.begin() + 1, call.arguments.end());
   if (std::ranges::any_of(operands, &Operand::as<Array>) &&
-      std::ranges::none_of(operands, &Operand::as<Tuple>))
+      std::ranges::none_of(operands, as_aggregate, &Operand::value))
     return map_arrays(call, operands);
   const Numbers tiles = aligned_tiles(call, operands);
   if (tiles.empty()) return call.invoke(call[0], operands);
@@ -159,25 +159,26 @@ Numbers combined_tiles(const Call& call) {
 
 // That of an array, or of each in a tuple.
 std::optional<Shape> shape_of_arrays(const Value& value) {
-  const auto* tuple = value.as<Tuple>();
-  if (!tuple) return value.is<Array>() ? std::optional(value.as<Array>()->shape()) : std::nullopt;
-  const auto shape = shape_of_arrays(tuple->members[0]);
+  const Aggregate* aggregate = as_aggregate(value);
+  if (!aggregate)
+    return value.is<Array>() ? std::optional(value.as<Array>()->shape()) : std::nullopt;
+  const auto shape = shape_of_arrays(aggregate->members[0]);
   const auto has_it = [&](const Value& member) { return shape_of_arrays(member) == shape; };
-  return std::ranges::all_of(tuple->members, has_it) ? shape : std::nullopt;
+  return std::ranges::all_of(aggregate->members, has_it) ? shape : std::nullopt;
 }
 
 // An array's own axes count, unless it is in a tuple that holds only tiles.
 std::optional<Shape> combined_shape(const Value& value) {
-  if (value.is<Tuple>() && holds_only(value, &Number::is_tile) && !numbers_in(value).empty())
+  if (as_aggregate(value) && holds_only(value, &Number::is_tile) && !numbers_in(value).empty())
     return std::nullopt;
   return shape_of_arrays(value);
 }
 
 Value elements_at(const Value& arrays, size_t index) {
   if (const auto* array = arrays.as<Array>()) return array->elements[index];
-  Tuple tuple = *arrays.as<Tuple>();
-  for (Value& member : tuple.members) member = elements_at(member, index);
-  return tuple;
+  return each_member({arrays, {}}, [&](const Operand& member, size_t) {
+    return elements_at(member.value, index);
+  });
 }
 
 // The inverse of elements_at.
@@ -187,13 +188,11 @@ Value as_arrays(Emitter& out, const Shape& shape, const std::vector<Value>& elem
     for (const Value& element : elements) numbers.push_back(*element.as<Number>());
     return make_array(out, shape, std::move(numbers));
   }
-  Tuple tuple = *elements[0].as<Tuple>();
-  for (size_t i = 0; i < tuple.members.size(); ++i) {
+  return each_member({elements[0], out.span}, [&](const Operand&, size_t i) {
     std::vector<Value> members;
-    for (const Value& element : elements) members.push_back(element.as<Tuple>()->members[i]);
-    tuple.members[i] = as_arrays(out, shape, members);
-  }
-  return tuple;
+    for (const Value& element : elements) members.push_back(as_aggregate(element)->members[i]);
+    return as_arrays(out, shape, members);
+  });
 }
 
 // The elements of arrays along each line that is combined. Without an axis, all are one line.
@@ -258,6 +257,12 @@ Value reduce(Call& call) {
       out.add(OpKind::Reduce, tiles, types,
               ir::Reduction{axes, commutes(region) || known_flag(out, call[4], call.what)});
   op.regions.push_back(std::move(region));
+  if (const auto* purpose = call[5].as<std::string>()) {
+    out.padding.purposes[op.result()] = *purpose == "mean"     ? Purpose::Mean
+                                        : *purpose == "sort" ? Purpose::Sort
+        : *purpose == "argmin" ? Purpose::Argmin
+                                                               : Purpose::Argmax;
+  }
   return transform(with_results(call[1].value, op), [&](const Number& total, Role) {
     return keep_axes ? broadcast(out, total, kept) : reshape(out, total, dropped);
   });
@@ -349,7 +354,7 @@ Value scatter_tile(Call& call) {
 
 constexpr auto kBuiltins = std::to_array<Builtin>({
     {"map", "f_and_tiles...", map},
-    {"reduce", "f, t, axis?, keepdims?, _commutes?", reduce},
+    {"reduce", "f, t, axis?, keepdims?, _commutes?, _purpose?", reduce},
     {"scan", "f, t, axis?, reverse?", scan},
     {"gather", "t, indices, axis?, fill?", gather_tile},
     {"scatter", "t, ranks, axis?, fill?", scatter_tile},

@@ -8,11 +8,9 @@ namespace tile::check {
 namespace {
 
 Value detached(const Call& call, const Operand& operand) {
-  if (const auto* tuple = operand.as<Tuple>()) {
-    Tuple result = *tuple;
-    for (Value& member : result.members) member = detached(call, {member, operand.span});
-    return result;
-  }
+  if (as_aggregate(operand.value))
+    return each_member(operand,
+                       [&](const Operand& member, size_t) { return detached(call, member); });
   if (!operand.as<Number>() && !operand.as<Array>()) {
     CompileError failure =
         wrong_kind(call.out, operand, call.what, "a scalar, a tile, an array or a tuple");

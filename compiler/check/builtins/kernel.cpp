@@ -131,9 +131,8 @@ class Printer {
       if (!array->holds_tiles())
         return add_numbers(Piece::Kind::Array, operand, array->elements, array->shape());
       for (const Number& tile : array->elements) add({tile, operand.span});
-    } else if (const Tuple* structure = as_struct(operand.value)) {
-      add_text(structure->type.function ? fmt::format("{} {{", structure->type.function->name.text)
-                                        : "{");
+    } else if (const auto* structure = operand.as<Struct>()) {
+      add_text(structure->name().empty() ? "{" : fmt::format("{} {{", structure->name()));
       for (size_t i = 0; i < structure->fields.size(); ++i) {
         add_text(fmt::format("{}:", structure->fields[i]));
         add({structure->members[i], operand.span});

@@ -157,7 +157,7 @@ class Product {
     // The padding is followed in order, so the result must come after these.
     const BatchedProduct operands{whole(a_), whole(b_), accumulator.run_time()};
     const Number noted = out_.value(ir::OpKind::Reshape, {result}, result.run_time()->type);
-    out_.batched_products.emplace(noted.run_time(), operands);
+    out_.padding.batched_products.emplace(noted.run_time(), operands);
     return noted;
   }
 

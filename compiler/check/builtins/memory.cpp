@@ -8,6 +8,7 @@
 #include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/conversions.h"
 #include "compiler/check/values/expect.h"
+#include "compiler/check/values/structure.h"
 #include "compiler/check/values/thread_accesses.h"
 #include "compiler/check/values/tiles.h"
 #include "compiler/check/values/views.h"
@@ -74,11 +75,8 @@ Value window(Call& call) {
 }
 
 Value moved(const Call& call, const Operand& operand) {
-  if (const auto* tuple = operand.as<Tuple>()) {
-    Tuple result = *tuple;
-    for (Value& member : result.members) member = moved(call, {member, operand.span});
-    return result;
-  }
+  if (as_aggregate(operand.value))
+    return each_member(operand, [&](const Operand& member, size_t) { return moved(call, member); });
   View view = expect_window(call, operand);
   const Numbers step = expect_integers(call.out, call[1], call.what);
   check_rank(call, call[1], step.size(), view);
@@ -120,7 +118,7 @@ Value load_place(Call& call) {
   check_readable(view, call[0].span);
   const Number result = load(call.out, view, expect_fill(call.out, call[1], view.element));
   if (!call[1].is_given() && may_leave_tensor(view))
-    call.out.unfilled_loads.insert(result.run_time());
+    call.out.padding.unfilled_loads.insert(result.run_time());
   return result;
 }
 
@@ -142,7 +140,7 @@ std::optional<Value> by_elements(Call& call, size_t count) {
   const auto* view = call[0].as<View>();
   const bool has_arrays =
       view && !view->axes.empty() && std::ranges::any_of(data, &Operand::as<Array>);
-  if (!has_arrays && !as_struct(call[0].value)) return std::nullopt;
+  if (!has_arrays && !call[0].as<Struct>()) return std::nullopt;
   return for_each_element(call.out, call[0], data, [&](const View& element, const Operands& parts) {
     Call of_one = call;
     of_one.arguments[0].value = element;

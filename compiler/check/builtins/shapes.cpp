@@ -47,7 +47,7 @@ Value type_widens(Call& call) {
 }
 
 Value is_absent(Call& call) { return Number::boolean(!call[0].is_given()); }
-Value is_tuple(Call& call) { return Number::boolean(call[0].value.is<Tuple>()); }
+Value is_aggregate(Call& call) { return Number::boolean(as_aggregate(call[0].value) != nullptr); }
 Value is_array(Call& call) { return Number::boolean(call[0].value.is<Array>()); }
 Value on_each_member(Call& call) {
   return each_member(call[1],
@@ -72,10 +72,9 @@ Value known_argument(Call& call) {
 }
 
 Value selected(const Call& call, const Operand& yes, const Operand& no) {
-  const auto* tuple = yes.as<Tuple>();
-  if (tuple && no.as<Tuple>() && have_same_members(*tuple, *no.as<Tuple>())) {
+  if (have_same_members(yes.value, no.value)) {
     return each_member(yes, [&](const Operand& member, size_t i) {
-      return selected(call, member, {no.as<Tuple>()->members[i], no.span});
+      return selected(call, member, {as_aggregate(no.value)->members[i], no.span});
     });
   }
   const auto* condition = call[0].as<Number>();
@@ -382,7 +381,7 @@ constexpr auto kBuiltins = std::to_array<Builtin>({
     {"stack", "a, axis?", stack},
     {"unstack", "t, axis?", unstack},
     {"bitcast", "type, x", bitcast_any},
-    {"_is_tuple", "x", is_tuple},
+    {"_is_aggregate", "x", is_aggregate},
     {"_is_array", "x", is_array},
     {"_each_member", "f, x", on_each_member},
     {"_is_absent", "x", is_absent},

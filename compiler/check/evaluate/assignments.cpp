@@ -29,8 +29,8 @@ std::string_view how_to_assign(Scope::Kind kind) {
 }
 
 bool is_in_memory(const Value& value) {
-  const auto* tuple = value.as<Tuple>();
-  return tuple ? std::ranges::all_of(tuple->members, is_in_memory) : value.is<View>();
+  const Aggregate* aggregate = as_aggregate(value);
+  return aggregate ? std::ranges::all_of(aggregate->members, is_in_memory) : value.is<View>();
 }
 
 // One `[...]` or `.name` of a target such as `body.x[1]`.
@@ -55,7 +55,7 @@ struct Selector {
 
   bool indexes_memory() const {
     return expr->as<ast::Index>() && is_in_memory(base.value) &&
-           (base.as<View>() || as_struct(base.value));
+           (base.as<View>() || base.as<Struct>());
   }
 };
 

@@ -130,7 +130,7 @@ Operand Evaluator::compile_time(const ast::Expr& expr, std::string_view what) {
 Value Evaluator::unary(const ast::Unary& node) {
   const Operand value = operand(*node.operand);
   if (node.op == Operator::logical_not) expect_bools(out, value, node.op);
-  if (as_struct(value.value)) return apply_to_structs(node.op, scalar_op(node.op), {value});
+  if (value.as<Struct>()) return apply_to_structs(node.op, scalar_op(node.op), {value});
   Value result = apply(out, scalar_op(node.op), {value}, subject(ast::spelling(node.op)));
   if (node.op != Operator::negate || !node.operand->as<ast::IntegerLiteral>()) return result;
   Literal literal = *result.as<Number>()->literal();
@@ -149,7 +149,7 @@ Value Evaluator::binary(Operator op, const Operand& left, const Operand& right) 
     if (const auto equal = are_equal(left.value, right.value))
       return Number::boolean(*equal == (op == Operator::equal));
   }
-  if (as_struct(left.value) || as_struct(right.value))
+  if (left.as<Struct>() || right.as<Struct>())
     return apply_to_structs(op, scalar_op(op), {left, right});
   return apply(out, scalar_op(op), {left, right}, subject(ast::spelling(op)));
 }

@@ -11,16 +11,16 @@ namespace tile::check {
 namespace {
 
 bool holds_floats(const Value& value) {
-  if (const auto* tuple = value.as<Tuple>())
-    return std::ranges::any_of(tuple->members, holds_floats);
+  if (const Aggregate* aggregate = as_aggregate(value))
+    return std::ranges::any_of(aggregate->members, holds_floats);
   const std::optional<ScalarType> type = element_type(value);
   return type && is_float(*type);
 }
 
 // A gradient could reach these by a way that the rule does not show.
 bool hides_floats(const Value& value) {
-  if (const auto* tuple = value.as<Tuple>())
-    return std::ranges::any_of(tuple->members, hides_floats);
+  if (const Aggregate* aggregate = as_aggregate(value))
+    return std::ranges::any_of(aggregate->members, hides_floats);
   if (const auto* function = value.as<Function>()) {
     return std::ranges::any_of(function->captures, [](const Function::Capture& capture) {
       return hides_floats(capture.value) ||

@@ -1,5 +1,8 @@
 #include "compiler/check/evaluate/joins.h"
 
+#include <algorithm>
+
+#include "compiler/check/evaluate/swaps.h"
 #include "compiler/check/limits.h"
 #include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/conversions.h"
@@ -197,6 +200,64 @@ class LoopBuilder {
   std::unordered_map<const ir::Value*, ir::Value*> results_;
 };
 
+// Whether the iteration leaves the variables in an arrangement that it was not written for. If not,
+// it yields that arrangement's number.
+bool finds_arrangement(Emitter& out, LoopBuilder& loop, const State& entered, const State& next,
+                       const Value& which, Arrangements& swapped) {
+  const std::span body(&loop.body(), 1);
+  std::vector<size_t> variables;
+  std::ranges::set_union(swapped.variables(), swapped_variables(out, entered, next, body),
+                         std::back_inserter(variables));
+  if (variables != swapped.variables()) {
+    swapped = Arrangements(variables);
+    return true;
+  }
+  if (variables.empty()) return false;
+  const size_t known = swapped.size();
+  loop.yield({which, out.span}, swapped.add(out, next));
+  swapped.check_made_outside(out, next, body);
+  return swapped.size() > known;
+}
+
+// False if it has only found more arrangements, for which the loop must be written again.
+bool try_loop(Emitter& out, State& state, const Numbers& bounds, std::vector<size_t> assigned,
+              const std::function<void(ir::Value* index)>& iteration, Arrangements& swapped) {
+  LoopBuilder loop(out, bounds);
+  State entered{state.variables, {}, state.swaps};
+  const bool swaps = !swapped.variables().empty();
+  const Value which = swaps ? loop.enter(swapped.add(out, state)) : Value();
+  if (swaps) swapped.give_to(entered, *which.as<Number>());
+  std::erase_if(assigned, [&](size_t i) { return std::ranges::count(swapped.variables(), i) > 0; });
+  for (const size_t i : assigned)
+    entered.variables[i].value = loop.enter(entered.variables[i].value);
+  Flow last;
+  ir::Value* go_on = nullptr;
+  {
+    const Restore into(out.region, &loop.body());
+    const Restore before(state, entered);
+    const Span span = out.span;
+    const Action run = [&] { iteration(loop.index()); };
+    swaps ? for_each_arrangement(out, state, run) : run();
+    out.span = span;
+    if (finds_arrangement(out, loop, entered, state, which, swapped)) return false;
+    for (const size_t i : assigned) loop.yield(entered.variables[i], state.variables[i].value);
+    last = state.flow;
+    go_on = out.materialize(compute(out, ScalarOp::Not, {last.leaving}));
+  }
+  if (!last.returned.is_false()) last.returned = loop.export_number(last.returned);
+  if (last.result)
+    last.result->value = transform(last.result->value, [&](const Number& number, Role) {
+      return number.is_known() ? number : loop.export_number(number);
+    });
+  loop.finish(go_on);
+  for (const size_t i : assigned) state.variables[i].value = loop.after(entered.variables[i].value);
+  if (swaps) swapped.give_to(state, loop.after(*which.as<Number>()));
+  last.returned = loop.after(last.returned);
+  if (last.result) last.result->value = loop.after(last.result->value);
+  state.flow = after_loop(state.flow, last);
+  return true;
+}
+
 }  // namespace
 
 void branch(Emitter& out, State& state, const Number& condition, const Action& then,
@@ -214,8 +275,21 @@ void branch(Emitter& out, State& state, const Number& condition, const Action& t
   const State a = run(op.regions[0], then);
   const State b = run(op.regions[1], otherwise);
   Merger merger(out, op);
-  for (size_t i = 0; i < state.variables.size(); ++i)
-    state.variables[i].value = merger.variable(a.variables[i], b.variables[i]);
+  Arrangements swapped(swapped_variables(out, a, b, op.regions));
+  for (size_t i = 0; i < state.variables.size(); ++i) {
+    if (std::ranges::count(swapped.variables(), i) == 0)
+      state.variables[i].value = merger.variable(a.variables[i], b.variables[i]);
+  }
+  state.swaps = a.swaps;
+  if (!swapped.variables().empty()) {
+    const auto number_in = [&](ir::Region& region, const State& side) {
+      const Restore into(out.region, &region);
+      return Operand{swapped.add(out, side), out.span};
+    };
+    const Operands numbers{number_in(op.regions[0], a), number_in(op.regions[1], b)};
+    swapped.check_made_outside(out, state, op.regions);
+    swapped.give_to(state, *merger.variable(numbers[0], numbers[1]).as<Number>());
+  }
   state.flow = merger.flow(a.flow, b.flow);
 }
 
@@ -239,32 +313,9 @@ void run_time_loop(Emitter& out, State& state, const Numbers& bounds,
                    const std::vector<size_t>& assigned,
                    const std::function<void(ir::Value* index)>& iteration) {
   out.need_run_time();
-  LoopBuilder loop(out, bounds);
-  State entered{state.variables};
-  for (const size_t i : assigned)
-    entered.variables[i].value = loop.enter(entered.variables[i].value);
-  Flow last;
-  ir::Value* go_on = nullptr;
-  {
-    const Restore into(out.region, &loop.body());
-    const Restore before(state, entered);
-    const Span span = out.span;
-    iteration(loop.index());
-    out.span = span;
-    for (const size_t i : assigned) loop.yield(entered.variables[i], state.variables[i].value);
-    last = state.flow;
-    go_on = out.materialize(compute(out, ScalarOp::Not, {last.leaving}));
-  }
-  if (!last.returned.is_false()) last.returned = loop.export_number(last.returned);
-  if (last.result)
-    last.result->value = transform(last.result->value, [&](const Number& number, Role) {
-      return number.is_known() ? number : loop.export_number(number);
-    });
-  loop.finish(go_on);
-  for (const size_t i : assigned) state.variables[i].value = loop.after(entered.variables[i].value);
-  last.returned = loop.after(last.returned);
-  if (last.result) last.result->value = loop.after(last.result->value);
-  state.flow = after_loop(state.flow, last);
+  const size_t buffers = out.kernel.buffers.size();
+  for (Arrangements swapped; !try_loop(out, state, bounds, assigned, iteration, swapped);)
+    out.kernel.buffers.resize(buffers);
 }
 
 Flow after_loop(const Flow& before, const Flow& inside) {

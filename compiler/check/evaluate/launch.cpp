@@ -61,10 +61,9 @@ class Captures {
         capture.value = import(capture.value, capture.name.text());
       return result;
     }
-    if (const auto* tuple = value.as<Tuple>()) {
-      Tuple result = *tuple;
-      for (Value& member : result.members) member = import(member, name);
-      return result;
+    if (as_aggregate(value)) {
+      return each_member({value, callee_.span},
+                         [&](const Operand& member, size_t) { return import(member.value, name); });
     }
     if (value.is<View>()) {
       throw error("captured-tensor", callee_.span,
@@ -91,8 +90,8 @@ class Captures {
 };
 
 void expect_compile_time(const Emitter& out, const Operand& operand, std::string_view name) {
-  if (const auto* tuple = operand.as<Tuple>()) {
-    for (const Value& member : tuple->members)
+  if (const Aggregate* aggregate = as_aggregate(operand.value)) {
+    for (const Value& member : aggregate->members)
       expect_compile_time(out, {member, operand.span}, name);
     return;
   }

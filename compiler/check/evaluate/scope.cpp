@@ -30,6 +30,12 @@ void Scope::truncate(size_t size) {
     latest_[names_.back().span.text()] = names_.back().hidden;
     state.variables.resize(names_.back().variable);
   }
+  Swaps& swaps = state.swaps;
+  while (!swaps.variables.empty() && swaps.variables.back() >= state.variables.size()) {
+    swaps.variables.pop_back();
+    for (std::vector<Value>& arrangement : swaps.arrangements) arrangement.pop_back();
+    if (swaps.variables.empty()) swaps = {};
+  }
 }
 
 }  // namespace tile::check

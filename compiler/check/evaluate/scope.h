@@ -17,9 +17,17 @@ struct Flow {
   std::optional<Operand> result;  // It means something only where `returned` is true.
 };
 
+// The variables whose tensors only the run of a pipeline knows: see swaps.h.
+struct Swaps {
+  std::vector<size_t> variables = {};                 // Ascending.
+  std::vector<std::vector<Value>> arrangements = {};  // Each has a value for each of them.
+  Number which = Number::integer(0);
+};
+
 struct State {
   Operands variables;  // The value of each `var`, and its declaration.
   Flow flow;
+  Swaps swaps;
 };
 
 class Scope {

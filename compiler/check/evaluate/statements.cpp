@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "compiler/check/evaluate/evaluator.h"
+#include "compiler/check/evaluate/swaps.h"
 #include "compiler/check/evaluate/types.h"
 #include "compiler/check/limits.h"
 #include "compiler/check/values/arrays.h"
@@ -25,12 +26,35 @@ void for_each_target(const ast::Expr& target,
   }
 }
 
+bool uses_swapped_variable(const Scope& scope, const ast::Stmt& statement) {
+  const std::vector<size_t>& swapped = scope.state.swaps.variables;
+  if (swapped.empty()) return false;
+  bool uses = false;
+  ast::walk(statement, [&](const ast::Expr& expr) {
+    const Scope::Name* name =
+        expr.as<ast::Name>() ? scope.find(expr.as<ast::Name>()->text) : nullptr;
+    uses |=
+        name && name->kind == Scope::Kind::Var && std::ranges::count(swapped, name->variable) > 0;
+  });
+  return uses;
+}
+
 }  // namespace
 
 void Evaluator::run(std::span<const ast::Stmt> statements) {
   for (; !statements.empty(); statements = statements.subspan(1)) {
+    const ast::Stmt& statement = statements.front();
     if (!scope().state.flow.skipping.is_false()) break;
-    run_statement(statements.front());
+    if (!uses_swapped_variable(scope(), statement)) {
+      run_statement(statement);
+    } else if (statement.as<ast::Binding>()) {
+      break;  // What it declares depends on the arrangement, and so does the rest of the block.
+    } else {
+      attempt([&] {
+        const Nested nested(*this, statement.span);
+        for_each_arrangement(out, scope().state, [&] { run_statement(statement); });
+      });
+    }
   }
   if (statements.empty()) return;
   const auto rest = [&] {
@@ -39,7 +63,9 @@ void Evaluator::run(std::span<const ast::Stmt> statements) {
   };
   attempt([&] {
     const Nested nested(*this, statements.front().span);
-    unless_skipping(out, scope().state, rest);
+    State& state = scope().state;
+    state.flow.skipping.is_false() ? for_each_arrangement(out, state, rest)
+                                   : unless_skipping(out, state, rest);
   });
 }
 
@@ -162,12 +188,12 @@ void Evaluator::bind(const ast::Pattern& pattern, Scope::Kind kind, const Operan
   for (size_t i = 0; i < parts.size(); ++i) bind(pattern.members[i], kind, parts[i]);
 }
 
-// Of a tuple, or of an array such as a shape.
+// Of a tuple, a struct, or an array such as a shape.
 Operands Evaluator::members(const Operand& operand, size_t count, Span pattern) const {
   if (operand.value.is<Poison>()) return {count, operand};
   Operands parts;
-  if (const auto* tuple = operand.as<Tuple>()) {
-    for (const Value& member : tuple->members) parts.push_back({member, operand.span});
+  if (const Aggregate* aggregate = as_aggregate(operand.value)) {
+    for (const Value& member : aggregate->members) parts.push_back({member, operand.span});
   } else if (const auto* array = operand.as<Array>()) {
     for (const Value& row : rows_of(*array)) parts.push_back({row, operand.span});
   }

@@ -27,15 +27,15 @@ bool has_operator(const Definition& structure, std::string_view spelling) {
 }
 
 // A struct with operators is a kind of number: the `exp` of a Complex is not that of its fields.
-bool is_unlike_its_fields(ScalarOp op, const Tuple& tuple, const Operands& operands) {
-  if (!tuple.type.function) return false;
+bool is_unlike_its_fields(ScalarOp op, const Struct& structure, const Operands& operands) {
+  if (!structure.type.function) return false;
   const bool scales = (op == Mul && operands[0].as<Number>()) ||
                       ((op == Mul || op == Div) && operands[1].as<Number>());
   const bool is_linear = op == Add || op == Sub || op == Neg || scales;
   return std::ranges::any_of(kDefinable, [&](const auto& definable) {
     const auto& [meaning, spelling] = definable;
     return is_linear ? meaning == op && !operators_for(spelling, operands).empty()
-                     : has_operator(tuple.type, spelling);
+                     : has_operator(structure.type, spelling);
   });
 }
 
@@ -44,13 +44,12 @@ bool is_unlike_its_fields(ScalarOp op, const Tuple& tuple, const Operands& opera
 std::vector<Definition> operators_for(std::string_view spelling, const Operands& operands) {
   std::vector<Definition> found;
   for (const Operand& operand : operands) {
-    const Module* module = as_struct(operand.value) ? operand.as<Tuple>()->type.module : nullptr;
+    const Module* module = operand.as<Struct>() ? operand.as<Struct>()->type.module : nullptr;
     if (!module || !module->own.contains(spelling)) continue;
     const auto takes = [&](const ast::Parameter& parameter, const Operand& given) {
       if (!parameter.type) return true;
       const bool wants_struct = struct_named_by(*parameter.type, *module).function != nullptr;
-      return wants_struct == (as_struct(given.value) != nullptr) &&
-             is_same_kind(*parameter.type, given.value);
+      return wants_struct == given.value.is<Struct>() && is_same_kind(*parameter.type, given.value);
     };
     for (const Definition& candidate : module->own.at(spelling).overloads) {
       if (std::ranges::equal(candidate.function->parameters, operands, takes) &&
@@ -62,14 +61,13 @@ std::vector<Definition> operators_for(std::string_view spelling, const Operands&
 }
 
 Value apply_to_members(Emitter& out, ScalarOp op, const Operands& operands, std::string_view what) {
-  const auto first = std::ranges::find_if(operands, &Operand::as<Tuple>);
+  const auto first = std::ranges::find_if(operands, as_aggregate, &Operand::value);
   if (first == operands.end()) return apply(out, op, operands, what);
   const Operand* model = &*first;
   for (const Operand& operand : operands) {
-    const auto* tuple = operand.as<Tuple>();
-    if (tuple && tuple->type.function) model = &operand;
+    if (operand.as<Struct>() && operand.as<Struct>()->type.function) model = &operand;
     const bool scales = operand.as<Number>() && (op == Mul || op == Div);
-    if (tuple ? have_same_members(*tuple, *first->as<Tuple>()) : scales) continue;
+    if (scales || have_same_members(operand.value, first->value)) continue;
     CompileError failure = error("struct-mismatch", out.span,
                                  "{} goes field by field, so its operands must be one kind of "
                                  "struct, with the same fields in the same order",
@@ -77,16 +75,17 @@ Value apply_to_members(Emitter& out, ScalarOp op, const Operands& operands, std:
     mark_operands(out, failure, operands);
     throw CompileError(failure);
   }
-  if (is_unlike_its_fields(op, *model->as<Tuple>(), operands)) {
+  if (model->as<Struct>() && is_unlike_its_fields(op, *model->as<Struct>(), operands)) {
     throw error("no-operator", out.span,
                 "{} would go field by field, but `{}` has operators of its own", what,
-                model->as<Tuple>()->type.function->name.text)
+                model->as<Struct>()->name())
         .note("write those operators, as in `reduce(|a, b| a * b, t)`, or name the fields");
   }
   return each_member(*model, [&](const Operand&, size_t member) {
     Operands members = operands;
     for (Operand& operand : members) {
-      if (const auto* tuple = operand.as<Tuple>()) operand.value = Value(tuple->members[member]);
+      if (const Aggregate* whole = as_aggregate(operand.value))
+        operand.value = Value(whole->members[member]);
     }
     return apply_to_members(out, op, members, what);
   });

@@ -8,13 +8,14 @@
 namespace tile::check {
 
 Value Evaluator::make_struct() {
-  Tuple model{.type = {frame_->function, frame_->module}};
+  std::vector<std::string_view> fields;
   std::vector<Value> members;
   for (const ast::Parameter& field : frame_->function->parameters) {
-    model.fields.push_back(field.pattern.name());
+    fields.push_back(field.pattern.name());
     members.push_back(scope().value_of(*scope().find(field.pattern.name())));
   }
-  return with_members(model, std::move(members), out.span);
+  return check::make_struct(std::move(fields), std::move(members),
+                            {frame_->function, frame_->module}, out.span);
 }
 
 Value Evaluator::apply_to_structs(ast::Operator op, ScalarOp meaning, const Operands& operands) {
@@ -27,8 +28,8 @@ Value Evaluator::apply_to_structs(ast::Operator op, ScalarOp meaning, const Oper
   }
   const bool scales = (meaning == Mul && operands[0].as<Number>()) ||
                       ((meaning == Mul || meaning == Div) && operands[1].as<Number>());
-  const bool adds =
-      (meaning == Add || meaning == Sub) && std::ranges::all_of(operands, &Operand::as<Tuple>);
+  const bool adds = (meaning == Add || meaning == Sub) &&
+                    std::ranges::all_of(operands, as_aggregate, &Operand::value);
   if (scales || adds || meaning == Neg)
     return apply_to_members(out, meaning, operands, subject(spelling));
   CompileError failure =

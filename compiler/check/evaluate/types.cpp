@@ -119,15 +119,15 @@ void check_struct_arguments(const ast::Type& type, const ast::Function& structur
 }
 
 bool is_same_kind(const ast::Type& type, const Value& value) {
-  if (const Tuple* structure = as_struct(value); structure && type.kind != Kind::tuple)
-    return !structure->type.function || structure->type.function->name.text == head_of(type);
+  if (const auto* structure = value.as<Struct>(); structure && type.kind != Kind::tuple)
+    return structure->name().empty() || structure->name() == head_of(type);
   if (type.kind == Kind::named) return value.is<Number>() && !is_tile(value);
   if (type.kind == Kind::container)
     return container_of(value) == type.container.text &&
            (!type.shape || type.shape->size() == rank_of(value) ||
             (type.has_leading_axes && type.shape->size() - 1 <= rank_of(value)));
-  return value.is<Tuple>() &&
-         std::ranges::equal(type.members, value.as<Tuple>()->members, is_same_kind);
+  return as_aggregate(value) &&
+         std::ranges::equal(type.members, as_aggregate(value)->members, is_same_kind);
 }
 
 Inference::Inference(const Evaluator& evaluator, const ast::Function& function)
@@ -165,9 +165,9 @@ void Inference::add_sizes(const Evaluator& evaluator, const ast::Type& type) {
 void Inference::learn(const ast::Type& type, const Value& value) {
   if (!is_same_kind(type, value)) return;
   for (size_t i = 0; i < type.members.size(); ++i)
-    learn(type.members[i], value.as<Tuple>()->members[i]);
+    learn(type.members[i], as_aggregate(value)->members[i]);
   if (type.kind == Kind::tuple) return;
-  if (const Tuple* structure = as_struct(value)) return learn_arguments(type, *structure);
+  if (const auto* structure = value.as<Struct>()) return learn_arguments(type, *structure);
   guess(*type.element, *element_type(value),
         holds_literals(value) ? Strength::Literal
         : value.is<View>()    ? Strength::Container
@@ -189,7 +189,7 @@ void Inference::learn(const ast::Type& type, const Value& value) {
 }
 
 // The struct's own parameters follow from its fields.
-void Inference::learn_arguments(const ast::Type& type, const Tuple& value) {
+void Inference::learn_arguments(const ast::Type& type, const Struct& value) {
   const Definition structure = struct_named_by(type, module_);
   if (!structure.function || structure.function->parameters.size() != value.members.size()) return;
   Inference own(out_, structure);
@@ -254,7 +254,7 @@ Value TypeMatcher::conform(const ast::Type& type, const Operand& operand) {
       structure.function)
     return conform_struct(type, structure, operand);
   if (type.kind == Kind::container) check_container(type);
-  if (as_struct(operand.value) && type.kind != Kind::tuple) throw mismatch(type, operand);
+  if (operand.as<Struct>() && type.kind != Kind::tuple) throw mismatch(type, operand);
   if (type.has_leading_axes) {
     throw error("bad-leading-axes", evaluator_.at(type.span),
                 "only the tensors of a kernel or a pipeline can have `...`")
@@ -264,17 +264,15 @@ Value TypeMatcher::conform(const ast::Type& type, const Operand& operand) {
   if (type.kind == Kind::container) return conform_container(type, operand);
   if (type.kind == Kind::named)
     return conform_element(type, element_of(type), *operand.as<Number>(), operand.span);
-  Tuple tuple = *operand.as<Tuple>();
-  for (size_t i = 0; i < type.members.size(); ++i)
-    tuple.members[i] = conform(type.members[i], {tuple.members[i], operand.span});
-  return tuple;
+  return each_member(
+      operand, [&](const Operand& member, size_t i) { return conform(type.members[i], member); });
 }
 
 // It is made again from its fields, which converts and checks them.
 Value TypeMatcher::conform_struct(const ast::Type& type, Definition structure,
                                   const Operand& operand) {
   const ast::Function& declared = *structure.function;
-  const Tuple* given = as_struct(operand.value);
+  const auto* given = operand.as<Struct>();
   const auto name_of_field = [](const ast::Parameter& field) { return field.pattern.name(); };
   if (!given || (given->type.function && given->type != structure) ||
       !std::ranges::equal(given->fields, declared.parameters, {}, {}, name_of_field))
@@ -299,7 +297,7 @@ Value TypeMatcher::conform(const ast::Parameter& parameter, const Operand& opera
   Value value = conform(*parameter.type, operand);
   const Permission wanted = permission_of(parameter);
   const auto* given = value.as<View>();
-  if (as_struct(value)) return value;
+  if (value.as<Struct>()) return value;
   if (!given && wanted != Permission::Read) {
     throw error("misplaced-permission", evaluator_.at(parameter.span),
                 "only a tensor or a window can be `out` or `mut`")

@@ -27,7 +27,7 @@ class Inference {
 
   Inference(const Emitter& out, Definition structure);
 
-  void learn_arguments(const ast::Type& type, const Tuple& value);
+  void learn_arguments(const ast::Type& type, const Struct& value);
   void add_sizes(const Evaluator& evaluator, const ast::Type& type);
   void guess(const ast::Expr& expr, const Value& value, Strength strength);
 

@@ -131,16 +131,16 @@ Value gathered(Parameters group, size_t from, const Scope& scope) {
     return scope.value_of(*scope.find(group[0].pattern.name()));
   from += word_at(group[0], from).size() + 1;
   const Span span = group[0].span;
-  Tuple model;
+  std::vector<std::string_view> fields;
   std::vector<Value> members;
   while (!group.empty()) {
     const Parameters field = first_group(group, from);
-    model.fields.push_back(word_at(field[0], from));
+    fields.push_back(word_at(field[0], from));
     members.push_back(gathered(field, from, scope));
     if (members.back().is<Poison>()) return Poison{};
     group = group.subspan(field.size());
   }
-  return with_members(model, std::move(members), span);
+  return make_struct(std::move(fields), std::move(members), {}, span);
 }
 
 }  // namespace
@@ -183,7 +183,7 @@ Arguments expand_struct_arguments(Emitter& out, const ast::Function& kernel,
       Operand field = argument.operand;
       for (size_t from = 0; !ends_with_word_at(parameter, from);) {
         from += word_at(parameter, from).size() + 1;
-        if (!as_struct(field.value)) {
+        if (!field.as<Struct>()) {
           throw error("argument-type", field.span,
                       "parameter `{}` of `{}` wants a struct, but this is {}",
                       word_at(parameter, 0), kernel.name.text, out.describe(field.value));

@@ -157,7 +157,7 @@ std::string Emitter::describe(const Value& value) const {
   if (const auto* number = value.as<Number>(); number && number->literal())
     return "the number " + to_string(*number);
   const std::string text = type_text(value, kernel);
-  if (as_struct(value)) return fmt::format("a `{}`", text);
+  if (value.as<Struct>()) return fmt::format("a `{}`", text);
   if (value.is<Tuple>()) return fmt::format("a tuple `{}`", text);
   if (!element_type(value)) return text == "nothing" || value.is<None>() ? text : "a " + text;
   return fmt::format("{} `{}`", text.find_first_of("aif") == 0 ? "an" : "a", text);

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "compiler/analysis/batched_products.h"
+#include "compiler/analysis/padding_notes.h"
 #include "compiler/check/errors.h"
 #include "compiler/check/restore.h"
 #include "compiler/check/values/value.h"
@@ -64,8 +64,7 @@ class Emitter {
   int64_t effects = 0;                    // Counts what makes a call worth making for itself.
   std::optional<int64_t> trial_deadline;  // In steps, while a loop is tried at compile time.
 
-  std::set<const ir::Value*> unfilled_loads;  // They may be out of range and name no `fill`.
-  BatchedProducts batched_products;
+  PaddingNotes padding;
   // Conditions of Requires that become Asserts if the launch cannot decide them.
   std::set<const ir::Value*> checkable_later;
 

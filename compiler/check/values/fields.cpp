@@ -11,7 +11,7 @@ namespace tile::check {
 namespace {
 
 size_t field_index(const Emitter& out, const Operand& base, const ast::Name& name) {
-  const std::vector<std::string_view>& fields = base.as<Tuple>()->fields;
+  const std::vector<std::string_view>& fields = base.as<Struct>()->fields;
   const auto found = std::ranges::find(fields, name.text);
   if (found != fields.end()) return found - fields.begin();
   CompileError failure = error("unknown-field", name.span, "{} has no field `{}`",
@@ -47,13 +47,13 @@ Subscripts component(const Emitter& out, const Operand& base, const ast::Name& n
 }  // namespace
 
 Value field_of(Emitter& out, const Operand& base, const ast::Name& name) {
-  if (const Tuple* structure = as_struct(base.value))
+  if (const auto* structure = base.as<Struct>())
     return structure->members[field_index(out, base, name)];
   return index_value(out, base, component(out, base, name));
 }
 
 Value with_field(Emitter& out, const Operand& base, const ast::Name& name, const Operand& field) {
-  if (!as_struct(base.value)) return with_part(out, base, component(out, base, name), field);
+  if (!base.as<Struct>()) return with_part(out, base, component(out, base, name), field);
   const size_t chosen = field_index(out, base, name);
   return each_member(base, [&](const Operand& old, size_t i) {
     return i == chosen ? as_assigned(out, conform_to_variable(out, field, old.value)) : old.value;

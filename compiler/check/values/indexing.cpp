@@ -408,7 +408,7 @@ Value index_value(Emitter& out, const Operand& base, Subscripts subscripts) {
     complete(out, base, subscripts, base.as<Number>()->shape().size());
     return index_tile(out, *base.as<Number>(), subscripts);
   }
-  if (as_struct(base.value))
+  if (base.as<Struct>())
     return each_member(
         base, [&](const Operand& field, size_t) { return index_value(out, field, subscripts); });
   if (const auto* tuple = base.as<Tuple>())
@@ -421,7 +421,7 @@ Value index_value(Emitter& out, const Operand& base, Subscripts subscripts) {
 }
 
 void check_indices(Emitter& out, const Operand& base, const Subscripts& subscripts) {
-  if (!out.checks_indices || base.as<View>() || base.as<Tuple>() ||
+  if (!out.checks_indices || base.as<View>() || as_aggregate(base.value) ||
       !std::ranges::all_of(subscripts, picks))
     return;
   const auto* array = base.as<Array>();
@@ -457,11 +457,11 @@ Value with_part(Emitter& out, const Operand& base, Subscripts subscripts, const 
   }
   const Value old = index_value(out, base, subscripts);
   const Value conformed = conform_to_variable(out, part, old);
-  const bool is_struct = as_struct(base.value) != nullptr;
+  const bool is_struct = base.value.is<Struct>();
   const size_t chosen = is_struct ? 0 : member_at(out, *base.as<Tuple>(), subscripts);
   return each_member(base, [&](const Operand& member, size_t i) {
     if (is_struct)
-      return with_part(out, member, subscripts, {conformed.as<Tuple>()->members[i], part.span});
+      return with_part(out, member, subscripts, {conformed.as<Struct>()->members[i], part.span});
     return i == chosen ? as_assigned(out, conformed) : member.value;
   });
 }

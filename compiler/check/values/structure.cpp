@@ -37,8 +37,9 @@ class Zipper {
     return a;
   }
 
-  Result operator()(Tuple a, const Tuple& b) const {
-    if (!have_same_members(a, b)) return std::nullopt;
+  template <std::derived_from<Aggregate> T>
+  Result operator()(const T& first, const T& b) const {
+    T a = first;
     for (size_t i = 0; i < a.members.size(); ++i) {
       const Result member = zip(a.members[i], b.members[i], combine_);
       if (!member) return std::nullopt;
@@ -117,8 +118,8 @@ Number conform_number(Emitter& out, const Number& number, const Number& old, Spa
 }
 
 void for_each_number(const Value& value, const std::function<void(const Number&)>& visit) {
-  if (const auto* tuple = value.as<Tuple>()) {
-    for (const Value& member : tuple->members) for_each_number(member, visit);
+  if (const Aggregate* aggregate = as_aggregate(value)) {
+    for (const Value& member : aggregate->members) for_each_number(member, visit);
   } else if (const auto* function = value.as<Function>()) {
     for (const Function::Capture& capture : function->captures)
       for_each_number(capture.value, visit);
@@ -134,6 +135,7 @@ void for_each_number(const Value& value, const std::function<void(const Number&)
 
 std::optional<Value> zip(const Value& a, const Value& b, const Combine& combine) {
   if (a.is<Poison>() || b.is<Poison>()) return Poison{};
+  if (as_aggregate(a) && !have_same_members(a, b)) return std::nullopt;
   return std::visit(
       [&]<typename T>(const T& first) -> std::optional<Value> {
         const T* second = b.as<T>();
@@ -154,19 +156,21 @@ Numbers numbers_in(const Value& value) {
 }
 
 bool holds_only(const Value& value, const std::function<bool(const Number&)>& is_wanted) {
-  if (const auto* tuple = value.as<Tuple>()) {
-    return std::ranges::all_of(tuple->members,
+  if (const Aggregate* aggregate = as_aggregate(value)) {
+    return std::ranges::all_of(aggregate->members,
                                [&](const Value& member) { return holds_only(member, is_wanted); });
   }
   if (const auto* array = value.as<Array>()) return std::ranges::all_of(array->elements, is_wanted);
   return value.is<Number>() && is_wanted(*value.as<Number>());
 }
 
-Value each_member(const Operand& tuple,
+Value each_member(const Operand& aggregate,
                   const std::function<Value(const Operand&, size_t)>& change) {
-  std::vector<Value> members = tuple.as<Tuple>()->members;
-  for (size_t i = 0; i < members.size(); ++i) members[i] = change({members[i], tuple.span}, i);
-  return with_members(*tuple.as<Tuple>(), std::move(members), tuple.span);
+  std::vector<Value> members = as_aggregate(aggregate.value)->members;
+  for (size_t i = 0; i < members.size(); ++i) members[i] = change({members[i], aggregate.span}, i);
+  if (const auto* model = aggregate.as<Struct>())
+    return make_struct(model->fields, std::move(members), model->type, aggregate.span);
+  return make_tuple(std::move(members), aggregate.span);
 }
 
 ir::Values run_time_parts(const Value& value) {
@@ -213,12 +217,11 @@ Value as_assigned(const Emitter& out, const Value& value) {
 Value conform_to_variable(Emitter& out, const Operand& operand, const Value& old) {
   if (operand.value.node().content.index() != old.node().content.index())
     throw changes_type(out, operand, old);
-  if (const auto* tuple = operand.as<Tuple>()) {
-    std::vector<Value> members = old.as<Tuple>()->members;
-    if (!have_same_members(*tuple, *old.as<Tuple>())) throw changes_type(out, operand, old);
-    for (size_t i = 0; i < members.size(); ++i)
-      members[i] = conform_to_variable(out, {tuple->members[i], operand.span}, members[i]);
-    return with_members(*old.as<Tuple>(), std::move(members), operand.span);
+  if (const Aggregate* given = as_aggregate(operand.value)) {
+    if (!have_same_members(operand.value, old)) throw changes_type(out, operand, old);
+    return each_member({old, operand.span}, [&](const Operand& member, size_t i) {
+      return conform_to_variable(out, {given->members[i], operand.span}, member.value);
+    });
   }
   if (const auto* given = operand.as<View>()) {
     const View& before = *old.as<View>();

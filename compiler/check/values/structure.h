@@ -1,4 +1,4 @@
-// Reaches the numbers inside a value, through arrays, tuples and views.
+// Reaches the numbers inside a value, through arrays, tuples, structs and views.
 #pragma once
 
 #include <functional>
@@ -21,7 +21,8 @@ Numbers numbers_in(const Value& value);
 // Whether it is made of tuples, structs and arrays with just such numbers in them.
 bool holds_only(const Value& value, const std::function<bool(const Number&)>& is_wanted);
 // A tuple or a struct like the operand. `change` also gets the member's place.
-Value each_member(const Operand& tuple, const std::function<Value(const Operand&, size_t)>& change);
+Value each_member(const Operand& aggregate,
+                  const std::function<Value(const Operand&, size_t)>& change);
 
 // The run-time numbers that it holds, a lambda's captures included.
 ir::Values run_time_parts(const Value& value);

@@ -13,22 +13,24 @@ using Access = std::function<Value(const View&, const Operands&)>;
 
 Value for_each_member(Emitter& out, const Operand& place, const Operands& data,
                       const Access& access) {
+  const auto* places = place.as<Struct>();
   for (const Operand& operand : data) {
-    const auto* tuple = operand.as<Tuple>();
-    const Tuple& places = *place.as<Tuple>();
     // A struct of values has another type than the struct of tensors that holds it.
-    if (tuple && tuple->fields == places.fields && tuple->members.size() == places.members.size())
+    const auto* values = operand.as<Struct>();
+    if (places && values ? places->fields == values->fields
+                         : have_same_members(place.value, operand.value))
       continue;
     throw error("struct-mismatch", operand.span, "this is {}, but it is written to {}",
                 out.describe(operand.value), out.describe(place.value));
   }
-  Tuple results = *each_member(place, [&](const Operand& member, size_t i) {
-                     Operands parts = data;
-                     for (Operand& part : parts) part.value = Value(part.as<Tuple>()->members[i]);
-                     return for_each_element(out, member, parts, access);
-                   }).as<Tuple>();
-  results.type = {};
-  return results.members[0].is<Nothing>() ? Value() : results;
+  Value results = each_member(place, [&](const Operand& member, size_t i) {
+    Operands parts = data;
+    for (Operand& part : parts) part.value = Value(as_aggregate(part.value)->members[i]);
+    return for_each_element(out, member, parts, access);
+  });
+  const std::vector<Value>& members = as_aggregate(results)->members;
+  if (members[0].is<Nothing>()) return {};
+  return places ? make_struct(places->fields, members, {}, place.span) : results;
 }
 
 }  // namespace
@@ -42,7 +44,7 @@ Value read_place(Emitter& out, const Operand& place) {
 
 Value for_each_element(Emitter& out, const Operand& place, const Operands& data,
                        const Access& access) {
-  if (place.as<Tuple>()) return for_each_member(out, place, data, access);
+  if (as_aggregate(place.value)) return for_each_member(out, place, data, access);
   expect<View>(out, place, "an access", "a tensor, or a struct of them");
   const auto [elements, shape] = elements_of(out, place);
   std::vector<Numbers> sources;

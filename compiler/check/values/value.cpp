@@ -45,14 +45,17 @@ struct TypeText {
   }
   std::string operator()(const Tuple& tuple) const {
     std::vector<std::string> members;
-    for (size_t i = 0; i < tuple.members.size(); ++i) {
-      members.push_back((tuple.is_struct() ? fmt::format("{}: ", tuple.fields[i]) : "") +
-                        type_text(tuple.members[i], kernel));
+    for (const Value& member : tuple.members) members.push_back(type_text(member, kernel));
+    return fmt::format("({})", fmt::join(members, ", "));
+  }
+  std::string operator()(const Struct& structure) const {
+    std::vector<std::string> fields;
+    for (size_t i = 0; i < structure.fields.size(); ++i) {
+      fields.push_back(
+          fmt::format("{}: {}", structure.fields[i], type_text(structure.members[i], kernel)));
     }
-    if (!tuple.is_struct()) return fmt::format("({})", fmt::join(members, ", "));
-    return fmt::format("{} {{ {} }}",
-                       tuple.type.function ? tuple.type.function->name.text : "struct",
-                       fmt::join(members, ", "));
+    return fmt::format("{} {{ {} }}", structure.name().empty() ? "struct" : structure.name(),
+                       fmt::join(fields, ", "));
   }
   std::string operator()(const View& view) const {
     if (view.is_window())
@@ -73,6 +76,13 @@ struct TypeText {
 
   const ir::Kernel& kernel;
 };
+
+Aggregate aggregate_of(std::vector<Value> members, Span span) {
+  const size_t parts = count_parts(members, span);
+  size_t weight = 0;
+  for (const Value& member : members) weight += 1 + weight_of(member);
+  return {std::move(members), parts, weight};
+}
 
 }  // namespace
 
@@ -96,7 +106,7 @@ Numbers View::extents() const {
 size_t count_parts(const std::vector<Value>& values, Span span) {
   size_t parts = values.size();
   for (const Value& value : values) {
-    if (const auto* tuple = value.as<Tuple>()) parts += tuple->parts;
+    if (const Aggregate* aggregate = as_aggregate(value)) parts += aggregate->parts;
     if (const auto* function = value.as<Function>()) parts += function->parts;
   }
   if (parts > kMaxParts)
@@ -105,34 +115,34 @@ size_t count_parts(const std::vector<Value>& values, Span span) {
 }
 
 Value make_tuple(std::vector<Value> members, Span span) {
-  const size_t parts = count_parts(members, span);
-  size_t weight = 0;
-  for (const Value& member : members) weight += 1 + weight_of(member);
-  return Tuple{std::move(members), parts, weight};
+  return Tuple{aggregate_of(std::move(members), span)};
 }
 
-Value with_members(const Tuple& model, std::vector<Value> members, Span span) {
-  Tuple result = *make_tuple(std::move(members), span).as<Tuple>();
-  result.fields = model.fields;
-  result.type = model.type;
-  return result;
+Value make_struct(std::vector<std::string_view> fields, std::vector<Value> members, Definition type,
+                  Span span) {
+  return Struct{aggregate_of(std::move(members), span), std::move(fields), type};
 }
 
-bool have_same_members(const Tuple& a, const Tuple& b) {
-  return a.members.size() == b.members.size() && a.fields == b.fields &&
-         (a.type == b.type || !a.type.function || !b.type.function);
+const Aggregate* as_aggregate(const Value& value) {
+  if (const auto* tuple = value.as<Tuple>()) return tuple;
+  return value.as<Struct>();
 }
 
-const Tuple* as_struct(const Value& value) {
-  const auto* tuple = value.as<Tuple>();
-  return tuple && tuple->is_struct() ? tuple : nullptr;
+bool have_same_members(const Value& a, const Value& b) {
+  if (a.is<Tuple>() && b.is<Tuple>())
+    return a.as<Tuple>()->members.size() == b.as<Tuple>()->members.size();
+  const auto* x = a.as<Struct>();
+  const auto* y = b.as<Struct>();
+  return x && y && x->fields == y->fields &&
+         (x->type == y->type || !x->type.function || !y->type.function);
 }
 
 size_t weight_of(const Value& value) {
   if (const auto* array = value.as<Array>()) return array->elements.size();
   if (const auto* view = value.as<View>()) return view->picks.size();
   if (const auto* text = value.as<std::string>()) return text->size();
-  return value.is<Tuple>() ? value.as<Tuple>()->weight : 0;
+  const Aggregate* aggregate = as_aggregate(value);
+  return aggregate ? aggregate->weight : 0;
 }
 
 Numbers literals_of(const Shape& shape) {

@@ -56,15 +56,20 @@ struct Array {
   bool holds_tiles() const { return !elements.empty() && elements[0].is_tile(); }
 };
 
-// Also a struct, whose members have names.
-struct Tuple {
+// What a tuple and a struct have in common.
+struct Aggregate {
   std::vector<Value> members;
   size_t parts = 0;  // See kMaxParts.
   size_t weight = 0;
-  std::vector<std::string_view> fields = {};
-  Definition type = {};  // Null for a struct that indexing or a kernel's parameter gives.
+};
 
-  bool is_struct() const { return !fields.empty(); }
+struct Tuple : Aggregate {};
+
+struct Struct : Aggregate {
+  std::vector<std::string_view> fields;
+  Definition type;  // Null for one that indexing or a kernel's parameter gives.
+
+  std::string_view name() const { return type.function ? type.function->name.text : ""; }
 };
 
 struct Function {
@@ -117,8 +122,8 @@ struct View {
 };
 
 struct Value::Node {
-  std::variant<Nothing, Absent, None, Poison, Number, Array, Tuple, ScalarType, Layout, std::string,
-               ir::MemoryOrder, ir::AtomicScope, Function, View>
+  std::variant<Nothing, Absent, None, Poison, Number, Array, Tuple, Struct, ScalarType, Layout,
+               std::string, ir::MemoryOrder, ir::AtomicScope, Function, View>
       content;
 };
 
@@ -146,11 +151,12 @@ struct Operand {
 using Operands = std::vector<Operand>;
 
 Value make_tuple(std::vector<Value> members, Span span);
-// One like `model`, with other members.
-Value with_members(const Tuple& model, std::vector<Value> members, Span span);
+Value make_struct(std::vector<std::string_view> fields, std::vector<Value> members, Definition type,
+                  Span span);
+// Null unless it is a tuple or a struct.
+const Aggregate* as_aggregate(const Value& value);
 // Whether both are tuples of one length, or both structs with the same fields.
-bool have_same_members(const Tuple& a, const Tuple& b);
-const Tuple* as_struct(const Value& value);
+bool have_same_members(const Value& a, const Value& b);
 Numbers literals_of(const Shape& shape);
 // How many values it is made of. Throws at `span` past kMaxParts.
 size_t count_parts(const std::vector<Value>& values, Span span);
