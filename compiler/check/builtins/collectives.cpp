@@ -259,8 +259,8 @@ Value reduce(Call& call) {
   op.regions.push_back(std::move(region));
   if (const auto* purpose = call[5].as<std::string>()) {
     out.padding.purposes[op.result()] = *purpose == "mean"     ? Purpose::Mean
-                                        : *purpose == "sort" ? Purpose::Sort
-        : *purpose == "argmin" ? Purpose::Argmin
+                                        : *purpose == "sort"   ? Purpose::Sort
+                                        : *purpose == "argmin" ? Purpose::Argmin
                                                                : Purpose::Argmax;
   }
   return transform(with_results(call[1].value, op), [&](const Number& total, Role) {

@@ -113,7 +113,37 @@ Value origin(Call& call) {
 
 Value inside_tensor(Call& call) { return inside(call.out, expect_window(call, call[0])); }
 
+// Runs the builtin again for each field of a struct, or for each element if its `count` data
+// operands are arrays.
+std::optional<Value> by_parts(Call& call, size_t count) {
+  const Operands data(call.arguments.begin() + 1,
+                      call.arguments.begin() + 1 + static_cast<ptrdiff_t>(count));
+  const auto run = [&](const Value& part, const Operands& its_data) {
+    Call of_one = call;
+    of_one.arguments[0].value = part;
+    std::ranges::copy(its_data, of_one.arguments.begin() + 1);
+    return call.builtin.run(of_one);
+  };
+  if (call[0].as<Struct>()) {
+    const auto has_tiles = [](const Operand& each) {
+      return std::ranges::any_of(numbers_in(each.value), &Number::is_tile);
+    };
+    if (call.builtin.name == "load" || std::ranges::any_of(data, has_tiles)) {
+      return for_each_member(call.out, call[0], data,
+                             [&](const Operand& field, const Operands& its_data) {
+                               return run(field.value, its_data);
+                             });
+    }
+    return for_each_element(call.out, call[0], data, run);
+  }
+  const auto* view = call[0].as<View>();
+  if (!view || view->axes.empty() || std::ranges::none_of(data, &Operand::as<Array>))
+    return std::nullopt;
+  return for_each_element(call.out, call[0], data, run);
+}
+
 Value load_place(Call& call) {
+  if (const auto done = by_parts(call, 0)) return *done;
   const View view = place(call);
   check_readable(view, call[0].span);
   const Number result = load(call.out, view, expect_fill(call.out, call[1], view.element));
@@ -133,24 +163,8 @@ Number written(const Call& call, const View& view, const Operand& operand) {
 
 Value read(Call& call) { return read_place(call.out, call[0]); }
 
-// Runs the builtin again for each element, if its `count` data operands are arrays or structs.
-std::optional<Value> by_elements(Call& call, size_t count) {
-  const Operands data(call.arguments.begin() + 1,
-                      call.arguments.begin() + 1 + static_cast<ptrdiff_t>(count));
-  const auto* view = call[0].as<View>();
-  const bool has_arrays =
-      view && !view->axes.empty() && std::ranges::any_of(data, &Operand::as<Array>);
-  if (!has_arrays && !call[0].as<Struct>()) return std::nullopt;
-  return for_each_element(call.out, call[0], data, [&](const View& element, const Operands& parts) {
-    Call of_one = call;
-    of_one.arguments[0].value = element;
-    std::ranges::copy(parts, of_one.arguments.begin() + 1);
-    return call.builtin.run(of_one);
-  });
-}
-
 Value store(Call& call) {
-  if (const auto done = by_elements(call, 1)) return *done;
+  if (const auto done = by_parts(call, 1)) return *done;
   const View view = place(call);
   check_writable(view, call[0].span);
   return access(call.out, OpKind::Store, view, {written(call, view, call[1])});
@@ -177,7 +191,7 @@ AtomicScope scope_of(const Call& call, const Operand& operand) {
 
 template <AtomicOp op, Domain domain>
 Value atomic(Call& call) {
-  if (const auto done = by_elements(call, call.arguments.size() - 3)) return *done;
+  if (const auto done = by_parts(call, call.arguments.size() - 3)) return *done;
   const View view = place(call);
   if (op != AtomicOp::Load) check_writable(view, call[0].span);
   if (op != AtomicOp::Store) check_readable(view, call[0].span);

@@ -91,6 +91,26 @@ Value indices(Call& call) {
   return iota(call.out, shape, known_axis(call.out, call[1], shape.size()));
 }
 
+// A shape operation goes through a tuple or a struct to the tiles and views in it, past its arrays.
+template <Value (*run)(Call&), bool takes_scalars = false>
+Value through_aggregates(Call& call) {
+  const std::function<Value(const Operand&, size_t)> on_member = [&](const Operand& member,
+                                                                     size_t) {
+    if (as_aggregate(member.value)) return each_member(member, on_member);
+    const auto on = [&](const Value& value) {
+      Call of_one = call;
+      of_one.arguments[0].value = value;
+      return run(of_one);
+    };
+    const auto* array = member.as<Array>();
+    if (!array || !(takes_scalars || array->holds_tiles())) return on(member.value);
+    return transform(member.value, [&](const Number& element, Role) {
+      return *on(element).template as<Number>();
+    });
+  };
+  return as_aggregate(call[0].value) ? each_member(call[0], on_member) : run(call);
+}
+
 Value broadcast_to(Call& call) {
   if (call[0].as<Array>()) {
     const Shape shape = known_shape(call.out, call[1]);
@@ -372,11 +392,11 @@ constexpr auto kBuiltins = std::to_array<Builtin>({
     {"dtype", "x", dtype},
     {"where", "condition, a, b", where},
     {"indices", "shape, axis", indices},
-    {"broadcast", "t, shape", broadcast_to},
-    {"reshape", "x, shape", reshape_any},
-    {"permute", "x, axes", permute_axes},
-    {"transpose", "x", transpose},
-    {"flip", "t, axis", flip},
+    {"broadcast", "t, shape", through_aggregates<broadcast_to, true>},
+    {"reshape", "x, shape", through_aggregates<reshape_any>},
+    {"permute", "x, axes", through_aggregates<permute_axes>},
+    {"transpose", "x", through_aggregates<transpose>},
+    {"flip", "t, axis", through_aggregates<flip>},
     {"concat", "tiles, axis", concat},
     {"stack", "a, axis?", stack},
     {"unstack", "t, axis?", unstack},

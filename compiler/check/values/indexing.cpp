@@ -12,6 +12,7 @@
 #include "compiler/check/values/tiles.h"
 #include "compiler/check/values/views.h"
 #include "compiler/ir/rows.h"
+#include "compiler/layout/rounding.h"
 
 namespace tile::check {
 namespace {
@@ -168,6 +169,40 @@ bool takes_all(const Subscript& subscript) {
          !subscript.second.is_given() && !subscript.step.is_given();
 }
 
+// The shape with that axis cut into `count` runs of `step`.
+Shape in_runs(Shape shape, int axis, int64_t count, int64_t step) {
+  shape[axis] = step;
+  shape.insert(shape.begin() + axis, count);
+  return shape;
+}
+
+Shape with_length(Shape shape, int axis, int64_t length) {
+  shape[axis] = length;
+  return shape;
+}
+
+// `count` elements along the axis, `step` apart.
+Number every_nth(Emitter& out, const Number& tile, int axis, const Number& start, int64_t count,
+                 int64_t step) {
+  const Shape& shape = tile.shape();
+  expect_fixed(out, shape, out.span, "a slice with a step");
+  Numbers origin(shape.size(), Number::integer(0));
+  origin[axis] = start;
+  const Number runs = reshape(out, slice(out, tile, origin, with_length(shape, axis, count * step)),
+                              in_runs(shape, axis, count, step));
+  const Number firsts = slice(out, runs, Numbers(shape.size() + 1, Number::integer(0)),
+                              in_runs(shape, axis, count, 1));
+  return reshape(out, firsts, with_length(shape, axis, count));
+}
+
+// Each element `step` times along the axis.
+Number repeated(Emitter& out, const Number& tile, int axis, int64_t step) {
+  const Shape& shape = tile.shape();
+  const Number runs = broadcast(out, reshape(out, tile, in_runs(shape, axis, shape[axis], 1)),
+                                in_runs(shape, axis, shape[axis], step));
+  return reshape(out, runs, with_length(shape, axis, shape[axis] * step));
+}
+
 Number index_tile(Emitter& out, Number tile, const Subscripts& subscripts) {
   auto length = tile.shape().begin();
   for (const Subscript& subscript : subscripts) {
@@ -176,11 +211,6 @@ Number index_tile(Emitter& out, Number tile, const Subscripts& subscripts) {
     length += subscript.kind == Kind::new_axis ? 0 : 1;
   }
   if (std::ranges::all_of(subscripts, picks)) return extract(out, tile, subscripts);
-  for (const Subscript& subscript : subscripts) {
-    if (!subscript.step.is_given()) continue;
-    throw error("bad-step", subscript.span, "a part of a tile has no step")
-        .note("index it with a tile of positions: `t[arange(0, 64, 2)]`");
-  }
   Numbers origin;
   Shape part;
   Shape result;
@@ -204,8 +234,10 @@ Number index_tile(Emitter& out, Number tile, const Subscripts& subscripts) {
       result.push_back(part.emplace_back(shape[axis]));
     } else {
       const auto [start, length] = known_part(out, subscript, tile.shape()[axis]);
-      origin.push_back(start);
-      result.push_back(part.emplace_back(length));
+      const int64_t step = std::min(known_step(out, subscript), length);
+      result.push_back(part.emplace_back(ceil_div(length, step)));
+      origin.push_back(step == 1 ? start : Number::integer(0));
+      if (step > 1) tile = every_nth(out, tile, axis, start, part.back(), step);
     }
   }
   tile_shape(out, {Array{out.extents_of(result)}, out.span});
@@ -355,31 +387,42 @@ Number tile_with_part(Emitter& out, const Number& tile, const Subscripts& subscr
   Number is_replaced = Number::boolean(true);
   Shape shape;    // Of the part.
   Shape lengths;  // The same, with 1 where an index picks.
-  Shape spread;   // And with the tile's lengths elsewhere.
+  Shape steps;
+  Shape spread;  // And with the tile's lengths elsewhere.
   Numbers origin;
   for (const Subscript& subscript : subscripts) {
-    if (subscript.kind == Kind::new_axis || gathers(subscript) || subscript.step.is_given())
+    if (subscript.kind == Kind::new_axis || gathers(subscript))
       throw error("not-assignable", subscript.span,
-                  "a tile's part is assigned by indices and plain slices");
+                  "a tile's part is assigned by indices and slices");
     const int axis = static_cast<int>(lengths.size());
     const auto [start, length] =
         picks(subscript) ? std::pair(position(out, subscript.first, ScalarType::I32), int64_t{1})
                          : known_part(out, subscript, whole[axis]);
-    if (!picks(subscript)) shape.push_back(length);
-    lengths.push_back(length);
+    const int64_t step = steps.emplace_back(std::min(known_step(out, subscript), length));
+    lengths.push_back(ceil_div(length, step));
+    if (!picks(subscript)) shape.push_back(lengths.back());
     spread.push_back(picks(subscript) ? 1 : whole[axis]);
     origin.push_back(picks(subscript) ? Scalar{ScalarType::I32, 0} : compute(out, Neg, {start}));
-    if (!takes_all(subscript))
-      is_replaced = both(out, is_replaced,
-                         is_below(out, compute(out, Sub, {iota(out, whole, axis), start}), length));
+    if (takes_all(subscript)) continue;
+    const Number offset = compute(out, Sub, {iota(out, whole, axis), start});
+    is_replaced = both(out, is_replaced, is_below(out, offset, length));
+    if (step > 1) {
+      const Number rest = compute(out, Rem, {offset, Number::integer(step)});
+      is_replaced = both(out, is_replaced, compute(out, Eq, {rest, Number::integer(0)}));
+    }
   }
   Number value =
       coerce(out,
              shape.empty() ? expect_scalar(out, part, "a tile's element")
                            : expect<Number>(out, part, "a part of a tile", "a scalar or a tile"),
              tile.type(), part.span);
-  if (value.is_tile())
-    value = slice(out, reshape(out, broadcast(out, value, shape), lengths), origin, spread);
+  if (value.is_tile()) {
+    value = reshape(out, broadcast(out, value, shape), lengths);
+    for (int axis = 0; axis < std::ssize(steps); ++axis) {
+      if (steps[axis] > 1) value = repeated(out, value, axis, steps[axis]);
+    }
+    value = slice(out, value, origin, spread);
+  }
   return compute(out, Select, {is_replaced, value, tile});
 }
 

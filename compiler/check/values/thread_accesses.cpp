@@ -7,12 +7,8 @@
 #include "compiler/check/values/views.h"
 
 namespace tile::check {
-namespace {
-
-using Access = std::function<Value(const View&, const Operands&)>;
-
 Value for_each_member(Emitter& out, const Operand& place, const Operands& data,
-                      const Access& access) {
+                      const std::function<Value(const Operand&, const Operands&)>& access) {
   const auto* places = place.as<Struct>();
   for (const Operand& operand : data) {
     // A struct of values has another type than the struct of tensors that holds it.
@@ -26,14 +22,12 @@ Value for_each_member(Emitter& out, const Operand& place, const Operands& data,
   Value results = each_member(place, [&](const Operand& member, size_t i) {
     Operands parts = data;
     for (Operand& part : parts) part.value = Value(as_aggregate(part.value)->members[i]);
-    return for_each_element(out, member, parts, access);
+    return access(member, parts);
   });
   const std::vector<Value>& members = as_aggregate(results)->members;
   if (members[0].is<Nothing>()) return {};
   return places ? make_struct(places->fields, members, {}, place.span) : results;
 }
-
-}  // namespace
 
 Value read_place(Emitter& out, const Operand& place) {
   return for_each_element(out, place, {}, [&](const View& element, const Operands&) {
@@ -43,8 +37,12 @@ Value read_place(Emitter& out, const Operand& place) {
 }
 
 Value for_each_element(Emitter& out, const Operand& place, const Operands& data,
-                       const Access& access) {
-  if (as_aggregate(place.value)) return for_each_member(out, place, data, access);
+                       const std::function<Value(const View&, const Operands&)>& access) {
+  if (as_aggregate(place.value)) {
+    return for_each_member(out, place, data, [&](const Operand& member, const Operands& parts) {
+      return for_each_element(out, member, parts, access);
+    });
+  }
   expect<View>(out, place, "an access", "a tensor, or a struct of them");
   const auto [elements, shape] = elements_of(out, place);
   std::vector<Numbers> sources;
