@@ -8,7 +8,7 @@ from random_programs.generator import generate
 from random_programs.judge import Refused, Trial
 from random_programs.launches import generate_pipeline
 from random_programs.pipeline import LIBRARY
-from random_programs.trials import trials_of
+from random_programs.trials import batch_trials_of, trials_of
 from tool_test import ToolTest
 
 SEEDS = range(150)
@@ -26,6 +26,12 @@ class OnCpu(DeviceTest):
                     except Refused:
                         refused.add(seed)
         self.assertLessEqual(refused, REFUSED)
+
+    def test_batches_agree_with_numpy(self):
+        for seed in range(36):
+            for trial in batch_trials_of(seed, self.device):
+                with self.subTest(seed=seed, gradient=trial.gradient):
+                    self.assertIsNone(trial.failure())
 
 
 class OnCuda(OnCpu):

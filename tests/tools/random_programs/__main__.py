@@ -18,13 +18,14 @@ from pathlib import Path
 
 from . import resident
 from .judge import Failed, Refused
-from .trials import trials_of
+from .trials import batch_trials_of, trials_of
 
 SEEDS_OF_A_PROCESS = 40
 
 
 def outcome(arguments: argparse.Namespace, seed: int) -> str:
-    for trial in trials_of(seed, arguments.device, arguments.under):
+    trials = batch_trials_of if arguments.batches else trials_of
+    for trial in trials(seed, arguments.device, arguments.under):
         try:
             failure = trial.failure()
         except Refused:
@@ -62,6 +63,7 @@ def main() -> int:
     add("--jobs", type=int, default=os.cpu_count())
     sanitizer = "compute-sanitizer --error-exitcode 9 --log-file %%p.log"
     add("--under", type=words, default=(), help=f"a silent command, such as '{sanitizer}'")
+    add("--batches", action="store_true", help="arrays, rows and tiles of vectors instead")
     add("--whole", action="store_true", help="do not shrink failures")
     add("--out", type=Path, default=Path("failures"))
     arguments = parser.parse_args()

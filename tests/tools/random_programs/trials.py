@@ -1,16 +1,28 @@
 """What is run for each seed."""
 
+from .arrays import generate_arrays
 from .generator import generate
 from .judge import Trial
 from .launches import generate_pipeline
 from .products import generate_products
 from .rounding import generate_rounding
+from .rows import generate_rows
+from .vectors import generate_vectors
 
 LOWERINGS = {
     "cpu": [(), ("--arch", "sm_80"), ("--arch", "sm_90"), ("--arch", "sm_90a")],
     "cuda": [(), (), ("--arch", "sm_80"), ("--arch", "sm_90")],
 }
 SEEDS_OF_A_KIND = 120  # Of three such runs, the second has pipelines of per-thread code.
+BATCHES = [generate_arrays, generate_rows, generate_vectors]
+
+
+def batch_trials_of(seed: int, device: str, prefix: tuple[str, ...] = ()) -> list[Trial]:
+    """Most of what these are about is in a GPU's lowering."""
+    smooth = seed % 4 == 3
+    program = BATCHES[seed % len(BATCHES)](seed, smooth)
+    options = ("--device", device, *LOWERINGS[device][0 if seed % 5 == 0 else 1 + seed // 3 % 3])
+    return [Trial(program, options, gradient=each, prefix=prefix) for each in {False, smooth}]
 
 
 def trials_of(seed: int, device: str, prefix: tuple[str, ...] = ()) -> list[Trial]:
