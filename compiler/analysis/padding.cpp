@@ -276,7 +276,8 @@ class Follower {
     for (const int axis : axes) {
       const std::vector<Lane> operands = lanes(op.operands, axis);
       // Only its author knows what is neutral for a function, which may take the mask itself.
-      if (!kind && !notes_.purposes.contains(op.result()) && std::ranges::any_of(operands, is_masked, &Lane::track))
+      if (!kind && !notes_.purposes.contains(op.result()) &&
+          std::ranges::any_of(operands, is_masked, &Lane::track))
         continue;
       for_each_case(operands, [&](Joint joint) {
         joint.value = joint.values[0];

@@ -18,7 +18,8 @@ bool is_number(const PaddingValue& value, double number) {
 bool masks(const std::vector<Lane>& operands) {
   const Track& test = operands[0].track;
   const Track chosen = either(operands[1].track, operands[2].track);
-  return test.varies && operands[1].track.cases.empty() != operands[2].track.cases.empty() && !share_a_load(test, chosen);
+  return test.varies && operands[1].track.cases.empty() != operands[2].track.cases.empty() &&
+         !share_a_load(test, chosen);
 }
 
 // A test of padding against a scalar parameter goes one way or the other for the whole launch.

@@ -141,6 +141,34 @@ void note_if_idle(Emitter& emitter, const ir::Op& op, const Items& before, const
   });
 }
 
+// Of a `while` without a `break`: the branch on its condition, after which it has nothing to do.
+const ir::Op* body_of_while(const ir::Op& loop) {
+  const ir::Region& region = loop.regions[0];
+  if (region.ops.empty() || region.ops.back().kind != ir::OpKind::If) return nullptr;
+  const ir::Op& last = region.ops.back();
+  return ir::IfOp(last).condition() == ir::LoopOp(loop).continues() ? &last : nullptr;
+}
+
+// It leaves where the condition fails, and so need not test that again at its end.
+void lower_while(Emitter& emitter, const ir::Op& op, const ir::Op& body) {
+  Builder& builder = emitter.builder();
+  const auto run = [&](const ir::Region& side) {
+    emitter.emit(side);
+    define_all(emitter, body.results, flatten(emitter, body, side.yields));
+    return flatten(emitter, op, ir::LoopOp(op).next());
+  };
+  const auto test = [&](const Items& carried) {
+    define_all(emitter, ir::LoopOp(op).carried(), carried);
+    for (const ir::Op& each : op.regions[0].ops) {
+      if (&each != &body) emitter.emit(each);
+    }
+    return emitter.scalar(ir::IfOp(body).condition());
+  };
+  loop_while(builder, flatten(emitter, op, op.operands), test,
+             [&] { return run(ir::IfOp(body).then()); });
+  define_all(emitter, op.results, run(ir::IfOp(body).otherwise()));
+}
+
 }  // namespace
 
 void lower_if(Emitter& emitter, const ir::Op& op) {
@@ -175,6 +203,8 @@ void lower_for(Emitter& emitter, const ir::Op& op) {
 
 void lower_loop(Emitter& emitter, const ir::Op& op) {
   const bool watched = emitter.target().check && emitter.target().cpu && only_polls(op);
+  if (const ir::Op* body = body_of_while(op); body && !watched)
+    return lower_while(emitter, op, *body);
   const auto one_iteration = [&](const Items& carried) {
     Iteration iteration = run_iteration(emitter, op, carried);
     if (watched) note_if_idle(emitter, op, carried, iteration.next);

@@ -101,25 +101,57 @@ Items branch(Builder& builder, llvm::Value* predicate, const std::function<Items
   return values;
 }
 
-Items loop(Builder& builder, const Items& initial,
-           const std::function<Iteration(const Items& carried)>& body) {
+namespace {
+
+// Gives the carried values, which have yet to get those of the next iteration.
+Items start_loop(Builder& builder, const Items& initial) {
   llvm::BasicBlock* before = builder.GetInsertBlock();
   llvm::BasicBlock* top = new_block(builder, "loop");
   builder.CreateBr(top);
   builder.SetInsertPoint(top);
   Items carried;
-  for (const llvm::Value* value : initial)
-    carried.push_back(builder.CreatePHI(value->getType(), 2));
-  Iteration iteration = body(carried);
-  for (size_t i = 0; i < carried.size(); ++i) {
-    auto* merged = llvm::cast<llvm::PHINode>(carried[i]);
-    merged->addIncoming(initial[i], before);
-    merged->addIncoming(iteration.next[i], builder.GetInsertBlock());
+  for (llvm::Value* value : initial) {
+    llvm::PHINode* merged = builder.CreatePHI(value->getType(), 2);
+    merged->addIncoming(value, before);
+    carried.push_back(merged);
   }
+  return carried;
+}
+
+void carry_round(const Builder& builder, const Items& carried, const Items& next) {
+  for (size_t i = 0; i < carried.size(); ++i)
+    llvm::cast<llvm::PHINode>(carried[i])->addIncoming(next[i], builder.GetInsertBlock());
+}
+
+}  // namespace
+
+Items loop(Builder& builder, const Items& initial,
+           const std::function<Iteration(const Items& carried)>& body) {
+  const Items carried = start_loop(builder, initial);
+  llvm::BasicBlock* top = builder.GetInsertBlock();
+  Iteration iteration = body(carried);
+  carry_round(builder, carried, iteration.next);
   llvm::BasicBlock* after = new_block(builder, "done");
   builder.CreateCondBr(iteration.again, top, after);
   builder.SetInsertPoint(after);
   return std::move(iteration.next);
+}
+
+void loop_while(Builder& builder, const Items& initial,
+                const std::function<llvm::Value*(const Items& carried)>& test,
+                const std::function<Items()>& body) {
+  const Items carried = start_loop(builder, initial);
+  llvm::BasicBlock* top = builder.GetInsertBlock();
+  llvm::Value* holds = test(carried);
+  llvm::BasicBlock* tested = builder.GetInsertBlock();
+  llvm::BasicBlock* inside = new_block(builder, "body");
+  builder.SetInsertPoint(inside);
+  carry_round(builder, carried, body());
+  builder.CreateBr(top);
+  llvm::BasicBlock* after = new_block(builder, "done");
+  builder.SetInsertPoint(tested);
+  builder.CreateCondBr(holds, inside, after);
+  builder.SetInsertPoint(after);
 }
 
 void count(Builder& builder, llvm::Value* start, llvm::Value* end,

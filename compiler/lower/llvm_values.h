@@ -34,6 +34,11 @@ struct Iteration {
 // Emits a loop of at least one iteration, and gives the last iteration's `next`.
 Items loop(Builder& builder, const Items& initial,
            const std::function<Iteration(const Items& carried)>& body);
+// Emits a loop that ends where `test` fails, whose values can then still be used. `body` gives the
+// next carried values.
+void loop_while(Builder& builder, const Items& initial,
+                const std::function<llvm::Value*(const Items& carried)>& test,
+                const std::function<Items()>& body);
 // Counts from `start` to before `end`, which is greater.
 void count(Builder& builder, llvm::Value* start, llvm::Value* end,
            const std::function<void(llvm::Value* index)>& body);

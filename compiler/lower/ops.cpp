@@ -76,8 +76,11 @@ Value* read_local(Emitter& emitter, const ir::Op& op) {
 
 void write_local(Emitter& emitter, const ir::Op& op) {
   const ScalarType type = op.operands[2]->type.element;
-  emitter.builder().CreateStore(emitter.to_memory(type, emitter.scalar(op.operands[2])),
-                                local_element(emitter, op, type));
+  // With their alignment known, the stores that fill an array become wide ones.
+  const int64_t offset = ir::constant_int(op.operands[1]).value_or(1) * byte_size(type);
+  emitter.builder().CreateAlignedStore(emitter.to_memory(type, emitter.scalar(op.operands[2])),
+                                       local_element(emitter, op, type),
+                                       llvm::commonAlignment(llvm::Align(kWidestAccess), offset));
 }
 
 void lower_op(Emitter& emitter, const ir::Op& op) {

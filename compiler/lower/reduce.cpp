@@ -189,9 +189,31 @@ class Reducer {
     for (const auto& [left, right] : pairs) partials.erase(right);
   }
 
+  // In a chain each product is one `fma`, where a tree would multiply half of them first. Gives how
+  // many chains that leaves along the digit: enough to hide the latency.
+  int64_t chain_products(Partials& partials, const Digit& digit) {
+    constexpr int64_t kChains = 4;
+    const auto is_open = [](const auto& partial) { return is_open_product(partial.second[0]); };
+    if (emitter_.for_cpu() || !plan_.identity || plan_.combiner != ScalarOp::Add ||
+        !llvm::all_of(partials, is_open))
+      return digit.size;
+    const int64_t chains =
+        std::min(digit.size, ceil_div(kChains, std::ssize(partials) / digit.size));
+    for (int64_t next = chains; next < digit.size; ++next) {
+      std::vector<std::pair<int64_t, int64_t>> pairs;
+      for (const auto& [item, tuple] : partials) {
+        if (item / digit.stride % digit.size == next)
+          pairs.emplace_back(item - (next - next % chains) * digit.stride, item);
+      }
+      combine_pairs(partials, pairs);
+    }
+    return chains;
+  }
+
   // As a tree. Where order does not matter it folds halves together, which keeps vectors whole.
   void fold_items(Partials& partials, const Digit& digit) {
-    const auto span = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(digit.size)));
+    const auto span =
+        static_cast<int64_t>(std::bit_ceil<uint64_t>(chain_products(partials, digit)));
     for (int64_t level = 1; level < span; level *= 2) {
       const int64_t step = commutes_ ? span / 2 / level : level;
       std::vector<std::pair<int64_t, int64_t>> pairs;

@@ -25,6 +25,8 @@ PassFunction align_rows;
 PassFunction split_large_tiles;
 // Takes tiles in parts that are small enough for one thread, where it can.
 PassFunction split_for_one_thread;
+// Moves a window of a dense [N, 3] as one run.
+PassFunction flatten_dense_windows;
 // Gives each use of a tile that is cheap to compute its own copy, which can take any layout.
 PassFunction rematerialize;
 PassFunction choose_threads;  // From an estimate of registers.
@@ -84,6 +86,8 @@ PassFunction plan_sharing;
 
 // In scalars/: the code of single threads.
 PassFunction unroll_whole_loops;  // Short ones with known bounds.
+// Spares an `rsqrt` its care for subnormal operands, where it can have none.
+PassFunction drop_subnormal_tests;
 // Puts the arrays that take run-time indices in local memory.
 PassFunction keep_arrays_in_memory;
 // Makes one wide access of those that a thread makes to adjacent elements.

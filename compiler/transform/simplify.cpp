@@ -196,6 +196,8 @@ class Simplifier {
       if (condition) return op.operands[condition->bits != 0 ? 1 : 2];
       return op.operands[1] == op.operands[2] ? op.operands[1] : nullptr;
     }
+    if (kind == ScalarOp::Not && is_computed_by(source_of(op), ScalarOp::Not))
+      return source_of(*source_of(op)->definition);
     if (op.operands.size() != 2) return nullptr;
     if (commutes(kind) && constant_of(op.operands[0])) std::swap(op.operands[0], op.operands[1]);
     return deciding_operand(kind, op.operands[0], op.operands[1]);

@@ -22,6 +22,13 @@ constexpr size_t kMaxGroupsToChange = 32;
 // In clocks. An exchange in a loop makes its warps wait together, and so idles the tensor cores.
 constexpr double kStall = 256;
 
+// Such as 3-vectors, which no power of two of threads can share evenly.
+bool holds_odd_vectors(const Shape& shape) { return holds_vectors(shape) && shape.back() % 2 == 1; }
+
+bool has_odd_vectors(const LayoutLink& link) {
+  return holds_odd_vectors(link.source->type.shape) || holds_odd_vectors(link.derived->type.shape);
+}
+
 class Solver {
  public:
   explicit Solver(Kernel& kernel)
@@ -55,8 +62,9 @@ class Solver {
       if (std::ranges::count_if(order, [&](LayoutGroup* group) { return choose(*group); }) == 0)
         break;
     }
-    for (size_t link = 0; link < graph_.links.size() && reads_stages_; ++link)
-      try_to_remove_exchange(link);
+    for (size_t link = 0; link < graph_.links.size(); ++link) {
+      if (reads_stages_ || has_odd_vectors(graph_.links[link])) try_to_remove_exchange(link);
+    }
 
     std::unordered_map<const Op*, Layout> detached;
     for (const LayoutGroup* group : order) {
@@ -102,7 +110,8 @@ class Solver {
       if (cost_of(link) == 0) return;
       Changes changes = carry_over(link, graph_.group_of(side));
       const double after = cost_of(changes);
-      const double saved = cost_of(link) == 0 && link.weight > 1 ? link.weight * kStall : 0;
+      const double saved =
+          reads_stages_ && cost_of(link) == 0 && link.weight > 1 ? link.weight * kStall : 0;
       swap_layouts(changes);
       if (after < cost_of(changes) + saved) swap_layouts(changes);
     }
@@ -183,6 +192,8 @@ class Solver {
       const int last = static_cast<int>(group.shape().size()) - 1;
       std::ranges::for_each(costs_.spreads(group.shape(), last, 1), add);
     }
+    if (holds_odd_vectors(group.shape()))
+      std::ranges::for_each(costs_.whole_vectors(group.shape()), add);
     return layouts;
   }
 
@@ -202,6 +213,14 @@ class Solver {
     const std::optional<Layout>& source = graph_.group_of(link.source).layout;
     const std::optional<Layout>& derived = graph_.group_of(link.derived).layout;
     if (!source || !derived) return 0;
+    // `stack` and `unstack` shuffle the parts of a vector that several threads hold.
+    if (link.op->kind == OpKind::Slice && has_odd_vectors(link) &&
+        link.source->type.shape.back() != link.derived->type.shape.back()) {
+      if (const double shuffles =
+              costs_.splitting_of_vectors(*source) + costs_.splitting_of_vectors(*derived);
+          shuffles > 0)
+        return shuffles;
+    }
     const std::optional<Layout> natural = link.derive(*source);
     if (!natural) return LayoutCosts::through_shared(link.derived->type);
     return link.op->kind == OpKind::Broadcast

@@ -54,8 +54,6 @@ const Type& staged_type(const Op& op) {
   return (op.results.empty() ? source_of(op) : op.result())->type;
 }
 
-constexpr int64_t kLongestShortAxis = 4;
-
 void append(std::vector<Layout>& layouts, const std::vector<Layout>& more) {
   for (const Layout& layout : more) {
     if (std::ranges::find(layouts, layout) == layouts.end()) layouts.push_back(layout);
@@ -98,6 +96,28 @@ std::vector<Layout> LayoutCosts::spreads(const Shape& shape, int axis, int64_t r
   return layouts;
 }
 
+std::vector<Layout> LayoutCosts::whole_vectors(const Shape& shape) const {
+  Shape rows = shape;
+  Shape vector(shape.size(), 1);
+  int axis = static_cast<int>(shape.size()) - 1;
+  for (; axis > 0 && shape[axis] <= kLongestShortAxis; --axis) std::swap(rows[axis], vector[axis]);
+  // Four dense rows start at a multiple of 16 bytes.
+  std::vector<Layout> layouts;
+  for (const int64_t run : {4, 2, 1}) {
+    if (run > 1 && run * threads_ > element_count(rows)) continue;
+    for (const Layout& layout : spreads(rows, axis, run))
+      append(layouts, {layout * Layout::items(vector)});
+  }
+  return layouts;
+}
+
+double LayoutCosts::splitting_of_vectors(const Layout& layout) const {
+  const bool splits = std::ranges::any_of(layout.digits(), [&](const Digit& digit) {
+    return digit.owner == Owner::Thread && digit.axis == layout.rank() - 1;
+  });
+  return splits ? warps() * static_cast<double>(layout.item_count()) : 0;
+}
+
 std::vector<Layout> LayoutCosts::candidates(const Op& op) const {
   if (is_access(op)) {
     const Shape& shape = AccessOp(op).value()->type.shape;
@@ -125,7 +145,7 @@ std::vector<Layout> LayoutCosts::candidates(const Op& op) const {
       spread(shape, axis, share, threads_for(ceil_div(shape[axis], share), threads_), false)};
   // The same with a short last axis, such as a 3-vector's, whole in each thread.
   const int last = static_cast<int>(shape.size()) - 1;
-  if (axis < last && shape[last] > 1 && shape[last] <= kLongestShortAxis) {
+  if (axis < last && holds_vectors(shape)) {
     Shape of_vectors = shape;
     of_vectors[last] = 1;
     const int64_t vectors = std::min(shape[axis], ceil_div(element_count(of_vectors), threads_));

@@ -6,17 +6,28 @@
 
 namespace tile {
 
+constexpr int64_t kLongestShortAxis = 4;
+
+// Whether the last axis is as short as a 3-vector's.
+inline bool holds_vectors(const Shape& shape) {
+  return shape.size() > 1 && shape.back() > 1 && shape.back() <= kLongestShortAxis;
+}
+
 class LayoutCosts {
  public:
   explicit LayoutCosts(int threads) : threads_(threads) {}
 
   // Layouts in which neighbouring threads take neighbouring runs of `run` elements along `axis`.
   std::vector<Layout> spreads(const Shape& shape, int axis, int64_t run) const;
+  // Layouts in which a thread holds all of the short axes at the end.
+  std::vector<Layout> whole_vectors(const Shape& shape) const;
   // For an access to a tensor or a stage, a Reduce or Scan.
   std::vector<Layout> candidates(const ir::Op& op) const;
   double of(const ir::Op& op, const Layout& layout) const;
 
   double elementwise(const Layout& layout) const;
+  // Of shuffling each item, if several threads share the last axis.
+  double splitting_of_vectors(const Layout& layout) const;
   double exchange(const Layout& from, const Layout& to, const ir::Type& type) const;
   // Of moving a tile when no better route than shared memory is known.
   static double through_shared(const ir::Type& type);

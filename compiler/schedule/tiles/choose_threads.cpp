@@ -38,6 +38,12 @@ int threads_for_row(int64_t registers, const Heuristics& heuristics) {
   return static_cast<int>(best);
 }
 
+bool computes_pairs_of_vectors(const Op& op) {
+  if (op.kind != OpKind::Compute && op.kind != OpKind::Broadcast) return false;
+  const Shape& shape = op.result()->type.shape;
+  return shape.size() > 2 && shape.back() == 3;
+}
+
 struct Demand {
   explicit Demand(const Kernel& kernel) {
     walk(kernel.body, [&](const Op& op) {
@@ -50,7 +56,9 @@ struct Demand {
         only_rows &= result->type.rank() <= 1;
       }
       // What a loop carries is the thread's main state, and can have twice the room.
-      registers = std::max(registers, is_loop(op) ? results / 2 : results);
+      // So can all pairs of 3-vectors, which are reduced as they are computed.
+      registers =
+          std::max(registers, is_loop(op) || computes_pairs_of_vectors(op) ? results / 2 : results);
       elements = std::max(elements, largest_size(op));
     });
     if (reduces) registers *= kernel.hints.live_tiles;
