@@ -1,7 +1,7 @@
-"""Trains a small classifier with Tile's kernels, under DistributedDataParallel.
+"""Trains a small classifier with Tile's kernels, under DistributedDataParallel or FSDP2.
 
 torchrun --standalone --nproc-per-node gpu examples/train_distributed.py
-torchrun --standalone --nproc-per-node 2 examples/train_distributed.py --device cpu
+torchrun --standalone --nproc-per-node 2 examples/train_distributed.py --device cpu --shard
 """
 
 import argparse
@@ -16,6 +16,7 @@ import torch.distributed as distributed
 # then outlive `destroy_process_group`, and can abort the exit.
 import torch.distributed.nn
 from torch import nn
+from torch.distributed.device_mesh import init_device_mesh
 
 EXAMPLES = Path(__file__).resolve().parent
 layernorm = tilec.load(EXAMPLES / "layernorm.tile").layernorm
@@ -37,11 +38,22 @@ class Classifier(nn.Module):
         return self.last(layernorm(self.first(x), self.weight, self.bias).relu())
 
 
-def train(device: torch.device, steps: int) -> None:
+def sharded(model: Classifier, device: torch.device) -> nn.Module:
+    """Each rank keeps a part of every parameter. Kernels get them gathered, as plain tensors."""
+    from torch.distributed.fsdp import fully_shard  # It takes seconds.
+
+    mesh = init_device_mesh(device.type, (distributed.get_world_size(),))
+    for part in model.first, model.last, model:
+        fully_shard(part, mesh=mesh, reshard_after_forward=True)
+    return model
+
+
+def train(device: torch.device, steps: int, shard: bool) -> None:
     rank, ranks = distributed.get_rank(), distributed.get_world_size()
     torch.manual_seed(0)  # Every rank draws the same batch, and takes its own rows.
     teacher = torch.randn(FEATURES, CLASSES)
-    model = nn.parallel.DistributedDataParallel(Classifier().to(device))
+    whole = Classifier().to(device)
+    model = sharded(whole, device) if shard else nn.parallel.DistributedDataParallel(whole)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.2, momentum=0.5)
     for step in range(steps + 1):
         x = torch.randn(BATCH, FEATURES)[rank::ranks]
@@ -61,6 +73,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--steps", type=int, default=100)
+    parser.add_argument("--shard", action="store_true", help="use FSDP2")
     arguments = parser.parse_args()
     if arguments.device == "cuda":
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
@@ -69,7 +82,7 @@ def main() -> None:
     else:
         device = torch.device("cpu")
         distributed.init_process_group("gloo")
-    train(device, arguments.steps)
+    train(device, arguments.steps, arguments.shard)
     distributed.destroy_process_group()
 
 

@@ -21,6 +21,7 @@ void dump(const std::filesystem::path& folder, const std::string& name, const Ge
 
 Compilation::Compilation(const Source& source, Sink sink) : sink_(std::move(sink)) {
   program_ = run_stage([&](Diagnostics& diagnostics) {
+    if (!source.bundle.empty()) return load_bundle(source.bundle, diagnostics);
     return source.text
                ? load_program_text(source.path, *source.text, source.include_folders, diagnostics)
                : load_program(source.path, source.include_folders, diagnostics);

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "compiler/check/bundle.h"
 #include "compiler/check/check.h"
 #include "compiler/targets/generate.h"
 
@@ -15,6 +16,7 @@ struct Source {
   std::string path;
   std::optional<std::string> text;  // Read from `path` if there is none.
   std::vector<std::string> include_folders;
+  Bundle bundle = {};  // If it has files, it takes the place of the rest.
 };
 
 // Diagnostics point into sources that this object owns, so each stage hands them to the sink before

@@ -43,6 +43,7 @@ class Launch {
   }
 
   void execute_alone() {
+    const ProfilerRange range(library_, ready_.module->manifest().kernels[0].name);
     // The library reuses the workspace only in the stream's order, so it may have it back at once.
     const Memory workspace = borrow(ready_.workspace_bytes);
     const Memory report = borrow(report_bytes(ready_));
@@ -180,6 +181,7 @@ nb::object launch_each(JitKernel& kernel, const nb::list& calls) {
   }
   if (!ready.empty()) check_apart(ready[0]->module->manifest().kernels[0], complete);
   if (can_share && !ready.empty()) {
+    const ProfilerRange range(*given[0].library, ready[0]->module->manifest().kernels[0].name);
     const nb::gil_scoped_release others_may_run;
     execute_together(ready, complete, requests[0].stream);
   }

@@ -1,5 +1,6 @@
 // tilec._native, whose types are in tilec/_native.pyi.
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -7,6 +8,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include "compiler/ir/query.h"
 #include "python/native/bound_call.h"
 #include "python/native/launch.h"
 #include "python/native/symbolic_shapes.h"
@@ -26,6 +28,25 @@ void parse(JitProgram* place, const nb::bytes& path, const std::optional<nb::byt
   if (text) source.text = from_bytes(*text);
   for (const nb::bytes& folder : include) source.include_folders.push_back(from_bytes(folder));
   new (place) JitProgram(source);
+}
+
+// A path, a text, and the place of each file that it imports.
+using File = std::tuple<nb::bytes, nb::bytes, std::map<std::string, size_t>>;
+
+void parse_bundle(JitProgram* place, const std::vector<File>& files) {
+  Source source;
+  for (const auto& [path, text, imports] : files)
+    source.bundle.push_back({from_bytes(path), from_bytes(text), imports});
+  new (place) JitProgram(source);
+}
+
+std::vector<File> files_of(const JitProgram& program) {
+  std::vector<File> files;
+  for (const auto& [path, text, imports] : bundle_of(program.program())) {
+    files.emplace_back(nb::bytes(path.data(), path.size()), nb::bytes(text.data(), text.size()),
+                       imports);
+  }
+  return files;
 }
 
 nb::list texts_of(const JitProgram& program) {
@@ -65,6 +86,16 @@ nb::object call(JitKernel& kernel, const nb::tuple& positional, const nb::dict& 
 const Specialization& specialization_for(JitKernel& kernel, const nb::dict& given) {
   Arguments outline(kernel, nb::tuple(), given);
   return BoundCall(kernel, outline.read(), {}).code;
+}
+
+bool multiplies(const ir::Kernel& kernel, std::string_view element) {
+  bool found = std::ranges::any_of(
+      kernel.launched, [&](const auto& callee) { return multiplies(*callee, element); });
+  ir::walk(kernel.body, [&](const ir::Op& op) {
+    found |=
+        op.kind == ir::OpKind::Matmul && name_of(ir::MatmulOp(op).a()->type.element) == element;
+  });
+  return found;
 }
 
 // An element's bytes, the address, the shape, and the strides in bytes.
@@ -117,6 +148,17 @@ void add_kernels(nb::module_& module) {
            [](JitKernel& kernel, const nb::dict& outline) {
              return specialization_for(kernel, outline).has_reports();
            })
+      .def("element_types",
+           [](JitKernel& kernel, const nb::dict& outline) {
+             std::map<std::string, std::string_view> types;
+             for (const Parameter& each : specialization_for(kernel, outline).interface.parameters)
+               types[each.name] = name_of(each.type);
+             return types;
+           })
+      .def("multiplies",
+           [](JitKernel& kernel, const nb::dict& outline, std::string_view element) {
+             return multiplies(specialization_for(kernel, outline).checked(), element);
+           })
       .def("sees_writes", [](JitKernel& kernel, const nb::dict& outline, int input, int written) {
         return specialization_for(kernel, outline).sees_writes(input, written);
       });
@@ -158,6 +200,8 @@ NB_MODULE(_native, module) {
   add_tools(module);
   nb::class_<JitProgram>(module, "Program")
       .def("__init__", parse, nb::arg(), nb::arg().none(), nb::arg())
+      .def("__init__", parse_bundle)
+      .def("files", files_of)
       .def("texts", texts_of)
       .def("kernel_names", [](const JitProgram& self) { return kernel_names(self.program()); })
       .def("kernel", make_kernel, nb::rv_policy::reference);

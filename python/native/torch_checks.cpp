@@ -22,6 +22,10 @@ struct Torch {
   nb::object pre_dispatch_modes = root.attr("_ops").attr("_len_torch_dispatch_stack_pre_dispatch");
   nb::object has_transforms = core.attr("_are_functorch_transforms_active");
   nb::object is_tracing = core.attr("_is_tracing");
+  nb::object is_autocast_enabled = core.attr("_is_any_autocast_enabled");
+  nb::object profiler = root.attr("autograd").attr("profiler");
+  nb::object profiler_range = core.attr("_profiler").attr("_RecordFunctionFast");
+  nb::object is_profiling = interned("_is_profiler_enabled");
   nb::object is_meta = interned("is_meta");
   nb::object requires_grad = interned("requires_grad");
   nb::object level = interned("_current_level");
@@ -69,13 +73,30 @@ bool need_gradients(Tensors tensors) {
 }
 
 std::optional<Request> read_if_plain(Arguments& arguments) {
-  if (are_watched(arguments.arrays) || need_gradients(arguments.arrays)) return std::nullopt;
+  if (are_watched(arguments.arrays) || need_gradients(arguments.arrays) ||
+      holds(torch().is_autocast_enabled()))
+    return std::nullopt;
   try {
     return arguments.read();
   } catch (const UserError&) {
     if (are_plain(arguments.arrays)) throw;  // Meta tensors and a transform's have no memory.
   }
   return std::nullopt;
+}
+
+ProfilerRange::ProfilerRange(const Library& library, const std::string& name) {
+  if (library.detour.is_none() || !holds(nb::getattr(torch().profiler, torch().is_profiling)))
+    return;
+  range_ = torch().profiler_range(("tilec::" + name).c_str());
+  range_.attr("__enter__")();
+}
+
+ProfilerRange::~ProfilerRange() {
+  if (!range_) return;
+  const nb::error_scope keeps_any_error;
+  const nb::object result =
+      nb::steal(PyObject_CallMethod(range_.ptr(), "__exit__", "OOO", Py_None, Py_None, Py_None));
+  if (!result) PyErr_WriteUnraisable(range_.ptr());
 }
 
 }  // namespace tile::python

@@ -17,4 +17,16 @@ bool need_gradients(Tensors tensors);
 // The request, if its tensors are plain and need no gradients.
 std::optional<Request> read_if_plain(Arguments& arguments);
 
+// While it lives, PyTorch's profiler shows "tilec::NAME", if it is on and the arrays are PyTorch's.
+class ProfilerRange {
+ public:
+  ProfilerRange(const Library& library, const std::string& name);
+  ProfilerRange(const ProfilerRange&) = delete;
+  ProfilerRange& operator=(const ProfilerRange&) = delete;
+  ~ProfilerRange();
+
+ private:
+  nb::object range_;
+};
+
 }  // namespace tile::python

@@ -13,6 +13,7 @@ from ._layout import Layout, layout
 from ._module import Kernel, Module, compile, load
 from ._native import VERSION as _VERSION
 from ._tools import Timing, Tuning
+from ._torch_import import define_ops_with_torch as _define_ops_with_torch
 
 EXAMPLES = _pathlib.Path(__file__).with_name("examples")
 __version__: str = _VERSION
@@ -33,6 +34,8 @@ __all__ = [
     "layout",
     "load",
 ]
+
+_define_ops_with_torch()
 
 
 def load_ipython_extension(shell: object) -> None:

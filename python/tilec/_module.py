@@ -1,24 +1,28 @@
-import contextlib
 import hashlib
 import operator
 import os
+import re
 import sys
 import typing
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from . import _native, _tools
-from ._arrays import library_in
 from ._direct_derivatives import Adjoint, Tangent
+from ._errors import LaunchError
 from ._forks import LOCK
 from ._help import documentation_of
-from ._kernel import BY_KEY, KernelHandle
+from ._kernel import BY_KEY, KernelHandle, kernel_for
 from ._leading_axes import call_merged, have_other_ranks
 from ._lists import call_each
 from ._structs import call_with_structs
 
 Path = str | os.PathLike[str]
 Origin = tuple[Callable[..., "Module"], tuple[Any, ...]]
+Files = list[tuple[str, str, dict[str, int]]]  # As in compiler/check/bundle.h.
+
+AS_BYTES = "utf-8", "surrogateescape"
+KEY = re.compile(r"(?P<name>\w+):(?P<digest>\w+)(@(?P<arch>\w*)(?P<check>\+check)?)?(?P<steps>.*)")
 
 
 class Kernel(KernelHandle):
@@ -163,28 +167,57 @@ class Module:
         return self
 
 
-_modules: dict[str, Module] = {}  # By their digests.
+_modules: dict[str, tuple[Module, _native.Program]] = {}  # By their digests.
+
+
+def _module_of(program: _native.Program, identity: list[Any], origin: Origin) -> Module:
+    # With the version, since PyTorch's caches of graphs outlast an upgrade.
+    identity = [_native.VERSION, *identity, *program.texts()]
+    digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
+    with LOCK:
+        if digest not in _modules:
+            _modules[digest] = Module(program, digest, origin), program
+    for key, kernel in list(BY_KEY.items()):
+        if digest in key:
+            kernel._native.read_choices_again()
+    return _modules[digest][0]
 
 
 def _open(path: bytes, text: bytes | None, include: list[bytes]) -> Module:
     """Pickles name this function."""
-    if "torch" in sys.modules:
-        # A checkpointing policy names the op before any call. A call reports too old a PyTorch.
-        with contextlib.suppress(ImportError):
-            library_in("_torch")
     program = _native.Program(path, text, include)
     whole_path = path if text is not None else os.path.abspath(path)
     origin = whole_path, text, list(map(os.path.abspath, include))
-    # With the version, since PyTorch's caches of graphs outlast an upgrade.
-    identity = [_native.VERSION, path, origin, *program.texts()]
-    digest = hashlib.sha256(repr(identity).encode()).hexdigest()[:32]
-    with LOCK:
-        if digest not in _modules:
-            _modules[digest] = Module(program, digest, (_open, origin))
-    for key, kernel in list(BY_KEY.items()):
-        if digest in key:
-            kernel._native.read_choices_again()
-    return _modules[digest]
+    return _module_of(program, [path, origin], (_open, origin))
+
+
+def _open_files(files: Files) -> Module:
+    """Pickles name this function."""
+    bundle = [(path.encode(*AS_BYTES), text.encode(*AS_BYTES), used) for path, text, used in files]
+    return _module_of(_native.Program(bundle), bundle, (_open_files, (files,)))
+
+
+def files_behind(key: str) -> Files:
+    """The sources of that kernel, without the library's."""
+    _, program = _modules[parts_of(key)["digest"]]
+    return [
+        (path.decode(*AS_BYTES), text.decode(*AS_BYTES), used)
+        for path, text, used in program.files()
+    ]
+
+
+def kernel_from(key: str, files: Files) -> KernelHandle:
+    """The kernel that had that key in another process."""
+    parts = parts_of(key)
+    plain = _open_files(files)[parts["name"]]
+    kernel = _with_options(plain, parts["arch"] or "", bool(parts["check"]))
+    return kernel_for(kernel._key + parts["steps"])
+
+
+def parts_of(key: str) -> dict[str, Any]:
+    if not (match := KEY.fullmatch(key)):
+        raise LaunchError(f"this graph calls `{key}`, which is no kernel's key")
+    return match.groupdict()
 
 
 def _folders(include: Iterable[Path]) -> list[bytes]:

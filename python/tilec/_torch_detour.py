@@ -11,6 +11,7 @@ import torch
 from ._errors import LaunchError
 from ._kernel import Given, KernelHandle
 from ._native import are_plain, need_gradients
+from ._torch_autocast import with_autocast
 from ._torch_autograd import are_transforms_active, differentiable
 from ._torch_call import Call, outline_and_symbols
 from ._torch_op import constants_of
@@ -73,6 +74,9 @@ def write_in_place(kernel: KernelHandle, tensors: Given, values: Given, is_plain
 
 def detour(kernel: KernelHandle, given: Given) -> Any:
     tensors, values = split(given)
+    if torch._C._is_any_autocast_enabled():
+        tensors = with_autocast(kernel, tensors, values)
+        given = given | tensors
     arguments = list(tensors.values())
     is_plain = are_plain(arguments)
     if not is_plain:

@@ -15,7 +15,8 @@ from typing import Any
 import torch
 
 from ._errors import LaunchError
-from ._kernel import Given, KernelHandle, kernel_for
+from ._kernel import BY_KEY, Given, KernelHandle, kernel_for
+from ._module import files_behind, kernel_from
 from ._native import are_plain
 from ._torch_call import Call, Tensors, compute, empty_results, has_reports, read_float, scalars_of
 from ._torch_overlap import NO_SHARING, Sharing
@@ -36,7 +37,10 @@ def constant(kernel: KernelHandle, name: str, value: Any) -> Any:
 
 
 def encode(call: Call) -> tuple[str, list[torch.SymInt]]:
-    """A graph holds the call as JSON, in which {"#": i} stands for its i-th symbolic integer."""
+    """A graph holds the call as JSON, in which {"#": i} stands for its i-th symbolic integer.
+
+    An exported one also holds the sources. Users store those, so the fields may only grow.
+    """
     integers: list[torch.SymInt] = []
 
     def refer_to(integer: torch.SymInt) -> dict[str, int]:
@@ -44,23 +48,35 @@ def encode(call: Call) -> tuple[str, list[torch.SymInt]]:
         return {"#": len(integers) - 1}
 
     sharing = () if call.sharing is NO_SHARING else call.sharing
-    fields = call.kernel._key, call.names, call.values, sharing
+    fields = [call.kernel._key, call.names, call.values, sharing]
+    if torch.compiler.is_exporting():
+        fields.append(files_behind(call.kernel._key))
     return json.dumps(fields, default=refer_to), integers
 
 
 def decode(text: str, integers: Any) -> Call:
+    call = decode_text(text)
     if not integers:
-        return decode_constant(text)
-    return call_of(*json.loads(text, object_hook=lambda d: integers[d["#"]] if "#" in d else d))
+        return call
+    values = {name: filled(value, integers) for name, value in call.values.items()}
+    if call.sharing.apart:
+        call = call._replace(
+            sharing=call.sharing._replace(apart=filled(call.sharing.apart, integers))
+        )
+    return call._replace(values=values)
+
+
+def filled(value: Any, integers: Any) -> Any:
+    if isinstance(value, list):
+        return [filled(item, integers) for item in value]
+    return integers[value["#"]] if isinstance(value, dict) else value
 
 
 @functools.lru_cache(1024)
-def decode_constant(text: str) -> Call:
-    return call_of(*json.loads(text))
-
-
-def call_of(key: str, names: list[str], values: dict[str, Any], sharing: list[Any]) -> Call:
-    return Call(kernel_for(key), names, values, Sharing(*sharing) if sharing else NO_SHARING)
+def decode_text(text: str) -> Call:
+    key, names, values, sharing, *exported = json.loads(text)
+    kernel = kernel_from(key, exported[0]) if exported and key not in BY_KEY else kernel_for(key)
+    return Call(kernel, names, values, Sharing(*sharing) if sharing else NO_SHARING)
 
 
 def run(text: str, tensors: Tensors, integers: list[int]) -> list[torch.Tensor]:

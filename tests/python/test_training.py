@@ -22,20 +22,24 @@ train.main()
 
 
 class Training(PackageTest):
-    def losses(self, script, device, ranks):
+    def losses(self, script, device, ranks, *more):
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
         place = "--master-addr=127.0.0.1", f"--master-port={port}", f"--nproc-per-node={ranks}"
-        options = f"--device={device}", "--steps=40"
+        options = f"--device={device}", "--steps=40", *more
         output = self.python("-B", "-m", "torch.distributed.run", *place, script, *options)
         return [float(loss) for loss in re.findall(r"loss (\S+)", output)]
 
     def check(self, device, ranks):
-        losses = self.losses(ROOT / "examples/train_distributed.py", device, ranks)
-        self.assertLess(losses[2], losses[0] / 3)
         expected = self.losses(self.write("reference.py", REFERENCE), "cpu", 1)
-        np.testing.assert_allclose(losses, expected, atol=1e-3)
+        self.assertLess(expected[2], expected[0] / 3)
+        for options in (), ("--shard",):
+            with self.subTest(options):
+                losses = self.losses(
+                    ROOT / "examples/train_distributed.py", device, ranks, *options
+                )
+                np.testing.assert_allclose(losses, expected, atol=1e-3)
 
     def test_two_cpu_ranks_over_gloo(self):
         self.check("cpu", 2)

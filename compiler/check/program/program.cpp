@@ -4,6 +4,7 @@
 #include <set>
 
 #include <algorithm>
+#include "compiler/check/bundle.h"
 #include "compiler/check/errors.h"
 #include "compiler/check/evaluate/types.h"
 #include "compiler/check/limits.h"
@@ -75,13 +76,17 @@ void check_operator(const Module& module, const ast::Function& function) {
 class Loader {
  public:
   Loader(Program& program, const std::vector<std::string>& include_folders,
-         Diagnostics& diagnostics)
-      : program_(program), include_folders_(include_folders), diagnostics_(diagnostics) {}
+         Diagnostics& diagnostics, const Bundle* bundle)
+      : program_(program),
+        include_folders_(include_folders),
+        diagnostics_(diagnostics),
+        bundle_(bundle) {}
 
   void load(SourceKind kind, const std::string& path, std::string_view text) {
     attempt([&] {
       check_size(path, text.size(), {});
-      loaded_[identity_of(path)] = &add(kind, path, text);
+      Module& main = add(kind, path, text);
+      (bundle_ ? bundled_[0] : loaded_[identity_of(path)]) = &main;
     });
     // Not a range loop: each import adds a module.
     for (size_t next = 0; next < program_.modules.size();) {
@@ -90,7 +95,8 @@ class Loader {
       for (const ast::Import& import : module.tree.imports) {
         attempt([&] {
           module.imports.push_back(import.is_library || module.is_library ? library_module(import)
-                                                                          : file_module(import));
+                                   : bundle_ ? bundled_module(module, import)
+                                             : file_module(import));
         });
       }
     }
@@ -164,6 +170,19 @@ class Loader {
     return module = &add(SourceKind::File, path, read_source(path, import.span));
   }
 
+  const Module* bundled_module(const Module& importer, const ast::Import& import) {
+    const auto own =
+        std::ranges::find(bundled_, &importer, &decltype(bundled_)::value_type::second);
+    const auto& imports = (*bundle_)[own->first].imports;
+    const auto found = imports.find(import.target);
+    if (found == imports.end() || found->second >= bundle_->size())
+      throw error("import-not-found", import.span, "the stored sources lack `{}`", import.target);
+    const BundledFile& file = (*bundle_)[found->second];
+    Module*& module = bundled_[found->second];
+    if (!module) module = &add(SourceKind::File, file.path, file.text);
+    return module;
+  }
+
   std::string locate(const ast::Import& import) const {
     std::vector<fs::path> folders{fs::path(import.span.file->path).parent_path()};
     folders.insert(folders.end(), include_folders_.begin(), include_folders_.end());
@@ -220,19 +239,28 @@ class Loader {
   Program& program_;
   const std::vector<std::string>& include_folders_;
   Diagnostics& diagnostics_;
+  const Bundle* bundle_;  // It stands in for the disk.
   std::map<std::string, Module*> loaded_;
+  std::map<size_t, Module*> bundled_;
 };
+
+std::shared_ptr<Program> load_from(const Bundle* bundle, SourceKind kind, const std::string& path,
+                                   std::string_view text,
+                                   const std::vector<std::string>& include_folders,
+                                   Diagnostics& diagnostics) {
+  const int earlier_errors = diagnostics.error_count();
+  auto program = std::make_shared<Program>();
+  Loader(*program, include_folders, diagnostics, bundle).load(kind, path, text);
+  diagnostics.keep(program);
+  return diagnostics.error_count() == earlier_errors ? program : nullptr;
+}
 
 }  // namespace
 
 std::shared_ptr<Program> load(SourceKind kind, const std::string& path, std::string_view text,
                               const std::vector<std::string>& include_folders,
                               Diagnostics& diagnostics) {
-  const int earlier_errors = diagnostics.error_count();
-  auto program = std::make_shared<Program>();
-  Loader(*program, include_folders, diagnostics).load(kind, path, text);
-  diagnostics.keep(program);
-  return diagnostics.error_count() == earlier_errors ? program : nullptr;
+  return load_from(nullptr, kind, path, text, include_folders, diagnostics);
 }
 
 std::string read_source(const std::string& path, Span import) {
@@ -249,6 +277,29 @@ std::string read_source(const std::string& path, Span import) {
 }  // namespace tile::check
 
 namespace tile {
+
+Bundle bundle_of(const Program& program) {
+  Bundle bundle;
+  std::map<const check::Module*, size_t> places;
+  // Each module added its source as it was loaded.
+  for (size_t i = 0; i < program.modules.size(); ++i) {
+    if (program.modules[i].is_library) continue;
+    places[&program.modules[i]] = bundle.size();
+    bundle.push_back({program.sources[i].path, program.sources[i].text});
+  }
+  for (const auto& [module, place] : places) {
+    for (size_t i = 0; i < module->imports.size(); ++i) {
+      if (!module->imports[i]->is_library)
+        bundle[place].imports[module->tree.imports[i].target] = places.at(module->imports[i]);
+    }
+  }
+  return bundle;
+}
+
+std::shared_ptr<Program> load_bundle(const Bundle& bundle, Diagnostics& diagnostics) {
+  return check::load_from(&bundle, check::SourceKind::File, bundle.at(0).path, bundle.at(0).text,
+                          {}, diagnostics);
+}
 
 const ast::Function& find_kernel(const Program& program, const std::string& name) {
   for (const ast::Function& function : program.main().tree.functions) {
