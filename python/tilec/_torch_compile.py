@@ -9,6 +9,7 @@ import torch
 from torch._dynamo.guards import GuardBuilder, _get_closure_vars, install_guard
 from torch._guards import Guard, Source, TracingContext
 from torch._subclasses.fake_tensor import is_fake
+from torch.autograd import forward_ad
 
 from ._kernel import BY_KEY, Given, KernelHandle
 from ._leading_axes import call_merged, have_other_ranks
@@ -71,11 +72,12 @@ def fix_symbolic_zeros(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         return value.node.hint if is_zero else argument
 
     if node := torch._dynamo.utils.get_current_node():
-        key, positional, named = node.args
+        key, positional, named, level = node.args
         node.args = (
             key,
             tuple(map(fixed, args, positional)),
             {name: fixed(kwargs[name], argument) for name, argument in named.items()},
+            level,
         )
 
 
@@ -107,9 +109,24 @@ def take_numpy_scalars(kernel: KernelHandle, given: Given) -> None:
             given[name] = given[name].item()
 
 
-@torch.compiler.allow_in_graph
 def call_in_graph(key: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    kernel = BY_KEY[key]
+    return call_at_level(key, args, kwargs, forward_ad._current_level)
+
+
+@torch.compiler.allow_in_graph
+def call_at_level(key: str, args: tuple[Any, ...], kwargs: dict[str, Any], level: int) -> Any:
+    """A graph enters a `dual_level` without telling Python, so the call would see no tangents."""
+    outer = forward_ad._current_level
+    if level <= outer:
+        return call(BY_KEY[key], args, kwargs)
+    forward_ad._current_level = level
+    try:
+        return call(BY_KEY[key], args, kwargs)
+    finally:
+        forward_ad._current_level = outer
+
+
+def call(kernel: KernelHandle, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     given = kernel._native.by_name(tuple(args), dict(kwargs))
     take_numpy_scalars(kernel, given)
     keep_placement(kernel, tensors_of(given))

@@ -75,6 +75,15 @@ class OnCpu(PackageTest):
             tangents = [forward_ad.unpack_dual(y).tangent for y in (square, sign, cube)]
         assert_close(tangents, [2 * x * v, None, 3 * x * x * v])
 
+    def test_dual_tensors_inside_a_compiled_function(self):
+        @torch.compile(backend="aot_eager", fullgraph=True)
+        def tangent(x, v):
+            with forward_ad.dual_level():
+                return forward_ad.unpack_dual(KERNELS.powers(forward_ad.make_dual(x, v))[0]).tangent
+
+        x, v = self.random(3), self.random(3)
+        assert_close(tangent(x, v), 2 * x * v)
+
     def test_rows_of_any_length_and_leading_axes(self):
         def work(x):
             return example("softmax")(x.float())
