@@ -15,7 +15,9 @@ def check(program):
     main = tilec.compile(program.source()).main
     data = {each.name: each.data for each in program.tensors()}
     scalars = {name: float(value) for name, value in data.items() if value.ndim == 0}
-    tensors = {name: torch.tensor(data[name], requires_grad=True) for name in data if name not in scalars}
+    tensors = {
+        name: torch.tensor(data[name], requires_grad=True) for name in data if name not in scalars
+    }
 
     def results(*inputs):
         given = {name: tensor.clone() for name, tensor in zip(tensors, inputs, strict=True)}
@@ -25,7 +27,12 @@ def check(program):
 
     torch.manual_seed(program.seed)
     torch.autograd.gradgradcheck(
-        results, tuple(tensors.values()), fast_mode=True, check_fwd_over_rev=True, check_undefined_grad=False, nondet_tol=1e-9
+        results,
+        tuple(tensors.values()),
+        fast_mode=True,
+        check_fwd_over_rev=True,
+        check_undefined_grad=False,
+        nondet_tol=1e-9,
     )
 
 
