@@ -48,7 +48,7 @@ def encode(call: Call) -> tuple[str, list[torch.SymInt]]:
         return {"#": len(integers) - 1}
 
     sharing = () if call.sharing is NO_SHARING else call.sharing
-    fields = [call.kernel._key, call.names, call.values, sharing]
+    fields: list[Any] = [call.kernel._key, call.names, call.values, sharing]
     if torch.compiler.is_exporting():
         fields.append(files_behind(call.kernel._key))
     return json.dumps(fields, default=refer_to), integers

@@ -5,7 +5,7 @@ from package_test import KERNELS, PackageTest, example, library
 
 torch = library("torch")
 from torch import func  # noqa: E402
-from torch.autograd import forward_ad, gradcheck, gradgradcheck  # noqa: E402
+from torch.autograd import Function, forward_ad, gradcheck, gradgradcheck  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
 
 F = torch.nn.functional
@@ -43,7 +43,7 @@ def bent(x):
     return (x * x).sin() * x.roll(-1)
 
 
-class Skewed(torch.autograd.Function):
+class Skewed(Function):
     @staticmethod
     def forward(ctx, a, b):
         ctx.save_for_backward(b)

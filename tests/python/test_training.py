@@ -36,7 +36,7 @@ class Training(PackageTest):
         place = "--master-addr=127.0.0.1", f"--master-port={port}", f"--nproc-per-node={ranks}"
         script = self.write("runs.py", RUNS), f"--device={device}", "--steps=40", "--shard"
         output = self.python("-B", "-m", "torch.distributed.run", *place, *script)
-        *ours, expected = np.float64(re.findall(r"loss (\S+)", output)).reshape(3, 3)
+        *ours, expected = np.array(re.findall(r"loss (\S+)", output), float).reshape(3, 3)
         self.assertLess(expected[2], expected[0] / 3)
         np.testing.assert_allclose(ours, [expected, expected], atol=1e-3)
 
