@@ -291,7 +291,8 @@ class Follower {
         if (is_combined && !scans) return Track{.varies = false};
         return combine(lanes(op.operands, axis), [&](Joint& joint) {
           const PaddingValue& each = joint.values[0];
-          const bool stays = kind && !is_combined && std::holds_alternative<Scalar>(each) &&
+          const bool stays = kind && (!is_combined || joint.end == End::First) &&
+                             std::holds_alternative<Scalar>(each) &&
                              fold(*kind, result, std::array{each, each}) == each;
           joint.value = stays ? each : PaddingValue();
         });

@@ -74,6 +74,23 @@ bool beats_by_induction(const Nesting& nesting, ScalarOp op, const Value* value,
   return !sources.empty() && std::ranges::all_of(sources, beats);
 }
 
+// As the factors of `(v - m) * (v - m)` are, which nothing has merged yet.
+bool are_equal(const Value* a, const Value* b, int depth = 4) {
+  if (a == b || (constant_of(a) && constant_of(a) == constant_of(b))) return true;
+  const Op* x = a->definition;
+  const Op* y = b->definition;
+  if (depth == 0 || x == nullptr || y == nullptr || x->kind != y->kind || a->type != b->type)
+    return false;
+  const bool does_the_same =
+      x->kind == OpKind::Compute
+          ? computes(*y, x->get<ScalarOp>())
+          : x->kind == OpKind::Splat || x->kind == OpKind::Broadcast || x->kind == OpKind::Reshape;
+  return does_the_same &&
+         std::ranges::equal(x->operands, y->operands, [&](const Value* p, const Value* q) {
+           return are_equal(p, q, depth - 1);
+         });
+}
+
 class Signs {
  public:
   explicit Signs(const Nesting& nesting) : nesting_(nesting) {}
@@ -143,9 +160,12 @@ class Signs {
       case Pow:
         return is_even(unpadded(operands[1])) || is_never_negative(operands[0]);
       case Mul:
-        return operands[0] == operands[1] || all_pass(operands);
+        return are_equal(operands[0], operands[1]) || all_pass(operands);
       case Add:
       case Div:
+      case FastDiv:
+      case Log1p:
+      case Tanh:
       case Min:
       case Convert:
       case Floor:

@@ -51,7 +51,10 @@ std::string fix_for(const ir::Op& use) {
 std::string advice_for(const HarmfulPadding& harm) {
   if (harm.replacement) return fix_for(*harm.use);
   const std::string meant = ", or write `load(w, fill = 0)` if they are meant to count";
-  if (!harm.overhang.conditions.empty())
+  // A condition on the real elements comes of a mask whose own value is to blame.
+  const std::vector<Condition>& conditions = harm.overhang.conditions;
+  if (!conditions.empty() &&
+      std::ranges::count(conditions, Condition::Place::Nearest, &Condition::place) == 0)
     return "the mask here does not keep them out, so " + fix_for(*harm.use) + meant;
   return fix_for(*harm.use) + meant;
 }

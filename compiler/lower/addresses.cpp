@@ -63,9 +63,14 @@ void Addresses::narrow_test(size_t axis, Value* own) {
 }
 
 Value* Addresses::offset(Value* position, size_t axis) {
+  // A GPU takes two more instructions to multiply a stride by a position that may be negative.
+  const ir::AccessOp access(op_);
+  const bool is_unsigned = !emitter_.for_cpu() && !ir::constant_of(access.stride(axis)) &&
+                           axes_[axis].tile_axis < 0 &&
+                           ir::is_defined_by(access.position(axis), ir::OpKind::Tid);
   return builder_.CreateMul(
-      builder_.CreateSExtOrTrunc(position, offset_type_),
-      builder_.CreateTrunc(emitter_.scalar(ir::AccessOp(op_).stride(axis)), offset_type_));
+      builder_.CreateIntCast(position, offset_type_, !is_unsigned),
+      builder_.CreateTrunc(emitter_.scalar(access.stride(axis)), offset_type_));
 }
 
 int64_t Addresses::item_coordinate(int64_t item, size_t axis) const {

@@ -6,6 +6,7 @@
 // becomes a load of f32[192] and a reshape. Elementwise math on such tiles stays flat.
 #include <algorithm>
 #include <bit>
+#include <ranges>
 #include <unordered_set>
 
 #include "compiler/ir/builder.h"
@@ -75,9 +76,24 @@ Shape flatten_access(const Builder& out, Op& op, const std::vector<size_t>& run)
   return shape;
 }
 
+// The tiles that are stored or taken apart, perhaps after elementwise math. One that is only summed
+// down its columns does as well with a thread for each column, and then needs no exchange.
+std::unordered_set<const Value*> tiles_used_by_rows(const Kernel& kernel) {
+  std::vector<const Op*> ops;
+  walk(kernel.body, [&](const Op& op) { ops.push_back(&op); });
+  std::unordered_set<const Value*> used;
+  for (const Op* op : std::views::reverse(ops)) {
+    const bool sums_columns = op->kind == OpKind::Reduce &&
+                              op->get<Reduction>().axes.back() + 1 < source_of(*op)->type.rank();
+    if (op->kind == OpKind::Compute ? used.contains(op->result()) : !sums_columns)
+      used.insert(op->operands.begin(), op->operands.end());
+  }
+  return used;
+}
+
 class Flattener {
  public:
-  explicit Flattener(Kernel& kernel) : kernel_(kernel) {}
+  explicit Flattener(Kernel& kernel) : kernel_(kernel), used_by_rows_(tiles_used_by_rows(kernel)) {}
 
   void visit(Region& region, Position op) {
     if (op->kind == OpKind::Compute) return keep_flat(region, op);
@@ -86,7 +102,7 @@ class Flattener {
         std::ranges::any_of(op->get<Access>().axes, &AccessAxis::gathered))
       return;
     const std::vector<size_t> run = run_of(*op);
-    if (!is_worth_flattening(*op, run)) return;
+    if (!is_worth_flattening(*op, run) || !used_by_rows_.contains(AccessOp(*op).value())) return;
     const Builder out(kernel_, region, op);
     const Shape shape = flatten_access(out, *op, run);
     if (op->kind == OpKind::Load) return give_flat_result(region, op, shape);
@@ -129,6 +145,7 @@ class Flattener {
   }
 
   Kernel& kernel_;
+  std::unordered_set<const Value*> used_by_rows_;
   std::unordered_set<const Value*> unflattened_;  // Each is a reshape of a flat tile.
 };
 
