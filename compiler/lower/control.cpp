@@ -203,7 +203,10 @@ void lower_for(Emitter& emitter, const ir::Op& op) {
 
 void lower_loop(Emitter& emitter, const ir::Op& op) {
   const bool watched = emitter.target().check && emitter.target().cpu && only_polls(op);
-  if (const ir::Op* body = body_of_while(op); body && !watched)
+  // Only for a thread's own loop: ptxas serializes the products of a block's that leaves at its
+  // top.
+  const bool is_threads_own = !emitter.kernel().has_blocks || ir::has_varying_control(op);
+  if (const ir::Op* body = body_of_while(op); body && is_threads_own && !watched)
     return lower_while(emitter, op, *body);
   const auto one_iteration = [&](const Items& carried) {
     Iteration iteration = run_iteration(emitter, op, carried);
