@@ -101,8 +101,8 @@ class JitKernel {
 
   std::unique_ptr<JitKernel> derive(Derivation step) const;
   std::unique_ptr<JitKernel> lowered(Lowering other) const;
-  bool adjoint_may_read_outputs() const {
-    return may_have_written_adjoint(program_.program(), name);
+  bool may_have_written_adjoint() const {
+    return tile::may_have_written_adjoint(program_.program(), name);
   }
 
   JitProgram& program() const { return program_; }

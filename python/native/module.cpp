@@ -9,6 +9,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "compiler/ir/query.h"
+#include "compiler/transform/pipeline_builder.h"
 #include "python/native/bound_call.h"
 #include "python/native/launch.h"
 #include "python/native/symbolic_shapes.h"
@@ -88,6 +89,16 @@ const Specialization& specialization_for(JitKernel& kernel, const nb::dict& give
   return BoundCall(kernel, outline.read(), {}).code;
 }
 
+std::vector<std::string> outputs_read_back(JitKernel& kernel, const nb::dict& outline) {
+  const ir::Kernel& checked = specialization_for(kernel, outline).checked();
+  std::vector<std::string> names;
+  for (int i = 0; i < std::ssize(kernel.parameters); ++i) {
+    if (kernel.parameters[i].permission == Permission::Out && reads_parameter(checked, i))
+      names.push_back(kernel.parameters[i].name);
+  }
+  return names;
+}
+
 bool multiplies(const ir::Kernel& kernel, std::string_view element) {
   bool found = std::ranges::any_of(
       kernel.launched, [&](const auto& callee) { return multiplies(*callee, element); });
@@ -126,7 +137,7 @@ void add_kernels(nb::module_& module) {
       .def_ro("parameters", &JitKernel::parameters, nb::rv_policy::copy)
       .def_ro("compile_time_parameters", &JitKernel::compile_time_parameters)
       .def("read_choices_again", &JitKernel::read_choices_again)
-      .def_prop_ro("adjoint_may_read_outputs", &JitKernel::adjoint_may_read_outputs)
+      .def_prop_ro("may_have_written_adjoint", &JitKernel::may_have_written_adjoint)
       .def("derive", make_derived, nb::rv_policy::reference)
       .def("call", call)
       .def("launch_each", launch_each)
@@ -148,6 +159,12 @@ void add_kernels(nb::module_& module) {
            [](JitKernel& kernel, const nb::dict& outline) {
              return specialization_for(kernel, outline).has_reports();
            })
+      .def_prop_ro("is_pipeline",
+                   [](const JitKernel& kernel) {
+                     return std::ranges::count(pipeline_names(kernel.program().program()),
+                                               kernel.name) > 0;
+                   })
+      .def("outputs_read_back", outputs_read_back)
       .def("element_types",
            [](JitKernel& kernel, const nb::dict& outline) {
              std::map<std::string, std::string_view> types;

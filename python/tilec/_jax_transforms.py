@@ -21,7 +21,7 @@ from ._derivatives import (
     gradients_at,
     tangents_at,
 )
-from ._jax_call import Call, bind, launch, trace
+from ._jax_call import Call, bind, gpu_of, launch, trace
 from ._kernel import Given
 
 # Its operands are the call's arrays, the outputs if the adjoint may read them, and the tangents of
@@ -53,7 +53,8 @@ def differentiate(arrays: Sequence[Any], tangents: Sequence[Any], *, call: Call)
     }
     moved = []
     if moving and any(map(is_float, outputs)):
-        kept = outputs if call.kernel._adjoint_may_read_outputs else []
+        outline = functools.partial(call.outline, arrays, gpu_of(jax.local_devices()[0]))
+        kept = outputs if call.kernel._outputs_for_adjoint(outline) else []
         moved = derivative.bind(*arrays, *kept, *moving.values(), call=call, moving=tuple(moving))
     return outputs, [
         moved.pop(0) if moved and is_float(y) else ad.Zero(jax.typeof(y).to_tangent_aval())

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from . import _native
@@ -28,7 +29,8 @@ class KernelHandle:
         self._name = name
         self._key = key
         self._native = native
-        self._adjoint_may_read_outputs = native.adjoint_may_read_outputs
+        self._may_have_written_adjoint = native.may_have_written_adjoint
+        self._adjoint_may_read_outputs = native.may_have_written_adjoint or native.is_pipeline
         self._parameters = native.parameters
         self._names = [p.name for p in self._parameters]
         self._tensors = [p.name for p in self._parameters if p.is_tensor]
@@ -48,6 +50,12 @@ class KernelHandle:
             owners = [name for name in inherited if name in derivation.tensors]
             self._derivatives = dict(zip(owners, self._names[len(inherited) :], strict=True))
         BY_KEY.setdefault(key, self)
+
+    def _outputs_for_adjoint(self, outline: Callable[[], Given]) -> list[str]:
+        """Those that it needs as a call leaves them. Of the others it takes the type and shape."""
+        if self._may_have_written_adjoint:
+            return self._outputs
+        return self._native.outputs_read_back(outline()) if self._adjoint_may_read_outputs else []
 
     def _relatives(self) -> list["KernelHandle"]:
         """Itself, and all that has been made of it, such as its adjoints."""

@@ -13,8 +13,8 @@ from ._errors import LaunchError
 from ._kernel import Given
 from ._native import are_plain, need_gradients
 from ._torch_batches import over_batch
-from ._torch_call import Call, Run, Tensors, compute
-from ._torch_op import LAUNCH, LIBRARY, copy_of, decode, dispatch, run
+from ._torch_call import Call, Run, Tensors, compute, outline_and_symbols
+from ._torch_op import LAUNCH, LIBRARY, constants_of, copy_of, decode, dispatch, run
 
 are_transforms_active = torch._C._are_functorch_transforms_active
 
@@ -54,6 +54,7 @@ class TileKernel(torch.autograd.Function):
         saved = dict(zip([*names, *how.copied], tensors, strict=True))
         ctx.save_for_forward(*saved.values())
         ctx.how, ctx.forms, ctx.floats = how, {}, []
+        needed = outputs_for_adjoint(call, tensors)
         # An `out` tensor whose first values need a gradient is as if `mut`.
         outputs = () if adjoint_in(kernel) else kernel._outputs
         for name, result in zip(kernel._written, output, strict=True):
@@ -61,7 +62,7 @@ class TileKernel(torch.autograd.Function):
                 ctx.floats.append(name)
             if name not in outputs or name in wanted:
                 continue
-            if kernel._adjoint_may_read_outputs:
+            if name in needed:
                 saved[name] = result
             else:
                 saved.pop(name, None)
@@ -106,6 +107,16 @@ class TileKernel(torch.autograd.Function):
         return results, (0,) * len(results)
 
 
+def outputs_for_adjoint(call: Call, tensors: Tensors) -> list[str]:
+    def outline() -> Given:
+        given = constants_of(call.kernel, call.values) | dict(
+            zip(call.names, tensors, strict=False)
+        )
+        return outline_and_symbols(call.kernel, given)[0]
+
+    return [] if adjoint_in(call.kernel) else call.kernel._outputs_for_adjoint(outline)
+
+
 def stand_in(shape: torch.Size, dtype: torch.dtype, neighbours: Given) -> torch.Tensor:
     """A derived adjoint takes only the type and shape of an `out` tensor."""
     return next(iter(neighbours.values())).new_empty((), dtype=dtype).expand(shape)
@@ -117,7 +128,7 @@ def refuse_what_has_no_gradient(call: Call, wanted: tuple[str, ...]) -> None:
             f"`{name}` is written and then used as `{twin}`, the same view, so the call can have "
             "no gradient; give a `clone()` as one of them"
         )
-    for name in call.kernel._outputs if call.kernel._adjoint_may_read_outputs else ():
+    for name in call.kernel._outputs if call.kernel._may_have_written_adjoint else ():
         if name in wanted:
             raise LaunchError(
                 f"parameter `{name}`: with a `grad` clause, an `out` tensor that is given cannot "

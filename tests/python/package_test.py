@@ -18,6 +18,27 @@ PATIENCE = 600  # Seconds. Only a hang takes that long.
 
 KERNELS = tilec.load(Path(__file__).with_name("kernels.tile"))
 
+# Their adjoints read their outputs, and no `grad` clause in the program tells so.
+READ_BACK = tilec.compile("""
+kernel draw(next: mut tensor<i32>[], slot: out tensor<i32>[P]) threads(P) {
+  slot[tid()] = atomic_add(next[], 1);
+}
+kernel place<T>(x: tensor<T>[N], slot: tensor<i32>[N], y: out tensor<T>[N]) threads(N) {
+  y[slot[tid()]] = x[tid()] * x[tid()];
+}
+pipeline shuffled<T>(x: tensor<T>[N], slot: out tensor<i32>[N], y: out tensor<T>[N]) {
+  launch draw(zeroed(i32, []), slot);
+  launch place(x, slot, y);
+}
+kernel times<T>(a: tensor<T>[N], b: tensor<T>[N], y: out tensor<T>[N]) threads(N) {
+  y[tid()] = a[tid()] * b[tid()];
+}
+pipeline first_cube<T>(x: tensor<T>[N], square: out tensor<T>[N], cube: out tensor<T>[N]) {
+  launch times(x[:1], x[:1], square[:1]);
+  launch times(x, square, cube);
+}
+""")
+
 
 def example(name):
     return tilec.load(ROOT / f"examples/{name}.tile")[name]

@@ -1,8 +1,8 @@
 import tilec
-from package_test import KERNELS, PackageTest, example, library
+from package_test import KERNELS, READ_BACK, PackageTest, example, library
 
 torch = library("torch")
-from torch.autograd import gradcheck  # noqa: E402
+from torch.autograd import gradcheck, gradgradcheck  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
 
@@ -182,6 +182,18 @@ class OnCpu(PackageTest):
             x = self.random(3, dtype=torch.float32)
             kernel(x).sum().backward()
             assert_close(x.grad, x + 1)
+
+    def test_a_pipeline_that_reads_its_outputs_gets_them(self):
+        x = self.random(3)
+        gradcheck(lambda x: READ_BACK.shuffled(x)[1].sum(), x)
+        gradcheck(lambda x: sum(READ_BACK.first_cube(x)), x)
+        gradcheck(lambda x: READ_BACK.first_cube(x)[1].mul_(2), x)
+        gradgradcheck(
+            lambda x: sum(READ_BACK.first_cube(x)), x, check_fwd_over_rev=True, fast_mode=True
+        )
+        ones, x = torch.ones_like(x), x.detach()
+        expected = (2 * x + 3 * x * x) * (torch.arange(3, device=self.device) == 0)
+        assert_close(READ_BACK.first_cube.grad(x, d_square=ones, d_cube=ones), expected)
 
     def test_gradients_without_memory_of_their_own(self):
         x = self.random(3)

@@ -5,7 +5,16 @@ import os
 import array_cases
 import numpy as np
 import tilec
-from package_test import KERNELS, PackageTest, example, floats, library, random, softmax_of
+from package_test import (
+    KERNELS,
+    READ_BACK,
+    PackageTest,
+    example,
+    floats,
+    library,
+    random,
+    softmax_of,
+)
 
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
@@ -165,6 +174,10 @@ class OnCpu(array_cases.ArrayCases):
         self.assert_alike(lambda f: jax.jit(jax.grad(jax.checkpoint(total(f)), 1)), a, b)
         self.assert_alike(jax.jacrev, a, b)
         self.assert_equal(jax.grad(total(KERNELS.scale))(np.ones(2)), [2, 2])
+
+    def test_grad_of_a_pipeline_that_reads_its_outputs(self):
+        gradient = jax.grad(lambda x: READ_BACK.shuffled(x)[1].sum())
+        self.assert_equal(gradient(self.array(floats([1, 2, 3]))), [2, 4, 6])
 
     def test_forward_mode_and_second_derivatives(self):
         a, b = random(2, 3)
