@@ -9,7 +9,7 @@ namespace {
 using enum ScalarOp;
 
 // The same op on other floats.
-const Values& with_operands(const Builder& out, const Op& op, Values operands) {
+Values with_operands(const Builder& out, const Op& op, Values operands) {
   ValueMap none;
   Op& copy = out.copy(op, none);
   copy.operands = std::move(operands);
@@ -49,7 +49,7 @@ void ForwardSweep::sweep_lanes(const Builder& out, const Op& op) {
     if (is_float(operand->type.element)) operand = wide_tangent(out, operand);
   }
   if (op.kind == OpKind::Local) operands[0] = out.exchange(operands[0], *source_of(op)->layout);
-  const Values& tangents = with_operands(out, op, operands);
+  const Values tangents = with_operands(out, op, operands);
   for (size_t i = 0; i < tangents.size(); ++i) companions_[op.results[i]] = tangents[i];
 }
 
