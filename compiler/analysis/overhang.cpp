@@ -1,6 +1,7 @@
 #include "compiler/analysis/overhang.h"
 
 #include <algorithm>
+#include "compiler/analysis/ranges.h"
 #include "compiler/ir/rows.h"
 
 namespace tile {
@@ -330,7 +331,12 @@ bool coincide(const Nesting& nesting, const Edge& a, const Edge& b) {
 
 Value* occurs(const Exposure& exposure, const Kernel& kernel, const Nesting& nesting,
               LaunchValues& host) {
-  if (!std::ranges::all_of(exposure.overhang.outside, may_overhang)) return host.boolean(false);
+  const Ranges ranges(kernel, nesting);
+  for (const Edge& edge : exposure.overhang.outside) {
+    const bool starts_inside =
+        edge.end == End::First && !axis_of(edge).gathered && ranges.of(position_of(edge)).low >= 0;
+    if (starts_inside || !may_overhang(edge)) return host.boolean(false);
+  }
   return Search(exposure, kernel, nesting, host).run();
 }
 

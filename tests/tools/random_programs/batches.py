@@ -60,8 +60,8 @@ class BatchBuilder(Builder):
 
     def batch(self, clauses: str, run_time_length: int = 0) -> Batch:
         clauses += " index(i64)" * self.chance(0.15)
-        parts = tuple(self.inputs), self.memory, tuple(self.statements), {}
-        return Batch(self.seed, self.blocks, clauses, *parts, run_time_length)
+        parts = tuple(self.inputs), self.memory, tuple(self.statements)
+        return Batch(self.seed, self.blocks, clauses, *parts, run_time_length=run_time_length)
 
     def fill(self, weights: dict, count: int) -> None:
         for step in self.random.choices(list(weights), list(weights.values()), k=count):

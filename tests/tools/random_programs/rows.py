@@ -4,6 +4,8 @@ The rows' length may be a run-time size. Many short ones make a launch merge its
 makes it split its loops. Each loop keeps its padding out rightly, so no launch may be refused.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .batches import Batch, BatchBuilder
@@ -27,7 +29,7 @@ OF_ROWS = {
     "{T}(argmax({0}) % 100)": lambda p, _: p.argmax() % 100,
 }
 # What the total starts from, a step with the window w at j, and the result.
-LOOPS = {
+LOOPS: dict[tuple[str, str, str], Callable] = {
     ("{T}(0)", "t += {T}(sum(load(w) * load(w)));", "t"): lambda p: (p * p).sum(),
     ("zeros({T}, [{B}])", "t += load(w);", "{T}(sum(t))"): np.sum,
     ("zeros({T}, [{B}])", "t += where(inside(w), load(w) + 1, 0);", "{T}(sum(t))"): (
