@@ -6,6 +6,7 @@
 #include <cmath>
 #include "compiler/analysis/combiners.h"
 #include "compiler/analysis/padding_masks.h"
+#include "compiler/analysis/padding_shapes.h"
 #include "compiler/analysis/padding_uses.h"
 
 namespace tile {
@@ -384,69 +385,9 @@ class Follower {
     }
     if (op.results.size() != 1 || op.operands.empty() || !source_of(op)->type.is_tile()) return;
     const Value* source = source_of(op);
-    define(op.result(), [&](int axis) {
-      switch (op.kind) {
-        case OpKind::Broadcast:
-          return source->type.shape[axis] == op.result()->type.shape[axis] ? track(source, axis)
-                                                                           : Track{.varies = false};
-        case OpKind::Permute:
-          return track(source, op.get<Axes>()[axis]);
-        case OpKind::Flip:
-          return axis == axis_of(op) ? flipped(track(source, axis)) : track(source, axis);
-        case OpKind::Slice:
-          return slice(op, axis);
-        case OpKind::Reshape:
-          return reshape(source, op.result()->type.shape, axis);
-        default:
-          return Track{};
-      }
-    });
-  }
-
-  Track slice(const Op& op, int axis) const {
-    Track result = track(source_of(op), axis);
-    const auto origin = constant_int(op.operands[2 + axis]);
-    const int64_t length = source_of(op)->type.shape[axis];
-    for (Case each : std::exchange(result.cases, {})) {
-      if (!origin) break;
-      const int64_t cut =
-          each.end == End::First ? *origin : length - *origin - op.result()->type.shape[axis];
-      const auto is_this_axis = [&](const Edge& edge) {
-        return !edge.access->get<Access>().axes[edge.axis].gathered && length_of(edge) == length;
-      };
-      if (cut > 0 && (cut >= length || !std::ranges::all_of(each.overhang.outside, is_this_axis)))
-        continue;
-      for (Edge& edge : each.overhang.outside) edge.cut += std::max<int64_t>(cut, 0);
-      result.cases.push_back(each);
-    }
-    return origin == 0 ? result : moved(result);
-  }
-
-  // In row-major order an axis spans the strides from its own to the next one's. The new axis has
-  // the padding of each old one that it overlaps.
-  Track reshape(const Value* source, const Shape& shape, int axis) const {
-    const auto stride = [](const Shape& of, int at) {
-      return element_count(Shape(of.begin() + at + 1, of.end()));
-    };
-    const int64_t low = stride(shape, axis);
-    const int64_t high = low * shape[axis];
-    Track result{.varies = false};
-    for (int old = 0; old < source->type.rank(); ++old) {
-      const int64_t old_low = stride(source->type.shape, old);
-      const int64_t old_high = old_low * source->type.shape[old];
-      if (std::max(low, old_low) >= std::min(high, old_high)) continue;
-      Track part = track(source, old);
-      const bool is_outer_part = high == old_high && low % old_low == 0;
-      for (Case& each : part.cases) {
-        for (Edge& edge : each.overhang.outside) {
-          edge.group = high < old_high ? high / old_low : edge.group;
-          edge.spacing *= is_outer_part ? low / old_low : 0;
-        }
-      }
-      if (low != old_low || high != old_high) part.splits = moved(part).splits;
-      result = either(result, part);
-    }
-    return result;
+    Tracks before;
+    for (int axis = 0; axis < source->type.rank(); ++axis) before.push_back(track(source, axis));
+    define(op.result(), [&](int axis) { return track_through_shape(op, before, axis); });
   }
 
   void follow_branch(const Op& op) {

@@ -79,11 +79,17 @@ class Merger {
     const Restore span(out_.span, b->span);
     try {
       if (const auto merged = values(a->value, b->value, true)) return Operand{*merged, a->span};
+      if (a->span == b->span && out_.kernel.is_pipeline) {
+        throw error("returns-differ", b->span,
+                    "only the run knows which tensor this is, so it cannot be returned")
+            .note("launch what uses it here, or take that as a function");
+      }
       throw error("returns-differ", b->span,
                   "this returns {}, which does not match the function's other result",
                   out_.describe(b->value));
     } catch (CompileError& failure) {
-      throw failure.note(a->span, "this returns " + out_.describe(a->value));
+      if (a->span != b->span) failure.note(a->span, "this returns " + out_.describe(a->value));
+      throw;
     }
   }
 
