@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from scikit_build_core import build
-from scikit_build_core.build import build_sdist, prepare_metadata_for_build_wheel
+from scikit_build_core.build import build_sdist
 
 __all__ = ["build_sdist", "build_wheel", "prepare_metadata_for_build_wheel"]
 
@@ -33,12 +33,22 @@ def use_toolchain() -> Settings:
     return settings
 
 
+def with_toolchain(given: Settings | None) -> Settings:
+    settings = given or {}
+    return settings if "cmake.define.CMAKE_PREFIX_PATH" in settings else use_toolchain() | settings
+
+
+def prepare_metadata_for_build_wheel(
+    metadata_directory: str, config_settings: Settings | None = None
+) -> str:
+    """Even this looks for CMake."""
+    settings = with_toolchain(config_settings)
+    return build.prepare_metadata_for_build_wheel(metadata_directory, settings)
+
+
 def build_wheel(
     wheel_directory: str,
     config_settings: Settings | None = None,
     metadata_directory: str | None = None,
 ) -> str:
-    settings = config_settings or {}
-    if "cmake.define.CMAKE_PREFIX_PATH" not in settings:
-        settings = use_toolchain() | settings
-    return build.build_wheel(wheel_directory, settings, metadata_directory)
+    return build.build_wheel(wheel_directory, with_toolchain(config_settings), metadata_directory)

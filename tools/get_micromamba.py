@@ -17,7 +17,8 @@ def fetch_rattler(folder: str) -> None:
         venv.create(f"{folder}/venv", with_pip=True)
         python = f"{folder}/venv/bin/python"
     options = ["--quiet", "--no-user", "--only-binary", ":all:", "--target", folder]
-    subprocess.run([python, "-m", "pip", "install", *options, "py-rattler>=0.25"], check=True)
+    pip = [python, "-m", "pip", "--disable-pip-version-check"]
+    subprocess.run([*pip, "install", *options, "py-rattler>=0.25"], check=True)
     sys.path.insert(0, folder)
 
 
