@@ -231,7 +231,8 @@ def load(path: Path, *, include: Iterable[Path] = ()) -> Module:
 
     A kernel is checked and compiled when it is called, for the arguments that it gets.
     """
-    os.stat(path)  # For Python's usual errors.
+    if os.path.isdir(path) or not os.access(path, os.R_OK):
+        open(path).close()  # For Python's usual errors.
     return _open(os.fsencode(path), None, _folders(include))
 
 

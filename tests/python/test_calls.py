@@ -58,6 +58,7 @@ class Loading(PackageTest):
             self.assertEqual(tilec.compile('import "value.tile";' + CONSTANT).k(), 7)
 
     def test_wrong_sources(self):
+        self.assertRaises(IsADirectoryError, tilec.load, self.folder)
         self.refuses(FileNotFoundError, "none.tile", tilec.load, self.folder / "none.tile")
         self.refuses(tilec.CompileError, "error: ", tilec.load, self.write("a.tile", b"\xff\xfe"))
         self.refuses(tilec.CompileError, "<source>:1:8: error: ", tilec.compile, "kernel (")
