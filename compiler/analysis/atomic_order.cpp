@@ -60,7 +60,7 @@ class OrderFinder {
     std::erase_if(atomics, [](const Op* op) { return op->kind != OpKind::Atomic; });
     Accesses writes = atomics;
     std::erase_if(writes, is_atomic_load);
-    if (writes.empty()) return std::nullopt;
+    if (writes.empty() || kernel_.buffers[buffer].name.ends_with(kExactSum)) return std::nullopt;
     const auto used = std::ranges::find_if(atomics, [&](const Op* op) {
       return !op->results.empty() && needed_.contains(op->result());
     });

@@ -23,6 +23,9 @@ struct OrderDependence {
 // that no analysis here can make. In those, only a float that is passed that way counts.
 enum class Author : uint8_t { User, Library };
 
+// Ends the name of a tensor whose terms were rounded so that their sums are exact.
+constexpr std::string_view kExactSum = ".exact";
+
 using BufferNames = std::set<std::string>;
 
 // The kernel is as the checker or the derivation of an adjoint left it, and is no pipeline.

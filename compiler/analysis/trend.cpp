@@ -1,6 +1,7 @@
 #include "compiler/analysis/trend.h"
 
-#include "compiler/ir/query.h"
+#include <algorithm>
+#include "compiler/ir/nesting.h"
 
 namespace tile {
 namespace {
@@ -50,8 +51,60 @@ Trend trend_of(const Value* value, int axis, int depth) {
   }
 }
 
+Trend through(const Op& op, const std::vector<Trend>& operands) {
+  const Trend a = operands.front();
+  const Trend b = operands.back();
+  const bool is_bool = op.result()->type.element == ScalarType::Bool;
+  switch (op.get<ScalarOp>()) {
+    case Convert:
+      return byte_size(op.result()->type.element) >= 4 ? a : Trend::Unknown;
+    case Add:
+    case Min:
+    case Max:
+      return together(a, b);
+    case And:
+    case Or:
+      return is_bool ? together(a, b) : Trend::Unknown;
+    case Not:
+      return reversed(a);
+    case Sub:
+    case Gt:
+    case Ge:
+      return together(a, reversed(b));
+    case Lt:
+    case Le:
+      return together(reversed(a), b);
+    case Select:
+      return a == Trend::Level ? together(operands[1], b) : Trend::Unknown;
+    case Mul:
+    case Div:
+      return constant_int(op.operands[1]).value_or(0) > 0 ? a : Trend::Unknown;
+    default:
+      return Trend::Unknown;
+  }
+}
+
 }  // namespace
 
 Trend trend_along(const Value* value, int grid_axis) { return trend_of(value, grid_axis, 0); }
+
+Trend trend_in(const Op& loop, const Value* value) {
+  const Nesting body(loop.regions[0]);
+  std::unordered_map<const Value*, Trend> trends{{ForOp(loop).index(), Trend::Rises}};
+  const auto of = [&](const Value* each) {
+    if (!body.contains(each)) return Trend::Level;
+    return trends.contains(each) ? trends.at(each) : Trend::Unknown;
+  };
+  for (const Op& op : loop.regions[0].ops) {
+    if (op.kind == OpKind::Constant) trends[op.result()] = Trend::Level;
+    if (op.kind != OpKind::Compute || involves_tiles(op) || is_float(op.result()->type.element))
+      continue;
+    std::vector<Trend> operands;
+    for (const Value* operand : op.operands) operands.push_back(of(operand));
+    const bool is_level = std::ranges::count(operands, Trend::Level) == std::ssize(operands);
+    trends[op.result()] = is_level ? Trend::Level : through(op, operands);
+  }
+  return of(value);
+}
 
 }  // namespace tile

@@ -6,6 +6,7 @@
 
 #include "compiler/analysis/resources.h"
 #include "compiler/arch/arch.h"
+#include "compiler/arch/product_tiles.h"
 #include "compiler/ir/query.h"
 
 namespace tile::check {
@@ -15,25 +16,6 @@ using Sizes = std::vector<int64_t>;  // One for each `auto` parameter.
 
 // What a parameter is to the kernel's products.
 enum class Role : uint8_t { Rows, Columns, Depth, None };
-
-// Rows, columns, and the bytes of depth. An object holds the first few that fit. Widths that are no
-// multiple of 64 need narrow TMA boxes, which cost more than their better fit saves.
-constexpr auto kProductTiles = std::to_array<std::array<int64_t, 3>>({
-    {128, 256, 128},
-    {128, 128, 128},
-    {64, 64, 256},
-    {32, 64, 256},
-    {128, 192, 128},
-
-    {192, 128, 128},
-    {128, 64, 256},
-    {64, 128, 128},
-    {64, 128, 256},
-    {64, 32, 512},
-    {16, 64, 512},
-    {32, 32, 64},
-    {16, 16, 64},
-});
 
 // In a kernel without products, the sizes together make a tile of one of these many elements.
 constexpr std::array<int64_t, 3> kPlainTiles{4096, 1024, 256};

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <map>
 
+#include "runtime/abi/saved_buffer.h"
 #include "runtime/launch/arguments.h"
 #include "runtime/support/files.h"
 #include "runtime/support/user_error.h"
@@ -60,7 +61,8 @@ std::string c_kernel_name(std::string_view kernel) {
 std::string function(const std::string& name, const std::string& symbol,
                      const KernelManifest& kernel) {
   std::vector<CParameter> parameters;
-  for (const Parameter& parameter : kernel.parameters) parameters.push_back(c_parameter(parameter));
+  for (const Parameter& parameter : parameters_of_c_call(kernel))
+    parameters.push_back(c_parameter(parameter));
   for (const int index : sizes_without_an_axis(kernel)) {
     const std::string& size = kernel.sizes[index];
     parameters.push_back({"int64_t", "size_" + size + "_", "tilert_int", size + ": a size"});

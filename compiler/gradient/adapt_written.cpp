@@ -57,7 +57,7 @@ class Adapter {
     for (int i = 0; i < std::ssize(overwritten); ++i) {
       if (overwritten[i] != Gradient::None) arguments.push_back(given(i));
     }
-    host_.launch(std::make_shared<const Kernel>(derive(forward, overwritten)), arguments,
+    host_.launch(std::make_shared<const Kernel>(derive(forward, overwritten, {})), arguments,
                  host_.sizes_for(forward));
   }
 

@@ -10,11 +10,32 @@ namespace tile::gradient {
 // By parameter. An integer one that is not None holds the bits of floats that need a gradient.
 using Wanted = std::vector<Gradient>;
 
-Kernel derive(const Kernel& primal, const Wanted& wanted);
-Kernel derive_kernel(const Kernel& primal, const Wanted& wanted);
-Kernel derive_pipeline(const Kernel& primal, const Wanted& wanted);
+Kernel derive(const Kernel& primal, const Wanted& wanted, const AdjointSettings& settings);
+// These save nothing, and replay their loops.
+Kernel derive_kernel(const Kernel& primal, const Wanted& wanted, const AdjointSettings& settings);
+Kernel derive_pipeline(const Kernel& primal, const Wanted& wanted, const AdjointSettings& settings);
 // Makes Kernel::adjoint give the gradients that are wanted, in the way that they are wanted.
 Kernel adapt_written(const Kernel& primal, const Wanted& wanted);
+
+// An adjoint in two steps: one runs forwards and saves values, and the other reads them.
+struct Halves {
+  // Alone, the first half writes nothing else. For training it also does all that the primal does.
+  enum class Purpose : uint8_t { Alone, Training };
+
+  Kernel forward;   // It takes the primal's parameters, and then a tensor for each saved value.
+  Kernel backward;  // It takes the adjoint's, with those tensors from `first_saved` on.
+  size_t first_saved = 0;
+  std::vector<SavedValue> saved;
+};
+// Nothing if there is nothing to gain.
+std::optional<Halves> halve_kernel(const Kernel& primal, const Wanted& wanted,
+                                   const AdjointSettings& settings, Halves::Purpose purpose);
+std::optional<Halves> halve_pipeline(const Kernel& primal, const Wanted& wanted,
+                                     const AdjointSettings& settings, Halves::Purpose purpose);
+TrainingPair derive_pair(const Kernel& primal, const Wanted& wanted,
+                         const AdjointSettings& settings, IfNothingIsSaved otherwise);
+Kernel derive_through_pair(const Kernel& primal, const Wanted& wanted,
+                           const AdjointSettings& settings);
 
 bool has_gradient(const Kernel& primal, const Wanted& wanted, int parameter);
 Flow::Nodes needed_in(const Kernel& primal, const Flow& flow, const Wanted& wanted);

@@ -1,126 +1,122 @@
-// A kernel's adjoint is one kernel, in a pipeline if it needs scratch tensors or zeros.
+// A kernel's adjoint is one kernel. It becomes a pipeline if it needs scratch tensors or zeros, or
+// if some gradients are better made by blocks of their own.
 #include <algorithm>
+#include <list>
+#include <utility>
 
-#include "compiler/analysis/aliasing.h"
 #include "compiler/analysis/host_values.h"
 #include "compiler/analysis/uniformity.h"
 #include "compiler/gradient/derive.h"
 #include "compiler/gradient/forward.h"
-#include "compiler/gradient/rules/cancelling.h"
+#include "compiler/gradient/replay/saved_values.h"
 #include "compiler/gradient/rules/masking.h"
 #include "compiler/gradient/rules/wide_rules.h"
 #include "compiler/gradient/sweep.h"
 #include "compiler/transform/combine_atomics.h"
 #include "compiler/transform/dead_code.h"
+#include "compiler/transform/fold_element_adds.h"
 #include "compiler/transform/interchange.h"
+#include "compiler/transform/ordered_sums.h"
+#include "compiler/transform/orient_products.h"
 #include "compiler/transform/plain_accesses.h"
 #include "compiler/transform/prefetch_loads.h"
 #include "compiler/transform/regrid.h"
+#include "compiler/transform/resize_tiles.h"
+#include "compiler/transform/tidy_loops.h"
 
 namespace tile::gradient {
 namespace {
 
+// One of the adjoint's launches. They all start with the same parameters.
+struct Piece {
+  Kernel kernel;
+  std::vector<LaunchOperand> arguments = {};
+  std::map<int, int> gradients = {};  // Those that still go through atomics: buffers, by parameter.
+};
+
+void clean(Kernel& kernel) {
+  canonicalize(kernel);
+  remove_dead_code(kernel);
+}
+
+std::set<int> summed_gradients(const Piece& piece) {
+  const std::set<int> summed = summed_buffers(piece.kernel);
+  std::set<int> buffers;
+  for (const auto& [parameter, buffer] : piece.gradients) {
+    if (summed.contains(buffer)) buffers.insert(buffer);
+  }
+  return buffers;
+}
+
 class KernelDerivation {
  public:
-  KernelDerivation(const Kernel& primal, const Wanted& wanted)
-      : primal_(primal),
+  KernelDerivation(Kernel primal, const Wanted& wanted, const AdjointSettings& settings)
+      : parameters_(primal.parameters),
         wanted_(wanted),
-        kernel_(clone(primal)),
-        pipeline_(empty_pipeline(primal)) {}
+        fixes_sums_(settings.fixed_sums != AdjointSettings::FixedSums::WhereCheap),
+        pipeline_(empty_pipeline(primal)),
+        main_(pieces_.emplace_back(std::move(primal))) {}
 
-  Kernel derive() && {
+  Kernel derive(const Unmasked& unmasked) && {
     given_ = declare_adjoint(pipeline_, wanted_);
-    sweep();
+    sweep(unmasked);
     for (int i = 0; i < std::ssize(pipeline_.parameters); ++i)
-      arguments_.push_back(host_.parameter(i));
-    arguments_.resize(kernel_.parameters.size());
-    std::erase_if(gradients_, [&](const auto& entry) {
-      const bool is_written = primal_.parameters[entry.first].permission != Permission::Read;
-      if (is_written) place_gradient(entry.first, entry.second);
-      return is_written;
-    });
-    if (kernel_.parameters.size() == pipeline_.parameters.size()) split_products();
-    const std::vector<LaunchOperand> arguments_of_parts = arguments_;
-    for (const auto& [parameter, buffer] : gradients_) place_gradient(parameter, buffer);
+      main_.arguments.push_back(host_.parameter(i));
+    main_.arguments.resize(kernel_.parameters.size());
     for (const auto& [buffer, copy] : buffers_.copies)
       place_copy(kernel_.buffers[buffer].parameter, copy);
+    std::erase_if(main_.gradients, [&](const auto& entry) {
+      const auto [parameter, buffer] = entry;
+      if (parameters_[parameter].permission == Permission::Read) return false;
+      if (!place_plainly(main_, parameter, buffer)) place_atomically(main_, parameter, buffer);
+      return true;
+    });
 
-    clean();
+    clean(kernel_);
+    run_sums_forwards(kernel_);
+    clean(kernel_);
+    fold_element_adds(kernel_);
+    split_off_owners();
+    place_all_plainly();
+    clean(kernel_);
+    take_rows_in_turn(kernel_);
     hoist_loads(kernel_, seeds_);
     make_persistent(kernel_);
-    clean();
-    analyze_uniformity(kernel_);
-    if (!needs_pipeline_ && parts_.empty() &&
+    split_off_terms();
+    place_all_plainly();
+    for (auto piece = pieces_.begin(); piece != pieces_.end(); ++piece) {
+      for (const auto& [parameter, buffer] : piece->gradients) {
+        if (!fixes_sums_ || !place_exactly(piece, parameter, buffer))
+          place_atomically(*piece, parameter, buffer);
+      }
+    }
+    return std::move(*this).assemble();
+  }
+
+ private:
+  Kernel assemble() && {
+    for (Piece& piece : pieces_) {
+      for (const auto transform : {clean, orient_products, clean, shorten_iterations, clean})
+        transform(piece.kernel);
+      analyze_uniformity(piece.kernel);
+      if (&piece != &main_) offer_product_tiles(piece.kernel);
+    }
+    if (!needs_pipeline_ && pieces_.size() == 1 &&
         kernel_.parameters.size() == pipeline_.parameters.size())
       return std::move(kernel_);
-    launch(std::move(kernel_), arguments_);
-    for (Kernel& part : parts_) launch(std::move(part), arguments_of_parts);
+    for (auto& [kernel, arguments, gradients] : pieces_) {
+      bool writes = false;
+      walk(kernel.body, [&](const Op& op) { writes |= writes_memory(op); });
+      if (!writes) continue;
+      const Values sizes = host_.sizes_for(kernel);
+      host_.launch(std::make_shared<const Kernel>(std::move(kernel)), arguments, sizes);
+    }
     for (const auto& finish : afterwards_) finish();
     host_.prune();
     return std::move(pipeline_);
   }
 
- private:
-  void clean() {
-    canonicalize(kernel_);
-    remove_dead_code(kernel_);
-  }
-
-  void launch(Kernel kernel, const std::vector<LaunchOperand>& arguments) {
-    bool writes = false;
-    walk(kernel.body, [&](const Op& op) { writes |= writes_memory(op); });
-    if (!writes) return;
-    const Values sizes = host_.sizes_for(kernel);
-    host_.launch(std::make_shared<const Kernel>(std::move(kernel)), arguments, sizes);
-  }
-
-  // Gives inputs' gradients kernels of their own, where that spares them atomics.
-  void split_products() {
-    if (!contains(kernel_.body, OpKind::Matmul)) return;
-    clean();
-    Kernel rest = clone(kernel_);
-    const std::set<int> kept = keep_costly_operands(rest);
-    std::erase_if(gradients_, [&](const auto& entry) {
-      const auto [parameter, buffer] = entry;
-      std::optional<Kernel> part = interchange(rest, buffer, kept);
-      if (!part || !place_plainly(*part, parameter, buffer)) return false;
-      analyze_uniformity(parts_.emplace_back(std::move(*part)));
-      keep_only(rest, [buffer = entry.second](const Op& op) {
-        return op.regions.empty() && has_effects(op) && (!is_access(op) || buffer_of(op) != buffer);
-      });
-      return true;
-    });
-    if (parts_.empty()) return;
-    kernel_ = std::move(rest);
-    for (const int buffer : kept) {
-      Values extents;
-      ValueMap copies;
-      for (const Value* extent : extents_of(kernel_, buffer))
-        extents.push_back(copy_for_host(host_, extent, copies));
-      arguments_.push_back(host_.scratch(kernel_.buffers[buffer].element, extents));
-    }
-  }
-
-  bool is_set(int parameter) const {
-    return primal_.parameters[parameter].permission == Permission::Read &&
-           wanted_[parameter] == Gradient::Set;
-  }
-
-  bool place_plainly(Kernel& kernel, int parameter, int buffer) {
-    const Parameter& own = primal_.parameters[parameter];
-    const bool is_seed = own.permission == Permission::Out;
-    if (!make_plain(kernel, {buffer, own.type, is_set(parameter), is_seed})) return false;
-    if (is_seed) seeds_.insert(buffer);
-    if (is_set(parameter)) {
-      clear_unless(Footprints(kernel).touch_all(accesses_to(kernel, buffer), host_),
-                   arguments_[kernel.buffers[buffer].parameter]);
-    }
-    return true;
-  }
-
-  void sweep() {
-    normalize(kernel_);
-    detach_cancelling(kernel_);
+  void sweep(const Unmasked& unmasked) {
     widen_rules(kernel_);
     mask_rules(kernel_);
     const IterationCounts iterations = count_iterations(kernel_);
@@ -129,70 +125,173 @@ class KernelDerivation {
     const Flow::Nodes needed = needed_in(kernel_, flow, wanted_);
     const MemoryPlan memory(kernel_);
 
-    gradients_ = declare_adjoint(kernel_, wanted_);
+    std::map<int, int>& gradients = main_.gradients = declare_adjoint(kernel_, wanted_);
     for (int i = 0; i < std::ssize(wanted_); ++i) {
-      const Parameter& parameter = primal_.parameters[i];
+      const Parameter& parameter = parameters_[i];
       const int buffer = buffer_of_parameter(kernel_, i);
       // A gradient may pass through a `mut` tensor whose own is not wanted.
-      if (is_float(parameter.type) && !gradients_.contains(i) && needed.contains(buffer))
-        gradients_[i] = declare_like(kernel_, i, gradient_name(parameter.name), parameter.type,
-                                     Permission::Mut);
+      if (is_float(parameter.type) && !gradients.contains(i) && needed.contains(buffer))
+        gradients[i] = declare_like(kernel_, i, gradient_name(parameter.name), parameter.type,
+                                    Permission::Mut);
       if (memory.changing_buffers().contains(buffer))
         buffers_.copies[buffer] =
             declare_like(kernel_, i, parameter.name + ".copy", parameter.type, Permission::Mut);
-      if (!gradients_.contains(i)) continue;
-      (buffer < 0 ? buffers_.scalar_gradients[i] : buffers_.gradients[buffer]) = gradients_[i];
-      if (parameter.permission == Permission::Out) buffers_.seeds.insert(gradients_[i]);
+      if (!gradients.contains(i)) continue;
+      (buffer < 0 ? buffers_.scalar_gradients[i] : buffers_.gradients[buffer]) = gradients[i];
+      if (parameter.permission == Permission::Out) buffers_.seeds.insert(gradients[i]);
     }
-    Sweep(kernel_, flow, needed, iterations, memory, buffers_).derive();
+    Sweep(kernel_, flow, needed, iterations, memory, buffers_, unmasked).derive();
     strip_rules(kernel_.body);
     kernel_.hints.live_tiles = 2;
     kernel_.hints.occupancy = 0;
-    clean();
+    clean(kernel_);
     combine_atomics(kernel_);
-    clean();
+    clean(kernel_);
+  }
+
+  // Gives gradients kernels of their own, where that spares them atomics.
+  void split_off_owners() {
+    const std::vector<std::set<int>> sets = worth_interchanging(kernel_, summed_gradients(main_));
+    if (sets.empty()) return;
+    hoist_invariants(kernel_);
+    clean(kernel_);
+    split_off(sets, tape_costly_operands, InterchangeFor::Speed);
+  }
+
+  // Leaves sums over the blocks to a second kernel, which adds their terms in order.
+  void split_off_terms() {
+    std::set<int> sums = summed_gradients(main_);
+    std::erase_if(sums, [&](int sum) { return !fixes_sums_ && !are_terms_small(kernel_, sum); });
+    if (!sums.empty()) split_off({sums}, tape_terms, InterchangeFor::Order);
+  }
+
+  // `tape` makes the main kernel write what the new ones need.
+  void split_off(std::vector<std::set<int>> sets,
+                 std::set<int> (*tape)(Kernel&, const std::set<int>&), InterchangeFor aim) {
+    // A tape is of use only if its reader exists, which shows only with the tape.
+    std::set<int> moved;
+    for (size_t i = 0; i < sets.size(); ++i) {
+      Kernel trial = clone(kernel_);
+      const std::set<int> own = std::exchange(sets[i], {});
+      const std::set<int> tapes = tape(trial, own);
+      if ((aim == InterchangeFor::Speed || !tapes.empty()) && interchange(trial, own, tapes, aim)) {
+        moved.insert(own.begin(), own.end());
+        sets[i] = own;
+      } else if (own.size() > 1) {
+        for (const int buffer : own) sets.push_back({buffer});
+      }
+    }
+    if (moved.empty()) return;
+    const std::set<int> tapes = tape(kernel_, moved);
+    for (const int buffer : tapes) {
+      Values extents;
+      ValueMap copies;
+      for (const Value* extent : extents_of(kernel_, buffer))
+        extents.push_back(copy_for_host(host_, extent, copies));
+      main_.arguments.push_back(host_.scratch(kernel_.buffers[buffer].element, extents));
+    }
+    for (const std::set<int>& own : sets) {
+      std::optional<Kernel> kernel =
+          own.empty() ? std::nullopt : interchange(kernel_, own, tapes, aim);
+      if (!kernel) continue;
+      Piece& piece = pieces_.emplace_back(std::move(*kernel), main_.arguments);
+      for (const auto& [parameter, buffer] : std::map(main_.gradients)) {
+        if (own.contains(buffer)) piece.gradients.insert(main_.gradients.extract(parameter));
+      }
+      remove_ops(kernel_.body,
+                 [&](const Op& op) { return is_access(op) && own.contains(buffer_of(op)); });
+    }
+    clean(kernel_);
+  }
+
+  bool is_set(int parameter) const {
+    return parameters_[parameter].permission == Permission::Read &&
+           wanted_[parameter] == Gradient::Set;
+  }
+  LaunchOperand given(int parameter) const {
+    return host_.parameter(pipeline_.buffers[given_.at(parameter)].parameter);
+  }
+
+  void place_all_plainly() {
+    for (Piece& piece : pieces_) {
+      std::erase_if(piece.gradients, [&](const auto& entry) {
+        return place_plainly(piece, entry.first, entry.second);
+      });
+    }
+  }
+
+  bool place_plainly(Piece& piece, int parameter, int buffer) {
+    Kernel& kernel = piece.kernel;
+    const Parameter& own = parameters_[parameter];
+    const bool is_seed = own.permission == Permission::Out;
+    if (!given_.contains(parameter) ||
+        !make_plain(kernel, {buffer, own.type, is_set(parameter), is_seed}))
+      return false;
+    if (is_seed) seeds_.insert(buffer);
+    if (is_set(parameter))
+      clear_unless(Footprints(kernel).touch_all(accesses_to(kernel, buffer), host_),
+                   given(parameter));
+    return true;
+  }
+
+  void place_atomically(Piece& piece, int parameter, int buffer) {
+    const Parameter& own = parameters_[parameter];
+    const bool is_input = own.permission == Permission::Read;
+    const bool is_seed = own.permission == Permission::Out;
+    if (!given_.contains(parameter)) {
+      use_scratch(piece, buffer, piece.arguments[parameter], wide(own.type), true);
+    } else if (own.type == wide(own.type) && !is_seed) {
+      if (is_set(parameter)) clear_unless(host_.boolean(false), given(parameter));
+    } else {
+      const LaunchOperand sums =
+          use_scratch(piece, buffer, given(parameter), wide(own.type), is_input);
+      if (!is_input) host_.copy(given(parameter), sums);
+      if (!is_seed) hand_over(sums, parameter);
+    }
+  }
+
+  bool place_exactly(std::list<Piece>::iterator piece, int parameter, int buffer) {
+    if (parameters_[parameter].type == ScalarType::F64 ||
+        !summed_gradients(*piece).contains(buffer))
+      return false;
+    std::optional<Kernel> first = find_largest_terms(piece->kernel, buffer);
+    if (!first) return false;
+    const LaunchOperand largest =
+        use_scratch(*pieces_.emplace(piece, std::move(*first), piece->arguments), buffer,
+                    given(parameter), ScalarType::I32, true);
+    round_terms(piece->kernel, buffer);
+    piece->arguments.push_back(largest);
+    hand_over(use_scratch(*piece, buffer, given(parameter), ScalarType::F64, true), parameter);
+    return true;
+  }
+
+  void hand_over(const LaunchOperand& sums, int parameter) {
+    const bool adds = parameters_[parameter].permission == Permission::Read && !is_set(parameter);
+    afterwards_.emplace_back([=, this] {
+      adds ? host_.add_to(sums, given(parameter)) : host_.copy(sums, given(parameter));
+    });
   }
 
   // Gives the kernel a scratch tensor for the buffer.
-  LaunchOperand use_scratch(int buffer, const LaunchOperand& like, ScalarType type, bool zeroed) {
-    const int position = kernel_.buffers[buffer].parameter;
-    kernel_.buffers[buffer].element = kernel_.parameters[position].type = type;
-    kernel_.parameters[position].permission = Permission::Mut;
+  LaunchOperand use_scratch(Piece& piece, int buffer, const LaunchOperand& like, ScalarType type,
+                            bool zeroed) {
+    Kernel& kernel = piece.kernel;
+    const int position = kernel.buffers[buffer].parameter;
+    kernel.buffers[buffer].element = kernel.parameters[position].type = type;
+    kernel.parameters[position].permission = Permission::Mut;
     needs_pipeline_ = true;
-    return arguments_[position] = host_.scratch(type, like.extents, zeroed);
+    return piece.arguments[position] = host_.scratch(type, like.extents, zeroed);
   }
 
   void place_copy(int parameter, int buffer) {
     const int position = kernel_.buffers[buffer].parameter;
+    const LaunchOperand original = main_.arguments[parameter];
     if (accesses_to(kernel_, buffer).empty()) {
       kernel_.parameters[position].permission = Permission::Read;
-      arguments_[position] = arguments_[parameter];
+      main_.arguments[position] = original;
     } else {
-      host_.copy(arguments_[parameter], use_scratch(buffer, arguments_[parameter],
-                                                    primal_.parameters[parameter].type, false));
-    }
-  }
-
-  void place_gradient(int parameter, int buffer) {
-    const Parameter& own = primal_.parameters[parameter];
-    const bool is_given = given_.contains(parameter);
-    const bool is_input = own.permission == Permission::Read;
-    const bool is_seed = own.permission == Permission::Out;
-    if (!is_given) {
-      use_scratch(buffer, arguments_[parameter], wide(own.type), true);
-      return;
-    }
-    const LaunchOperand given = arguments_[kernel_.buffers[buffer].parameter];
-    if (place_plainly(kernel_, parameter, buffer)) return;
-    if (own.type == wide(own.type) && !is_seed) {
-      if (is_set(parameter)) clear_unless(host_.boolean(false), given);
-    } else {
-      const LaunchOperand sums = use_scratch(buffer, given, wide(own.type), is_input);
-      if (!is_input) host_.copy(given, sums);
-      if (is_seed) return;
-      afterwards_.emplace_back([=, this] {
-        is_input && !is_set(parameter) ? host_.add_to(sums, given) : host_.copy(sums, given);
-      });
+      host_.copy(original,
+                 use_scratch(main_, buffer, original, parameters_[parameter].type, false));
     }
   }
 
@@ -206,25 +305,31 @@ class KernelDerivation {
     host_.branch(covered, [](const Values&) { return Values(); }, clear);
   }
 
-  const Kernel& primal_;
+  std::vector<Parameter> parameters_;  // The primal's.
   const Wanted& wanted_;
-  Kernel kernel_;
+  bool fixes_sums_;
   Kernel pipeline_;
   PipelineBuilder host_{pipeline_};
-  std::map<int, int> given_;      // The pipeline's gradient buffers, by parameter.
-  std::map<int, int> gradients_;  // The kernel's.
+  std::list<Piece> pieces_;  // In the order of their launches.
+  Piece& main_;              // The one that the sweep writes.
+  Kernel& kernel_ = main_.kernel;
+  std::map<int, int> given_;  // The pipeline's gradient buffers, by parameter.
   AdjointBuffers buffers_;
   std::set<int> seeds_;  // Buffers that are read as the caller gave them.
-  std::vector<LaunchOperand> arguments_;
   std::vector<std::function<void()>> afterwards_;
-  std::vector<Kernel> parts_;  // Launched after the kernel.
   bool needs_pipeline_ = false;
 };
 
 }  // namespace
 
-Kernel derive_kernel(const Kernel& primal, const Wanted& wanted) {
-  return KernelDerivation(primal, wanted).derive();
+Kernel derive_prepared(Kernel kernel, const Unmasked& unmasked, const Wanted& wanted,
+                       const AdjointSettings& settings) {
+  return KernelDerivation(std::move(kernel), wanted, settings).derive(unmasked);
+}
+
+Kernel derive_kernel(const Kernel& primal, const Wanted& wanted, const AdjointSettings& settings) {
+  Prepared prepared = prepare(primal, wanted);
+  return derive_prepared(std::move(prepared.kernel), prepared.unmasked, wanted, settings);
 }
 
 }  // namespace tile::gradient

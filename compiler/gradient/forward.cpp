@@ -93,6 +93,16 @@ void strip_rules(Region& region) {
   remove_ops(region, [](const Op& op) { return op.kind == OpKind::Detach; });
 }
 
+void strip_all_rules(Kernel& kernel) {
+  strip_rules(kernel.body);
+  kernel.adjoint.reset();
+  for (auto& callee : kernel.launched) {
+    Kernel own = clone(*callee);
+    strip_all_rules(own);
+    callee = std::make_shared<const Kernel>(std::move(own));
+  }
+}
+
 Kernel silent_forward(const Kernel& kernel) {
   Kernel forward = clone(kernel);
   strip_rules(forward.body);

@@ -7,6 +7,8 @@ namespace tile::gradient {
 
 // Removes `detach`, and the rules of `grad` clauses.
 void strip_rules(ir::Region& region);
+// The same in a kernel and all that it launches, with their written adjoints.
+void strip_all_rules(ir::Kernel& kernel);
 
 // A copy of the kernel, and of all that it launches, that prints and asserts nothing.
 ir::Kernel silent_forward(const ir::Kernel& kernel);

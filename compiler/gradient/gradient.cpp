@@ -4,23 +4,16 @@
 
 #include <algorithm>
 
+#include "compiler/analysis/atomic_order.h"
 #include "compiler/analysis/uniformity.h"
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/gradient/derive.h"
 #include "compiler/gradient/forward.h"
-#include "compiler/ir/verifier.h"
+#include "compiler/gradient/refusal.h"
 #include "compiler/transform/dead_code.h"
 
 namespace tile {
 namespace gradient {
-
-Kernel derive(const Kernel& primal, const Wanted& wanted) {
-  Kernel adjoint = primal.adjoint       ? adapt_written(primal, wanted)
-                   : primal.is_pipeline ? derive_pipeline(primal, wanted)
-                                        : derive_kernel(primal, wanted);
-  verify(adjoint, "the derivation");
-  return adjoint;
-}
 
 bool has_gradient(const Kernel& primal, const Wanted& wanted, int parameter) {
   return is_float(primal.parameters[parameter].type) && wanted[parameter] != Gradient::None;
@@ -119,7 +112,9 @@ Gradient GradientRequest::of(const Parameter& parameter) const {
   return found == named.end() ? others : found->second;
 }
 
-Adjoint derive_adjoint(const ir::Kernel& kernel, const GradientRequest& request) {
+namespace {
+
+gradient::Wanted wanted_by(const ir::Kernel& kernel, const GradientRequest& request) {
   gradient::Wanted wanted;
   for (const Parameter& parameter : kernel.parameters) {
     const std::string name = gradient_name(parameter.name);
@@ -131,15 +126,47 @@ Adjoint derive_adjoint(const ir::Kernel& kernel, const GradientRequest& request)
                                    parameter.name, name, kernel.name))
         .note(fmt::format("give its `{}` another name", name));
   }
-  Adjoint adjoint{gradient::derive(kernel, wanted)};
+  return wanted;
+}
+
+void refuse_varying_sums(const ir::Kernel& kernel) {
+  for (const auto& callee : kernel.launched) refuse_varying_sums(*callee);
+  if (kernel.is_pipeline || !kernel.name.ends_with(adjoint_name(""))) return;
+  if (const auto found = find_order_dependence(kernel, Author::User, {})) {
+    throw gradient::refusal(
+        found->span, "it must be the same at every launch, but " + found->reason,
+        "leave out --deterministic, or load the floats from an input in `f32` or less");
+  }
+}
+
+void publish(Adjoint& adjoint, const ir::Kernel& kernel, const AdjointSettings& settings) {
+  if (settings.fixed_sums == AdjointSettings::FixedSums::Always)
+    refuse_varying_sums(adjoint.kernel);
   gradient::require_separate_gradients(adjoint.kernel);
   // A derived gradient that is set is set everywhere. A written one must prove that.
   for (ir::Buffer& buffer : adjoint.kernel.buffers) buffer.is_filled = !kernel.adjoint;
-  for (int i = 0; i < std::ssize(wanted); ++i) {
+  for (int i = 0; i < std::ssize(kernel.parameters); ++i) {
     adjoint.reads_outputs |=
         kernel.parameters[i].permission == Permission::Out && reads_parameter(adjoint.kernel, i);
   }
+}
+
+}  // namespace
+
+Adjoint derive_adjoint(const ir::Kernel& kernel, const GradientRequest& request) {
+  const auto derive =
+      request.settings.through_pair ? gradient::derive_through_pair : gradient::derive;
+  Adjoint adjoint{derive(kernel, wanted_by(kernel, request), request.settings)};
+  publish(adjoint, kernel, request.settings);
   return adjoint;
+}
+
+TrainingPair derive_training_pair(const ir::Kernel& kernel, const GradientRequest& request,
+                                  IfNothingIsSaved otherwise) {
+  TrainingPair pair =
+      gradient::derive_pair(kernel, wanted_by(kernel, request), request.settings, otherwise);
+  publish(pair.backward, kernel, request.settings);
+  return pair;
 }
 
 }  // namespace tile

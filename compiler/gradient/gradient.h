@@ -17,9 +17,20 @@ namespace tile {
 // For an `out` or `mut` parameter, Add and Set both mean that the gradient is given.
 enum class Gradient : uint8_t { None, Add, Set };
 
+struct AdjointSettings {
+  // The most memory for the values of loops' iterations. By default it grows with the arguments.
+  std::optional<int64_t> tape_bytes = std::nullopt;
+  // Which sums over blocks are the same at every launch. `Always` refuses those that cannot be.
+  enum class FixedSums : uint8_t { WhereCheap, WherePossible, Always };
+  FixedSums fixed_sums = FixedSums::WhereCheap;
+  // `k.grad` is then `k.forward`, on copies of what that writes, and `k.backward`.
+  bool through_pair = false;
+};
+
 struct GradientRequest {
   std::map<std::string, Gradient> named;  // By the original's parameter: "x", not "d_x".
   Gradient others = Gradient::Add;
+  AdjointSettings settings = {};
 
   Gradient of(const Parameter& parameter) const;
 };
@@ -31,11 +42,29 @@ struct Adjoint {
   bool reads_outputs = false;
 };
 
+struct SavedValue {
+  std::string text;  // What it is, and its size.
+  Span span;
+  bool is_for_each_iteration = false;
+};
+
+// Both take one more parameter, last: a tensor of bytes, which `forward` fills and `backward`
+// reads. Apart from that they are the kernel and its adjoint.
+struct TrainingPair {
+  ir::Kernel forward;
+  Adjoint backward;
+  std::vector<SavedValue> saved;
+};
+
 // No name in a program has a dot.
 inline std::string adjoint_name(const std::string& kernel) { return kernel + ".grad"; }
 inline std::string gradient_name(const std::string& parameter) { return "d_" + parameter; }
 
 // The kernel was checked with Bindings::differentiated. Throws CompileError.
 Adjoint derive_adjoint(const ir::Kernel& kernel, const GradientRequest& request);
+// Where nothing is worth saving, a caller that can choose does better with `k` and `k.grad`.
+enum class IfNothingIsSaved : uint8_t { Launch, LaunchNothing };
+TrainingPair derive_training_pair(const ir::Kernel& kernel, const GradientRequest& request,
+                                  IfNothingIsSaved otherwise = IfNothingIsSaved::Launch);
 
 }  // namespace tile

@@ -29,7 +29,7 @@ bool passes_on(const Op& op, size_t operand) {
 
 Sweep::Sweep(Kernel& kernel, const Flow& flow, Flow::Nodes needed,
              const IterationCounts& iterations, const MemoryPlan& memory,
-             AdjointBuffers counterparts)
+             AdjointBuffers counterparts, const Unmasked& in_softmax)
     : kernel_(kernel),
       nesting_(kernel.body),
       needed_(std::move(needed)),
@@ -38,6 +38,7 @@ Sweep::Sweep(Kernel& kernel, const Flow& flow, Flow::Nodes needed,
       iterations_(iterations),
       memory_(memory),
       buffers_(std::move(counterparts)),
+      in_softmax_(in_softmax),
       out_(kernel, body_, kernel.span),
       replay_{.rewritten = memory.changing_buffers()} {}
 
@@ -161,7 +162,7 @@ void Sweep::reverse(const Op& op) {
     case OpKind::Scan:
       return reverse_combiner(op);
     case OpKind::Detach:
-      return reverse_rule(op);
+      return op.regions.empty() ? reverse_detach(op) : reverse_rule(op);
     case OpKind::Local:
       return reverse_local(op);
     case OpKind::Store:
@@ -225,8 +226,21 @@ void Sweep::reverse_compute(const Op& op, Value* g) {
     const bool is_safe = kind == Mul || kind == Fma || kind == Div || kind == Exp;
     const bool is_finite =
         (counts && is_safe) || (kind == Mul && unmasked_.contains(op.operands[1 - i]));
-    give(op.operands[i], pull_back(out_, kind, operands, i, g, !is_finite), varies(op.result()));
+    Value* share = in_softmax_.contains(op.result())
+                       ? pull_back_in_softmax(out_, kind, operands, i, g)
+                       : nullptr;
+    if (share == nullptr) share = pull_back(out_, kind, operands, i, g, !is_finite);
+    give(op.operands[i], share, varies(op.result()));
     if (counts && passes_on(op, i)) unmasked_.insert(op.operands[i]);
+  }
+}
+
+// With no rule, an input gets the gradient as it is.
+void Sweep::reverse_detach(const Op& op) {
+  for (size_t i = 0; i + op.results.size() < op.operands.size(); ++i) {
+    const Value* input = op.operands[op.results.size() + i];
+    give(input, take(op.results[i]), varies(op.results[i]));
+    if (unmasked_.contains(op.results[i])) unmasked_.insert(input);
   }
 }
 

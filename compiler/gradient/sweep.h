@@ -9,14 +9,17 @@
 // Those two atomics are right whatever overlaps or is overwritten. plain_accesses.h turns them into
 // loads and stores where it can.
 //
-// There is no tape. A branch or a map is run again inside its own reversal, and a loop is replayed
-// up to each iteration. What turns out not to be needed is removed afterwards.
+// The sweep keeps no tape (see replay/saved_values.h). A branch or a map is run again inside its
+// own reversal, and a loop is replayed up to each iteration. What turns out not to be needed is
+// removed afterwards.
 #pragma once
 
 #include "compiler/gradient/flow.h"
 #include "compiler/gradient/refusal.h"
 #include "compiler/gradient/replay/memory_plan.h"
 #include "compiler/gradient/replay/restrider.h"
+#include "compiler/gradient/rules/masking.h"
+#include "compiler/gradient/rules/online_softmax.h"
 #include "compiler/transform/normalize.h"
 
 namespace tile::gradient {
@@ -35,7 +38,7 @@ class Sweep {
  public:
   // `needed` is all that a gradient flows through.
   Sweep(Kernel& kernel, const Flow& flow, Flow::Nodes needed, const IterationCounts& iterations,
-        const MemoryPlan& memory, AdjointBuffers counterparts);
+        const MemoryPlan& memory, AdjointBuffers counterparts, const Unmasked& in_softmax);
 
   // Replaces the kernel's body.
   void derive() &&;
@@ -93,6 +96,7 @@ class Sweep {
   void reverse_compute(const Op& op, Value* g);
   void check_rule(const Op& op) const;
   void reverse_rule(const Op& op);
+  void reverse_detach(const Op& op);
   void finish();
 
   // reverse_control.cpp
@@ -126,6 +130,7 @@ class Sweep {
   void reverse_local(const Op& op);
   void reverse_assemble(const Op& op, Value* g);
   void reverse_shuffle(const Op& op, Value* g);
+  Value* load_counting_lines(const CountingLines& lines, const Value* operand);
   Value* where_it_counts(const Op& product, int side, Value* g);
   void reverse_matmul(const Op& op, Value* g);
 
@@ -144,6 +149,7 @@ class Sweep {
   const IterationCounts& iterations_;
   const MemoryPlan& memory_;
   AdjointBuffers buffers_;
+  const Unmasked& in_softmax_;
   Region body_;
   Builder out_;
 

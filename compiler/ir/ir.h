@@ -140,8 +140,8 @@ enum class OpKind : uint8_t {
   Assert,  // (scalar bool); std::string
   Failed,  // -> bool: whether an Assert has failed anywhere in the launch
 
-  // Only in a kernel that is checked for its adjoint. (values, inputs...) -> the values, through
-  // which no gradient passes. With inputs, a region from the values' gradients to the inputs'.
+  // Only for derivatives. (values, inputs...) -> the values, through which no gradient passes. A
+  // region maps their gradients to the inputs'; with no region, each input gets its value's.
   Detach,
 
   // A pipeline's. It has no Grid, and only Launch values.

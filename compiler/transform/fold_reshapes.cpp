@@ -2,26 +2,13 @@
 
 #include <algorithm>
 
+#include "compiler/analysis/tile_axes.h"
 #include "compiler/ir/builder.h"
 
 namespace tile {
 namespace {
 
 using namespace ir;
-
-Axes long_axes(const Shape& shape) {
-  Axes axes;
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    if (shape[axis] > 1) axes.push_back(axis);
-  }
-  return axes;
-}
-
-bool differ_in_unit_axes(Shape a, Shape b) {
-  std::erase(a, 1);
-  std::erase(b, 1);
-  return a == b;
-}
 
 // Only a position that is no tile can be picked.
 bool can_drop_unit_axes(const Op& load) {

@@ -1,9 +1,11 @@
-// Exchanges a loop with an axis of the grid, so that a sum which many blocks would add to is one
-// block's loop.
+// Gives atomic adds a kernel of their own, in which each block owns the elements that it adds to.
+// What many blocks would have added becomes one block's loop.
 //
 //   block (i, j): for k: y[i, k] += a[i, j] b[j, k]     becomes     block (i, k): for j: ...
+//   thread i: y[i - 1] += f(i); y[i + 1] += g(i)        becomes     y[i] += f(i + 1) + g(i - 1)
 //
-// The kernel is normalized, and its tensors do not overlap.
+// analysis/ownership.h finds the new grid. The kernel is normalized, and its tensors do not
+// overlap.
 #pragma once
 
 #include <set>
@@ -12,13 +14,21 @@
 
 namespace tile {
 
-// A kernel for just the adds to that buffer, if they are as simple as above. It may read the `kept`
-// buffers, which the given kernel writes.
-std::optional<ir::Kernel> interchange(const ir::Kernel& kernel, int summed,
-                                      const std::set<int>& kept);
+// The sets of summed buffers that would gain from one such kernel each. Those in a set are the sums
+// of products that share their work, as the gradients of attention's keys and values do.
+std::vector<std::set<int>> worth_interchanging(const ir::Kernel& kernel,
+                                               const std::set<int>& buffers);
 
-// What stands for a[i, j] above may take a loop to compute, which no iteration should repeat. This
-// stores such tiles in new parameters, one tile for each block, and gives their buffers.
-std::set<int> keep_costly_operands(ir::Kernel& kernel);
+// What stands for a[i, j] above may be costly, and no iteration should repeat that. This writes
+// such values to tapes, and gives their buffers.
+std::set<int> tape_costly_operands(ir::Kernel& kernel, const std::set<int>& summed);
+
+// For speed, it must save work. For a fixed order, it must leave no two adds that can meet.
+enum class InterchangeFor : uint8_t { Speed, Order };
+
+// The kernel for just the adds to those buffers, if there is one. It reads the tapes, which the
+// given kernel must write first.
+std::optional<ir::Kernel> interchange(const ir::Kernel& kernel, const std::set<int>& summed,
+                                      const std::set<int>& tapes, InterchangeFor aim);
 
 }  // namespace tile

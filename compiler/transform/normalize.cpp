@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "compiler/analysis/affine.h"
 #include "compiler/analysis/induction.h"
 #include "compiler/ir/nesting.h"
 #include "compiler/ir/op_table.h"
@@ -90,6 +91,20 @@ Value* iterations_of(Builder& out, const Values& bounds) {
   Value* zero = out.number(type, 0);
   if (constant_int(bounds[0]) == 0 && constant_int(bounds[2]) == 1)
     return out.convert(bounds[1], count);
+  // These two forms only grow with the loop's range, which analyses can see.
+  const int64_t known_step = small_constant(bounds[2]).value_or(0);
+  const auto steps_in = [&](Value* distance) {
+    const ScalarType own = distance->type.element;
+    Value* rounded = out(Add, {distance, out.integer(own, std::abs(known_step) - 1)});
+    return out.convert(out(Div, {rounded, out.integer(own, std::abs(known_step))}), count);
+  };
+  if (known_step > 0 && constant_int(bounds[0]) == 0 && type != unsigned_type(byte_size(type)))
+    return steps_in(out.convert(out(Max, {bounds[1], zero}), unsigned_type(byte_size(count))));
+  if (known_step != 0 && type == ScalarType::I32) {
+    Value* low = out.convert(bounds[known_step > 0 ? 0 : 1], ScalarType::I64);
+    Value* high = out.convert(bounds[known_step > 0 ? 1 : 0], ScalarType::I64);
+    return steps_in(out(Max, {out(Sub, {high, low}), out.number_like(low, 0)}));
+  }
   const auto upwards = [&](Value* low, Value* high, Value* step) {
     const auto size = [&](Value* v) { return out.convert(v, unsigned_type(byte_size(type))); };
     Value* distance = size(out(Sub, {out(Sub, {high, low}), out.number(type, 1)}));

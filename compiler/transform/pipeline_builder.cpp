@@ -6,6 +6,7 @@
 #include <bit>
 #include <set>
 
+#include <utility>
 #include "compiler/analysis/aliasing.h"
 #include "compiler/analysis/uniformity.h"
 #include "compiler/transform/dead_code.h"
@@ -86,6 +87,17 @@ LaunchOperand PipelineBuilder::whole(int buffer, const Values& extents) const {
   return view;
 }
 
+LaunchOperand PipelineBuilder::row_major(int buffer, Value* offset, ScalarType type,
+                                         const Values& extents) const {
+  LaunchOperand view{buffer, offset, extents, extents};
+  Value* stride = integer(I64, byte_size(type));
+  for (size_t axis = extents.size(); axis-- > 0;) {
+    view.extents[axis] = convert(extents[axis], I64);
+    view.strides[axis] = std::exchange(stride, (*this)(Mul, {stride, view.extents[axis]}));
+  }
+  return view;
+}
+
 LaunchOperand PipelineBuilder::scratch(ScalarType type, const Values& extents, bool zeroed) {
   const int buffer = static_cast<int>(kernel().buffers.size());
   kernel().buffers.push_back({.name = fmt::format("scratch{}", buffer),
@@ -125,6 +137,32 @@ Values PipelineBuilder::sizes_for(const Kernel& callee) const {
                         : convert(value(OpKind::Size, {}, {kernel().index_type}, own), I64));
   }
   return sizes;
+}
+
+Values PipelineBuilder::extents_asked_by(const Kernel& callee, int parameter,
+                                         const std::vector<LaunchOperand>& arguments,
+                                         const Values& sizes) const {
+  const auto size = [&](int number) {
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const std::vector<Dimension>& shape = callee.parameters[i].shape;
+      const auto named = std::ranges::find(shape, number, &Dimension::size);
+      if (named != shape.end()) return arguments[i].extents[named - shape.begin()];
+    }
+    return sizes[number];
+  };
+  ValueMap copies;
+  const std::function<Value*(const Value*)> translate = [&](const Value* own) {
+    const Op& op = *own->definition;
+    if (copies.contains(own)) return copies.at(own);
+    if (op.kind == OpKind::Argument) return arguments[parameter_of(op)].offset;
+    if (op.kind == OpKind::Size) return convert(size(size_number_of(op)), own->type.element);
+    for (const Value* operand : op.operands) copies[operand] = translate(operand);
+    return Builder::copy(op, copies).result();
+  };
+  Values extents;
+  for (const Value* extent : extents_of(callee, buffer_of_parameter(callee, parameter)))
+    extents.push_back(translate(extent));
+  return extents;
 }
 
 void PipelineBuilder::add_scaled(const LaunchOperand& from, const LaunchOperand& to,

@@ -34,12 +34,19 @@ class PipelineBuilder : public ir::Builder {
 
   LaunchOperand parameter(int index) const;
   LaunchOperand whole(int buffer, const ir::Values& extents) const;
+  // A dense tensor that starts at an offset (i64, in bytes) in the buffer.
+  LaunchOperand row_major(int buffer, ir::Value* offset, ScalarType type,
+                          const ir::Values& extents) const;
   LaunchOperand scratch(ScalarType type, const ir::Values& extents, bool zeroed = false);
   // Each of the callee's sizes that has no value in `sizes` follows from the arguments.
   void launch(const std::shared_ptr<const ir::Kernel>& callee,
               const std::vector<LaunchOperand>& arguments, ir::Values sizes = {});
   // The pipeline's sizes, for a callee that has the same names for them.
   ir::Values sizes_for(const ir::Kernel& callee) const;
+  // Those that a callee declares for a parameter, in a launch whose first arguments are these.
+  ir::Values extents_asked_by(const ir::Kernel& callee, int parameter,
+                              const std::vector<LaunchOperand>& arguments,
+                              const ir::Values& sizes) const;
 
   // These convert between the types, which are the buffers' unless `as` gives one for both.
   void clear(const LaunchOperand& to) { transfer({}, to, Transfer::Clear); }

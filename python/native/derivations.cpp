@@ -18,7 +18,7 @@ namespace {
 using enum Derivation::Kind;
 using enum Permission;
 
-constexpr std::array<std::string_view, 2> kNames{"grad", "tangent"};
+constexpr std::array<std::string_view, 4> kNames{"grad", "tangent", "forward", "backward"};
 
 bool has(const std::vector<std::string>& names, const std::string& name) {
   return std::ranges::count(names, name) > 0;
@@ -27,12 +27,16 @@ bool has(const std::vector<std::string>& names, const std::string& name) {
 // It changes the earlier parameters as the step does.
 std::vector<DeclaredParameter> parameters_added(std::vector<DeclaredParameter>& parameters,
                                                 const Derivation& step, size_t order) {
-  std::string suffix = fmt::format(".{}", kNames.at(static_cast<size_t>(step.kind)));
+  const auto saved = [](Permission permission) {
+    return DeclaredParameter{"saved values", true, permission, {false, false}};
+  };
+  if (step.kind == Forward) return {saved(Out)};
+  std::string suffix = step.kind == Tangent ? ".tangent" : ".grad";
   if (step.kind == Tangent && order > 1) suffix += std::to_string(order);
   std::vector<DeclaredParameter> added;
   for (DeclaredParameter& parameter : parameters) {
     Permission own = parameter.permission;
-    if (step.kind == Adjoint) {
+    if (step.kind != Tangent) {
       parameter.permission = Read;
       own = own == Read ? Out : own == Out && !has(step.kept, parameter.name) ? Read : Mut;
     }
@@ -40,6 +44,7 @@ std::vector<DeclaredParameter> parameters_added(std::vector<DeclaredParameter>& 
       added.push_back(
           {parameter.name + suffix, true, own, parameter.compile_time_axes, parameter.leading});
   }
+  if (step.kind == Backward) added.push_back(saved(Read));
   return added;
 }
 
@@ -48,14 +53,23 @@ ir::Kernel adjoint_of(ir::Kernel primal, const Derivation& step,
   GradientRequest request{.others = Gradient::None};
   for (size_t i = 0; i < primal.parameters.size(); ++i) {
     Parameter& parameter = primal.parameters[i];
-    if (has(step.tensors, declared[i].name)) request.named[parameter.name] = Gradient::Set;
+    const bool is_seeded =
+        step.kind == Forward && parameter.permission != Read && is_float(parameter.type);
+    if (is_seeded || has(step.tensors, declared[i].name))
+      request.named[parameter.name] = Gradient::Set;
     if (request.named.contains(parameter.name) && !is_float(parameter.type)) {
       throw UserError(fmt::format("parameter `{}`: it is of {}, so it has no gradient",
                                   parameter.name, name_of(parameter.type)));
     }
     if (has(step.kept, declared[i].name)) parameter.permission = Mut;
   }
-  return derive_adjoint(primal, request).kernel;
+  if (step.fixes_sums) request.settings.fixed_sums = AdjointSettings::FixedSums::WherePossible;
+  if (step.kind == Adjoint) return derive_adjoint(primal, request).kernel;
+  TrainingPair pair = derive_training_pair(primal, request, IfNothingIsSaved::LaunchNothing);
+  if (step.kind == Backward) return std::move(pair.backward.kernel);
+  for (size_t i = 0; i < primal.parameters.size(); ++i)
+    pair.forward.parameters[i].permission = declared[i].permission;
+  return std::move(pair.forward);
 }
 
 ir::Kernel tangent_of(const ir::Kernel& primal, const Derivation& step, size_t order,
@@ -95,7 +109,7 @@ ir::Kernel check_derived(Compilation& compilation, const std::string& kernel, Bi
   return compilation.run_stage([&](Diagnostics&) {
     if (steps.front().kind == Tangent) refuse_tickets(compilation.program(), result);
     for (size_t i = 0; i < steps.size(); ++i) {
-      result = steps[i].kind == Adjoint ? adjoint_of(std::move(result), steps[i], declared)
+      result = steps[i].kind != Tangent ? adjoint_of(std::move(result), steps[i], declared)
                                         : tangent_of(result, steps[i], i + 1, declared);
     }
     return steps.back().kind == Tangent ? gradient::silent_forward(result) : std::move(result);

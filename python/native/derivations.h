@@ -14,6 +14,10 @@ struct Derivation {
   enum class Kind : uint8_t {
     Adjoint,  // Only as the last step. An input's gradient is an `out` tensor of it.
     Tangent,  // It neither prints nor asserts, since the kernel's own launch has done so.
+    // The pair for training, each as the only step. They have the saved values as one more tensor.
+    // Where there are none, they launch nothing.
+    Forward,  // Its `tensors` are the inputs alone: every written float has a gradient.
+    Backward,
   };
 
   Kind kind = Kind::Adjoint;
@@ -24,9 +28,10 @@ struct Derivation {
   // For an adjoint, the `out` tensors whose first values need a gradient where the kernel leaves
   // them, as if `mut`. For a tangent, the written tensors whose first values have one.
   std::vector<std::string> kept;
+  bool fixes_sums = false;  // For PyTorch's deterministic mode.
 };
 
-// "grad" or "tangent", which ends the names of the result and of its new parameters.
+// "grad", "tangent", "forward" or "backward".
 Derivation::Kind derivation_named(std::string_view name);
 
 // The derivatives of x are "x.grad", "x.tangent", and from a second step on "x.tangent2".

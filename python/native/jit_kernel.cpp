@@ -25,6 +25,12 @@ bool prints_or_asserts(const ir::Kernel& kernel) {
                              [](const auto& callee) { return prints_or_asserts(*callee); });
 }
 
+// Saved values are laid out by the tile sizes, which a tuner could change between the two launches.
+bool trains(const std::vector<Derivation>& steps) {
+  return !steps.empty() && (steps[0].kind == Derivation::Kind::Forward ||
+                            steps[0].kind == Derivation::Kind::Backward);
+}
+
 void append(std::string& key, int64_t number) {
   key.append(reinterpret_cast<const char*>(&number), sizeof number);
 }
@@ -240,6 +246,10 @@ std::shared_ptr<const Choice> JitKernel::recall(const Request& request) const {
 }
 
 std::shared_ptr<const Choice> JitKernel::remembered_choice(const Request& request) {
+  return trains(steps_) ? nullptr : choice_for(request);
+}
+
+std::shared_ptr<const Choice> JitKernel::choice_for(const Request& request) {
   if (!has_tunables_) return nullptr;
   const std::string problem = problem_of(request);
   if (const auto found = choices_.find(problem); found != choices_.end()) return found->second;

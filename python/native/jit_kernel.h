@@ -108,9 +108,14 @@ class JitKernel {
   JitProgram& program() const { return program_; }
   Bindings bindings_of(const Request& request) const;
   Specialization& specialize(const Request& request, const Choice& choice = {});
+  bool has_run_time_rows(const Request& request) {
+    return !row_lengths_of(request, signature_of(request)).empty();
+  }
 
   // What `tilerun --tune` found for these arguments; null if nothing.
   std::shared_ptr<const Choice> remembered_choice(const Request& request);
+  // A forward half has no choices, so it must not run in the place of a kernel that has one.
+  bool is_tuned(const Request& request) { return choice_for(request) != nullptr; }
   // Keeps a choice that does not compile from being tried at each call.
   void give_up_choice(const Request& request);
   void read_choices_again() {
@@ -138,6 +143,7 @@ class JitKernel {
   std::map<std::string, std::string> row_lengths_of(const Request& request,
                                                     const std::string& signature);
   ir::Kernel check(Compilation& compilation, Bindings bindings) const;
+  std::shared_ptr<const Choice> choice_for(const Request& request);
   std::shared_ptr<const Choice> recall(const Request& request) const;
 
   JitProgram& program_;

@@ -64,9 +64,10 @@ JitKernel* make_kernel(nb::pointer_and_handle<JitProgram> program, const std::st
 
 JitKernel* make_derived(const JitKernel& kernel, std::string_view kind,
                         std::vector<std::string> tensors, std::vector<std::string> allocated,
-                        std::vector<std::string> kept) {
+                        std::vector<std::string> kept, bool fixes_sums) {
   return kernel
-      .derive({derivation_named(kind), std::move(tensors), std::move(allocated), std::move(kept)})
+      .derive({derivation_named(kind), std::move(tensors), std::move(allocated), std::move(kept),
+               fixes_sums})
       .release();
 }
 
@@ -109,6 +110,15 @@ bool multiplies(const ir::Kernel& kernel, std::string_view element) {
   return found;
 }
 
+// Of a forward half. An outline does not tell the lengths of rows, on which its buffer would
+// depend.
+bool saves_values(JitKernel& forward, const nb::dict& given, bool is_outline) {
+  Arguments arguments(forward, nb::tuple(), given);
+  const Request request = arguments.read();
+  return !forward.is_tuned(request) && !(is_outline && forward.has_run_time_rows(request)) &&
+         !forward.specialize(request).checked().launched.empty();
+}
+
 // An element's bytes, the address, the shape, and the strides in bytes.
 using View = std::tuple<int, uint64_t, std::vector<int64_t>, std::vector<int64_t>>;
 
@@ -138,6 +148,7 @@ void add_kernels(nb::module_& module) {
       .def_ro("compile_time_parameters", &JitKernel::compile_time_parameters)
       .def("read_choices_again", &JitKernel::read_choices_again)
       .def_prop_ro("may_have_written_adjoint", &JitKernel::may_have_written_adjoint)
+      .def("saves_values", saves_values)
       .def("derive", make_derived, nb::rv_policy::reference)
       .def("call", call)
       .def("launch_each", launch_each)

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from ._kernel import Derivation, Given, KernelHandle, adjoint_of, tangent_of
+from ._kernel import FIXED_SUMS, SAVED, Derivation, Given, KernelHandle, derived, tangent_of
 
 Names = tuple[str, ...]
 
@@ -30,6 +30,7 @@ class Operations(NamedTuple):
     ones_like: Callable[[Any], Any]
     detach: Callable[[Any], Any]
     is_float: Callable[[Any], bool]
+    wants_fixed_sums: Callable[[], bool] = lambda: False
 
 
 class Backward(NamedTuple):
@@ -40,14 +41,28 @@ class Backward(NamedTuple):
     given: list[str]
 
 
+def outputs_of(kernel: KernelHandle, given: Names, wanted: Names) -> tuple[list[str], list[str]]:
+    """Those that the call allocates, and those whose first values need a gradient."""
+    allocated = [name for name in kernel._outputs if name not in given]
+    return allocated, [name for name in kernel._outputs if name in wanted]
+
+
 @functools.cache
-def plan_backward(kernel: KernelHandle, given: Names, wanted: Names, known: Names) -> Backward:
+def forward_half(kernel: KernelHandle, given: Names, wanted: Names) -> KernelHandle:
+    """It does what the kernel does, and also gives the tensor SAVED."""
+    return derived(kernel, "forward", list(wanted), *outputs_of(kernel, given, wanted))
+
+
+@functools.cache
+def plan_backward(
+    kernel: KernelHandle, given: Names, wanted: Names, known: Names, has_saved: bool, is_fixed: bool
+) -> Backward:
     """Some of the given tensors need a gradient, and that of some written ones is known."""
     involved = [p for p in kernel._parameters if p.name in wanted or p.name in known]
-    allocated = [name for name in kernel._outputs if name not in given]
-    kept = [name for name in kernel._outputs if name in wanted]
+    allocated, kept = outputs_of(kernel, given, wanted)
+    lists = [[p.name for p in involved], allocated, kept, *[[FIXED_SUMS]] * is_fixed]
     return Backward(
-        adjoint_of(kernel, [p.name for p in involved], allocated, kept),
+        derived(kernel, "backward" if has_saved else "grad", *lists),
         [p.name for p in involved if p.permission != "read"],
         [p.name for p in involved if p.permission != "out" or p.name in kept],
     )
@@ -57,7 +72,8 @@ def gradients_at(
     library: Operations, point: Point, given: Names, wanted: Names, known: Given
 ) -> Given:
     """The call was `given` some tensors, but `point` has all, as the adjoint takes them."""
-    plan = plan_backward(point.kernel, given, wanted, tuple(known))
+    has_saved, is_fixed = SAVED in point.tensors, library.wants_fixed_sums()
+    plan = plan_backward(point.kernel, given, wanted, tuple(known), has_saved, is_fixed)
     tensors, names = dict(point.tensors), plan.adjoint._derivatives
     for name in plan.taken:
         tensors[names[name]] = known[name] if name in known else library.zeros_like(tensors[name])

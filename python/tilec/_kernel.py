@@ -6,6 +6,9 @@ from ._errors import LaunchError
 
 Given = dict[str, Any]  # A call's arguments by name.
 
+SAVED = "saved values"  # The parameter that a forward launch fills for its backward one.
+FIXED_SUMS = "fixed"  # After an adjoint's lists: its sums must be the same at every launch.
+
 # PyTorch's graphs can hold only plain values, so they name a kernel by its key.
 BY_KEY: dict[str, "KernelHandle"] = {}
 
@@ -45,10 +48,11 @@ class KernelHandle:
         ]
         self._derivation = derivation
         self._derivatives: dict[str, str] = {}  # The parameters that this adds, by whose they are.
-        if derivation:
+        if derivation and derivation.kind != "forward":
             inherited = derivation.source._names
             owners = [name for name in inherited if name in derivation.tensors]
-            self._derivatives = dict(zip(owners, self._names[len(inherited) :], strict=True))
+            added = [name for name in self._names[len(inherited) :] if name != SAVED]
+            self._derivatives = dict(zip(owners, added, strict=True))
         BY_KEY.setdefault(key, self)
 
     def _outputs_for_adjoint(self, outline: Callable[[], Given]) -> list[str]:
@@ -82,7 +86,7 @@ def kernel_for(key: str) -> KernelHandle:
         raise LaunchError(f"this graph calls `{key.partition(':')[0]}`: load its source first")
     source_key, _, step = key.rpartition("/")
     source, (kind, *lists) = kernel_for(source_key), step.split(";")
-    tensors, allocated, kept = (names.split() for names in lists)
-    native = source._native.derive(kind, tensors, allocated, kept)
+    tensors, allocated, kept, *options = (names.split() for names in lists)
+    native = source._native.derive(kind, tensors, allocated, kept, [FIXED_SUMS] in options)
     derivation = Derivation(source, kind, tensors, allocated, kept)
     return KernelHandle(f"{source._name}.{kind}", key, native, derivation)

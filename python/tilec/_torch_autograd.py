@@ -10,11 +10,12 @@ from torch._C._functorch import TransformType, peek_interpreter_stack, unwrap_if
 
 from ._derivatives import AdjointCall, Operations, Point, adjoint_in, gradients_at, tangents_at
 from ._errors import LaunchError
-from ._kernel import Given
+from ._kernel import SAVED, Given
 from ._native import are_plain, need_gradients
 from ._torch_batches import over_batch
 from ._torch_call import Call, Run, Tensors, compute, outline_and_symbols
-from ._torch_op import LAUNCH, LIBRARY, constants_of, copy_of, decode, dispatch, run
+from ._torch_op import LAUNCH, LIBRARY, constants_of, copy_of, decode, dispatch, encode, run
+from ._torch_saving import saving_call
 
 are_transforms_active = torch._C._are_functorch_transforms_active
 
@@ -28,6 +29,7 @@ class How:
     # The tensors that will be overwritten. Their copies follow the call's own tensors: made outside
     # the Function, they have the history that second derivatives need.
     copied: list[str]
+    saving: Call | None  # What runs in the call's place, and has one more result.
 
 
 def nonzero(names: Iterable[str], derivatives: Iterable[torch.Tensor | None]) -> Given:
@@ -41,7 +43,7 @@ def nonzero(names: Iterable[str], derivatives: Iterable[torch.Tensor | None]) ->
 class TileKernel(torch.autograd.Function):
     @staticmethod
     def forward(how: How, *tensors: torch.Tensor) -> Any:
-        return tuple(how.forward(how.call, tensors[: len(how.call.names)]))
+        return tuple(how.forward(how.saving or how.call, tensors[: len(how.call.names)]))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
@@ -57,6 +59,8 @@ class TileKernel(torch.autograd.Function):
         needed = outputs_for_adjoint(call, tensors)
         # An `out` tensor whose first values need a gradient is as if `mut`.
         outputs = () if adjoint_in(kernel) else kernel._outputs
+        if how.saving:
+            *output, saved[SAVED] = output
         for name, result in zip(kernel._written, output, strict=True):
             if result.is_floating_point():
                 ctx.floats.append(name)
@@ -76,7 +80,7 @@ class TileKernel(torch.autograd.Function):
         kernel, names, values, _sharing = ctx.how.call
         point = Point(kernel, values, dict(zip(names, ctx.saved_tensors, strict=True)))
         found = tangents_at(OPERATIONS, point, ctx.floats, nonzero(names, tangents))
-        return tuple(map(found.get, kernel._written))
+        return tuple(map(found.get, (ctx.how.saving or ctx.how.call).kernel._written))
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor | None) -> Any:
@@ -90,6 +94,9 @@ class TileKernel(torch.autograd.Function):
                     {name: unwrap_if_dead(tensor) for name, tensor in each.items()}
                     for each in (tensors, known)
                 )
+            # The values were saved for all of the gradients, and have no derivatives of their own.
+            if len(known) < len(ctx.floats) or need_gradients([*tensors.values(), *known.values()]):
+                tensors.pop(SAVED, None)
             for name, (shape, dtype) in ctx.forms.items():
                 tensors[name] = known[name] if name in known else stand_in(shape, dtype, known)
             point = Point(kernel, values, tensors)
@@ -151,7 +158,9 @@ def record(forward: Run, call: Call, tensors: Tensors) -> Tensors:
             if name in call.sharing.overwritten and (name not in unread or tensor.requires_grad)
         }
     apply = apply_to_plain if forward is compute else TileKernel.apply
-    return apply(How(forward, call, list(copies)), *tensors, *copies.values())
+    saving = None if forward is beneath_transforms else saving_call(call, tensors)
+    results = apply(How(forward, call, list(copies), saving), *tensors, *copies.values())
+    return results[:-1] if saving else results
 
 
 def beneath_transforms(call: Call, tensors: Tensors) -> Tensors:
@@ -178,15 +187,21 @@ def results_at(point: Point) -> Given:
 
 
 OPERATIONS = Operations(
-    results_at, torch.zeros_like, torch.ones_like, torch.detach, torch.is_floating_point
+    results_at,
+    torch.zeros_like,
+    torch.ones_like,
+    torch.detach,
+    torch.is_floating_point,
+    torch.are_deterministic_algorithms_enabled,
 )
 
 
 def launch_with_autograd(keys: Any, text: str, tensors: list[Any], integers: Any) -> Tensors:
     def forward(call: Call | None, tensors: Tensors) -> list[torch.Tensor]:
+        own, numbers = encode(call) if call and SAVED in call.kernel._outputs else (text, integers)
         with torch._C._AutoDispatchBelowAutograd():
             below = keys & torch._C._after_autograd_keyset
-            return LAUNCH.redispatch(below, text, tensors, integers)
+            return LAUNCH.redispatch(below, own, tensors, numbers)
 
     if need_gradients(tensors):
         return list(record(forward, decode(text, integers), tensors))

@@ -5,8 +5,10 @@
 #include <algorithm>
 
 #include "runtime/abi/alignment.h"
+#include "runtime/abi/saved_buffer.h"
 #include "runtime/api/dlpack_types.h"
 #include "runtime/cuda/contexts.h"
+#include "runtime/launch/host_program.h"
 #include "runtime/support/user_error.h"
 
 namespace tile::api {
@@ -84,12 +86,13 @@ std::vector<tilert_argument> arguments_for(const KernelManifest& combination,
                                            const KernelManifest& first,
                                            std::span<const tilert_argument> given) {
   const std::vector<int> sizes = sizes_without_an_axis(first);
-  if (given.size() != first.parameters.size() + sizes.size()) {
+  const size_t parameters = parameters_of_c_call(first).size();
+  if (given.size() != parameters + sizes.size()) {
     throw UserError(fmt::format("kernel `{}` takes {} arguments, but got {}", first.name,
-                                first.parameters.size() + sizes.size(), given.size()));
+                                parameters + sizes.size(), given.size()));
   }
   std::vector<tilert_argument> kept;
-  for (const Parameter& parameter : combination.parameters) {
+  for (const Parameter& parameter : parameters_of_c_call(combination)) {
     const auto place = std::ranges::find(first.parameters, parameter.name, &Parameter::name);
     if (place != first.parameters.end())
       kept.push_back(parameter.is_absent() ? tilert_int(0)
@@ -97,7 +100,7 @@ std::vector<tilert_argument> arguments_for(const KernelManifest& combination,
   }
   for (size_t i = 0; i < sizes.size(); ++i) {
     if (std::ranges::count(combination.sizes, first.sizes[sizes[i]]) > 0)
-      kept.push_back(given[first.parameters.size() + i]);
+      kept.push_back(given[parameters + i]);
   }
   return kept;
 }
@@ -105,8 +108,8 @@ std::vector<tilert_argument> arguments_for(const KernelManifest& combination,
 Call::Call(const KernelManifest& kernel, std::span<const tilert_argument> given,
            const tilert_options& options)
     : device_(options.device.device_type != 0 ? options.device : device_of(given, options.stream)),
-      needs_memory_(!options.workspace_query) {
-  const size_t parameters = kernel.parameters.size();
+      needs_memory_(!options.workspace_query && !options.saved_query) {
+  const size_t parameters = parameters_of_c_call(kernel).size();
   // The binder names what is missing.
   values_.reserve(parameters);
   for (size_t i = 0; i < std::min(parameters, given.size()); ++i) {
@@ -116,14 +119,36 @@ Call::Call(const KernelManifest& kernel, std::span<const tilert_argument> given,
       values_.emplace_back(scalar_for(kernel.parameters[i], given[i]));
     }
   }
+  if (has_saved_buffer(kernel)) values_.emplace_back();
   leading_.merge(kernel.parameters, values_);
   if (given.size() > parameters) bind_sizes(kernel, given.subspan(parameters));
+}
+
+size_t Call::add_saved(const KernelManifest& kernel, int processors,
+                       const tilert_options& options) {
+  const std::vector<int64_t> shape =
+      HostProgram(kernel, arguments(), processors).shape_of(kernel.parameters.back());
+  const auto bytes = static_cast<size_t>(shape[0] * shape[1]);
+  const auto address = reinterpret_cast<uintptr_t>(options.saved);
+  if (needs_memory_ && bytes > 0 &&
+      (address == 0 || address % 16 != 0 || options.saved_bytes < bytes)) {
+    throw UserError(
+        fmt::format("kernel `{}` needs {} bytes in the option `saved`, aligned to 16; "
+                    "`saved_query` tells how many",
+                    kernel.name, bytes));
+  }
+  int64_t* extents = std::pmr::polymorphic_allocator<int64_t>(&memory_).allocate(shape.size());
+  std::ranges::copy(shape, extents);
+  const DLTensor saved{options.saved, device_, 2, {kDLUInt, 8, 1}, extents};
+  values_.pop_back();
+  add_tensor(kernel.parameters.back(), &saved);
+  return bytes;
 }
 
 void Call::bind_sizes(const KernelManifest& kernel, std::span<const tilert_argument> given) {
   const std::vector<int> wanted = sizes_without_an_axis(kernel);
   if (given.size() != wanted.size()) {
-    const size_t parameters = kernel.parameters.size();
+    const size_t parameters = parameters_of_c_call(kernel).size();
     throw UserError(fmt::format("kernel `{}` takes {} arguments, but got {}", kernel.name,
                                 parameters + wanted.size(), parameters + given.size()));
   }

@@ -23,6 +23,8 @@ class Call {
 
   DLDevice device() const { return device_; }
   LaunchArguments arguments() const { return {values_, sizes_}; }
+  // For a kernel that has a saved buffer. Gives its bytes.
+  size_t add_saved(const KernelManifest& kernel, int processors, const tilert_options& options);
 
  private:
   void add_tensor(const Parameter& parameter, const DLTensor* given);

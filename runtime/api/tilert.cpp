@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include <deque>
+#include "runtime/abi/saved_buffer.h"
 #include "runtime/api/call.h"
 #include "runtime/api/failure.h"
 #include "runtime/api/module.h"
@@ -99,7 +100,7 @@ class Binding {
              options) {}
 
   const int index;
-  const Call call;
+  Call call;
 
  private:
   static bool has_optional(const KernelManifest& kernel) {
@@ -128,12 +129,15 @@ void run(const Place& place, int index, Arguments arguments, const tilert_option
 }
 
 void launch(Module& module, const char* name, Arguments arguments, const tilert_options& options) {
-  const Binding bound(module, module.kernel_named(name), arguments, options);
+  Binding bound(module, module.kernel_named(name), arguments, options);
   const Place place = module.place_on(bound.call.device(), options.stream);
-  if (options.workspace_query) {
+  const KernelManifest& kernel = module.kernels()[bound.index];
+  const size_t saved =
+      has_saved_buffer(kernel) ? bound.call.add_saved(kernel, place.code.processors(), options) : 0;
+  if (options.saved_query) *options.saved_query = saved;
+  if (options.workspace_query)
     *options.workspace_query = place.code.workspace_bytes(bound.index, bound.call.arguments());
-    return;
-  }
+  if (options.saved_query || options.workspace_query) return;
   run(place, bound.index, arguments, options, [&](const LaunchOptions& settings) {
     place.code.launch(bound.index, bound.call.arguments(), settings);
   });
@@ -142,6 +146,8 @@ void launch(Module& module, const char* name, Arguments arguments, const tilert_
 void launch_each(Module& module, const char* name, Arguments arguments, size_t count, size_t length,
                  const tilert_options& options) {
   const int first = module.kernel_named(name);
+  if (has_saved_buffer(module.kernels()[first]) || options.saved_query)
+    throw UserError("each launch needs saved values of its own, so a list cannot have any");
   if (options.workspace_query) *options.workspace_query = 0;
   std::deque<Binding> bound;
   std::vector<LaunchArguments> launches;

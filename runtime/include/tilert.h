@@ -76,7 +76,13 @@ typedef struct tilert_options {
   void (*print)(const char* text, size_t bytes, void* print_context);
   void* print_context;
 
-  uint64_t reserved[8];
+  /* Memory on that device, aligned to 16 bytes, which `k.forward` fills and `k.backward` reads. */
+  void* saved;
+  size_t saved_bytes;
+  /* If set, nothing runs: it receives the bytes that those two need there. */
+  size_t* saved_query;
+
+  uint64_t reserved[5];
 } tilert_options;
 
 /* The arguments are the kernel's parameters in order, then each size that is not the whole extent

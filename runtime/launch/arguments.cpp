@@ -7,6 +7,7 @@
 #include <limits>
 #include <numeric>
 
+#include "runtime/abi/saved_buffer.h"
 #include "runtime/support/array_text.h"
 #include "runtime/support/user_error.h"
 
@@ -63,9 +64,10 @@ class Binder {
       if (!scalar || scalar->type != parameter.type) refuse_argument(parameter, given);
       return;
     }
-    if (std::holds_alternative<std::monostate>(given) && parameter.permission == Permission::Out) {
+    if (std::holds_alternative<std::monostate>(given) &&
+        (parameter.permission == Permission::Out ||
+         (has_saved_buffer(kernel_) && &parameter == &kernel_.parameters.back())))
       return;
-    }
     const auto* tensor = std::get_if<TensorArgument>(&given);
     if (!tensor || tensor->type != parameter.type) refuse_argument(parameter, given);
     if (tensor->shape.size() != parameter.shape.size()) {

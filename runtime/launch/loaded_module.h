@@ -28,6 +28,7 @@ class LoadedModule {
   LoadedModule& operator=(const LoadedModule&) = delete;
 
   const Manifest& manifest() const { return manifest_; }
+  int processors() const { return processors_; }
   // `kernel` indexes the manifest's kernels.
   void launch(int kernel, const LaunchArguments& arguments,
               const LaunchOptions& options = {}) const;

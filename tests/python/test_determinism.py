@@ -102,19 +102,29 @@ class OnCpu(PackageTest):
         KERNELS.fourth_power(y[0]).sum().backward()
         self.assertTrue(x.grad.any())
         loss = layernorm(x, weight.requires_grad_(), weight.detach()).sum()
-        self.refuses(RuntimeError, "`layernorm.grad` (", loss.backward, retain_graph=True)
+        expected = torch.nn.functional.layer_norm(x, [32]).sum(0)
+        torch.testing.assert_close(
+            torch.autograd.grad(loss, weight)[0], expected, atol=1e-4, rtol=0
+        )
+
+    def test_a_gathered_gradient(self):
+        ids = torch.arange(6, device=self.device, dtype=torch.int32) % 5
+        table = self.random(6, 5).requires_grad_()
+        example("embedding")(table, ids).sum().backward()
+        self.assertEqual(table.grad[:, 0].tolist(), [2, 1, 1, 1, 1, 0])
+        wide = table.detach().double().requires_grad_()
+        loss = example("embedding")(wide, ids).sum()
+        self.refuses(RuntimeError, "`d_table`", loss.backward, retain_graph=True)
         torch.use_deterministic_algorithms(True, warn_only=True)
         with self.assertWarnsRegex(UserWarning, REFUSAL):
             loss.backward()
-        self.assertTrue(weight.grad.any())
+        self.assertTrue(wide.grad.any())
 
     def test_a_gradient_of_two_terms(self):
         x, labels = self.random(6, 5).requires_grad_(), torch.arange(6, device=self.device) % 5
         ours = example("cross_entropy")(x, labels.int()).sum()
         theirs = torch.nn.functional.cross_entropy(x, labels, reduction="none").sum()
         torch.testing.assert_close(*[torch.autograd.grad(loss, x) for loss in (ours, theirs)])
-        gathered = example("embedding")(x, labels.int()).sum()
-        self.refuses(RuntimeError, "`d_table`", gathered.backward)
 
     def test_a_compiled_graph(self):
         kernel = tilec.compile(LIBRARY).scan

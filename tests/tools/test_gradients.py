@@ -204,15 +204,15 @@ class Code(ToolTest):
     def test_a_weight_is_summed_on_chip_and_only_if_wanted(self):
         options = [EXAMPLES / "layernorm.tile", "-DT=bf16", "-DN=256"]
         code = self.adjoint(*options)
-        outermost = r"(?m)^  %\S+ f32\[256\].* = atomic add d_weight"
-        self.assertRegex(code, outermost)
+        self.assertRegex(code, r"(?m)^  store tape")  # Once for each block, after its loop.
+        self.assertNotIn("atomic", code)
         self.assertNotRegex(self.adjoint(*options, "--wrt=x"), "atomic|d_weight|pipeline")
 
     def test_products_reach_the_tensor_cores(self):
         options = ["--grad", "--emit=ir", "--arch=sm_90a", "-DT=bf16"]
         linear = self.tilec(EXAMPLES / "linear.tile", *options).stdout
         self.assertNotIn("missed tensor_cores", linear)
-        self.assertGreaterEqual(linear.count("took tma_load kept"), 2)
+        self.assertGreaterEqual(linear.count("took tma_load tape"), 2)
         code = self.adjoint(EXAMPLES / "matmul.tile", "-DT=bf16")
         self.assertIn("await", code)
         self.assertNotIn("atomic", code)

@@ -5,32 +5,32 @@ from unittest.mock import patch
 
 from device_test import DeviceTest
 from random_programs.generator import generate
-from random_programs.judge import Refused, Trial
+from random_programs.judge import Trial
 from random_programs.launches import generate_pipeline
 from random_programs.pipeline import LIBRARY
-from random_programs.trials import batch_trials_of, trials_of
+from random_programs.trials import batch_trials_of, training_trials_of, trials_of
 from tool_test import ToolTest
 
 SEEDS = range(150)
-REFUSED = {141}  # Its gradient is among those that the manual lists.
 
 
 class OnCpu(DeviceTest):
     def test_programs_agree_with_numpy(self):
-        refused = set()
         for seed in SEEDS:
             for trial in trials_of(seed, self.device):
                 with self.subTest(seed=seed, options=trial.options):
-                    try:
-                        self.assertIsNone(trial.failure())
-                    except Refused:
-                        refused.add(seed)
-        self.assertLessEqual(refused, REFUSED)
+                    self.assertIsNone(trial.failure())
 
     def test_batches_agree_with_numpy(self):
         for seed in range(36):
             for trial in batch_trials_of(seed, self.device):
                 with self.subTest(seed=seed, gradient=trial.gradient):
+                    self.assertIsNone(trial.failure())
+
+    def test_adjoints_for_training_agree_with_finite_differences(self):
+        for seed in range(42):
+            for trial in training_trials_of(seed, self.device):
+                with self.subTest(seed=seed, options=trial.options + trial.other_form):
                     self.assertIsNone(trial.failure())
 
 

@@ -54,7 +54,10 @@ class Options(ctypes.Structure):
         ("report_bytes", c_size_t),
         ("print", Printer),
         ("print_context", c_void_p),
-        ("reserved", c_uint64 * 8),
+        ("saved", c_void_p),
+        ("saved_bytes", c_size_t),
+        ("saved_query", POINTER(c_size_t)),
+        ("reserved", c_uint64 * 5),
     ]
 
 

@@ -49,8 +49,9 @@ TEST(PublicNames, OfTheModulesForSimulationAreInTheManual) {
   std::set<std::string> documented = words_in("docs/simulation.md");
   documented.merge(words_in("docs/algorithms.md"));
   Diagnostics diagnostics;
-  const auto program =
-      load_program_text("k.tile", "import linalg; import fft; import spatial;", {}, diagnostics);
+  const auto program = load_program_text(
+      "k.tile", "import linalg; import fft; import spatial; import online_softmax;", {},
+      diagnostics);
   const check::Module& module = program->main();
   EXPECT_TRUE(module.visible.contains("svd"));
   for (const check::Symbols* symbols : {&module.visible, &module.visible_kernels}) {

@@ -84,6 +84,8 @@ class CommandLine {
         ("include,I", texts("DIR"), "also look for imports here")                       //
         ("check", "report out-of-range elements and, on the CPU, races and deadlocks")  //
         ("wrt", texts("NAME"), "differentiate by this input only; may be repeated")     //
+        ("deterministic", "with --grad: make sums the same at every launch")            //
+        ("tape-bytes", text("N"), "with --grad: the most memory for loops' values")     //
         ("help,h", "show this")                                                         //
         ("version", "show the version");
     parse(arguments, visible);
@@ -107,7 +109,9 @@ class CommandLine {
 
   CommonOptions common() const {
     if (reply_) return {.reply = reply_};
-    if (!has("grad") && has("set-grad")) throw UsageError("--set-grad needs --grad");
+    for (const char* option : {"set-grad", "train", "deterministic", "tape-bytes"}) {
+      if (!has("grad") && has(option)) throw UsageError(fmt::format("--{} needs --grad", option));
+    }
     if (!has("grad") && !has("tangent") && has("wrt"))
       throw UsageError("--wrt needs --grad or --tangent");
     return {.file = file(),
@@ -118,10 +122,21 @@ class CommandLine {
             .check = has("check"),
             .grad = has("grad"),
             .tangent = has("tangent"),
-            .wrt = all("wrt")};
+            .wrt = all("wrt"),
+            .train = has("train"),
+            .deterministic = has("deterministic"),
+            .tape_bytes = tape_bytes()};
   }
 
  private:
+  std::optional<int64_t> tape_bytes() const {
+    const std::optional<std::string> given = one("tape-bytes");
+    const auto bytes = given ? parse_number<int64_t>(*given) : std::nullopt;
+    if (given && bytes.value_or(-1) < 0)
+      throw UsageError(fmt::format("--tape-bytes is a whole number, not `{}`", *given));
+    return bytes;
+  }
+
   std::optional<std::string> file() const {
     if (words_.empty()) return {};
     return words_.front() == "-" ? "/dev/stdin" : words_.front();
@@ -209,6 +224,7 @@ CompileOptions parse_compile_options(const Texts& arguments) {
       ("tangent", "also compile each kernel's tangent, for forward mode")             //
       ("each", "make tilert_launch_each one launch on a GPU")                         //
       ("set-grad", "with --grad: set the inputs' gradients, and do not add to them")  //
+      ("train", "with --grad: also compile the pair that saves values")               //
       ("explain", "tell what each source line became, and why");
   const CommandLine line(arguments, own, kCompileHelp);
   CompileOptions options{line.common()};
@@ -233,6 +249,7 @@ RunOptions parse_run_options(const Texts& arguments) {
       ("seed", text("N"), "for rand and randn (default 0)")                                 //
       ("grad", "run the adjoint; with --check, compare it with finite differences")         //
       ("tangent", "the same for the tangent, which is forward mode")                        //
+      ("train", "with --grad: go through the pair that saves values")                       //
       ("bench", "print the median time and GB/s instead of the results")                    //
       ("tune", "time the tune(...) candidates, and remember the fastest")                   //
       ("eval,e", text("STATEMENTS"), "run them as one block, and print a last expression")  //

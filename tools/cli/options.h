@@ -24,6 +24,9 @@ struct CommonOptions {
   bool grad = false;
   bool tangent = false;
   std::vector<std::string> wrt;  // The inputs to differentiate by; empty for all.
+  bool train = false;
+  bool deterministic = false;
+  std::optional<int64_t> tape_bytes;
 };
 
 enum class Emit : uint8_t { Ptx, Ast, Ir, Llvm, Cubin, Object, None };

@@ -6,8 +6,8 @@
 namespace tile {
 
 // `tilec --grad` and `--tangent`: appends what they derive from each kernel that is meant for
-// callers.
-void add_derivatives(Compilation& compilation, const CompileOptions& options,
-                     const Bindings& bindings, std::vector<ir::Kernel>& kernels);
+// callers. It gives what --explain says of the saved values.
+std::string add_derivatives(Compilation& compilation, const CompileOptions& options,
+                            const Bindings& bindings, std::vector<ir::Kernel>& kernels);
 
 }  // namespace tile

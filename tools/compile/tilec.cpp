@@ -62,7 +62,7 @@ Compiled compile_kernels(Compilation& compilation, const CompileOptions& options
     for (const Bindings& each : each_combination(compilation.program(), name, bindings))
       kernels.push_back(compilation.check(name, each));
   }
-  add_derivatives(compilation, options, bindings, kernels);
+  const std::string saved = add_derivatives(compilation, options, bindings, kernels);
   const Target target{.arch = &arch_of(options), .check = options.check, .for_lists = options.each};
   std::vector<KernelRequest> requests;
   for (const ir::Kernel& kernel : kernels) {
@@ -80,6 +80,7 @@ Compiled compile_kernels(Compilation& compilation, const CompileOptions& options
     check_assembly(kernels, compiled.generated.ptx, arch_of(options));
     return true;
   });
+  if (options.explain) compiled.generated.explanation += saved;
   if (counts_registers)
     compiled.generated.explanation += describe_registers(compiled.generated.ptx, arch_of(options));
   if (options.emit == Emit::Object) {

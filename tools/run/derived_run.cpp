@@ -122,8 +122,9 @@ Derived derive(Compilation& compilation, const ir::Kernel& primal, const RunSett
   const auto how = [&](const Parameter& input) {
     return setting.given.contains(gradient_name(input.name)) ? Gradient::Add : Gradient::Set;
   };
-  Adjoint adjoint =
-      check_adjoint(compilation, primal.name, bindings, request_for(primal, setting.options, how));
+  GradientRequest request = request_for(primal, setting.options, how);
+  request.settings.through_pair = setting.options.train;
+  Adjoint adjoint = check_adjoint(compilation, primal.name, bindings, request);
   return {std::move(adjoint.kernel), adjoint.reads_outputs};
 }
 

@@ -132,6 +132,8 @@ void run_ptx(const RunOptions& options, const Console& console) {
   }
   if (!options.wrt.empty())
     throw UsageError("a .ptx file is compiled already: give --wrt to tilec");
+  if (options.train || options.deterministic || options.tape_bytes)
+    throw UsageError("a .ptx file is compiled already, so its adjoint takes no options");
   if (options.tune) throw UsageError("a .ptx file is compiled already: --tune needs the source");
   Generated code{.ptx = read_file(*options.file)};
   code.manifest = manifest_of_ptx(code.ptx, *options.file);

@@ -29,8 +29,17 @@ Value detach(Call& call) { return detached(call, call[0]); }
 // Lets the library take a way that has a derivative.
 Value differentiated(Call& call) { return Number::boolean(call.out.differentiated); }
 
+// A choice that an online softmax makes for each tile, and whose last outcome serves them all.
+Value settling(Call& call) {
+  const Number& choice = *call[0].as<Number>();
+  if (!call.out.differentiated) return choice;
+  return call.out.value(ir::OpKind::Detach, {choice, *call[1].as<Number>()},
+                        choice.run_time()->type);
+}
+
 constexpr auto kBuiltins = std::to_array<Builtin>({
     {"detach", "x", detach},
+    {"_settling", "choice, level", settling},
     {"_differentiated", "", differentiated},
 });
 

@@ -1,8 +1,9 @@
 // A pipeline's adjoint makes its launches again, on scratch copies of what they write, and then
 // launches their adjoints, last first.
 //
-// An argument that a later launch overwrites is saved. A loop is replayed from checkpoints, as in a
-// kernel. The host cannot read a gradient, so a scalar's is a tensor of rank 0.
+// An argument that a later launch overwrites is saved. In a loop it goes on a tape, or else the
+// loop is replayed from checkpoints, as in a kernel. The host cannot read a gradient, so a scalar's
+// is a tensor of rank 0.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -10,6 +11,8 @@
 
 #include "compiler/gradient/derive.h"
 #include "compiler/gradient/forward.h"
+#include "compiler/gradient/pipelines/cut_in_halves.h"
+#include "compiler/gradient/pipelines/launch_tapes.h"
 #include "compiler/gradient/pipelines/out_tensors.h"
 #include "compiler/gradient/pipelines/pipeline_uses.h"
 #include "compiler/gradient/refusal.h"
@@ -17,6 +20,7 @@
 #include "compiler/gradient/replay/restrider.h"
 #include "compiler/gradient/rules/derivatives.h"
 #include "compiler/transform/normalize.h"
+#include "runtime/abi/saved_buffer.h"
 
 namespace tile::gradient {
 namespace {
@@ -26,14 +30,16 @@ using enum ScalarOp;
 constexpr int kCheckpointLevels = 3;
 
 // Or one of the small kernels that serve an adjoint.
-bool is_adjoint(const Kernel& kernel) { return kernel.name.ends_with(adjoint_name("")); }
+bool is_adjoint(const Kernel& kernel) {
+  return kernel.name.ends_with(adjoint_name("")) || kernel.name.ends_with(kBackwardSuffix);
+}
 
-struct Prepared {
+struct PreparedPipeline {
   Kernel primal;
   IterationCounts iterations;
   std::map<int, const Op*> early_reads;  // By `out` parameter.
 
-  explicit Prepared(const Kernel& pipeline) : primal(clone(pipeline)) {
+  explicit PreparedPipeline(const Kernel& pipeline) : primal(clone(pipeline)) {
     expose_reads_of_outputs(primal);
     normalize(primal);
     iterations = count_iterations(primal);
@@ -44,12 +50,40 @@ struct Prepared {
   }
 };
 
-class PipelineDerivation : Prepared {
+class PipelineDerivation : PreparedPipeline {
  public:
-  PipelineDerivation(const Kernel& pipeline, const Wanted& wanted)
-      : Prepared(pipeline), wanted_(wanted), adjoint_(empty_pipeline(pipeline)) {}
+  PipelineDerivation(const Kernel& pipeline, const Wanted& wanted, const AdjointSettings& settings)
+      : PreparedPipeline(pipeline),
+        wanted_(wanted),
+        settings_(settings),
+        adjoint_(empty_pipeline(pipeline)) {}
 
   Kernel derive() && {
+    run_and_reverse();
+    finish();
+    return std::move(adjoint_);
+  }
+
+  std::optional<Halves> halve(Halves::Purpose purpose) && {
+    if (!LaunchTapes::can_count_iterations(primal, uses_.nesting())) return std::nullopt;
+    tapes_.emplace(uses_.nesting(), adjoint_);
+    trains_ = purpose == Halves::Purpose::Training;
+    const Op& last_forward = run_and_reverse();
+    TwoRuns runs{clone(adjoint_), 1, {}, {}, stand_ins_};
+    for (auto op = adjoint_.body.ops.begin(); &*op != &last_forward; ++op) ++runs.forward_ops;
+    for (int buffer = 0; buffer < std::ssize(adjoint_.buffers); ++buffer) {
+      if (tapes_->holds(buffer)) runs.tapes.insert(buffer);
+    }
+    for (const auto& [parameter, buffer] : given_) runs.gradients.insert(buffer);
+    for (const auto& [buffer, sum] : sums_) runs.gradients.insert(sum.buffer);
+    for (const auto& [value, sum] : scalar_gradients_) runs.gradients.insert(sum.buffer);
+    finish();
+    return cut_in_halves(primal, runs, purpose);
+  }
+
+ private:
+  // Gives the last op of the forward run.
+  const Op& run_and_reverse() {
     given_ = declare_adjoint(adjoint_, wanted_);
     for (int i = 0; i < std::ssize(wanted_); ++i) declare_parameter(i);
     walk(primal.body, [&](const Op& op) {
@@ -63,22 +97,28 @@ class PipelineDerivation : Prepared {
         std::ranges::for_each(region.arguments, [&](Value* v) { declare_gradient(v); });
     });
     run(primal.body, true);
+    const Op& last_forward = *host_.boolean(true)->definition;
     reversing_ = true;
     reverse(primal.body);
-    for (const auto& finish : afterwards_) finish();
+    for (const auto& afterwards : afterwards_) afterwards();
+    return last_forward;
+  }
+
+  void finish() {
     keep_tickets(adjoint_, drawn_);
     host_.prune();
     refuse_new_draws();
     refuse_early_reads();
-    return std::move(adjoint_);
   }
 
- private:
   // How one launch is reversed.
   struct Reversal {
     Wanted wanted;
     std::shared_ptr<const Kernel> adjoint;  // Null if no gradient passes.
     std::map<int, int> saved;               // The buffers that hold copies, by parameter.
+    // If the callee saves values: its forward half, and the tensor that holds them.
+    std::shared_ptr<const Kernel> forward;
+    int values = -1;
   };
   // The carried values, and buffers with copies of tensors.
   struct State {
@@ -152,8 +192,9 @@ class PipelineDerivation : Prepared {
     if (uses_.is_drawn_once(buffer)) drawn_.insert(buffer);
     if (!uses_.is_written(buffer) || drawn_.contains(buffer)) return;
     tensors_[buffer] = host_.scratch(parameter.type, original.extents);
+    stand_ins_[buffer] = tensors_[buffer].buffer;
     // A launch may read a part of an `out` tensor that none has written.
-    if (parameter.permission == Permission::Mut || uses_.is_read(buffer))
+    if (parameter.permission == Permission::Mut || uses_.is_read(buffer) || trains_)
       host_.copy(original, tensors_[buffer]);
   }
 
@@ -225,7 +266,7 @@ class PipelineDerivation : Prepared {
       } else if (!op.regions.empty() || !has_effects(op)) {
         if (launches && is_loop(op)) entries_[&op] = save_state(op);
         copy(op, launches);
-      } else if (launches) {
+      } else if (launches || (op.kind == OpKind::Allocate && is_on_tape(op))) {
         act(op);
       }
     }
@@ -264,8 +305,27 @@ class PipelineDerivation : Prepared {
     }
   }
 
+  bool is_on_tape(const Op& op) const { return tapes_ && uses_.nesting().enclosing_loop(op); }
+  std::vector<int> state_of(const Op& loop) const {
+    return tapes_ ? std::vector<int>() : uses_.state_of(loop);
+  }
+
+  PipelineUses::Use use_of(const Op& launch, int index) const {
+    const Parameter& parameter = callee_of(launch).parameters[index];
+    return {&launch, index, arguments_of(primal, launch)[index], parameter.permission,
+            parameter.type};
+  }
+
   Values sizes_of(const Op& launch) const {
     return now(std::span(launch.operands).last(callee_of(launch).sizes.size()));
+  }
+
+  Values extents_of_values(const Op& launch) {
+    const Kernel& forward = *reversals_.at(&launch).forward;
+    std::vector<LaunchOperand> views;
+    for (const LaunchOperand& argument : arguments_of(primal, launch))
+      views.push_back(current(argument));
+    return host_.extents_asked_by(forward, static_cast<int>(views.size()), views, sizes_of(launch));
   }
 
   void launch_forward(const Op& op) {
@@ -281,16 +341,28 @@ class PipelineDerivation : Prepared {
         if (!reads_parameter(*reversal.adjoint, i) ||
             outputs != (parameter.permission == Permission::Out))
           continue;
-        if (!uses_.is_written_from(op, arguments[i].buffer, !outputs)) continue;
-        const LaunchOperand copy = host_.scratch(parameter.type, views[i].extents);
+        if (tapes_ ? !uses_.is_overwritten(use_of(op, i))
+                   : !uses_.is_written_from(op, arguments[i].buffer, !outputs))
+          continue;
+        const LaunchOperand copy = is_on_tape(op) ? tapes_->slot(host_, now_, use_of(op, i))
+                                                  : host_.scratch(parameter.type, views[i].extents);
         host_.copy(views[i], copy, parameter.type);
         reversal.saved[i] = copy.buffer;
       }
     };
     save(false);
     std::shared_ptr<const Kernel>& forward = forwards_[&callee];
-    if (!forward) forward = std::make_shared<const Kernel>(silent_forward(callee));
-    host_.launch(forward, views, sizes_of(op));
+    if (!forward) {
+      Kernel own = trains_ ? clone(callee) : silent_forward(callee);
+      strip_all_rules(own);
+      forward = std::make_shared<const Kernel>(std::move(own));
+    }
+    std::vector<LaunchOperand> all = views;
+    if (reversal.forward) {
+      all.push_back(host_.scratch(ScalarType::U8, extents_of_values(op)));
+      reversal.values = all.back().buffer;
+    }
+    host_.launch(reversal.forward ? reversal.forward : forward, all, sizes_of(op));
     save(true);
   }
 
@@ -314,13 +386,22 @@ class PipelineDerivation : Prepared {
         throw through_bits(op.span);
       if (!has_sum(buffer) && is_float(parameter.type)) reversal.wanted.back() = Gradient::None;
       passes |= !is_input && has_sum(buffer);
-      if (parameter.permission == Permission::Out && uses_.has_past(op, buffer))
+      if (parameter.permission == Permission::Out && uses_.has_past(op, buffer) &&
+          !uses_.is_first_write(use_of(op, static_cast<int>(i))))
         parameter.permission = Permission::Mut;
     }
     try {
-      if (passes)
+      if (passes && trains_ && !is_on_tape(op)) {
+        TrainingPair pair =
+            derive_pair(callee, reversal.wanted, settings_, IfNothingIsSaved::LaunchNothing);
+        if (!pair.saved.empty()) {
+          reversal.forward = std::make_shared<const Kernel>(std::move(pair.forward));
+          reversal.adjoint = std::make_shared<const Kernel>(std::move(pair.backward.kernel));
+        }
+      }
+      if (passes && !reversal.adjoint)
         reversal.adjoint =
-            std::make_shared<const Kernel>(gradient::derive(callee, reversal.wanted));
+            std::make_shared<const Kernel>(gradient::derive(callee, reversal.wanted, settings_));
     } catch (CompileError& failure) {
       // Library code has no place of its own, and its user cannot follow the advice.
       if (failure.diagnostic.span != op.span) throw failure.note(op.span, "it is launched here");
@@ -379,10 +460,13 @@ class PipelineDerivation : Prepared {
       const int buffer = arguments[i].buffer;
       const bool is_unread = buffer >= 0 && !primal.buffers[buffer].is_scratch &&
                              !reads_parameter(*reversal.adjoint, i);
-      views.push_back(reversal.saved.contains(i)
-                          ? host_.whole(reversal.saved.at(i), now(arguments[i].extents))
-                      : is_unread ? view_in(arguments[i], buffer)
-                                  : current(arguments[i]));
+      if (!reversal.saved.contains(i)) {
+        views.push_back(is_unread ? view_in(arguments[i], buffer) : current(arguments[i]));
+      } else {
+        views.push_back(is_on_tape(op)
+                            ? tapes_->slot(host_, now_, use_of(op, i))
+                            : host_.whole(reversal.saved.at(i), now(arguments[i].extents)));
+      }
     }
     std::vector<std::pair<LaunchOperand, LaunchOperand>> replaced;
     std::vector<std::pair<LaunchOperand, LaunchOperand>> added;
@@ -402,6 +486,7 @@ class PipelineDerivation : Prepared {
       if (taken != Permission::Read)
         (taken == Permission::Out ? added : replaced).emplace_back(own, sum);
     }
+    if (reversal.forward) views.push_back(host_.whole(reversal.values, extents_of_values(op)));
     host_.launch(reversal.adjoint, views, sizes_of(op));
     for (const auto& [own, sum] : replaced) host_.copy(own, sum);
     for (const auto& [own, sum] : added) host_.add_to(own, sum);
@@ -485,7 +570,7 @@ class PipelineDerivation : Prepared {
 
   std::vector<int> save_state(const Op& loop) {
     std::vector<int> copies;
-    for (const int buffer : uses_.state_of(loop)) {
+    for (const int buffer : state_of(loop)) {
       const LaunchOperand copy =
           host_.scratch(primal.buffers[buffer].element, whole(buffer).extents);
       host_.copy(whole(buffer), copy);
@@ -512,7 +597,7 @@ class PipelineDerivation : Prepared {
   void rewind(const Op& loop, int level, Value* total, Value* first, Value* count,
               const State& state) {
     const Region& body = loop.regions[0];
-    const std::vector<int> buffers = uses_.state_of(loop);
+    const std::vector<int> buffers = state_of(loop);
     const auto enter = [&](Value* iteration, std::span<Value* const> carried, bool launches) {
       if (loop.kind == OpKind::For) now_[ForOp(loop).index()] = iteration;
       bind(std::span(body.arguments).last(carried.size()), carried);
@@ -536,7 +621,7 @@ class PipelineDerivation : Prepared {
         rewind(loop, level - 1, total, start, rest, {replay.results, save_state(loop)});
         return Values();
       }
-      enter(start, replay.results, true);
+      enter(start, replay.results, !tapes_);
       pass_back(loop.results, body.yields);
       reverse(body);
       pass_back(std::span(body.arguments).last(loop.results.size()), loop.results);
@@ -545,13 +630,17 @@ class PipelineDerivation : Prepared {
   }
 
   const Wanted& wanted_;
+  const AdjointSettings& settings_;
   Flow flow_{primal};
   Flow::Nodes needed_ = needed_in(primal, flow_, wanted_);
   Restrider restrider_{primal, flow_};
   PipelineUses uses_{primal};
   Kernel adjoint_;
   PipelineBuilder host_{adjoint_};
-  std::map<int, int> given_;  // The adjoint's gradient buffers, by parameter.
+  std::map<int, int> given_;          // The adjoint's gradient buffers, by parameter.
+  std::optional<LaunchTapes> tapes_;  // Without them, loops are replayed.
+  bool trains_ = false;
+  std::map<int, int> stand_ins_;
 
   ValueMap now_;
   bool reversing_ = false;
@@ -568,8 +657,18 @@ class PipelineDerivation : Prepared {
 
 }  // namespace
 
-Kernel derive_pipeline(const Kernel& primal, const Wanted& wanted) {
-  return PipelineDerivation(primal, wanted).derive();
+Kernel derive_pipeline(const Kernel& primal, const Wanted& wanted,
+                       const AdjointSettings& settings) {
+  return PipelineDerivation(primal, wanted, settings).derive();
+}
+
+std::optional<Halves> halve_pipeline(const Kernel& primal, const Wanted& wanted,
+                                     const AdjointSettings& settings, Halves::Purpose purpose) {
+  // Tickets are taken from the `out` tensors, after the forward launch.
+  if (unrepeatable_op(primal) != nullptr ||
+      (purpose == Halves::Purpose::Alone && !contains(primal.body, OpKind::For)))
+    return std::nullopt;
+  return PipelineDerivation(primal, wanted, settings).halve(purpose);
 }
 
 }  // namespace tile::gradient

@@ -6,6 +6,38 @@
 #include "compiler/transform/normalize.h"
 
 namespace tile::gradient {
+namespace {
+
+bool follows_from(const Value* value, const Value* source) {
+  std::unordered_set<const Value*> seen{value};
+  for (std::vector pending{value}; !pending.empty();) {
+    const Value* next = pending.back();
+    pending.pop_back();
+    for (const Value* operand :
+         is_defined_by(next, OpKind::Compute) ? next->definition->operands : Values()) {
+      if (seen.insert(operand).second) pending.push_back(operand);
+    }
+  }
+  return seen.contains(source);
+}
+
+// The one position that the view has along the axis with that stride, if it has just one.
+std::optional<Affine> position_along(const LaunchOperand& view, const Value* stride) {
+  if (std::ranges::any_of(view.strides,
+                          [&](const Value* own) { return follows_from(own, stride); }))
+    return std::nullopt;
+  Affine position;
+  for (const auto& [term, factor] : affine_form(view.offset, Affine::Wrapping::RuledOut).terms) {
+    if (!follows_from(term, stride)) continue;
+    if (!is_computed_by(term, ScalarOp::Mul)) return std::nullopt;
+    const Values& sides = term->definition->operands;
+    if (sides[0] != stride && sides[1] != stride) return std::nullopt;
+    position.add(sides[sides[0] == stride ? 1 : 0], factor);
+  }
+  return position;
+}
+
+}  // namespace
 
 PipelineUses::PipelineUses(const Kernel& pipeline) : pipeline_(pipeline), nesting_(pipeline.body) {
   walk(pipeline.body, [&](const Op& op) {
@@ -42,6 +74,64 @@ bool PipelineUses::is_written_from(const Op& op, int buffer, bool counting_itsel
     return nesting_.of(*use.launch).first >= nesting_.of(op).first + (counting_itself ? 0 : 1) &&
            (loop == nullptr || nesting_.encloses(*loop, use.launch));
   });
+}
+
+// Whether, from so many iterations later on, the one use is past the other's slice. That one may
+// also come before the loop.
+bool PipelineUses::moves_on(const Use& later, const Use& earlier, const Op& loop,
+                            int iterations) const {
+  if (loop.kind != OpKind::For || nesting_.enclosing_loop(loop) != nullptr) return false;
+  const Value* index = ForOp(loop).index();
+  const auto changes = [&](const auto& term) {
+    return term.first != index && nesting_.is_defined_in(term.first, loop);
+  };
+  bool is_past = false;
+  bool is_reshaped = false;  // Then a view may cross an axis by another one's stride.
+  walk(pipeline_.body, [&](const Op& op) {
+    if (op.kind != OpKind::Stride || buffer_of(op) != later.view.buffer) return;
+    walk(pipeline_.body, [&](const Op& each) {
+      is_reshaped |= each.kind == OpKind::Require && follows_from(each.operands[0], op.result());
+    });
+    const auto ahead = position_along(later.view, op.result());
+    auto behind = position_along(earlier.view, op.result());
+    if (!ahead || !behind || !ahead->terms.contains(index) ||
+        std::ranges::any_of(ahead->terms, changes))
+      return;
+    const int64_t step = ahead->terms.at(index);
+    if (!nesting_.encloses(loop, earlier.launch)) behind->terms[index] = step;
+    is_past |= ahead->terms == behind->terms &&
+               (ahead->constant + iterations * step - behind->constant) * step > 0;
+  });
+  return is_past && !is_reshaped;
+}
+
+const Op* PipelineUses::loop_around(const Use& a, const Use& b) const {
+  const Op* loop = nesting_.enclosing_loop(*a.launch);
+  while (loop != nullptr && !nesting_.encloses(*loop, b.launch))
+    loop = nesting_.enclosing_loop(*loop);
+  return loop;
+}
+
+bool PipelineUses::is_overwritten(const Use& use) const {
+  const int buffer = use.view.buffer;
+  if (nesting_.enclosing_loop(*declarations_.at(buffer)) != nullptr) return true;
+  return std::ranges::any_of(writes(buffer), [&](const Use& write) {
+    const Op* loop = loop_around(use, write);
+    const bool is_next =
+        nesting_.of(*write.launch).first >=
+        nesting_.of(*use.launch).first + (use.permission == Permission::Out ? 1 : 0);
+    return loop == nullptr ? is_next : !moves_on(write, use, *loop, is_next ? 0 : 1);
+  });
+}
+
+bool PipelineUses::is_first_write(const Use& use) const {
+  const Op* own = nesting_.enclosing_loop(*use.launch);
+  return own != nullptr && pipeline_.buffers[use.view.buffer].is_scratch &&
+         std::ranges::all_of(writes(use.view.buffer), [&](const Use& write) {
+           const bool is_before = nesting_.of(*write.launch).first < nesting_.of(*use.launch).first;
+           return (!is_before && loop_around(use, write) == nullptr) ||
+                  moves_on(use, write, *own, is_before ? 0 : 1);
+         });
 }
 
 bool PipelineUses::has_past(const Op& launch, int buffer) const {

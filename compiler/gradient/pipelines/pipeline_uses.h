@@ -24,6 +24,7 @@ class PipelineUses {
   // By permission, so a `mut` one is both.
   std::vector<Use> reads(int buffer) const { return uses(buffer, false); }
   std::vector<Use> writes(int buffer) const { return uses(buffer, true); }
+  const Nesting& nesting() const { return nesting_; }
   bool is_whole(const LaunchOperand& view) const;
   bool always_runs(const Use& use) const { return nesting_.of(*use.launch).owner == nullptr; }
   // Whether the one launch has always run when the other does.
@@ -34,8 +35,13 @@ class PipelineUses {
   bool is_written(int buffer) const;
   // By the op or after it, up to the end of the iteration that it is part of.
   bool is_written_from(const Op& op, int buffer, bool counting_itself) const;
+  // Whether the view may ever be written again, once the launch has read it. That is after the
+  // launch if it is an `out` one. A loop that writes xs[t] and reads xs[t - 1] overwrites nothing.
+  bool is_overwritten(const Use& use) const;
   // Whether what the tensor holds before the launch can count in a result.
   bool has_past(const Op& launch, int buffer) const;
+  // Whether it is to a slice of a scratch tensor that no launch has written before.
+  bool is_first_write(const Use& use) const;
   // Whether its gradient is a sum over several launches.
   bool is_read_often(int buffer) const;
   // Whether one launch, which always runs, reads all of it, and nothing else reads it or writes
@@ -50,6 +56,8 @@ class PipelineUses {
  private:
   std::vector<Use> uses(int buffer, bool writing) const;
   bool repeats(const Op& launch, int buffer) const;
+  bool moves_on(const Use& later, const Use& earlier, const Op& loop, int iterations) const;
+  const Op* loop_around(const Use& a, const Use& b) const;
 
   const Kernel& pipeline_;
   Nesting nesting_;

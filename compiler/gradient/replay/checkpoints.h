@@ -9,6 +9,9 @@ namespace tile::gradient {
 
 using namespace ir;
 
+// So few need no more than a replay from the start for each.
+constexpr int64_t kFewIterations = 8;
+
 struct Segments {
   Value* length;
   Value* count;

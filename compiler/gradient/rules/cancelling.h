@@ -6,6 +6,10 @@
 
 namespace tile::gradient {
 
+// Whether nothing that the region writes or yields follows the level. It is used from `first` on,
+// there under each of its names.
+bool cancels(const ir::Region& region, ir::Position first, const ir::Values& names);
+
 // Detaches each `min` or `max` that provably cancels out.
 void detach_cancelling(ir::Kernel& kernel);
 

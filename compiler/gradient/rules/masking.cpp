@@ -61,8 +61,10 @@ class Carriers {
     }
     if (op.kind == OpKind::Matmul) return contains(MatmulOp(op).accumulator());
     if (op.kind == OpKind::Compute) return contains_any(op.operands);
-    if (op.kind == OpKind::Exchange || op.kind == OpKind::Detach)
-      return contains(op.operands[result]);
+    if (op.kind == OpKind::Exchange || op.kind == OpKind::Detach) {
+      const bool is_saved = op.regions.empty() && op.operands.size() == 2 * op.results.size();
+      return contains(op.operands[is_saved ? op.results.size() + result : result]);
+    }
     if (op.kind != OpKind::For) return false;
     // Later iterations must keep what an earlier one, or the initial value, brought.
     const Region& body = op.regions[0];
@@ -74,11 +76,28 @@ class Carriers {
   std::unordered_set<const Value*> values_;
 };
 
-// The origin and the extent of a window along one of its tile's axes.
-std::pair<Value*, Value*> range_along(const Op& access, int tile_axis) {
+size_t axis_along(const Op& access, int tile_axis) {
   const auto& axes = access.get<Access>().axes;
-  const size_t axis = std::ranges::find(axes, tile_axis, &AccessAxis::tile_axis) - axes.begin();
-  return {AccessOp(access).position(axis), AccessOp(access).extent(axis)};
+  return std::ranges::find(axes, tile_axis, &AccessAxis::tile_axis) - axes.begin();
+}
+
+// As a multiple of a block's index is. A launch in which that would wrap is refused.
+bool is_never_negative(const Value* origin) {
+  const Affine sum = affine_form(origin, Affine::Wrapping::RuledOut);
+  return sum.constant >= 0 && std::ranges::all_of(sum.terms, [](const auto& term) {
+           return is_defined_by(term.first, OpKind::Tid) && term.second > 0;
+         });
+}
+
+// Whether a shorter extent for the load would leave out just the lines that are not written.
+bool can_cut(const Nesting& nesting, const CountingLines& lines) {
+  const AccessOp load(*lines.load);
+  const AccessOp write(*lines.write);
+  const Value* origin = write.position(lines.write_axis);
+  return !load.axes()[lines.load_axis].gathered && load.axes()[lines.load_axis].bounded &&
+         !write.axes()[lines.write_axis].gathered && write.axes()[lines.write_axis].bounded &&
+         nesting.of(origin).owner == nullptr &&
+         nesting.of(write.extent(lines.write_axis)).owner == nullptr && is_never_negative(origin);
 }
 
 }  // namespace
@@ -108,8 +127,13 @@ std::unordered_set<const Value*> infinite_by_design(const Kernel& kernel) {
   return infinite;
 }
 
-bool counts_in_full(const Kernel& kernel, const Nesting& nesting, const MemoryPlan& memory,
-                    const Op& product, int side) {
+bool CountingLines::are_aligned() const {
+  return AccessOp(*load).position(load_axis) == AccessOp(*write).position(write_axis) &&
+         AccessOp(*load).extent(load_axis) == AccessOp(*write).extent(write_axis);
+}
+
+std::optional<CountingLines> counting_lines(const Kernel& kernel, const Nesting& nesting,
+                                            const MemoryPlan& memory, const Op& product, int side) {
   int axis = side;  // The operand's, that the product has too.
   const Op* load = product.operands[side]->definition;
   while (load != nullptr && (load->kind == OpKind::Permute || computes(*load, Convert))) {
@@ -118,9 +142,9 @@ bool counts_in_full(const Kernel& kernel, const Nesting& nesting, const MemoryPl
   }
   if (load == nullptr || load->kind != OpKind::Load || memory.is_written(buffer_of(*load)) ||
       !is_finite_constant(AccessOp(*load).fill()))
-    return false;
+    return std::nullopt;
   const Carriers carriers(kernel.body, product.result());
-  bool shows = false;
+  std::optional<CountingLines> found;
   walk(kernel.body, [&](const Op& op) {
     const bool lasts =
         is_atomic(op, AtomicOp::Add) || (op.kind == OpKind::Store && memory.is_only_write(op));
@@ -128,10 +152,12 @@ bool counts_in_full(const Kernel& kernel, const Nesting& nesting, const MemoryPl
         !carriers.contains(op.operands.back()))
       return;
     const Op* owner = nesting.of(op).owner;
-    shows |= (owner == nullptr || nesting.encloses(*owner, &product)) &&
-             range_along(op, side) == range_along(*load, axis);
+    const CountingLines lines{load, axis_along(*load, axis), &op, axis_along(op, side)};
+    if ((owner == nullptr || nesting.encloses(*owner, &product)) &&
+        (lines.are_aligned() || (!found && can_cut(nesting, lines))))
+      found = lines;
   });
-  return shows;
+  return found;
 }
 
 }  // namespace tile::gradient

@@ -15,9 +15,20 @@ void mask_rules(Kernel& kernel);
 // -inf does. Such a value is not finite in an ordinary run, so it says nothing of its operands.
 std::unordered_set<const Value*> infinite_by_design(const Kernel& kernel);
 
-// Whether all that is loaded for the operand of a `matmul`, 0 or 1, surely counts in a tensor that
-// the kernel writes. Then it needs no mask, and can go straight from memory to the tensor cores.
-bool counts_in_full(const Kernel& kernel, const ir::Nesting& nesting, const MemoryPlan& memory,
-                    const Op& product, int side);
+// The load that gives the operand of a `matmul`, 0 or 1, and a write of the product. Along the axis
+// that they share, each line that is loaded counts if its line of the product is inside that
+// write's tensor. Such an operand needs no mask, and can go straight from memory to the tensor
+// cores.
+struct CountingLines {
+  const Op* load;
+  size_t load_axis;
+  const Op* write;
+  size_t write_axis;
+
+  // Whether the same lines of the two are outside.
+  bool are_aligned() const;
+};
+std::optional<CountingLines> counting_lines(const Kernel& kernel, const ir::Nesting& nesting,
+                                            const MemoryPlan& memory, const Op& product, int side);
 
 }  // namespace tile::gradient

@@ -22,7 +22,6 @@ struct Sweep::Rewind {
 namespace {
 
 int levels_for(const Value* iterations, const Values& state) {
-  constexpr int64_t kFewIterations = 8;
   if (constant_int(iterations).value_or(kFewIterations + 1) <= kFewIterations) return 1;
   return std::ranges::any_of(state, [](const Value* value) { return value->type.is_tile(); }) ? 2
                                                                                               : 3;

@@ -1,6 +1,7 @@
 // Ops that move elements, and products.
 #include "compiler/gradient/rules/masking.h"
 #include "compiler/gradient/sweep.h"
+#include "compiler/transform/write_sum.h"
 
 namespace tile::gradient {
 
@@ -149,11 +150,33 @@ void Sweep::reverse_shuffle(const Op& op, Value* g) {
       true);
 }
 
+// The operand again, from a load that ends where the lines that are written do.
+Value* Sweep::load_counting_lines(const CountingLines& lines, const Value* operand) {
+  const Op& op = *operand->definition;
+  Values operands = now(op.operands);
+  if (&op != lines.load) {
+    operands[0] = load_counting_lines(lines, source_of(op));
+  } else {
+    const AccessOp write(*lines.write);
+    Affine shift = affine_form(AccessOp(op).position(lines.load_axis), Affine::Wrapping::RuledOut);
+    shift.add(write.position(lines.write_axis), -1);
+    Value* moved = write_sum(out_, nesting_, shift, [&](const Value* term) { return now(term); });
+    Value* end = out_(
+        Add, {out_.convert(now(write.extent(lines.write_axis)), I64), out_.convert(moved, I64)});
+    Value*& extent = operands[3 * lines.load_axis + 1];
+    end = out_(Min, {out_(Max, {end, out_.integer(I64, 0)}), out_.convert(extent, I64)});
+    extent = out_.convert(end, kernel_.index_type);
+  }
+  return out_.value(op.kind, operands, operand->type, op.attribute);
+}
+
 // An operand may be NaN in a row or column that lies outside the tensor, or that `where` drops. The
 // gradient is all zeros there, which in a product would not stop the NaN.
 Value* Sweep::where_it_counts(const Op& product, int side, Value* g) {
   Value* operand = now(product.operands[side]);
-  if (counts_in_full(kernel_, nesting_, memory_, product, side)) return operand;
+  if (in_softmax_.contains(product.result())) return operand;
+  if (const auto lines = counting_lines(kernel_, nesting_, memory_, product, side))
+    return lines->are_aligned() ? operand : load_counting_lines(*lines, product.operands[side]);
   Shape lines = g->type.shape;
   lines[1 - side] = 1;
   Value* sizes = out_.fit(out_.fit(out_(Abs, {out_.widen(g)}), lines), operand->type.shape);
@@ -169,11 +192,23 @@ void Sweep::reverse_matmul(const Op& op, Value* g) {
     return out_.value(OpKind::Matmul, {a, b, out_.zero(result)}, result, op.attribute);
   };
   Value* rounded = out_.convert(g, type);
-  const auto transposed = [&](int side) {
-    return out_.permute(out_.convert(where_it_counts(op, side, rounded), type), {1, 0});
+  const auto transposed = [&](Value* tile) {
+    return is_defined_by(tile, OpKind::Permute) ? source_of(*tile->definition)
+                                                : out_.permute(tile, {1, 0});
   };
-  if (needs(MatmulOp(op).a())) give(MatmulOp(op).a(), product(rounded, transposed(1)));
-  if (needs(MatmulOp(op).b())) give(MatmulOp(op).b(), product(transposed(0), rounded));
+  for (int side = 0; side < 2; ++side) {
+    const Value* factor = MatmulOp(op).factors()[side];
+    if (!needs(factor)) continue;
+    Value* other = out_.convert(where_it_counts(op, 1 - side, rounded), type);
+    // The gradient of a transposed tile is made the way that its source lies.
+    if (is_defined_by(factor, OpKind::Permute)) {
+      give(source_of(*factor->definition),
+           side == 0 ? product(other, transposed(rounded)) : product(transposed(rounded), other));
+    } else {
+      give(factor,
+           side == 0 ? product(rounded, transposed(other)) : product(transposed(other), rounded));
+    }
+  }
   give(MatmulOp(op).accumulator(), g);
 }
 

@@ -219,6 +219,7 @@ void ForwardSweep::sweep_compute(Builder& out, const Op& op) {
 }
 
 void ForwardSweep::sweep_rule(Builder& out, const Op& op) {
+  if (op.regions.empty()) return;
   Values tangents;
   for (const Value* input : std::span(op.operands).subspan(op.results.size()))
     tangents.push_back(tangent_of(input) != nullptr ? wide_tangent(out, input) : nullptr);

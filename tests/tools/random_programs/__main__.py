@@ -12,20 +12,25 @@ import contextlib
 import os
 import shlex
 import sys
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from . import resident
 from .judge import Failed, Refused
-from .trials import batch_trials_of, trials_of
+from .trials import batch_trials_of, training_trials_of, trials_of
 
 SEEDS_OF_A_PROCESS = 40
+KINDS: dict[str, Callable] = {
+    "tiles": trials_of,
+    "batches": batch_trials_of,
+    "training": training_trials_of,
+}
 
 
 def outcome(arguments: argparse.Namespace, seed: int) -> str:
-    trials = batch_trials_of if arguments.batches else trials_of
-    for trial in trials(seed, arguments.device, arguments.under):
+    for trial in KINDS[arguments.kind](seed, arguments.device, arguments.under):
         try:
             failure = trial.failure()
         except Refused:
@@ -63,7 +68,7 @@ def main() -> int:
     add("--jobs", type=int, default=os.cpu_count())
     sanitizer = "compute-sanitizer --error-exitcode 9 --log-file %%p.log"
     add("--under", type=words, default=(), help=f"a silent command, such as '{sanitizer}'")
-    add("--batches", action="store_true", help="arrays, rows and tiles of vectors instead")
+    add("--kind", choices=KINDS, default="tiles", help="see tests/README.md")
     add("--whole", action="store_true", help="do not shrink failures")
     add("--out", type=Path, default=Path("failures"))
     arguments = parser.parse_args()

@@ -41,6 +41,7 @@ class Trial:
     gradient: bool = False
     prefix: tuple[str, ...] = ()  # A command to run tilerun under.
     picky: bool = False  # Whether it leaves some gradients out, and has others added to.
+    form: tuple[str, ...] = ()  # Options for a second adjoint, which must agree with the first.
 
     def save(self, folder: Path, given: State, wanted) -> list[str]:
         """Writes the files, and gives the arguments that run it in that folder."""
@@ -85,6 +86,11 @@ class Trial:
             added = [name for name in wanted if name not in results and numbers.random() < 0.5]
             starts = {f"d_{name}": numbers.standard_normal(data[name].shape) for name in added}
         gradients = self.run(folder, given | starts, [f"d_{name}" for name in wanted], *options)
+        if self.form and "--deterministic" not in self.form:
+            for name, other in self.run(
+                folder, given | starts, gradients, *options, *self.form
+            ).items():
+                compare(name, other, gradients[name], TOLERANCE * (1 + abs(other).max()))
         gradients |= {name: gradients[name] - start for name, start in starts.items()}
 
         def loss(name, step):

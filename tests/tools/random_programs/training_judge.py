@@ -1,0 +1,71 @@
+"""Compares an adjoint with finite differences of the kernel's results, and with another form."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from . import resident
+from .judge import NUDGE, TOLERANCE, Failed, compare
+from .program import State
+from .training import Training
+
+# What is refused of an adjoint that only these options ask for.
+NOT_POSSIBLE = "it must be the same at every launch"
+
+
+@dataclass(frozen=True)
+class TrainingTrial:
+    program: Training
+    options: tuple[str, ...]
+    other_form: tuple[str, ...]
+    prefix: tuple[str, ...] = ()
+
+    def run(self, folder: Path, given: State, wanted, *more: str) -> State:
+        (folder / "program.tile").write_text(self.program.text)
+        given = given | dict(self.program.integers)
+        for name, array in given.items():
+            np.save(folder / f"{name}.npy", array)
+        arguments = ["program.tile", "-kmain", *(f"{name}={name}.npy" for name in given)]
+        arguments += [*(f"-o{name}={name}.out.npy" for name in wanted), *more]
+        (folder / "command").write_text(" ".join(["tilerun", *arguments]) + "\n")
+        status, message = resident.tilerun(self.prefix, folder, arguments)
+        if status != 0 and NOT_POSSIBLE not in message:
+            raise Failed(f"status {status}: {message[:1500]}")
+        return {name: np.load(folder / f"{name}.out.npy") for name in wanted if status == 0}
+
+    def check(self, folder: Path) -> None:
+        numbers = np.random.default_rng(self.program.seed)
+        data, direction = (
+            {name: numbers.uniform(-1, 1, shape) for name, shape in self.program.shapes.items()}
+            for _ in range(2)
+        )
+        ahead, behind = (
+            self.run(
+                folder, {x: data[x] + side * direction[x] for x in data}, ["y"], "--device=cpu"
+            )["y"]
+            for side in (NUDGE, -NUDGE)
+        )
+        given, wanted = (
+            data | {"d_y": numbers.standard_normal(ahead.shape)},
+            [f"d_{x}" for x in data],
+        )
+        slopes = (ahead - behind) / (2 * NUDGE) * given["d_y"]
+        gradients = self.run(folder, given, wanted, "--grad", *self.options)
+        found = sum((gradients[f"d_{name}"] * direction[name]).sum() for name in data)
+        if not abs(found - slopes.sum()) <= 1e-6 * (abs(slopes).sum() + 1):
+            raise Failed(f"wrong: the gradients give the slope {found}, not {slopes.sum()}")
+        for name, other in self.run(folder, given, wanted, "--grad", *self.other_form).items():
+            compare(name, other, gradients[name], TOLERANCE * (1 + abs(other).max()))
+
+    def failure(self) -> str | None:
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                self.check(Path(folder))
+            except Failed as failed:
+                return str(failed)
+        return None
+
+    def shrunk(self) -> "TrainingTrial":
+        return self

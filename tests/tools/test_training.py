@@ -1,0 +1,218 @@
+"""Adjoints with blocks, tiles and saved values of their own, against NumPy."""
+
+import ctypes
+import re
+
+import numpy as np
+import test_c_api
+from device_test import DeviceTest
+from numpy.testing import assert_allclose, assert_array_equal
+from tilert_binding import CUDA, Device
+from tool_test import ROOT, has_gpu
+
+ATTENTION = (ROOT / "examples" / "attention.tile").read_text()
+TRAINING = (ROOT / "bench" / "kernels" / "training.tile").read_text()
+BY_HAND = """
+kernel attention(q: tensor<f32>[L, 4], k: tensor<f32>[S, 4], v: tensor<f32>[S, 4],
+    o: out tensor<f32>[L, 4]) blocks(cdiv(L, 4)) {{
+  let queries = load(q[tid() * 4 +: 4]);
+  var (peak, total, acc) = (full([4], -inf), ones(f32, [4]), zeros(f32, [4, 4]));
+  for j in 0..S step 4 {{
+    let s = where(j + arange(4) < S, matmul(queries, transpose(load(k[j +: 4]))), -inf);
+    let higher = maximum(peak, max(s, axis = 1));
+    let (w, fading) = {};
+    (peak, total) = (higher, fading * total + sum(w, axis = 1));
+    acc = acc * fading[:, new] + matmul(w, load(v[j +: 4]));
+  }}
+  store(o[tid() * 4 +: 4], acc * (1 / total)[:, new]);
+}}
+"""
+SPELLINGS = [
+    "(exp(s - higher[:, new]), exp(peak - higher))",
+    "(exp2((s - higher[:, new]) * 1.442695), exp(peak - higher))",
+    "(fast_exp2(s * 1.442695 - (higher * 1.442695)[:, new]), exp2(1.442695 * (peak - higher)))",
+]
+STENCIL = """
+kernel k(x: tensor<f32>[N], y: out tensor<f32>[N]) threads(N - 2) {
+  let i = tid() + 1;
+  y[i] = x[i - 1] * x[i + 1] - 2 * x[i];
+}
+"""
+GATHER = """
+kernel k(table: tensor<f32>[V], ids: tensor<i32>[N], y: out tensor<f32>[N]) threads(N) {
+  y[tid()] = table[ids[tid()]];
+}
+"""
+RECURRENCE = """
+kernel k(a: tensor<f32>[L], y: out tensor<f32>[]) blocks(1) {
+  var h = 1.0;
+  for t in 0..L { h = h * a[t] + 1; }
+  y[] = h;
+}
+"""
+ROLLOUT = """
+kernel square(x: tensor<f32>[N], y: out tensor<f32>[N]) threads(N) {
+  y[tid()] = x[tid()] * x[tid()];
+}
+pipeline rollout(x: tensor<f32>[N], steps: i32, y: out tensor<f32>[N]) {
+  let xs = scratch(f32, [steps, N]);
+  launch square(x, xs[0]);
+  for t in 1..steps { launch square(xs[t - 1], xs[t]); }
+  launch square(xs[steps - 1], y);
+}
+"""
+
+
+def eighths(*shape):
+    """Every float type holds them."""
+    return (np.random.default_rng(shape).integers(-8, 9, shape) / 8).astype(np.float32)
+
+
+def attention_gradients(q, k, v, d_o, causal=False, scale=1.0):
+    """Of heads of queries that share one of keys."""
+    scores = q @ k.T * scale
+    if causal:
+        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
+    weights = np.exp(scores - scores.max(-1, keepdims=True))
+    weights /= weights.sum(-1, keepdims=True)
+    d_weights = d_o @ v.T
+    d_scores = weights * (d_weights - (weights * d_weights).sum(-1, keepdims=True)) * scale
+    across = "hij,hid->jd"
+    return d_scores @ k, np.einsum(across, d_scores, q), np.einsum(across, weights, d_o)
+
+
+class OnCpu(DeviceTest):
+    def gradients(self, source, names, *options, **inputs):
+        return self.with_ir(source, [f"d_{name}" for name in names], "--grad", *options, **inputs)
+
+    def assert_near(self, found, expected, part):
+        for ours, theirs in zip(found, expected, strict=True):
+            assert_allclose(ours.reshape(theirs.shape), theirs, atol=part * abs(theirs).max())
+
+    def test_attention_on_the_tensor_cores(self):
+        q, d_o = eighths(1, 2, 130, 128), eighths(1, 2, 130, 128)[..., ::-1].copy()
+        k, v = eighths(1, 1, 140, 128), eighths(1, 1, 140, 128)[:, :, ::-1].copy()
+        options = "-DT=f16", "-DCAUSAL=true", "--arch=sm_90a"
+        code, *found = self.gradients(ATTENTION, "qkv", *options, q=q, k=k, v=v, d_o=d_o)
+        expected = attention_gradients(q[0], k[0, 0], v[0, 0], d_o[0], True, 128**-0.5)
+        self.assert_near(found, expected, 3e-3)
+        self.assertNotRegex(code, "atomic|missed (wgmma|tma_load)")
+        self.assertEqual(code.count("took wgmma"), 2 + 3 + 4)
+
+    def test_online_softmax_however_it_is_spelled(self):
+        q, k, v, d_o = eighths(6, 4), eighths(11, 4), eighths(11, 4)[::-1].copy(), -eighths(6, 4)
+        for spelling in SPELLINGS:
+            with self.subTest(spelling):
+                code, *found = self.gradients(
+                    BY_HAND.format(spelling), "qkv", q=q, k=k, v=v, d_o=d_o
+                )
+                self.assert_near(found, attention_gradients(q[None], k, v, d_o[None]), 1e-5)
+                self.assertNotIn("atomic", code)
+                options = "--grad", "--train", "--explain", "--emit=none"
+                self.assertNotIn("and iteration", self.tilec("k.tile", *options).stdout)
+
+    def test_huge_scores(self):
+        q, k = eighths(1, 1, 3, 16) * 4096, eighths(1, 1, 20, 16) * 2**20
+        v, d_o = eighths(1, 1, 20, 16), eighths(1, 1, 3, 16)
+        _, d_v = self.gradients(ATTENTION, "v", "-DBM=4", "-DBN=8", q=q, k=k, v=v, d_o=d_o)
+        self.assert_near([d_v], attention_gradients(q[0], k[0, 0], v[0, 0], d_o[0])[2:], 1e-6)
+
+    def test_products_take_tiles_of_their_own(self):
+        for m, k, n in (260, 300, 130), (20, 70, 520):
+            x, w, d_y = eighths(m, k), eighths(n, k), eighths(m, n)
+            options = "-klinear", "-DT=f16", "--arch=sm_90a"
+            code, *found = self.gradients(TRAINING, "xw", *options, x=x, w=w, d_y=d_y)
+            self.assert_near(found, [d_y @ w, d_y.T @ x], 1e-3)
+            self.assertRegex(code, "// form rows = ")
+            self.assertNotRegex(code, "atomic|depth = 256, ")
+
+    def test_a_convolution_gathers(self):
+        x, w, d_y = eighths(1, 3, 70, 16), eighths(8, 3, 3, 16), eighths(1, 3, 70, 8)
+        options = "-kconv", "-DT=f16", "-DBN=16", "-DBK=16", "--arch=sm_90a"
+        code, *found = self.gradients(TRAINING, "xw", *options, x=x, w=w, d_y=d_y)
+        padded = np.pad(x[0], ((1, 1), (1, 1), (0, 0)))
+        d_x, d_w = np.zeros_like(padded), np.zeros_like(w)
+        for r, s in np.ndindex(3, 3):
+            d_x[r : r + 3, s : s + 70] += d_y[0] @ w[:, r, s]
+            d_w[:, r, s] = np.einsum("hwk,hwc->kc", d_y[0], padded[r : r + 3, s : s + 70])
+        self.assert_near(found, [d_x[1:-1, 1:-1], d_w], 1e-3)
+        self.assertNotRegex(code, "atomic|missed prefetch")
+
+    def test_a_stencil_gathers(self):
+        code, d_x = self.gradients(STENCIL, "x", x=np.float32([1, 2, 3, 4, 5]))
+        assert_array_equal(d_x, [3, 2, 4, 0, 3])
+        self.assertNotIn("atomic", code)
+
+    def test_a_picked_element_joins_its_row(self):
+        logits, labels = eighths(3, 10), np.int64([9, 0, 4])
+        code, found = self.gradients(
+            TRAINING, ["logits"], "-kcross_entropy", logits=logits, labels=labels
+        )
+        expected = np.exp(logits) / np.exp(logits).sum(1, keepdims=True) - np.eye(10)[labels]
+        assert_allclose(found, expected, atol=1e-6)
+        self.assertNotIn("atomic", code)
+
+    def test_a_long_loop_has_a_tape_or_is_replayed(self):
+        for limit, has_tape in ("--tape-bytes=120", True), ("--tape-bytes=119", False):
+            code, d_a = self.gradients(RECURRENCE, "a", limit, a=np.ones(30, np.float32))
+            assert_array_equal(d_a, np.arange(1, 31))
+            self.assertEqual("store tape" in code, has_tape)
+
+    def test_steps_that_overwrite_nothing_run_once(self):
+        code, d_x = self.gradients(ROLLOUT, "x", "-krollout", "steps=2", x=np.float32([1, 2]))
+        assert_array_equal(d_x, [8, 8 * 2**7])
+        self.assertNotIn("copy.", code)
+        self.assertEqual(len(re.findall(r"launch square\(", code)), 2)
+
+    def test_sums_that_do_not_depend_on_their_order(self):
+        numbers = np.random.default_rng(0)
+        ids = numbers.integers(0, 3, 3000, np.int32)
+        d_y = (numbers.standard_normal(3000) * 10.0 ** numbers.integers(-3, 3, 3000)).astype("f4")
+        d_y[ids == 1] *= 1e-30
+        d_y[np.argmax(ids == 2)] = np.inf
+        table, shuffled = np.zeros(4, np.float32), numbers.permutation(3000)
+        first, second = (
+            self.gradients(
+                GATHER, ["table"], "--deterministic", table=table, ids=ids[at], d_y=d_y[at]
+            )[1]
+            for at in (np.arange(3000), shuffled)
+        )
+        assert_array_equal(first, second)
+        assert_allclose(first, np.bincount(ids, d_y, 4), rtol=1e-5)
+
+    def test_a_sum_that_cannot_be_fixed_is_refused(self):
+        source = self.write("k.tile", GATHER.replace("f32", "f64"))
+        refused = self.tilec(source, "--grad", "--deterministic", status=1).stderr
+        self.assertIn("must be the same at every launch", refused)
+
+
+class OnCuda(OnCpu):
+    device = "cuda"
+
+
+class FromC(test_c_api.ApiTest):
+    def make_object(self):
+        arch = ["--arch", "sm_90a"] if self.device.type == CUDA and has_gpu() else []
+        options = "--emit=object", "--grad", "--set-grad", "--train", "--explain", *arch
+        self.explained = self.tilec(self.write("k.tile", RECURRENCE), *options).stdout
+
+    def test_the_pair(self):
+        self.assertRegex(
+            self.explained, r"k.forward saves:\n +k.tile:4:12: f32, 4 bytes for each block and"
+        )
+        a, y, d_a, d_y = (self.array(np.ones(shape)) for shape in (100, (), 100, ()))
+        size = ctypes.c_size_t()
+        self.launch("k.forward", a, y, saved_query=ctypes.pointer(size))
+        self.assertEqual(size.value, 512)
+        memory = self.array(np.full(600, 0xFF), np.uint8)
+        saved = {"saved": memory.address, "saved_bytes": 600}
+        self.assert_fails(self.attempt("k.forward", a, y), "needs 512 bytes in the option `saved`")
+        self.launch("k.forward", a, y, **saved)
+        self.assertEqual(y.read(), 101)
+        arguments = "k.backward", a, y, d_a, d_y
+        self.launch(*arguments, **saved, **self.workspace_for(*arguments))
+        assert_array_equal(d_a.read(), np.arange(1, 101))
+
+
+class FromCOnCuda(FromC):
+    device = Device(CUDA, 0)
