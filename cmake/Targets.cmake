@@ -25,13 +25,35 @@ if(NOT TILE_SANITIZE)
     -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL)
 endif()
 
-# tile_library(NAME FOLDERS a b... [LINK x y...]): a static library of the folders' sources.
+# Parsing these is a quarter of a file's compilation, so they are precompiled once for all.
+set(tile_common_headers
+  <algorithm> <array> <bit> <cmath> <deque> <filesystem> <functional> <list> <map> <memory>
+  <numeric> <optional> <ranges> <set> <span> <string> <unordered_map> <unordered_set> <variant>
+  <vector> <fmt/format.h> <fmt/ranges.h>)
+
+# tile_precompile(TARGET HEADER...): gives it a precompiled header of its own, with those besides.
+function(tile_precompile target)
+  target_precompile_headers(${target} PRIVATE ${tile_common_headers} ${ARGN})
+endfunction()
+
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/headers.cpp CONTENT "")
+add_library(tile_headers OBJECT ${PROJECT_BINARY_DIR}/headers.cpp)
+target_link_libraries(tile_headers PRIVATE tile_options)
+tile_precompile(tile_headers)
+
+# tile_library(NAME FOLDERS a b... [LINK x y...] [PRECOMPILE <h>...]): a static library of the
+# folders' sources.
 function(tile_library name)
-  cmake_parse_arguments(ARG "" "" "FOLDERS;LINK" ${ARGN})
+  cmake_parse_arguments(ARG "" "" "FOLDERS;LINK;PRECOMPILE" ${ARGN})
   list(TRANSFORM ARG_FOLDERS APPEND /*.cpp)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${ARG_FOLDERS})
   add_library(${name} STATIC ${sources})
   target_link_libraries(${name} PUBLIC tile_options ${ARG_LINK})
+  if(ARG_PRECOMPILE)
+    tile_precompile(${name} ${ARG_PRECOMPILE})
+  else()
+    target_precompile_headers(${name} REUSE_FROM tile_headers)
+  endif()
 endfunction()
 
 # Makes FILE's bytes the symbols NAME and NAME_end of TARGET, followed by a zero byte.
@@ -41,7 +63,7 @@ function(tile_embed target name file)
 __asm__(".section .rodata\n.balign 16\n.global @name@, @name@_end\n.hidden @name@, @name@_end\n"
         "@name@:\n.incbin \"@file@\"\n@name@_end:\n.byte 0\n.previous\n");
 ]])
-  set_source_files_properties(${source} PROPERTIES OBJECT_DEPENDS ${file})
+  set_source_files_properties(${source} PROPERTIES OBJECT_DEPENDS ${file} SKIP_PRECOMPILE_HEADERS ON)
   target_sources(${target} PRIVATE ${source})
 endfunction()
 

@@ -7,7 +7,8 @@ include(Front.cmake)
 tile_library(tile_schedule FOLDERS schedule dispatch host explain LINK tile_analysis)
 tile_library(tile_gradient FOLDERS gradient LINK tile_analysis)
 
-tile_library(tile_backend FOLDERS lower targets LINK tile_schedule)
+tile_library(tile_backend FOLDERS lower targets LINK tile_schedule
+  PRECOMPILE <llvm/IR/IRBuilder.h> <llvm/IR/Module.h>)
 tile_embed(tile_backend tile_libdevice ${TILE_LIBDEVICE})
 llvm_map_components_to_libnames(llvm_libraries
   bitreader linker passes orcjit native NVPTXCodeGen NVPTXDesc NVPTXInfo)

@@ -8,6 +8,9 @@ function(tile_tests name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_executable(${name} ${sources} support/scratch_folder.cpp)
   target_link_libraries(${name} PRIVATE tile_test_support nlohmann_json::nlohmann_json ${ARGN})
+  tile_precompile(${name} <gmock/gmock.h>)
+  # The time of a test is the libraries'.
+  target_compile_options(${name} PRIVATE -O0)
   gtest_discover_tests(${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST
     TEST_FILTER -programs_*)
 endfunction()

@@ -126,6 +126,7 @@ std::optional<Halves> cut_in_halves(const Kernel& primal, const TwoRuns& runs,
         saved.insert(buffer);
     }
   });
+  if (saved.empty() && purpose == Halves::Purpose::Training) return std::nullopt;
   remove_reversal(halves.forward, runs, primal.parameters.size());
   if (purpose == Halves::Purpose::Training) write_results(halves.forward, primal, runs, saved);
 
