@@ -25,7 +25,7 @@ def use_toolchain() -> Settings:
     said = subprocess.check_output(command, env=plain | {"PYTHON": sys.executable}, text=True)
     programs, *options = said.splitlines()
     os.environ["PATH"] = programs + os.pathsep + os.environ["PATH"]
-    os.environ.update(CCACHE_BASEDIR=str(ROOT), CCACHE_SLOPPINESS="locale")
+    os.environ.update(CCACHE_BASEDIR=str(ROOT), CCACHE_SLOPPINESS="locale,pch_defines,time_macros")
     defines = (option.removeprefix("-D").partition("=") for option in options)
     settings: Settings = {f"cmake.define.{name}": value for name, _, value in defines}
     if sys.abiflags:  # A free-threaded or debug Python needs its own headers.

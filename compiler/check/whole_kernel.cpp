@@ -6,7 +6,6 @@
 #include "compiler/check/launch_rules.h"
 #include "compiler/check/limits.h"
 #include "compiler/check/rounded_literals.h"
-#include "compiler/check/shuffle_rules.h"
 #include "compiler/check/thread_rules.h"
 #include "compiler/ir/query.h"
 #include "compiler/ir/rewrite.h"
@@ -110,7 +109,6 @@ bool check_whole_kernel(Emitter& out) {
       check_thread_rules(out) && check_rounded_literals(out) &&
       (out.kernel.is_pipeline ? OutputReads(out).check(out.kernel.body) : check_exact_extents(out));
   if (is_valid) add_launch_rules(out);
-  if (is_valid && out.differentiated) add_shuffle_rules(out.kernel);
   return is_valid && settle_rows(out);
 }
 

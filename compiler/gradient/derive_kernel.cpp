@@ -10,6 +10,7 @@
 #include "compiler/gradient/forward.h"
 #include "compiler/gradient/replay/saved_values.h"
 #include "compiler/gradient/rules/masking.h"
+#include "compiler/gradient/rules/shuffle_rules.h"
 #include "compiler/gradient/rules/wide_rules.h"
 #include "compiler/gradient/sweep.h"
 #include "compiler/transform/combine_atomics.h"
@@ -117,6 +118,7 @@ class KernelDerivation {
   }
 
   void sweep(const Unmasked& unmasked) {
+    add_shuffle_rules(kernel_);
     widen_rules(kernel_);
     mask_rules(kernel_);
     const IterationCounts iterations = count_iterations(kernel_);

@@ -1,10 +1,10 @@
-#include "compiler/check/shuffle_rules.h"
+#include "compiler/gradient/rules/shuffle_rules.h"
 
 #include "compiler/analysis/uniformity.h"
 #include "compiler/arch/arch.h"
 #include "compiler/ir/builder.h"
 
-namespace tile::check {
+namespace tile::gradient {
 namespace {
 
 using namespace ir;
@@ -54,7 +54,9 @@ bool add_rules(Kernel& kernel, Region& region, bool varies) {
 }  // namespace
 
 void add_shuffle_rules(Kernel& kernel) {
+  if (!contains(kernel.body, OpKind::Shuffle)) return;
+  analyze_uniformity(kernel);
   if (add_rules(kernel, kernel.body, false)) analyze_uniformity(kernel);
 }
 
-}  // namespace tile::check
+}  // namespace tile::gradient
