@@ -1,5 +1,6 @@
 """The examples' backward passes alone, each on a graph that autograd retains."""
 
+import itertools
 import math
 from collections.abc import Mapping
 from functools import cache, partial
@@ -8,15 +9,17 @@ import torch
 import torch.nn.functional as F
 from harness.checks import by_row
 from harness.tensors import normal_bf16
-from harness.work import Side, Work, example, workload
+from harness.work import Side, Work, example, kernels, workload
 from peers.pytorch import ATTENTION_BACKENDS, Formula, attend, compiled_afresh
 from torch import Tensor
 from torch.nn.attention import SDPBackend
+from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 CHECK = by_row(1e-2, 0.2)  # The first rows of causal attention cancel to almost nothing.
 ROWS, COLUMNS = 32768, 4096
 SIZE = 4096
 ATTENTION_SHAPE = 4, 16, 8192, 128
+WINDOW, CAP = 1024, 50.0
 Shape = tuple[int, ...]
 
 
@@ -102,11 +105,12 @@ def linear(small: bool) -> Work:
     return work(example("linear"), formula, [(n, n), (n, n), (n,)], {"cuBLAS": formula}, 4 * n**3)
 
 
-def attention(causal: bool, small: bool) -> Work:
+def attention(causal: bool, is_derived: bool, small: bool) -> Work:
     batch, heads, length, size = shape = (1, 2, 9, 16) if small else ATTENTION_SHAPE
-    kernel = example("attention_training", "attention")
+    by_hand = partial(example("attention_training", "attention"), CAUSAL=causal)
+    derived = partial(example("attention"), CAUSAL=causal)
     return work(
-        lambda *qkv: kernel(*qkv, CAUSAL=causal)[0],
+        derived if is_derived else lambda *qkv: by_hand(*qkv)[0],
         partial(attend, SDPBackend.MATH, is_causal=causal),
         [shape] * 3,
         {
@@ -118,6 +122,42 @@ def attention(causal: bool, small: bool) -> Work:
     )
 
 
-for causal in (False, True):
-    title = f"{'causal ' * causal}attention backward {'x'.join(map(str, ATTENTION_SHAPE))}"
-    workload("product-adjoints", title)(partial(attention, causal))
+SHAPE_TEXT = "x".join(map(str, ATTENTION_SHAPE))
+for causal, is_derived in itertools.product((False, True), repeat=2):
+    title = f"{'causal ' * causal}attention backward {SHAPE_TEXT}{', derived' * is_derived}"
+    workload("product-adjoints", title)(partial(attention, causal, is_derived))
+
+
+@workload("product-adjoints", f"attention backward {SHAPE_TEXT}, window and soft cap, derived")
+def capped_window(small: bool) -> Work:
+    batch, heads, length, size = shape = (1, 2, 9, 16) if small else ATTENTION_SHAPE
+    window = 4 if small else WINDOW
+
+    def cap(score: Tensor, *place: Tensor) -> Tensor:
+        return CAP * torch.tanh(score / CAP)
+
+    def sees(batch: Tensor | None, head: Tensor | None, row: Tensor, column: Tensor) -> Tensor:
+        return (column <= row) & (column > row - window)
+
+    def formula(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        places = torch.arange(length, device=q.device)
+        scores = cap(q @ k.mT / math.sqrt(size))
+        return (
+            scores.masked_fill(~sees(None, None, places[:, None], places), -math.inf).softmax(-1)
+            @ v
+        )
+
+    def flex(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        mask = create_block_mask(sees, None, None, length, length, device=q.device)
+        return compiled_afresh(flex_attention)(q, k, v, score_mod=cap, block_mask=mask)
+
+    kernel = partial(kernels("training_window").attention, WINDOW=window, CAP=CAP)
+    pairs = window * length - window * (window - 1) // 2
+    return work(
+        kernel,
+        formula,
+        [shape] * 3,
+        {"FlexAttention": flex},
+        10 * batch * heads * pairs * size,
+        True,
+    )

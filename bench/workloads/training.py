@@ -81,6 +81,7 @@ def attention(small: bool) -> Work:
         {
             "derived": derived,
             "derived 64x64": partial(derived, BM=64, BN=64),
+            "example, derived": partial(example("attention"), CAUSAL=True),
             "example's adjoint by hand": lambda *qkv: by_hand(*qkv)[0],
         },
         plain,

@@ -28,6 +28,7 @@ kernel attention(q: tensor<f32>[L, 4], k: tensor<f32>[S, 4], v: tensor<f32>[S, 4
 }}
 """
 SPELLINGS = [
+    "(|m| (exp(s - m[:, new]), exp(peak - m)))(where(higher == -inf, 0, higher))",
     "(exp(s - higher[:, new]), exp(peak - higher))",
     "(exp2((s - higher[:, new]) * 1.442695), exp(peak - higher))",
     "(fast_exp2(s * 1.442695 - (higher * 1.442695)[:, new]), exp2(1.442695 * (peak - higher)))",

@@ -95,6 +95,10 @@ class Settler {
       }
       settle_choices(LoopOp(*loop_).carried()[i], copies, settled);
     }
+    for (const auto& [guarded, level] : responses_.guards()) {
+      if (responses_.families().contains(level))
+        settled[copies.at(guarded)] = settled.at(copies.at(level));
+    }
     replace_uses(second.regions[0], settled);
     for (const size_t i : sums_) LoopOp(second).initial()[i] = rescaled_start(out, i);
     drop_rescaling(second.regions[0]);

@@ -89,6 +89,30 @@ bool is_raised(const Value* value, const Value* carried, int depth = 0) {
          raises(op->regions[1].yields[place]);
 }
 
+// What it is a multiple or another shape of. Where that is -inf, so is it.
+const Value* unscaled(const Value* value) {
+  const Op* op = value->definition;
+  if (op == nullptr) return value;
+  if (computes(*op, Mul) && !op->operands[0]->type.is_tile()) return unscaled(op->operands[1]);
+  const bool scales =
+      (computes(*op, Mul) || computes(*op, Div)) && !op->operands[1]->type.is_tile();
+  return scales || computes(*op, Convert) || op->kind == OpKind::Reshape ? unscaled(source_of(*op))
+                                                                         : value;
+}
+
+// Whether each element of the level is at least the largest of the scores along those lines.
+bool is_maximum_of(const Value* level, const Value* scores, const Axes& lines) {
+  const auto is_largest = [&](const Value* side) {
+    const Op* largest = unscaled(side)->definition;
+    return largest != nullptr && largest->kind == OpKind::Reduce && combining_op(*largest) == Max &&
+           largest->get<Reduction>().ranged_axis < 0 &&
+           source_of(*largest)->type.shape == scores->type.shape &&
+           unscaled(source_of(*largest)) == unscaled(scores) &&
+           long_axes(largest->result()->type.shape) == lines;
+  };
+  return is_computed_by(level, Max) && std::ranges::any_of(level->definition->operands, is_largest);
+}
+
 }  // namespace
 
 bool is_settling(const Op& op) {
@@ -143,6 +167,8 @@ Response Responses::through_arithmetic(const Op& op) const {
     case Add:
     case Sub:
       if (a.kind != Shifts && b.kind != Shifts) return either(left, right);
+      if (!vanishes_under_guards(left, right) || !vanishes_under_guards(right, left))
+        return unknown();
       return sum_of(Shifts, a, scaled(b, kind == Add ? 1 : -1), tolerance);
     case Mul:
     case Div:
@@ -241,11 +267,39 @@ void Responses::follow(const Op& op) {
     if (families_.contains(operand) && operand->type == op.result()->type)
       return add_to_family(op.result(), families_.at(operand));
   }
+  if (follow_guard(op)) return;
   bool is_reached = false;
   for_each_use(op, [&](const Value* used) { is_reached |= of(used).kind != None; });
   if (!is_reached) return;
   const Response response = through(op);
   for (const Value* result : op.results) known_[result] = response;
+}
+
+bool Responses::follow_guard(const Op& op) {
+  const Op* test = computes(op, Select) ? op.operands[0]->definition : nullptr;
+  if (test == nullptr || test->kind != OpKind::Compute || test->operands.size() != 2 ||
+      uniform_constant(test->operands[1]) != -INFINITY)
+    return false;
+  const size_t side = computes(*test, Eq) ? 2 : computes(*test, Ne) || computes(*test, Gt) ? 1 : 0;
+  const Value* level = test->operands[0];
+  if (side == 0 || op.operands[side] != level || !families_.contains(level) ||
+      !std::isfinite(uniform_constant(op.operands[3 - side]).value_or(NAN)))
+    return false;
+  guards_[op.result()] = level;
+  known_[op.result()] = of(level);
+  return true;
+}
+
+// A guard changes the level only where that is -inf. The level's own scores then weigh nothing
+// anyway.
+bool Responses::vanishes_under_guards(const Value* shifted, const Value* other) const {
+  return of(other).kind != None || std::ranges::all_of(guards_, [&](const auto& guard) {
+           const auto follows_it = [&](const auto& rate) {
+             return rate.first.first == guard.second;
+           };
+           return std::ranges::none_of(of(shifted).rates, follows_it) ||
+                  is_maximum_of(guard.second, other, of(shifted).lines);
+         });
 }
 
 void Responses::follow_branch(const Op& op) {

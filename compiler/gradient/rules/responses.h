@@ -53,6 +53,9 @@ class Responses {
   const Response& of(const Value* value) const;
   // For each level, the value that its loop carries it in.
   const std::map<const Value*, const Value*>& families() const { return families_; }
+  // Each `where(level == -inf, 0, level)`, by which a row with no score yet avoids NaN; and its
+  // level.
+  const std::map<const Value*, const Value*>& guards() const { return guards_; }
   // Whether an effect, an address or a condition depends on a level.
   bool shows() const { return shows_; }
 
@@ -65,6 +68,8 @@ class Responses {
   Response through_product(const Op& op) const;
   Response either(const Value* a, const Value* b) const;
   Response times(Response shift, const Value* factor, int power) const;
+  bool follow_guard(const Op& op);
+  bool vanishes_under_guards(const Value* shifted, const Value* other) const;
   void follow_branch(const Op& op);
   void follow_loop(const Op& op, const std::set<size_t>& starts);
   void add_to_family(const Value* value, const Value* family);
@@ -73,6 +78,7 @@ class Responses {
   std::function<bool(const Value*)> is_constant_;
   std::unordered_map<const Value*, Response> known_;
   std::map<const Value*, const Value*> families_;
+  std::map<const Value*, const Value*> guards_;
   bool shows_ = false;
   int nesting_ = 0;
 };

@@ -20,13 +20,13 @@ def tensors(shapes: dict, permission: str = "") -> str:
     return ", ".join(f"{n}: {permission}tensor<f64>{list(shape)}" for n, shape in shapes.items())
 
 
-def softmax_step(r: random.Random, bn: int, mask: str, has_bias: bool) -> str:
+def softmax_step(r: random.Random, bn: int, mask: str, has_bias: bool, is_guarded: bool) -> str:
     exp, raised, lowered = r.choice(
         [
-            ("exp", "max(s, axis = 1, keepdims = true)", "{} - higher"),
-            ("exp2", "max(s, axis = 1, keepdims = true)", "({} - higher) * scale"),
-            ("exp", "max(s, axis = 1, keepdims = true)", "{} * scale - higher * scale"),
-            ("exp2", "max(s, axis = 1, keepdims = true) - 1", "({} - higher) / 0.7"),
+            ("exp", "max(s, axis = 1, keepdims = true)", "{} - level"),
+            ("exp2", "max(s, axis = 1, keepdims = true)", "({} - level) * scale"),
+            ("exp", "max(s, axis = 1, keepdims = true)", "{} * scale - level * scale"),
+            ("exp2", "max(s, axis = 1, keepdims = true) - 1", "({} - level) / 0.7"),
         ]
     )
     dropped = "where(column % 3 == 0, 0, w)"
@@ -37,6 +37,7 @@ def softmax_step(r: random.Random, bn: int, mask: str, has_bias: bool) -> str:
         f"let (row, column) = (first + arange(BM)[:, new], j + arange({bn}));",
         f"s = where({mask}, s, -inf);",
         f"let higher = maximum(peak, {raised});",
+        f"let level = {'where(higher == -inf, 0, higher)' if is_guarded else 'higher'};",
         f"let (w, fading) = ({exp}({lowered.format('s')}), {exp}({lowered.format('peak')}));",
         # This sum is not invariant, so its loop must keep its state.
         f"total = total * {r.choice(['fading'] * 5 + ['fading * fading'])}"
@@ -84,7 +85,8 @@ def attention(seed: int, r: random.Random) -> Training:
             ),
         ]
     )
-    step = softmax_step(r, bn, mask, has_bias)
+    is_guarded = r.random() < 0.3
+    step = softmax_step(r, bn, mask, has_bias, is_guarded)
     middle = f"{start} + {bn}"
     loops = r.choice(
         [
@@ -111,7 +113,8 @@ kernel main({inputs}, scale_root: f64, starts: tensor<i32>[3],
   let own = |x| {view};
   let (queries, keys, values) = (load(q[b, h, first +: BM]), own(k), own(v));
   let n = {"starts[b + 1] - starts[b]" if is_ragged else count};
-  var (peak, total) = (full([BM, 1], f64(-3)), full([BM, 1], f64({sink})));
+  var peak = full([BM, 1], f64({"-inf" if is_guarded else -3}));
+  var total = full([BM, 1], f64({sink}));
   var acc = zeros(f64, [BM, {width}]);
   {loops}
   store(y[b, h, first +: BM], where(total > 0, {end}, 0));
