@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/analysis/footprints.h"
+#include "compiler/analysis/loop_range.h"
 #include "compiler/transform/combine_atomics.h"
 
 namespace tile {
@@ -13,25 +14,9 @@ using enum ScalarOp;
 
 constexpr size_t kMostAdds = 16;
 
-const Value* unconverted(const Value* value) {
-  const bool widens =
-      is_computed_by(value, Convert) &&
-      byte_size(value->type.element) >= byte_size(source_of(*value->definition)->type.element);
-  return widens ? unconverted(source_of(*value->definition)) : value;
-}
-
-// Whether the count is (extent + length - 1) / length, as `normalize` writes it.
 bool counts_all_windows(const Value* count, const Value* extent, int64_t length) {
-  count = unconverted(count);
-  if (!is_computed_by(count, Div) || constant_int(count->definition->operands[1]) != length)
-    return false;
-  const Affine sum = affine_form(count->definition->operands[0], Affine::Wrapping::RuledOut);
-  if (sum.constant != length - 1 || sum.terms.size() != 1 || sum.terms.begin()->second != 1)
-    return false;
-  const Value* end = unconverted(sum.terms.begin()->first);
-  if (is_computed_by(end, Max) && constant_int(end->definition->operands[1]) == 0)
-    end = end->definition->operands[0];
-  return end == extent;
+  const auto range = range_behind(count);
+  return range && range->low == nullptr && range->high == extent && range->step == length;
 }
 
 // Whether the windows of `row` hold the element once. They are those of `loop`, or there is one.

@@ -5,6 +5,7 @@
 
 #include "compiler/analysis/backward_slice.h"
 #include "compiler/analysis/host_values.h"
+#include "compiler/analysis/loop_range.h"
 #include "compiler/transform/write_sum.h"
 
 namespace tile {
@@ -162,6 +163,17 @@ void NestWriter::guard_range(const OwnerAxis& owner) {
   if (owner.shift != Affine{}) {
     const Builder out = at(index.level);
     guard({out(Ge, {index.value, out.number_like(index.value, 0)}), index.level});
+  }
+  // Where the shift is the loop's own start, both move with the block. Only its end is then tested,
+  // which changes one way.
+  const auto range = range_behind(source_.count_of(owner.index));
+  if (range && range->low != nullptr && range->step == AccessOp(*add_).length(owner.axis) &&
+      affine_form(range->low, Affine::Wrapping::RuledOut) == owner.shift) {
+    const Placed high = get(range->high);
+    const Builder out = at(high.level);
+    Value* place = out.convert(places_[&owner - owners_.data()], ScalarType::I64);
+    Value* origin = out(Mul, {place, out.integer(ScalarType::I64, range->step)});
+    return guard({out(Lt, {origin, high.value}), high.level});
   }
   const Placed count = get(source_.count_of(owner.index));
   const size_t level = std::max(index.level, count.level);
