@@ -45,9 +45,10 @@ TEST(PublicNames, OfTheAlgorithmsAreInTheManual) {
   }
 }
 
-TEST(PublicNames, OfTheModulesForSimulationAreInTheManual) {
+TEST(PublicNames, OfTheOtherModulesAreInTheManual) {
   std::set<std::string> documented = words_in("docs/simulation.md");
   documented.merge(words_in("docs/algorithms.md"));
+  documented.merge(words_in("docs/gradients.md"));
   Diagnostics diagnostics;
   const auto program = load_program_text(
       "k.tile", "import linalg; import fft; import spatial; import online_softmax;", {},
