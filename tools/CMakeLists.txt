@@ -2,8 +2,10 @@ tile_library(tile_tensors FOLDERS tensor LINK tile_runtime)
 target_link_libraries(tile_tensors PRIVATE nlohmann_json::nlohmann_json ${TILE_ZLIB})
 target_include_directories(tile_tensors SYSTEM PRIVATE ${TILE_ZLIB_INCLUDE})
 
-tile_library(tile_tools FOLDERS cli compile opt repl run LINK tile_driver tile_tensors)
-target_link_libraries(tile_tools PRIVATE ${TILE_BOOST_OPTIONS} ${CMAKE_DL_LIBS})
+tile_library(tile_tools FOLDERS cli compile editor opt reference repl run
+  LINK tile_driver tile_tensors)
+target_link_libraries(tile_tools PRIVATE ${TILE_BOOST_OPTIONS} ${CMAKE_DL_LIBS} LLVMSupportLSP)
+target_include_directories(tile_tools SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_include_directories(tile_tools SYSTEM BEFORE PRIVATE
   ${TILE_BOOST_INCLUDE} ${TILE_LIBEDIT_INCLUDE})
 set_source_files_properties(cli/options.cpp

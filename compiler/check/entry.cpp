@@ -108,7 +108,7 @@ std::optional<CheckedEntry> check_entry(const std::shared_ptr<const EntryScope>&
   out.stated_threads = request.threads;
   out.checks_indices = request.checks_indices;
   Evaluator evaluator(out, frame);
-  CheckedEntry entry{.scope = next};
+  CheckedEntry entry{.scope = next, .kernels = kernel_names(*program)};
   const bool succeeded = evaluator.run_to_limit([&] {
     for (const ast::Stmt& statement : tree.statements) {
       evaluator.run({&statement, 1});

@@ -20,7 +20,8 @@ struct EntryRequest {
 
 struct CheckedEntry {
   std::shared_ptr<const EntryScope> scope;
-  std::vector<std::string> names;  // All that the scope has, the prelude's and builtins too.
+  std::vector<std::string> names;    // All that the scope has, the prelude's and builtins too.
+  std::vector<std::string> kernels;  // Those that this entry defines, pipelines included.
   ir::Values held;  // Every IR value that those names hold, through tuples, windows and captures.
   // Of the last expression, if there is one.
   ir::Values result;

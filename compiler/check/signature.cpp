@@ -7,6 +7,7 @@
 #include "compiler/check/evaluate/constraints.h"
 #include "compiler/check/evaluate/types.h"
 #include "compiler/check/limits.h"
+#include "compiler/check/observer.h"
 #include "compiler/check/program/program.h"
 #include "compiler/check/program/struct_parameters.h"
 #include "compiler/check/tuning.h"
@@ -157,6 +158,7 @@ class Signature {
     out_.span = evaluator_.at(name);
     evaluator_.attempt([&] { value = compute_value(); });
     evaluator_.scope().declare(name, Scope::Kind::Parameter, value);
+    observe(out_, name, value);
   }
 
   void find_clauses() {

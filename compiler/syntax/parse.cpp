@@ -11,6 +11,7 @@ namespace {
 
 using antlr4::Token;
 using syntax::Grammar;
+using syntax::whole;
 
 constexpr int kMaxSyntaxErrors = 20;
 
@@ -64,7 +65,8 @@ class BoundedParser : public Grammar {
 // skips the rest of it, and goes on with the next.
 class Recovery : public antlr4::DefaultErrorStrategy {
  public:
-  Recovery(Span part, Diagnostics& diagnostics) : part_(part), diagnostics_(diagnostics) {}
+  Recovery(Span part, Diagnostics& diagnostics, std::vector<BrokenPart>* skipped)
+      : part_(part), diagnostics_(diagnostics), skipped_(skipped) {}
 
   int error_count() const { return error_count_; }
 
@@ -89,12 +91,18 @@ class Recovery : public antlr4::DefaultErrorStrategy {
 
   void recover(antlr4::Parser* parser, std::exception_ptr error) override {
     const size_t rule = parser->getContext()->getRuleIndex();
+    const Token* first = start_of_failure(parser);
     if (rule == Grammar::RuleStatement && !at_declaration(parser)) {
       skip_statement(parser);
     } else if (rule == Grammar::RuleFile || rule == Grammar::RuleEntry) {
       skip_to_declaration(parser);
     } else {
       std::rethrow_exception(error);
+    }
+    const Token* last = parser->getTokenStream()->LT(-1);
+    if (skipped_ && last && last->getTokenIndex() >= first->getTokenIndex()) {
+      skipped_->push_back({join(syntax::span_of(part_, first), syntax::span_of(part_, last)),
+                           rule == Grammar::RuleStatement});
     }
     unwinding_ = false;
     resumed_at_ = parser->getCurrentToken()->getTokenIndex();
@@ -105,6 +113,17 @@ class Recovery : public antlr4::DefaultErrorStrategy {
 
   static bool at_end(antlr4::Parser* parser) {
     return parser->getTokenStream()->LA(1) == Token::EOF;
+  }
+
+  // The first token of the statement or declaration that failed.
+  static const Token* start_of_failure(antlr4::Parser* parser) {
+    const antlr4::ParserRuleContext* context = parser->getContext();
+    if (context->getRuleIndex() == Grammar::RuleStatement) return context->getStart();
+    for (const antlr4::tree::ParseTree* child : context->children) {
+      const auto* rule = dynamic_cast<const antlr4::ParserRuleContext*>(child);
+      if (rule && rule->exception) return rule->getStart();
+    }
+    return parser->getCurrentToken();
   }
 
   static bool at_declaration(antlr4::Parser* parser) {
@@ -148,24 +167,22 @@ class Recovery : public antlr4::DefaultErrorStrategy {
 
   Span part_;
   Diagnostics& diagnostics_;
+  std::vector<BrokenPart>* skipped_;
   int error_count_ = 0;
   bool unwinding_ = false;
   size_t offending_ = 0;
   size_t resumed_at_ = SIZE_MAX;
 };
 
-// The lexer counts characters and spans count bytes. They agree once each byte of a non-ASCII
-// character, which matters only inside strings and comments, stands for itself.
-std::string as_ascii(std::string_view text) {
-  std::string ascii(text);
-  for (char& byte : ascii) {
-    if (byte & 0x80) byte = '\x7F';
-  }
-  return ascii;
-}
+// What tools want of a parse besides its tree.
+struct Byproducts {
+  std::vector<Lexeme>* lexemes = nullptr;
+  std::vector<BrokenPart>* broken_parts = nullptr;
+};
 
-std::optional<ast::File> parse(Span part, bool is_entry, Diagnostics& diagnostics) {
-  const std::string ascii = as_ascii(part.text());
+std::optional<ast::File> parse(Span part, bool is_entry, Diagnostics& diagnostics,
+                               Byproducts wanted = {}) {
+  const std::string ascii = syntax::as_ascii(part.text());
   antlr4::ANTLRInputStream input(ascii.data(), ascii.size());
   tile_grammar::TileLexer lexer(&input);
   lexer.removeErrorListeners();
@@ -173,7 +190,7 @@ std::optional<ast::File> parse(Span part, bool is_entry, Diagnostics& diagnostic
 
   BoundedParser parser(&tokens, part);
   parser.removeErrorListeners();
-  const auto recovery = std::make_shared<Recovery>(part, diagnostics);
+  const auto recovery = std::make_shared<Recovery>(part, diagnostics, wanted.broken_parts);
   parser.setErrorHandler(recovery);
   parser.getInterpreter<antlr4::atn::ParserATNSimulator>()->setPredictionMode(
       antlr4::atn::PredictionMode::SLL);
@@ -186,15 +203,13 @@ std::optional<ast::File> parse(Span part, bool is_entry, Diagnostics& diagnostic
       tree = parser.file();
     while (!is_entry && tokens.LA(1) != Token::EOF && recovery->error_count() < kMaxSyntaxErrors)
       parser.file();
-    if (recovery->error_count() == 0) return syntax::build_ast(part, tree);
+    if (recovery->error_count() > 0) return std::nullopt;
+    if (wanted.lexemes) syntax::assign_roles(tree, *wanted.lexemes);
+    return syntax::build_ast(part, tree);
   } catch (const CompileError& error) {
     diagnostics.report(error.diagnostic);
   }
   return std::nullopt;
-}
-
-Span whole(const SourceFile& source) {
-  return {&source, 0, static_cast<uint32_t>(source.text.size())};
 }
 
 }  // namespace
@@ -209,6 +224,19 @@ std::optional<ast::File> parse_part(Span part, Diagnostics& diagnostics) {
 
 std::optional<ast::File> parse_entry(const SourceFile& source, Diagnostics& diagnostics) {
   return parse(whole(source), true, diagnostics);
+}
+
+std::optional<std::vector<Lexeme>> parse_lexemes(const SourceFile& source,
+                                                 Diagnostics& diagnostics) {
+  std::vector<Lexeme> lexemes = lex(source);
+  if (!parse(whole(source), false, diagnostics, {.lexemes = &lexemes})) return std::nullopt;
+  return lexemes;
+}
+
+std::vector<BrokenPart> find_broken_parts(const SourceFile& source, Diagnostics& diagnostics) {
+  std::vector<BrokenPart> parts;
+  parse(whole(source), false, diagnostics, {.broken_parts = &parts});
+  return parts;
 }
 
 }  // namespace tile

@@ -4,6 +4,7 @@
 
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/syntax/ast.h"
+#include "compiler/syntax/lexemes.h"
 
 namespace tile {
 
@@ -24,5 +25,16 @@ std::optional<ast::File> parse_file(const SourceFile& source, Diagnostics& diagn
 std::optional<ast::File> parse_part(Span part, Diagnostics& diagnostics);
 // A REPL entry: declarations and statements in any order, then perhaps an expression.
 std::optional<ast::File> parse_entry(const SourceFile& source, Diagnostics& diagnostics);
+
+// A file's lexemes, with their roles.
+std::optional<std::vector<Lexeme>> parse_lexemes(const SourceFile& source,
+                                                 Diagnostics& diagnostics);
+
+// What the parser skips to get past a syntax error: statements, or else declarations.
+struct BrokenPart {
+  Span span;
+  bool is_statement = false;
+};
+std::vector<BrokenPart> find_broken_parts(const SourceFile& source, Diagnostics& diagnostics);
 
 }  // namespace tile

@@ -4,11 +4,22 @@
 
 #include <TileParser.h>
 
-#include "compiler/diagnostics/source.h"
+#include "compiler/syntax/lexemes.h"
 
 namespace tile::syntax {
 
 using Grammar = tile_grammar::TileParser;
+
+// The lexer counts characters and spans count bytes. They agree once each byte of a non-ASCII
+// character, which matters only inside strings and comments, stands for itself.
+std::string as_ascii(std::string_view text);
+
+// From the tree of the whole file that they were read from.
+void assign_roles(const antlr4::ParserRuleContext* tree, std::vector<Lexeme>& lexemes);
+
+inline Span whole(const SourceFile& source) {
+  return {&source, 0, static_cast<uint32_t>(source.text.size())};
+}
 
 // Where a token lies, given the part of the file that the lexer read.
 inline Span span_of(Span part, const antlr4::Token* token) {

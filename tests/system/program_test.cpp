@@ -31,25 +31,6 @@ struct ExpectedRun {
 };
 
 // At spaces that are outside brackets and quotes.
-Words split_words(std::string_view text) {
-  Words words(1);
-  int depth = 0;
-  bool quoted = false;
-  for (const char letter : text) {
-    if (letter == '[' || letter == '(') ++depth;
-    if (letter == ']' || letter == ')') --depth;
-    if (letter == '\'' || letter == '"') {
-      quoted = !quoted;
-    } else if (letter == ' ' && depth == 0 && !quoted) {
-      words.emplace_back();
-    } else {
-      words.back() += letter;
-    }
-  }
-  std::erase(words, "");
-  return words;
-}
-
 // What follows "// KEY:" and one space.
 std::optional<std::string> directive(std::string_view line, std::string_view key) {
   line = TextCursor(line).rest();
@@ -66,10 +47,10 @@ std::vector<ExpectedRun> expected_runs(const std::string& source) {
   };
   std::istringstream lines(source);
   for (std::string line; std::getline(lines, line);) {
-    if (auto text = directive(line, "run")) runs.push_back({split_words(*text)});
+    if (auto text = directive(line, "run")) runs.push_back({split_arguments(*text)});
     if (auto text = directive(line, "out")) last().out = last().out.value_or("") + *text + '\n';
     if (auto text = directive(line, "fails")) last().failures.push_back(*text);
-    if (auto text = directive(line, "only")) last().devices = split_words(*text);
+    if (auto text = directive(line, "only")) last().devices = split_arguments(*text);
     if (auto text = directive(line, "tolerance")) last().tolerance = std::stod(*text);
   }
   return runs;

@@ -37,3 +37,9 @@ def blocks_in(page, text):
 def blocks(language=None):
     every = [block for page in PAGES for block in blocks_in(page.name, page.read_text())]
     return [block for block in every if language in (None, block.language)]
+
+
+def session_of(text):
+    """What a `repl` block types, and what it gets."""
+    typed = re.compile(r"^(?:>>>|\.\.\.) (.*\n)", re.MULTILINE)
+    return "".join(typed.findall(text)), typed.sub("", text)

@@ -11,12 +11,12 @@ import unittest
 import numpy as np
 from device_test import DeviceTest
 from host_test import CC, COMPILE, LINK, HostTest
-from manual import PAGES, blocks, blocks_in
+from manual import PAGES, blocks, blocks_in, session_of
 from test_package import setting
 from tool_test import BIN, ROOT, SANITIZED, ToolTest, defines_for
 
-# tests/python/test_manual.py runs the last.
-LANGUAGES = {"tile", "sh", "repl", "usage", "c", "cpp", "cmake", "python"}
+# test_editor.py runs Lua, and tests/python/test_manual.py runs Python.
+LANGUAGES = {"tile", "sh", "repl", "usage", "c", "cpp", "cmake", "lua", "python"}
 KERNEL = re.compile(r"^(?:kernel|pipeline) (\w+)", re.MULTILINE)
 
 # Commands that cannot run here as they stand, and what does their work instead.
@@ -162,10 +162,9 @@ class OtherLanguages(HostTest):
 
     def test_repl(self):
         for block in blocks("repl"):
-            lines = block.text.splitlines(keepends=True)
-            entries = "".join(line[4:] for line in lines if line.startswith(">>> "))
-            answers = "".join(line for line in lines if not line.startswith(">>> "))
-            self.assertEqual(self.tilerun(input=entries).stdout, answers, block)
+            if block.page != "reference.md":  # See test_reference.py.
+                entries, answers = session_of(block.text)
+                self.assertEqual(self.tilerun(input=entries).stdout, answers, block)
 
     def test_usage_has_exactly_the_options(self):
         shown: dict[str, set[str]] = {}

@@ -242,8 +242,47 @@ class PipeTest(ToolTest):
         self.assertRegex(self.repl("", device="auto").stderr, "^note: running on the ")
         self.assertEqual(self.repl("1\n2", device="cuda:99", status=1).stderr.count("error"), 1)
 
+    def test_a_last_binding_needs_no_semicolon(self):
+        script = """
+            let a = 1
+            var b = 2; const C = 3  // Not here;
+            let f = |x| { return x + a; }
+            import linalg
+            fn g() { let d = 4; return d; } let e = g()
+            const for i in 0..1 { b += 1; } b
+            f(b) + C + dot([e], [10])
+        """
+        self.assertEqual(self.repl(script).stdout, "3\n47\n")
+
+    def test_exit(self):
+        for word in ["exit", "quit", "exit()", " exit; ", ":exit"]:
+            self.assertEqual(self.repl(f"1\n{word}\n2").stdout, "1\n")
+        self.assertEqual(self.repl("let (exit, exits) = (5, 6)\nexit\nexits").stdout, "5\n6\n")
+
+    def test_run_launches_kernels(self):
+        self.write("my saxpy.tile", SAXPY)
+        script = """
+            :load my saxpy.tile
+            :run a=2 x=[1, 2] 'y=ones(2)'
+            kernel fill<V>(y: out tensor<i32>[2]) threads(2) { y[tid()] = V; }
+            :run fill -D V=7
+            kernel fill<V>(y: out tensor<i32>[2]) threads(2) { y[tid()] = -V; }
+            :run V=7
+            :run saxpy a=1 x=[1] y=[1] -o y=y.npy
+            :run saxpy a=1 x=y.npy y=[1]
+            :run saxpi
+            :run saxpy a=1
+            :run saxpy 'a=1
+            launch saxpy(1, 2, 3);
+        """
+        result = self.repl(script, status=1)
+        expected = ["f32[2] = [3 5]", "i32[2] = [7 7]", "i32[2] = [-7 -7]", "f32[1] = [3]"]
+        self.assertEqual(result.stdout.splitlines(), [f"y: {line}" for line in expected])
+        self.assert_has(result.stderr, "no kernel `saxpi`", "`fill` and `saxpy`", "x=VALUE")
+        self.assert_has(result.stderr, "is not closed", "`:run KERNEL NAME=VALUE...`")
+
     def test_help_lists_the_commands(self):
-        commands = ":help :type :layout :explain :ptx :load :threads :device :quit"
+        commands = ":help :type :layout :explain :ptx :load :run :threads :device :quit"
         self.assert_has(self.repl(":help").stdout, *commands.split())
 
     def test_mistaken_commands(self):
@@ -256,6 +295,7 @@ class PipeTest(ToolTest):
             (":layout threads(2) nowhere/a.svg", "cannot write nowhere/a.svg"),
             (":ptx", "no entry has run yet"),
             (":load missing.tile", "cannot read missing.tile"),
+            (":run", "there is no kernel yet"),
             (":threads 0", "1 to 1024 threads"),
             (":device tpu", "not `tpu`"),
             (":device cuda:99", "error"),

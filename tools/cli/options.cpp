@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <boost/program_options.hpp>
+#include <set>
 #include <sstream>
 
 #include "tools/cli/console.h"
@@ -24,6 +25,8 @@ struct Help {
 };
 
 constexpr Help kCompileHelp{"tilec", R"(usage: tilec FILE [OPTION]...
+       tilec FILE... --format [--check]
+       tilec --lsp [-I DIR]...
 
 Compiles the kernels of a .tile file. It needs no GPU.
 )",
@@ -102,6 +105,12 @@ class CommandLine {
     return has(name) ? std::optional(values_[name].as<std::string>()) : std::nullopt;
   }
   Texts all(const char* name) const { return has(name) ? values_[name].as<Texts>() : Texts(); }
+  void allow_only(std::string_view job, const std::set<std::string_view>& others) const {
+    for (const auto& [name, value] : values_) {
+      if (name != job && !others.contains(name))
+        throw UsageError(fmt::format("--{} does not go with --{}", name, job));
+    }
+  }
   // Those after FILE.
   Texts other_words() const {
     return words_.empty() ? Texts() : Texts(words_.begin() + 1, words_.end());
@@ -190,6 +199,32 @@ void check_combination(const RunOptions& options) {
 
 }  // namespace
 
+Texts split_arguments(std::string_view line) {
+  Texts arguments;
+  bool is_between = true;
+  char quote = 0;
+  int depth = 0;
+  for (const char letter : line) {
+    const auto is_one_of = [&](std::string_view marks) {
+      return quote == 0 && marks.find(letter) != std::string_view::npos;
+    };
+    if (depth <= 0 && is_one_of(" \t\r\n")) {
+      is_between = true;
+      continue;
+    }
+    if (is_between) arguments.emplace_back();
+    is_between = false;
+    depth += is_one_of("([") - is_one_of(")]");
+    if (letter == quote || is_one_of("'\"")) {
+      quote = quote == 0 ? letter : '\0';
+    } else {
+      arguments.back() += letter;
+    }
+  }
+  if (quote != 0) throw UsageError(fmt::format("the quote {} is not closed", quote));
+  return arguments;
+}
+
 const Arch& parse_arch(const std::string& text) {
   if (const Arch* arch = arch_named(text)) return *arch;
   throw UsageError(fmt::format("an architecture is one of {}, not `{}`", arch_names(), text));
@@ -225,10 +260,28 @@ CompileOptions parse_compile_options(const Texts& arguments) {
       ("each", "make tilert_launch_each one launch on a GPU")                         //
       ("set-grad", "with --grad: set the inputs' gradients, and do not add to them")  //
       ("train", "with --grad: also compile the pair that saves values")               //
-      ("explain", "tell what each source line became, and why");
+      ("explain", "tell what each source line became, and why")                       //
+      ("format", "format the files in place; with --check, only test them")           //
+      ("lsp", "be an editor's language server, on the standard streams")              //
+      ("reference", "print the library's reference, as Markdown");
   const CommandLine line(arguments, own, kCompileHelp);
   CompileOptions options{line.common()};
   if (options.reply) return options;
+  if (line.has("lsp") || line.has("reference")) {
+    const char* job = line.has("lsp") ? "lsp" : "reference";
+    line.allow_only(job, {"include"});
+    if (options.file) throw UsageError(fmt::format("--{} takes no file", job));
+    options.job =
+        line.has("lsp") ? CompileOptions::Job::ServeEditor : CompileOptions::Job::PrintReference;
+    return options;
+  }
+  if (line.has("format") && options.file) {
+    line.allow_only("format", {"check"});
+    options.job = CompileOptions::Job::Format;
+    options.files_to_format = line.other_words();
+    options.files_to_format.insert(options.files_to_format.begin(), *options.file);
+    return options;
+  }
   if (!options.file || !line.other_words().empty()) throw UsageError("give one .tile file");
   options.emit = parse_emit(line.one("emit").value_or("ptx"));
   options.output = line.one("output");

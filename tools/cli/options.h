@@ -32,6 +32,9 @@ struct CommonOptions {
 enum class Emit : uint8_t { Ptx, Ast, Ir, Llvm, Cubin, Object, None };
 
 struct CompileOptions : CommonOptions {
+  enum class Job : uint8_t { Compile, Format, ServeEditor, PrintReference };
+  Job job = Job::Compile;
+  std::vector<std::string> files_to_format;
   Emit emit = Emit::Ptx;
   std::optional<std::string> output;
   std::optional<std::string> depfile;
@@ -59,6 +62,10 @@ struct RunOptions : CommonOptions {
 
 CompileOptions parse_compile_options(const std::vector<std::string>& arguments);
 RunOptions parse_run_options(const std::vector<std::string>& arguments);
+
+// The arguments in a line such as `x=randn(2, 5) 'y=[1, 2]' -D T=f16`. Spaces inside quotes or
+// brackets do not end one.
+std::vector<std::string> split_arguments(std::string_view line);
 
 const Arch& parse_arch(const std::string& text);
 DeviceChoice parse_device(const std::string& text);

@@ -12,7 +12,10 @@
 #include "tools/cli/selection.h"
 #include "tools/compile/combinations.h"
 #include "tools/compile/derivatives.h"
+#include "tools/compile/format_files.h"
 #include "tools/compile/outputs.h"
+#include "tools/editor/server.h"
+#include "tools/reference/reference.h"
 
 namespace tile {
 namespace {
@@ -149,10 +152,17 @@ Generated generate_as_tilec(Compilation& compilation, const CompileOptions& opti
 }
 
 int tilec(const std::vector<std::string>& arguments, Console& console) {
-  return report_failures(console, "tilec", [&] {
+  return report_failures(console, "tilec", [&]() -> int {
+    using enum CompileOptions::Job;
     const CompileOptions options = parse_compile_options(arguments);
     if (options.reply) {
       console.out << *options.reply;
+    } else if (options.job == Format) {
+      return format_files(options, console);
+    } else if (options.job == ServeEditor) {
+      return serve_editor(options.include_folders);
+    } else if (options.job == PrintReference) {
+      console.out << reference_page();
     } else {
       compile(options, console);
     }

@@ -10,6 +10,7 @@
 #include "runtime/support/files.h"
 #include "runtime/support/paths.h"
 #include "runtime/support/user_error.h"
+#include "tools/reference/reference.h"
 #include "tools/tensor/text_cursor.h"
 
 namespace tile {
@@ -25,7 +26,7 @@ constexpr std::string_view kIntroduction =
   fn twice(x) { return 2 * x; }
   map(twice, t)
 
-Tab completes names, Ctrl-C stops an entry, and Ctrl-D leaves.
+Tab completes names, Ctrl-C stops an entry, and `exit` or Ctrl-D leaves.
 
 )";
 
@@ -80,6 +81,11 @@ Change load(Session& session, const std::string& text) {
   return session.run(path_in(text), read_file(path_in(text)));
 }
 
+Change run_kernel(Session& session, const std::string& text) {
+  session.run_kernel(split_arguments(text));
+  return {session.threads()};
+}
+
 Change threads(Session& session, const std::string& text) {
   if (!text.empty()) return session.set_threads(text == "auto" ? 0 : parse_thread_count(text));
   return reply(session, session.threads() > 0 ? fmt::format("{}\n", session.threads()) : "auto\n");
@@ -100,19 +106,22 @@ struct Command {
   Change (*action)(Session&, const std::string& argument);
 };
 
-constexpr std::array<Command, 9> kCommands{{
+constexpr std::array<Command, 10> kCommands{{
     {":type", "EXPRESSION", "its type", show_type},
     {":layout", "EXPRESSION [FILE.svg]", "draw a layout, or a tile's, as thread:item", show_layout},
     {":explain", "[ENTRY]", "what a GPU does for it, or for the last entry", show_explanation},
     {":ptx", "[ENTRY]", "its PTX, or the last entry's", show_ptx},
-    {":load", "FILE", "define a file's functions and constants", load},
+    {":load", "FILE", "define a file's functions, constants and kernels", load},
+    {":run", "[KERNEL] NAME=VALUE...", "launch a kernel, with tilerun's values and options",
+     run_kernel},
     {":threads", "[N|auto]", "show or set the block's thread count", threads},
     {":device", "[auto|cpu|cuda|cuda:N]", "show or set where entries run", device},
-    {":help", "", "this page", help},
+    {":help", "[NAME]", "this page, or a function's", help},
     {":quit", "", "leave", nullptr},
 }};
 
-Change help(Session& session, const std::string& /*text*/) {
+Change help(Session& session, const std::string& text) {
+  if (!text.empty() && !is_command(text)) return reply(session, help_on(text));
   std::string page(kIntroduction);
   for (const Command& command : kCommands) {
     page += fmt::format("{:<32}{}\n", fmt::format("{} {}", command.name, command.argument),
@@ -146,7 +155,17 @@ Layout layout_of(Session& session, const std::string& text) {
 
 bool is_command(std::string_view input) { return TextCursor(input).take(':'); }
 
-bool is_quit(std::string_view input) { return first_word(input) == ":quit"; }
+bool is_quit(const Session& session, std::string_view input) {
+  const std::string text = trimmed(input);
+  for (const std::string word : {"exit", "quit"}) {
+    if (first_word(text) == ":" + word) return true;
+    // The user's own names come first.
+    if (!text.starts_with(word) || std::ranges::count(session.names(), word) > 0) continue;
+    const std::string rest = text.substr(word.size());
+    return rest.empty() || rest == ";" || rest == "()" || rest == "();";
+  }
+  return false;
+}
 
 std::vector<std::string> command_names() {
   std::vector<std::string> names;

@@ -14,7 +14,7 @@ Change obey(Session& session, const std::string& input);
 Layout layout_of(Session& session, const std::string& text);
 
 bool is_command(std::string_view input);
-bool is_quit(std::string_view input);
+bool is_quit(const Session& session, std::string_view input);
 // With their colons.
 std::vector<std::string> command_names();
 

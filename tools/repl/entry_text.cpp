@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "compiler/syntax/lexemes.h"
 #include "tools/tensor/text_cursor.h"
 
 namespace tile {
@@ -65,6 +66,27 @@ bool is_unfinished(std::string_view entry) {
   if (last == kNowhere) return false;
   return !awaited.empty() || std::string_view("+-*/%&|^=,<>").find((*code)[last]) != kNowhere ||
          lacks_block(std::string_view(*code).substr(last_statement));
+}
+
+std::string with_last_semicolon(std::string_view entry) {
+  const SourceFile source("", entry);
+  const std::vector<Lexeme> tokens = lex_without_comments(source);
+  bool at_start = true;
+  bool needs_one = false;
+  int depth = 0;
+  for (size_t i = 0; i < tokens.size(); ++i) {
+    const Lexeme& token = tokens[i];
+    if (at_start && i + 1 < tokens.size()) {
+      needs_one = token.is("let") || token.is("var") ||
+                  (token.is("const") && !tokens[i + 1].is("for")) ||
+                  (token.is("import") && tokens[i + 1].kind != Lexeme::Kind::Mark);
+    }
+    depth += token.opens() - token.closes();
+    at_start = depth == 0 && (token.is(";") || (token.is("}") && !needs_one));
+    needs_one &= !at_start;
+  }
+  std::string text = source.text;
+  return needs_one && depth == 0 ? text.insert(tokens.back().span.end, ";") : text;
 }
 
 }  // namespace tile

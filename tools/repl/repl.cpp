@@ -37,7 +37,7 @@ int read_pipe(Session& session, const Console& console) {
   Worker worker(session);
   if (const int status = worker.obey(kStart); status != kSuccess) return status;
   int worst = kSuccess;
-  for (auto entry = read_entry(read_line); entry && !is_quit(*entry);
+  for (auto entry = read_entry(read_line); entry && !is_quit(session, *entry);
        entry = read_entry(read_line)) {
     if (!is_blank(*entry)) worst = std::max(worst, worker.obey(*entry));
   }
@@ -65,7 +65,7 @@ int converse(Session& session, const Console& console) {
         read_entry([&](bool continues) { return editor.read(continues ? "... " : ">>> "); });
     if (is_interrupted() || !entry) console.out << '\n' << std::flush;
     if (is_interrupted()) continue;
-    if (!entry || is_quit(*entry)) return kSuccess;
+    if (!entry || is_quit(session, *entry)) return kSuccess;
     if (is_blank(*entry)) continue;
     editor.remember(*entry);
     worker.obey(*entry);

@@ -6,6 +6,8 @@
 
 #include "compiler/driver/variants.h"
 #include "runtime/support/user_error.h"
+#include "tools/cli/selection.h"
+#include "tools/repl/entry_text.h"
 #include "tools/run/kernel_run.h"
 #include "tools/run/run_file.h"
 
@@ -29,12 +31,17 @@ Compilation Session::compilation() const {
     if (diagnostic.name == "needs-thread-count") {
       diagnostic.notes = {{{}, "state one with `--threads 32`, or in the REPL with `:threads 32`"}};
     }
+    const std::string_view text = diagnostic.span.text();
+    if (!kernels_.empty() && (text.starts_with("launch ") || kernels_.contains(std::string(text))))
+      diagnostic.notes.push_back(
+          {{}, "in the REPL, launch a kernel with `:run KERNEL NAME=VALUE...`"});
     console_.show(diagnostic);
   });
 }
 
 EntryRequest Session::request(const std::string& path, const std::string& text, bool print) const {
-  return {path, text, options_.include_folders, threads_, print, options_.check};
+  return {path,          with_last_semicolon(text), options_.include_folders, threads_, print,
+          options_.check};
 }
 
 Session::Entry Session::check(Compilation& compilation, const EntryRequest& request) {
@@ -49,7 +56,8 @@ Session::Entry Session::check(Compilation& compilation, const EntryRequest& requ
     return EntryKernel(checked_, request.print_result ? checked.held : checked.result, kept_,
                        threads_);
   });
-  return {std::move(checked), std::move(kernel)};
+  return {std::move(checked), std::move(kernel),
+          std::make_shared<Source>(Source{request.path, request.text})};
 }
 
 std::vector<std::string> Session::launch(Compilation& compilation, const EntryKernel& entry) {
@@ -74,6 +82,11 @@ void Session::accept(Entry entry, std::vector<std::string> results) {
     const auto* value = std::get_if<const ir::Value*>(&item.first);
     return value && !held.contains(*value);
   });
+  // A file that is loaded again may have lost some of its kernels.
+  std::erase_if(kernels_,
+                [&](const auto& item) { return item.second->path == entry.source->path; });
+  for (const std::string& name : entry.checked.kernels)
+    kernels_[name] = latest_kernels_ = entry.source;
   scope_ = std::move(entry.checked.scope);
   names_ = std::move(entry.checked.names);
   if (entry.kernel.has_work()) last_ = std::move(entry.kernel);
@@ -92,6 +105,33 @@ Change Session::run(const std::string& path, const std::string& text) {
   std::vector<std::string> results = launch(stages, entry.kernel);
   accept(std::move(entry), results);
   return {threads_, "", path, text, std::move(results)};
+}
+
+void Session::run_kernel(std::vector<std::string> arguments) {
+  if (kernels_.empty()) throw UserError("there is no kernel yet: type one, or use :load FILE");
+  std::shared_ptr<const Source> source = latest_kernels_;
+  if (!arguments.empty() && arguments[0].find_first_of("=-") == std::string::npos) {
+    if (!kernels_.contains(arguments[0])) {
+      std::vector<std::string> names;
+      for (const auto& [name, its_source] : kernels_) names.push_back(name);
+      throw UserError(
+          fmt::format("there is no kernel `{}`; :run knows {}", arguments[0], list_names(names)));
+    }
+    source = kernels_.at(arguments[0]);
+    arguments.insert(arguments.begin(), "-k");
+  }
+  const bool names_device = std::ranges::any_of(
+      arguments, [](const std::string& argument) { return argument.starts_with("--device"); });
+  arguments.insert(arguments.begin(), "FILE");  // A real path might look like an option.
+  RunOptions options = parse_run_options(arguments);
+  if (options.reply) return console_.print(*options.reply);
+  options.file = source->path;
+  if (!names_device) options.device = options_.device;
+  if (!options.arch) options.arch = options_.arch;
+  options.check |= options_.check && !options.bench && !options.tune;
+  std::ranges::copy(options_.include_folders, std::back_inserter(options.include_folders));
+  console_.typed_sources[source->path] = *source->text;
+  run_source(options, source->text, console_);
 }
 
 Change Session::set_threads(int threads) {

@@ -28,6 +28,9 @@ class Session {
   Change start();
   Change run(const std::string& path, const std::string& text);
   Change run(const std::string& text) { return run(next_path(), text); }
+  // Takes a kernel's name, or none for the latest source with kernels, and then tilerun's
+  // arguments.
+  void run_kernel(std::vector<std::string> arguments);
   Change set_threads(int threads);
   Change set_device(const std::string& name);
   void follow(Change change);
@@ -48,6 +51,7 @@ class Session {
   struct Entry {
     CheckedEntry checked;
     EntryKernel kernel;
+    std::shared_ptr<const Source> source;
   };
 
   std::string next_path() const;
@@ -66,6 +70,8 @@ class Session {
   ir::Region retired_;  // The earlier ones, which define the values that names hold.
   std::shared_ptr<const EntryScope> scope_;
   std::vector<std::string> names_;
+  std::map<std::string, std::shared_ptr<const Source>> kernels_;  // Where each was last defined.
+  std::shared_ptr<const Source> latest_kernels_;
   Kept kept_;
   std::optional<EntryKernel> last_;
   int entries_ = 0;

@@ -159,33 +159,38 @@ void run_ptx(const RunOptions& options, const Console& console) {
   run(ready, setting, console);
 }
 
-void run_source(RunOptions options, const Console& console) {
-  Compilation compilation({*options.file, {}, options.include_folders},
-                          [&](const Diagnostic& diagnostic) { console.show(diagnostic); });
-  const std::vector<std::string> names = kernel_names(compilation.program());
+}  // namespace
+
+std::string settle_run(const Program& program, RunOptions& options) {
+  const std::vector<std::string> names = kernel_names(program);
   std::vector<std::string> outermost = names;
-  std::erase_if(outermost, [&](const std::string& each) {
-    return serves_another(compilation.program(), each);
-  });
-  if (outermost.size() != 1) outermost = pipeline_names(compilation.program());
+  std::erase_if(outermost, [&](const std::string& each) { return serves_another(program, each); });
+  if (outermost.size() != 1) outermost = pipeline_names(program);
   const std::string& name = names[choose_kernel(names, outermost, options)];
-  check_defines(compilation.program(), {name}, options.defines);
+  check_defines(program, {name}, options.defines);
   // N=64 works whether N is a run-time size or a compile-time one.
-  for (const std::string& parameter : compile_time_parameters(compilation.program(), name)) {
+  for (const std::string& parameter : compile_time_parameters(program, name)) {
     auto value = options.values.extract(parameter);
     if (value && !options.defines.insert(std::move(value)).inserted) {
       throw UsageError(fmt::format("`{}` is given twice", parameter));
     }
   }
 
-  for (const std::string& tensor : optional_tensors(compilation.program(), name)) {
+  for (const std::string& tensor : optional_tensors(program, name)) {
     if (options.values.contains(tensor) && options.values.at(tensor) == "none")
       options.values.erase(tensor);
     if (options.values.contains(tensor) && options.defines.contains(tensor))
       throw UsageError(fmt::format("`{}` is given twice", tensor));
     if (!options.values.contains(tensor)) options.defines.emplace(tensor, "none");
   }
+  return name;
+}
 
+void run_source(RunOptions options, const std::optional<std::string>& text,
+                const Console& console) {
+  Compilation compilation({*options.file, text, options.include_folders},
+                          [&](const Diagnostic& diagnostic) { console.show(diagnostic); });
+  const std::string name = settle_run(compilation.program(), options);
   const GivenValues given = open_values(options.values, options.seed);
   const Device device = open_device(options.device, options.arch);
   const RunSetting setting{options, given, device};
@@ -202,8 +207,6 @@ void run_source(RunOptions options, const Console& console) {
   run(*prepare_tuned(compilation, name, setting, console, check_interface), setting, console);
 }
 
-}  // namespace
-
 Device open_device(const DeviceChoice& choice, const Arch* arch) {
   using enum DeviceChoice::Kind;
   const bool on_gpu = choice.kind == Cuda || (choice.kind == Auto && cuda_device_count() > 0);
@@ -212,7 +215,7 @@ Device open_device(const DeviceChoice& choice, const Arch* arch) {
 
 void run_file(const RunOptions& options, const Console& console) {
   if (has_extension(*options.file, ".ptx")) return run_ptx(options, console);
-  run_source(options, console);
+  run_source(options, std::nullopt, console);
 }
 
 }  // namespace tile

@@ -4,6 +4,7 @@
 #include "compiler/check/evaluate/evaluator.h"
 #include "compiler/check/evaluate/negative_indices.h"
 #include "compiler/check/limits.h"
+#include "compiler/check/observer.h"
 #include "compiler/check/values/arithmetic.h"
 #include "compiler/check/values/arrays.h"
 #include "compiler/check/values/conversions.h"
@@ -77,6 +78,8 @@ Value Evaluator::evaluate(const ast::Expr& expr, size_t names_bound) {
   const Nested nested(*this, expr.span);
   Value value = evaluate_node(expr, names_bound);
   if (!frame_->module->is_library) check_rank(value, expr.span);
+  if (expr.as<ast::Name>()) observe(out, expr.span, value);
+  if (const auto* field = expr.as<ast::Field>()) observe(out, field->name.span, value);
   out.spend(static_cast<int64_t>(weight_of(value)) / kNumbersPerStep);
   return value;
 }

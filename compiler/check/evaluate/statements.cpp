@@ -5,6 +5,7 @@
 #include "compiler/check/evaluate/swaps.h"
 #include "compiler/check/evaluate/types.h"
 #include "compiler/check/limits.h"
+#include "compiler/check/observer.h"
 #include "compiler/check/values/arrays.h"
 #include "compiler/check/values/expect.h"
 #include "compiler/check/values/structure.h"
@@ -182,7 +183,10 @@ void Evaluator::execute(const ast::Binding& node) {
 }
 
 void Evaluator::bind(const ast::Pattern& pattern, Scope::Kind kind, const Operand& operand) {
-  if (pattern.kind == ast::Pattern::Kind::name) scope().declare(pattern.span, kind, operand.value);
+  if (pattern.kind == ast::Pattern::Kind::name) {
+    scope().declare(pattern.span, kind, operand.value);
+    observe(out, pattern.span, operand.value);
+  }
   if (pattern.kind != ast::Pattern::Kind::tuple) return;
   const Operands parts = members(operand, pattern.members.size(), at(pattern.span));
   for (size_t i = 0; i < parts.size(); ++i) bind(pattern.members[i], kind, parts[i]);
