@@ -30,6 +30,7 @@ SAMPLE = [
     "select i32, half kept, 2^16",
     "as for sm_80",
     "softmax backward",
+    "Llama-3.2-1B",
 ]
 
 
