@@ -1,6 +1,6 @@
-"""Streams a Llama-family model's answer to a prompt. It needs PyTorch, and transformers to tokenize.
+"""Streams a Llama-family model's answer. It needs PyTorch, and transformers to tokenize.
 
-python examples/llama/generate.py HuggingFaceTB/SmolLM2-135M-Instruct "Why is the sky blue?"
+python examples/llama/generate.py HuggingFaceTB/SmolLM2-135M-Instruct "What is a GPU?"
 """
 
 import argparse

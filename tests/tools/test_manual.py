@@ -30,7 +30,7 @@ NOT_RUN_HERE = {
     "torchrun --standalone --nproc-per-node 2 examples/train_distributed.py --device cpu": (
         "python/test_training.py"
     ),
-    'python examples/llama/generate.py HuggingFaceTB/SmolLM2-135M-Instruct "Why is the sky blue?"': (
+    'python examples/llama/generate.py HuggingFaceTB/SmolLM2-135M-Instruct "What is a GPU?"': (
         "python/test_models.py, without the download and the tokenizer"
     ),
     "python examples/gpt/train.py README.md": "python/test_models.py",
