@@ -20,11 +20,11 @@ ATTENTION_BACKENDS = {
 torch.backends.cudnn.benchmark = True
 
 
-def compiled(formula: Formula) -> Formula:
+def compiled(formula: Formula, **inductor_options: Any) -> Formula:
     @cache
     def made() -> Formula:
         torch._dynamo.config.recompile_limit = 64  # Past it, a shared formula would run eagerly.
-        return torch.compile(formula, dynamic=False)
+        return torch.compile(formula, dynamic=False, options=inductor_options or None)
 
     return lambda *arguments, **options: made()(*arguments, **options)
 

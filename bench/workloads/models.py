@@ -10,7 +10,7 @@ from harness.checks import by_element, by_norm
 from harness.setting import ROOT, RUN
 from harness.tensors import arange, labels
 from harness.work import Side, Work, workload
-from peers.pytorch import compiled_afresh, device_copy
+from peers.pytorch import compiled, device_copy
 from torch import Tensor
 
 sys.path += [str(ROOT / "examples/llama"), str(ROOT / "examples/gpt")]
@@ -80,7 +80,7 @@ def decoding(config: dict[str, Any], small: bool) -> Work:
         return logits, logits.argmax()
 
     # With this option, Inductor makes reductions of its own for products of one row.
-    peer = torch.compile(plain_step, fullgraph=True, options={"coordinate_descent_tuning": True})
+    peer = compiled(plain_step, coordinate_descent_tuning=True)
     read = sum(x.nbytes for x in [model.arguments["head"], *model.arguments["layers"].values()])
     peers = {"torch.compile": replayed(lambda: peer()[0]), **device_copy(read)}
     return Work({"a CUDA graph": replayed(tile)}, lambda: expected, peers, by_norm(0.1), read)
@@ -107,7 +107,7 @@ def training(steps: int, small: bool) -> Work:
 
     def compiled_trainer() -> PlainTrainer:
         trainer = PlainTrainer(*setting)
-        trainer.loss = compiled_afresh(trainer.loss)  # type: ignore[assignment, method-assign]
+        trainer.loss = compiled(trainer.loss)  # type: ignore[assignment, method-assign]
         return trainer
 
     def losses(make: Callable[[], Trainer | PlainTrainer]) -> Tensor:

@@ -8,6 +8,7 @@ import json
 from itertools import islice
 from pathlib import Path
 
+import tilec
 import torch
 from huggingface_hub import snapshot_download
 from llama import Llama, Sampling
@@ -69,5 +70,7 @@ def generate(options: argparse.Namespace) -> None:
 if __name__ == "__main__":
     try:
         generate(parse_arguments())
-    except (OSError, ValueError) as error:
+    except KeyError as missing:
+        raise SystemExit(f"error: the checkpoint has no {missing}") from None
+    except (OSError, ValueError, tilec.Error) as error:
         raise SystemExit(f"error: {error}") from None

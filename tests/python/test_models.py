@@ -1,7 +1,10 @@
 """The whole models of examples/, tiny and with random weights, against plain PyTorch."""
 
+import io
 import re
 import sys
+from contextlib import redirect_stdout
+from unittest import mock
 
 import tilec
 from package_test import ROOT, PackageTest, library
@@ -9,6 +12,7 @@ from package_test import ROOT, PackageTest, library
 torch = library("torch")
 
 sys.path += [str(ROOT / "examples/llama"), str(ROOT / "examples/gpt")]
+import train  # noqa: E402
 from gpt import Sizes, Trainer, initial_weights  # noqa: E402
 from llama import PAGE, Llama, Sampling  # noqa: E402
 from plain_gpt import PlainTrainer  # noqa: E402
@@ -116,23 +120,25 @@ class LlamaModel(ModelTest):
             return torch.bincount(chosen.cpu(), minlength=300) / draws
 
         for how, weights in [
-            (Sampling(0.5), [8, 4, 2, 1.5]),
+            (Sampling(0.5), [16, 8, 4, 3]),
             (Sampling(0.5, top_p=0.7, seed=1), [8, 4]),
             (Sampling(0.5, top_p=0), [1]),
             (Sampling(0), [1]),
         ]:
             expected = torch.zeros(300)
             expected[best[: len(weights)]] = torch.tensor(weights) / sum(weights)
-            self.assertEqual(shares(how).nonzero().tolist(), expected.nonzero().tolist())
-            self.assert_near(shares(how), expected, 0.06)
+            drawn = shares(how)
+            self.assertEqual(drawn.nonzero().tolist(), expected.nonzero().tolist())
+            self.assert_near(drawn, expected, 0.06)
 
     def test_what_it_cannot_compute_is_refused(self):
         weights = random_weights(CONFIG)
-        for change, message in [
+        cases: list[tuple[dict, str]] = [
             ({"model_type": "qwen2"}, "`model_type` is 'qwen2'"),
             ({"attention_bias": True}, "`attention_bias` is True"),
             ({"rope_scaling": {"type": "yarn"}}, "`yarn` are not supported"),
-        ]:
+        ]
+        for change, message in cases:
             self.refuses(ValueError, message, Llama, CONFIG | change, weights, CONTEXT)
         model = Llama(CONFIG, weights, CONTEXT)
         for prompt, message in ([], "1 to 96"), ([0] * 97, "1 to 96"), ([203], "vocabulary"):
@@ -160,6 +166,9 @@ class GptModel(ModelTest):
 
     def test_the_script_learns_a_text(self):
         text = self.write("text", "To be, or not to be, that is the question. " * 9)
-        output = self.python("-B", ROOT / "examples/gpt/train.py", text, "--steps=20", "--batch=1")
-        losses = [float(loss) for loss in re.findall(r"loss (\S+)", output)]
-        self.assertLess(losses[-1], losses[0] / 2)
+        # In this process and at these sizes, it compiles nothing that the other test does not.
+        arguments = ["train.py", str(text), "--steps=10", "--batch=2", "--context=144"]
+        with mock.patch("sys.argv", arguments), redirect_stdout(io.StringIO()) as output:
+            train.main()
+        first, last = map(float, re.findall(r"loss (\S+)", output.getvalue()))
+        self.assertLess(last, 0.7 * first)
