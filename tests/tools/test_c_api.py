@@ -200,7 +200,7 @@ class OnCpu(ApiTest):
             self.assert_fails(self.attempt("saxpy", *values), message)
         self.assert_fails(self.attempt("sax"), "no kernel `sax`; it has `saxpy`, `copy`")
         self.assert_fails(self.attempt("scalars", device=Device(10, 0)), "kDLCPU or kDLCUDA")
-        self.assert_fails(self.attempt("saxpy", reserved=(c_uint64 * 8)(0, 1)), "zeros first")
+        self.assert_fails(self.attempt("saxpy", reserved=(c_uint64 * 5)(0, 1)), "zeros first")
         self.assertEqual(x.read(), [1, 2])
 
     def test_prints_and_failures_reach_the_caller(self):

@@ -37,7 +37,8 @@ class DriverTest(HostTest):
             library.parent.mkdir()
             shared = "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1"
             command(CC, *shared, *options, MOCK / "driver.c", "-o", library)
-        command(CC, *COMPILE, MOCK / "host.c", library, *LINK, "-o", cls.drivers / "host")
+        host = cls.drivers / "host"
+        command(CC, *COMPILE, "-pthread", MOCK / "host.c", library, *LINK, "-o", host)
 
     def environment(self, driver="new", **settings):
         mock = {f"MOCK_{name.upper()}": str(value) for name, value in settings.items()}

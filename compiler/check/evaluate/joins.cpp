@@ -50,11 +50,12 @@ class Merger {
 
  private:
   // A scalar that is assigned or returned depends on the condition even if both sides agree: an
-  // effect must not happen once for the block just because two constants are equal.
+  // effect must not happen once for the block just because two constants are equal. A pipeline has
+  // no threads that could disagree.
   std::optional<Value> values(const Value& a, const Value& b, bool returned) {
     return zip(a, b, [&](const Number& x, const Number& y, Role role) {
-      const bool depends =
-          role == Role::Data && !x.is_tile() && (returned || x.assigned_at != y.assigned_at);
+      const bool is_assigned = x.assigned_at != y.assigned_at && !out_.kernel.is_pipeline;
+      const bool depends = role == Role::Data && !x.is_tile() && (returned || is_assigned);
       return x == y && !depends ? x : add_result(x, y);
     });
   }
