@@ -73,7 +73,7 @@ def attention_gradients(q, k, v, d_o, causal=False, scale=1.0):
     """Of heads of queries that share one of keys."""
     scores = q @ k.T * scale
     if causal:
-        scores = np.where(np.tri(*scores.shape[-2:], dtype=bool), scores, -np.inf)
+        scores = np.where(np.tri(*scores.shape[-2:]) > 0, scores, -np.inf)
     weights = np.exp(scores - scores.max(-1, keepdims=True))
     weights /= weights.sum(-1, keepdims=True)
     d_weights = d_o @ v.T
@@ -140,12 +140,12 @@ class OnCpu(DeviceTest):
         self.assertNotRegex(code, "atomic|missed prefetch")
 
     def test_a_stencil_gathers(self):
-        code, d_x = self.gradients(STENCIL, "x", x=np.float32([1, 2, 3, 4, 5]))
+        code, d_x = self.gradients(STENCIL, "x", x=np.arange(1, 6, dtype=np.float32))
         assert_array_equal(d_x, [3, 2, 4, 0, 3])
         self.assertNotIn("atomic", code)
 
     def test_a_picked_element_joins_its_row(self):
-        logits, labels = eighths(3, 10), np.int64([9, 0, 4])
+        logits, labels = eighths(3, 10), np.array([9, 0, 4])
         code, found = self.gradients(
             TRAINING, ["logits"], "-kcross_entropy", logits=logits, labels=labels
         )
@@ -160,7 +160,9 @@ class OnCpu(DeviceTest):
             self.assertEqual("store tape" in code, has_tape)
 
     def test_steps_that_overwrite_nothing_run_once(self):
-        code, d_x = self.gradients(ROLLOUT, "x", "-krollout", "steps=2", x=np.float32([1, 2]))
+        code, d_x = self.gradients(
+            ROLLOUT, "x", "-krollout", "steps=2", x=np.array([1, 2], np.float32)
+        )
         assert_array_equal(d_x, [8, 8 * 2**7])
         self.assertNotIn("copy.", code)
         self.assertEqual(len(re.findall(r"launch square\(", code)), 2)
@@ -210,8 +212,9 @@ class FromC(test_c_api.ApiTest):
         self.assert_fails(self.attempt("k.forward", a, y), "needs 512 bytes in the option `saved`")
         self.launch("k.forward", a, y, **saved)
         self.assertEqual(y.read(), 101)
-        arguments = "k.backward", a, y, d_a, d_y
-        self.launch(*arguments, **saved, **self.workspace_for(*arguments))
+        arguments = a, y, d_a, d_y
+        workspace = self.workspace_for("k.backward", *arguments)
+        self.launch("k.backward", *arguments, **saved, **workspace)
         assert_array_equal(d_a.read(), np.arange(1, 101))
 
 

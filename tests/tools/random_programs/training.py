@@ -13,7 +13,7 @@ class Training:
     seed: int
     text: str
     shapes: dict[str, tuple[int, ...]]  # Of the floats that are given.
-    integers: tuple[tuple[str, np.ndarray | np.int32], ...] = ()
+    integers: tuple[tuple[str, np.ndarray], ...] = ()
 
 
 def tensors(shapes: dict, permission: str = "") -> str:
@@ -187,7 +187,7 @@ def stencil(seed: int, r: random.Random) -> Training:
 
 def recurrence(seed: int, r: random.Random) -> Training:
     steps, width = r.randint(9, 14), r.randint(1, 5)
-    shapes = {"a": (3, steps, width), "y": (3, steps, width)}
+    shapes: dict[str, tuple[int, ...]] = dict.fromkeys("ay", (3, steps, width))
     form = r.choice(["tile", "thread", "threads of a block"])
     clauses, start = {
         "tile": ("blocks(3)", "let b = tid();"),
@@ -258,7 +258,8 @@ pipeline main(x: tensor<f64>[N], rate: f64, steps: i32, y: mut tensor<f64>[N]) {
   launch push(xs[{r.choice(["steps", "1"])}], y);
 }}
 """
-    return Training(seed, text, shapes | {"y": (width,)}, integers=(("steps", np.int32(steps)),))
+    integers = (("steps", np.array(steps, np.int32)),)
+    return Training(seed, text, shapes | {"y": (width,)}, integers=integers)
 
 
 def picked_logit(seed: int, r: random.Random) -> Training:
