@@ -37,7 +37,7 @@ constexpr Pass kChooseAssembly{"choose_assembly",
                                }};
 constexpr Pass kSimplify{"simplify", on_any_target<simplify>};
 constexpr Pass kRemoveDeadCode{"remove_dead_code", remove_dead_code};
-constexpr Pass kFuseProducts{"fuse_products", on_any_target<fuse_products>};
+constexpr Pass kFormFmas{"form_fmas", on_any_target<form_fmas>};
 constexpr Pass kFoldAccumulators{"fold_accumulators", on_any_target<fold_accumulators>};
 constexpr Pass kEndPolling{"end_polling", on_any_target<end_polling>};
 
@@ -46,7 +46,7 @@ constexpr auto kGpuPasses = std::to_array<Pass>({
     kSpecialize,
     kSimplify,
     kRemoveDeadCode,
-    kFuseProducts,
+    kFormFmas,
     kFoldAccumulators,
     kRemoveDeadCode,
     kEndPolling,
@@ -101,7 +101,7 @@ constexpr auto kCpuPasses = std::to_array<Pass>({
     kSpecialize,
     kSimplify,
     kRemoveDeadCode,
-    kFuseProducts,
+    kFormFmas,
     kFoldAccumulators,
     kRemoveDeadCode,
     kEndPolling,

@@ -103,7 +103,7 @@ class Fuser {
 
 }  // namespace
 
-void fuse_products(Kernel& kernel) { Fuser(kernel).visit(kernel.body); }
+void form_fmas(Kernel& kernel) { Fuser(kernel).visit(kernel.body); }
 
 void fold_accumulators(Kernel& kernel) {
   if (contains(kernel.body, OpKind::Matmul)) fold_sums(kernel.body, count_uses(kernel));

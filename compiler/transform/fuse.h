@@ -9,7 +9,7 @@ namespace tile {
 //
 // A product that only a `sum` uses becomes `fma(a, b, -0.0)`, which has the same value. The sum's
 // lowering may put a partial sum in place of that zero.
-void fuse_products(ir::Kernel& kernel);
+void form_fmas(ir::Kernel& kernel);
 
 // `x + matmul(a, b)` becomes `matmul(a, b, x)`.
 void fold_accumulators(ir::Kernel& kernel);
