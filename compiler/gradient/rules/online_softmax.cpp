@@ -212,7 +212,8 @@ class Settler {
 // Each loop comes before those inside it, and after those that follow it.
 void find_loops(Region& region, std::vector<Cursor>& loops) {
   for (auto op = region.ops.end(); op != region.ops.begin();) {
-    if ((--op)->kind == OpKind::For && op->results.size() > 1) loops.push_back({&region, op});
+    --op;
+    if (op->kind == OpKind::For && op->results.size() > 1) loops.push_back({&region, op});
     if (op->kind != OpKind::For && op->kind != OpKind::If) continue;
     for (Region& inner : op->regions) find_loops(inner, loops);
   }

@@ -45,7 +45,8 @@ Response sum_of(Response::Kind kind, Response a, const Response& b, double toler
   if (a.kind == None || b.kind == None) return as(kind, kind, a.kind == None ? b : a);
   if (a.kind != kind || b.kind != kind || a.lines != b.lines) return unknown();
   for (const auto& [term, rate] : b.rates) {
-    if (std::abs(a.rates[term] += rate) <= tolerance * std::abs(rate)) a.rates.erase(term);
+    a.rates[term] += rate;
+    if (std::abs(a.rates[term]) <= tolerance * std::abs(rate)) a.rates.erase(term);
   }
   return a.rates.empty() ? Response() : a.rates.size() > kMostTerms ? unknown() : a;
 }
@@ -148,7 +149,8 @@ Response Responses::times(Response shift, const Value* factor, int power) const 
   if (factor->type.is_tile() || !is_constant_(factor)) return unknown();
   for (const auto& [term, rate] : std::exchange(shift.rates, {})) {
     Response::Term own = term;
-    if ((own.second[factor] += power) == 0) own.second.erase(factor);
+    own.second[factor] += power;
+    if (own.second[factor] == 0) own.second.erase(factor);
     shift.rates[own] = rate;
   }
   return shift;
@@ -224,7 +226,7 @@ Response Responses::through_product(const Op& op) const {
   const Response& a = of(MatmulOp(op).a());
   const Response& b = of(MatmulOp(op).b());
   if (std::ranges::count(a.lines, 1) + std::ranges::count(b.lines, 0) > 0) return unknown();
-  const Response product = sum_of(Scales, a, b, tolerance_of(op.result()));
+  Response product = sum_of(Scales, a, b, tolerance_of(op.result()));
   const Value* sum = MatmulOp(op).accumulator();
   if (of(sum).kind == Open || uniform_constant(sum) == 0) return product;
   return product.kind == Open || are_same(product, of(sum), tolerance_of(sum)) ? of(sum)
