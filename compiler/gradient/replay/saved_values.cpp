@@ -181,6 +181,8 @@ Prepared prepare(const Kernel& primal, const Wanted& wanted, const SavingPolicy&
   if (policy.saves && unrepeatable_op(kernel) == nullptr) {
     unshare_tiles(kernel);
     save_values(prepared, wanted, policy);
+    // Only then do the tapes' thread indices merge with the kernel's, as footprints need.
+    analyze_uniformity(kernel);
     remove_dead_code(kernel);
   }
   canonicalize(kernel);
