@@ -1,3 +1,5 @@
+import unittest
+
 import tilec
 from package_test import KERNELS, READ_BACK, PackageTest, example, library
 
@@ -219,13 +221,9 @@ class OnCpu(PackageTest):
         self.refuses(TypeError, "give its `.item()`", KERNELS.saxpy, x[0], x, x + 1)
 
 
+@unittest.skipUnless(torch.cuda.is_available(), "skipped: no GPU")
 class OnCuda(OnCpu):
     device = "cuda"
-
-    def setUp(self):
-        if not torch.cuda.is_available():
-            self.skipTest("skipped: no GPU")
-        super().setUp()
 
     def test_a_graph_captures_the_backward_pass(self):
         def inputs():

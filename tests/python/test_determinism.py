@@ -1,5 +1,7 @@
 """torch.use_deterministic_algorithms."""
 
+import unittest
+
 import tilec
 from package_test import KERNELS, PackageTest, example, library
 
@@ -132,10 +134,6 @@ class OnCpu(PackageTest):
         self.refuses(RuntimeError, REFUSAL, compiled, self.random(LONG))
 
 
+@unittest.skipUnless(torch.cuda.is_available(), "skipped: no GPU")
 class OnCuda(OnCpu):
     device = "cuda"
-
-    def setUp(self):
-        if not torch.cuda.is_available():
-            self.skipTest("skipped: no GPU")
-        super().setUp()

@@ -1,5 +1,7 @@
 """Tangents, the higher derivatives that are made of them, and torch.func."""
 
+import unittest
+
 import tilec
 from package_test import KERNELS, PackageTest, example, library
 
@@ -195,10 +197,6 @@ class OnCpu(PackageTest):
         assert_close(func.functionalize(K.bent)(x), bent(x))
 
 
+@unittest.skipUnless(torch.cuda.is_available(), "skipped: no GPU")
 class OnCuda(OnCpu):
     device = "cuda"
-
-    def setUp(self):
-        if not torch.cuda.is_available():
-            self.skipTest("skipped: no GPU")
-        super().setUp()

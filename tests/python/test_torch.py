@@ -1,3 +1,5 @@
+import unittest
+
 import array_cases
 import numpy as np
 import tilec
@@ -99,14 +101,10 @@ class OnCpu(array_cases.ArrayCases):
         return 0
 
 
+@unittest.skipUnless(torch.cuda.is_available(), "skipped: no GPU")
 class OnCuda(OnCpu):
     device = "cuda"
     launches = 1_000_000
-
-    def setUp(self):
-        if not torch.cuda.is_available():
-            self.skipTest("skipped: no GPU")
-        super().setUp()
 
     def device_bytes(self):
         torch.cuda.synchronize()

@@ -5,6 +5,7 @@ import io
 import itertools
 import os
 import tempfile
+import unittest
 from unittest import mock
 
 import numpy as np
@@ -236,14 +237,10 @@ class OnCpu(PackageTest):
         self.refuses(tilec.LaunchError, "not positive", check, -x.abs())
 
 
+@unittest.skipUnless(torch.cuda.is_available(), "skipped: no GPU")
 class OnCuda(OnCpu):
     device = "cuda"
     backend = "inductor"
-
-    def setUp(self):
-        if not torch.cuda.is_available():
-            self.skipTest("skipped: no GPU")
-        super().setUp()
 
     def test_cuda_graphs(self):
         compiled = torch.compile(

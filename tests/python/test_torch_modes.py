@@ -1,5 +1,7 @@
 """Autocast, the profiler, and exported programs in a new process."""
 
+import unittest
+
 import tilec
 from package_test import KERNELS, PackageTest, example, library
 
@@ -113,10 +115,6 @@ class OnCpu(PackageTest):
         )
 
 
+@unittest.skipUnless(torch.cuda.is_available(), "skipped: no GPU")
 class OnCuda(OnCpu):
     device = "cuda"
-
-    def setUp(self):
-        if not torch.cuda.is_available():
-            self.skipTest("skipped: no GPU")
-        super().setUp()

@@ -1,6 +1,7 @@
 """The custom op, as PyTorch's modes, tracers and checks see it."""
 
 import functools
+import unittest
 
 import tilec
 from package_test import KERNELS, PackageTest, example, library
@@ -110,10 +111,6 @@ class OnCpu(PackageTest):
         self.assertEqual(x.tolist(), [[12, 12, 18, 18], [2, 1, 2, 1.5]])
 
 
+@unittest.skipUnless(torch.cuda.is_available(), "skipped: no GPU")
 class OnCuda(OnCpu):
     device = "cuda"
-
-    def setUp(self):
-        if not torch.cuda.is_available():
-            self.skipTest("skipped: no GPU")
-        super().setUp()

@@ -1,6 +1,7 @@
 """Runs a program with tilerun, compares it with NumPy, and shrinks one that disagrees."""
 
 import tempfile
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -33,8 +34,21 @@ def compare(name: str, found: np.ndarray, expected: np.ndarray, slack) -> None:
         raise Failed(f"wrong: {name}{list(at)} is {found[at]}, not {expected[at]}")
 
 
+class Checked(ABC):
+    @abstractmethod
+    def check(self, folder: Path) -> None: ...
+
+    def failure(self) -> str | None:
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                self.check(Path(folder))
+            except Failed as failed:
+                return str(failed)
+        return None
+
+
 @dataclass(frozen=True)
-class Trial:
+class Trial(Checked):
     program: Program | Pipeline
     options: tuple[str, ...]  # For tilerun.
     layouts: int = 0
@@ -138,14 +152,6 @@ class Trial:
                 slack + abs(rising - falling),
             )
         return {name: found[f"t_{name}"] for name in results}
-
-    def failure(self) -> str | None:
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                self.check(Path(folder))
-            except Failed as failed:
-                return str(failed)
-        return None
 
     def shrunk(self) -> "Trial":
         """The smallest that it finds with the same kind of failure."""

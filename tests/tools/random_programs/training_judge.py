@@ -1,13 +1,12 @@
 """Compares an adjoint with finite differences of the kernel's results, and with another form."""
 
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from . import resident
-from .judge import NUDGE, TOLERANCE, Failed, compare
+from .judge import NUDGE, TOLERANCE, Checked, Failed, compare
 from .program import State
 from .training import Training
 
@@ -16,7 +15,7 @@ NOT_POSSIBLE = "it must be the same at every launch"
 
 
 @dataclass(frozen=True)
-class TrainingTrial:
+class TrainingTrial(Checked):
     program: Training
     options: tuple[str, ...]
     other_form: tuple[str, ...]
@@ -58,14 +57,6 @@ class TrainingTrial:
             raise Failed(f"wrong: the gradients give the slope {found}, not {slopes.sum()}")
         for name, other in self.run(folder, given, wanted, "--grad", *self.other_form).items():
             compare(name, other, gradients[name], TOLERANCE * (1 + abs(other).max()))
-
-    def failure(self) -> str | None:
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                self.check(Path(folder))
-            except Failed as failed:
-                return str(failed)
-        return None
 
     def shrunk(self) -> "TrainingTrial":
         return self
