@@ -40,6 +40,10 @@ struct Heuristics {
   // A run-time index costs a select for each element of an array in registers.
   int64_t longest_array_to_select_from = 8;
 
+  // Threads of a kernel without `blocks` take several points, if they then compute no more.
+  int most_points_of_thread = 4;
+  int64_t most_values_of_coarse_thread = 160;
+
   // Products. Below this many multiplications, padding to whole fragments costs more than it saves.
   int64_t least_work_to_pad = 4096;
   int64_t accumulators_of_warp = 64 * 64;
@@ -67,6 +71,9 @@ struct Heuristics {
   int64_t most_registers_to_prefetch = 24;
   int64_t registers_beside_accumulators = 80;
   int64_t most_registers_to_prefetch_without_products = 16;
+  // What the blocks that start first ask of L2 while the launch before them ends.
+  int64_t most_bytes_to_warm = 8 << 10;
+  int blocks_that_warm = 16;  // On each multiprocessor.
 
   // The model by which a dispatcher chooses. Times are in microseconds, and rates in bytes or
   // multiplications for each. A processor's rates are for one multiprocessor.
@@ -75,6 +82,7 @@ struct Heuristics {
   double part_time = 0.2;     // To add one more partial result.
   double memory_rate = 2.8e6;
   double cache_rate = 14.6e6;
+  double cache_bytes = 32 << 20;
   double processor_load_rate = 98e3;
   double processor_store_rate = 52e3;
   double processor_product_rate = 3.5e6;  // Of 16-bit operands.
@@ -89,6 +97,7 @@ struct Heuristics {
   // The tile scheduler. Sharing less in each iteration does not pay for tying two blocks together.
   int rows_of_block_group = 16;
   int64_t least_bytes_to_multicast = 16 << 10;
+  int64_t iterations_to_start_pair = 3;  // What two blocks lose by not being persistent.
 };
 
 // Every shuffle switches between a CPU's fibers, which a barrier does only once.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "compiler/analysis/aliasing.h"
 #include "compiler/transform/bind_rows.h"
@@ -41,6 +42,12 @@ int64_t step_at(int64_t length) {
   return std::max<int64_t>(static_cast<int64_t>(std::bit_floor<uint64_t>(length)) / 4, 1);
 }
 
+// Of an object: 8, 16, 24, 32, 48, 64, 96 and so on, so that a row fills two thirds at least.
+int64_t capacity_after(int64_t capacity) {
+  const auto half = static_cast<int64_t>(std::bit_floor<uint64_t>(capacity)) / 2;
+  return capacity + std::max(half, kShortestOfObject);
+}
+
 }  // namespace
 
 Form capacity_for(const Kernel& kernel, const Target& target, HostValues& launch,
@@ -69,9 +76,11 @@ std::vector<Form> capacities_of_object(const Kernel& kernel, const Target& targe
   }
   if (target.arch == nullptr || target.check) return forms;
   const int64_t limit = std::min(longest(kernel, target, true), kLongestOfObject);
-  for (int64_t capacity = kShortestOfObject; capacity <= limit; capacity *= 2) {
+  int64_t before = 0;
+  for (int64_t capacity = kShortestOfObject; capacity <= limit;
+       before = std::exchange(capacity, capacity_after(capacity))) {
     const bool is_skewed = capacity > target.heuristics().shortest_row_to_align;
-    const int64_t least = capacity > kShortestOfObject ? capacity / 2 - kSkew : 1;
+    const int64_t least = std::max<int64_t>(before - kSkew, 1);
     forms.push_back({.capacity = capacity, .least = least, .needs = Form::Needs::Dense});
     forms.push_back({.capacity = capacity - (is_skewed ? kSkew : 0),
                      .least = least,

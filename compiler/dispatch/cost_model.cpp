@@ -218,13 +218,27 @@ class CostModel::Estimator {
     const Quantity busy = share * (has_products() ? own + heuristics_.product_block_time
                                                   : max(own, heuristics_.block_issue_time));
     const Quantity waits = has_products() ? work.steps * heuristics_.product_step_time
-                                          : (work.steps + 1.0) * heuristics_.memory_latency;
+                                          : (work.steps + 1.0) * heuristics_.memory_latency + own;
     const Quantity waiting = (share / resident_blocks()).apply(Ceil) * waits;
     Quantity all = number(0);
-    for (const int buffer : tensors_) all = all + bytes_of(buffer);
+    for (const int buffer : tensors_) all = all + bytes_of(buffer) * passes_over(buffer);
     const Quantity memory =
         min(blocks * (work.loaded + work.stored), all) / heuristics_.memory_rate;
     return nearly_longest({busy, waiting, memory, blocks * work.loaded / heuristics_.cache_rate});
+  }
+
+  // Each loop reads it from memory again, unless it fits in the cache or has a launch of its own.
+  Quantity passes_over(int buffer) const {
+    const auto loops = std::ranges::count_if(kernel_.body.ops, [&](const Op& op) {
+      bool touches = false;
+      if (is_loop(op))
+        walk(LoopOp(op).body(),
+             [&](const Op& inner) { touches |= is_access(inner) && buffer_of(inner) == buffer; });
+      return touches;
+    });
+    if (loops < 2 || form_.is_split || has_products()) return number(1);
+    return either(bytes_of(buffer).with(Gt, heuristics_.cache_bytes).value,
+                  number(static_cast<double>(loops)), number(1));
   }
 
   // Limits that are close to each other do not quite overlap. This is their norm of the fourth

@@ -40,8 +40,11 @@ PathWords words_for(FastPath path) {
     case FastPath::Multicast: return {"multicast", "neighbours along axis {} form a cluster, and multicast their loads", "no loads are multicast"};
     case FastPath::GroupedOrder: return {"grouped_order", "blocks run along axis {} in groups of {}, for L2", "blocks are not grouped for L2"};
     case FastPath::LongestFirst: return {"longest_first", "blocks start from the end of axis {}, to finish with short ones", "the longest blocks do not start first"};
+    case FastPath::PairedBlocks: return {"paired_blocks", "blocks from the two ends of axis {} pair off, where that shares out the work evenly", ""};
+    case FastPath::WarmCache: return {"warm_cache", "asked of L2 while the launch before this one ends", ""};
     case FastPath::AlignedRows: return {"aligned_rows", "the tile starts a little before its row, so that it moves in aligned vectors", "the unaligned row does not move in vectors"};
     case FastPath::UnrolledWhole: return {"unrolled_whole", "for: unrolled whole", ""};
+    case FastPath::Coarsened: return {"coarsened", "each thread takes {} points, so that more loads are under way", ""};
     case FastPath::LocalArray: return {"local_array", "an array of {} elements is in local memory, since a run-time index picks from it", ""};
     case FastPath::ClusterSplit: return {"cluster_split", "the tile is spread over a cluster of {} blocks", "the tile is not spread over a cluster"};
   }
@@ -101,6 +104,7 @@ ObstacleWords words_for(Obstacle obstacle) {
     case NotRepeatable: return {"not_repeatable", "an odd block out would repeat an atomic, a `print` or an `assert`"};
     case NeedsProducer: return {"needs_producer", "that needs operands which a producer warp loads by TMA"};
     case UnevenBlocks: return {"uneven_blocks", "its loops differ in length between blocks"};
+    case GridHasBranches: return {"grid_has_branches", "its `blocks` clause needs a branch or a loop"};
     case OneWarpgroup: return {"one_warpgroup", "its blocks are small enough to share a multiprocessor"};
     case NotPersistent: return {"not_persistent", "the kernel is not persistent"};
     case LoadsWhatItWrites: return {"loads_what_it_writes", "the kernel loads a tensor that it may write"};

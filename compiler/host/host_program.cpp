@@ -175,6 +175,7 @@ class LaunchWriter {
   int evaluate(const Value* value) {
     const Op& op = *value->definition;
     if (op.kind == OpKind::Constant) return out_.constant(op.get<Scalar>());
+    if (op.kind == OpKind::FromHost) return expression(source_of(op));
     if (op.kind != OpKind::Compute) return out_.add(*input_of(kernel_, op));
     std::vector<int> operands;
     for (const Value* operand : op.operands) operands.push_back(expression(operand));
@@ -210,11 +211,12 @@ class LaunchWriter {
   }
 
   void launch(int entry, const ScheduledKernel& variant, int blocks, bool check) {
-    if (variant.persistent) {
-      const int processors = out_.add({.kind = Step::Kind::Processors, .type = ScalarType::I32});
-      const int room = out_.compute(
-          Div, kWide, {out_.compute(Convert, kWide, {processors}), out_.wide(variant.cluster)});
-      blocks = out_.compute(Min, kWide, {blocks, out_.compute(Max, kWide, {room, out_.wide(1)})});
+    if (variant.persistent)
+      blocks = out_.compute(Convert, kWide, {expression(grid_of(variant).operands[0])});
+    if (const int points = variant.points_of_thread; points > 1) {
+      blocks = out_.compute(
+          Div, kWide,
+          {out_.compute(Add, kWide, {blocks, out_.wide(points - 1)}), out_.wide(points)});
     }
     std::vector<int> operands{blocks};
     if (variant.cluster > 1) {

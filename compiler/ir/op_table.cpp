@@ -77,6 +77,7 @@ constexpr OpInfo row(OpKind kind) {
     case OpKind::CommitCopies: return {"commit_copies", kScheduled | kEffect, None, {0}, {0}};
     case OpKind::AwaitCopies:  return {"await_copies", kScheduled | kEffect, Number, {0}, {0}};
     case OpKind::AwaitStores:  return {"await_stores", kScheduled | kEffect, None, {0}, {0}};
+    case OpKind::AwaitLaunch:  return {"await_launch", kScheduled | kEffect, None, {0}, {0}};
     case OpKind::NameBlock:    return {"name_block", kScheduled | kEffect, None, {1}, {0}};
     case OpKind::FromHost:     return {"from_host", kScheduled, Number, {1}, {1}};
     case OpKind::LocalArray:   return {"local_array", kScheduled, Number, {0}, {1}};

@@ -25,9 +25,12 @@ enum class FastPath : uint8_t {
   Multicast,     // Along an axis of the grid.
   GroupedOrder,  // Along an axis, in groups of some blocks.
   LongestFirst,  // Along an axis.
+  PairedBlocks,  // From the two ends of an axis.
+  WarmCache,
   AlignedRows,
   ClusterSplit,
   UnrolledWhole,
+  Coarsened,   // So many points for each thread.
   LocalArray,  // Of so many elements.
 };
 
@@ -87,6 +90,7 @@ enum class Obstacle : uint8_t {
   NotRepeatable,
   NeedsProducer,
   UnevenBlocks,
+  GridHasBranches,
   OneWarpgroup,
   NotPersistent,
   LoadsWhatItWrites,

@@ -58,6 +58,7 @@ struct AccessPlan {
   bool whole_groups = true;
   bool invariant = false;  // Nothing writes these bytes during the launch.
   bool ahead = false;      // A loop loads this for its next iteration.
+  bool to_cache = false;   // The load only brings its window to L2, and gives no result.
   Why narrow = {};         // For --explain, if `width` is less than the device's.
 
   bool is_proven(size_t axis) const;
@@ -255,8 +256,9 @@ struct Schedule {
   bool blocks_communicate = false;  // Otherwise they need not be launched as a cluster.
   // Only as many blocks start as there are multiprocessors, and each takes many of the user's.
   bool persistent = false;
-  int fastest_axis = -1;  // Of the grid, as blocks start. -1 for the last.
-  int registers = 0;      // The most that a thread may start with. 0 for no limit.
+  int fastest_axis = -1;     // Of the grid, as blocks start. -1 for the last.
+  int points_of_thread = 1;  // Without `blocks`. The launch has that many times fewer threads.
+  int registers = 0;         // The most that a thread may start with. 0 for no limit.
   int64_t shared_bytes = 0;
   // By shared buffer.
   std::map<int, int64_t> offsets;

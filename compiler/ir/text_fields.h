@@ -83,7 +83,7 @@ void fields(Field& field, Scratch& scratch) {
 template <class Field>
 void fields(Field& field, AccessPlan& plan) {
   auto& [starts_aligned, proven, ragged_axis, inside, aligned_strides, unit_axis, width,
-         whole_groups, invariant, ahead, narrow] = plan;
+         whole_groups, invariant, ahead, to_cache, narrow] = plan;
   field("starts_aligned", starts_aligned);
   field("proven", proven);
   field("ragged_axis", ragged_axis);
@@ -95,6 +95,7 @@ void fields(Field& field, AccessPlan& plan) {
   field("whole_groups", whole_groups);
   field("invariant", invariant);
   field("ahead", ahead);
+  field("to_cache", to_cache);
 }
 
 template <class Field>
@@ -232,12 +233,13 @@ void fields(Field& field, Kernel& kernel) {
 
 template <class Field>
 void fields(Field& field, Schedule& schedule) {
-  auto& [cluster, blocks_communicate, persistent, fastest_axis, registers, shared_bytes, offsets,
-         stages, remarks] = schedule;
+  auto& [cluster, blocks_communicate, persistent, fastest_axis, points_of_thread, registers,
+         shared_bytes, offsets, stages, remarks] = schedule;
   field("cluster", cluster);
   field("blocks_communicate", blocks_communicate);
   field("persistent", persistent);
   field("fastest_axis", fastest_axis);
+  field("points_of_thread", points_of_thread);
   field("registers", registers);
   field("shared", shared_bytes);
 }

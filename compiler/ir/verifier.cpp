@@ -233,6 +233,7 @@ class Verifier {
       case OpKind::InitStages:
       case OpKind::CommitCopies:
       case OpKind::AwaitStores:
+      case OpKind::AwaitLaunch:
         return;  // Their rows say it all.
     }
   }

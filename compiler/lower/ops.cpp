@@ -195,6 +195,8 @@ void lower_op(Emitter& emitter, const ir::Op& op) {
       return;
     case OpKind::AwaitStores:
       return emitter.matrix().await_tma_stores(0);
+    case OpKind::AwaitLaunch:
+      return lower_await_launch(emitter);
     case OpKind::Roles:
       return lower_roles(emitter, op);
     case OpKind::CommitCopies:

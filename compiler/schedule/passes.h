@@ -10,6 +10,8 @@ struct PassContext {
   Target target;
   Assumptions assumptions;
   int64_t reserved_shared_bytes = 0;  // Prefetching must leave these to other uses.
+  // In a pipeline: the parameters that none of its launches writes.
+  std::vector<int> unwritten_parameters = {};
 
   const Heuristics& heuristics() const { return target.heuristics(); }
 };
@@ -69,6 +71,8 @@ PassFunction share_barriers;
 PassFunction pipeline_loops;
 // Gives the other prefetches to a producer warp.
 PassFunction specialize_warps;
+// Has a pipeline's launch bring its first weights to L2 while the launch before it ends.
+PassFunction warm_cache;
 
 // In grid/: which blocks run together.
 // Picks the axis of the grid along which consecutive blocks lie.
@@ -96,6 +100,8 @@ PassFunction merge_accesses;
 PassFunction share_addresses;
 // Works out a point's indices in the IR, where the next pass sees the divisions.
 PassFunction unravel_points;
+// Gives each thread several points of a short kernel.
+PassFunction coarsen_points;
 // Divides by a value that the host knows by multiplying with its reciprocal.
 PassFunction divide_by_multiplying;
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/dispatch/dispatcher.h"
@@ -26,6 +27,22 @@ namespace {
 Target with_threads_to_check(Target target) {
   if (target.check && !target.arch) target.arch = arch_named("sm_80");
   return target;
+}
+
+// Those that a pipeline gives to its launched kernel from tensors that it only reads.
+std::vector<int> unwritten_parameters(const ir::Kernel& pipeline, size_t launched,
+                                      const std::function<bool(int)>& is_unwritten) {
+  std::vector<int> parameters(pipeline.launched[launched]->parameters.size());
+  std::iota(parameters.begin(), parameters.end(), 0);
+  ir::walk(pipeline.body, [&](const ir::Op& op) {
+    if (op.kind != ir::OpKind::Launch || std::cmp_not_equal(op.get<ir::Callee>().kernel, launched))
+      return;
+    std::erase_if(parameters, [&](int parameter) {
+      const int buffer = op.get<ir::Callee>().buffers[parameter];
+      return buffer < 0 || !is_unwritten(pipeline.buffers[buffer].parameter);
+    });
+  });
+  return parameters;
 }
 
 class Generator {
@@ -61,12 +78,15 @@ class Generator {
   }
 
  private:
-  KernelManifest compile(const ir::Kernel& checked, const Variants& wanted) {
-    if (!wanted.forms.empty()) return compile_forms(checked, wanted);
+  // `unwritten` is empty unless a pipeline launches it.
+  KernelManifest compile(const ir::Kernel& checked, const Variants& wanted,
+                         const std::optional<std::vector<int>>& unwritten = {}) {
+    if (!wanted.forms.empty()) return compile_forms(checked, wanted, unwritten);
     if (options_.keep_ir && checked.is_pipeline) result_.ir += ir::to_string(checked);
     std::vector<HostVariant> variants;
     for (const Assumptions& assumptions : wanted.own) {
-      add_variant(checked, {target_, assumptions}, variants);
+      add_variant(checked, {target_, assumptions, 0, unwritten.value_or(std::vector<int>())},
+                  variants);
       // Clusters of two fit almost everywhere, so the next variant serves where they do not.
       const int cluster = variants.back().cluster;
       const bool is_last = &assumptions == &wanted.own.back();
@@ -74,15 +94,22 @@ class Generator {
         add_variant_without_clusters(checked, assumptions, variants);
     }
     KernelManifest manifest = write_host_program(checked, target_, variants);
+    const auto is_unwritten = [&](int parameter) {
+      return unwritten
+                 ? std::ranges::count(*unwritten, parameter) > 0
+                 : parameter >= 0 && checked.parameters[parameter].permission == Permission::Read;
+    };
     for (size_t i = 0; i < checked.launched.size(); ++i)
-      manifest.launched.push_back(compile(*checked.launched[i], wanted.launched.at(i)));
+      manifest.launched.push_back(compile(*checked.launched[i], wanted.launched.at(i),
+                                          unwritten_parameters(checked, i, is_unwritten)));
     // It was left out because the arguments at hand never reach it.
     if (!checked.is_pipeline && variants.empty()) refuse_every_launch(manifest);
     return manifest;
   }
 
   // To its callers, the dispatcher is the kernel.
-  KernelManifest compile_forms(const ir::Kernel& checked, const Variants& wanted) {
+  KernelManifest compile_forms(const ir::Kernel& checked, const Variants& wanted,
+                               const std::optional<std::vector<int>>& unwritten) {
     Forms forms(checked, target_);
     const Dispatcher dispatcher = make_dispatcher(forms, wanted.forms);
     KernelManifest manifest = write_dispatcher(dispatcher.pipeline);
@@ -95,7 +122,7 @@ class Generator {
       explains_ = explains && !is_told && dispatcher.served[i] == explained.shown &&
                   launched.name == checked.name;
       is_told |= explains_;
-      manifest.launched.push_back(compile(launched, wanted.launched.at(i)));
+      manifest.launched.push_back(compile(launched, wanted.launched.at(i), unwritten));
     }
     explains_ = explains;
     result_.explanation += explained.text;

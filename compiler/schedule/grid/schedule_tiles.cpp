@@ -5,10 +5,15 @@
 //   they load.
 // - Blocks (i, j) and (i + 1, j) load the same column. In a cluster, each multicasts half of it.
 // - A persistent block prefetches for its next tile during this one's epilogue.
+//
+// Persistent blocks take their tiles by turns, which is fair only if those are equally long. Under
+// a causal mask they are not, but the first and the last together are as long as any such pair.
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "compiler/analysis/backward_slice.h"
+#include "compiler/analysis/host_values.h"
 #include "compiler/analysis/trend.h"
 #include "compiler/schedule/passes.h"
 #include "compiler/transform/regrid.h"
@@ -59,6 +64,7 @@ class TileScheduler {
       const Why not_persistent = why_not_reordered ? why_not_reordered : why_not_persistent();
       kernel_.persistent = !not_persistent;
       remark(FastPath::Persistent, not_persistent);
+      if (pairs_blocks()) remark(FastPath::PairedBlocks, {}, {*uneven_.begin()});
       const Why not_multicast = form_clusters();
       if (!operands_.empty()) remark(FastPath::Multicast, not_multicast, {clustered_});
     }
@@ -89,12 +95,7 @@ class TileScheduler {
       if (op.kind == OpKind::Prefetch && in_loop)
         operands_.push_back({buffer_of(op), axes_behind(kernel_, op)});
       same_prefetches_ &= op.kind != OpKind::Prefetch || !in_some_blocks;
-      if (is_loop(op) && contains(LoopOp(op).body(), OpKind::Mma)) {
-        same_iterations_ &= axes_behind(kernel_, op).empty();
-        for (int axis = 0; op.kind == OpKind::For && axis < rank_; ++axis) {
-          if (trend_along(ForOp(op).stop(), axis) == Trend::Rises) lengthening_.insert(axis);
-        }
-      }
+      if (is_loop(op) && contains(LoopOp(op).body(), OpKind::Mma)) note_length(op);
       if (op.kind == OpKind::Load && !kernel_.buffers[buffer_of(op)].is_shared())
         idempotent_ &= plan_of<AccessPlan>(op).invariant;
       for (const Region& inner : op.regions) {
@@ -103,6 +104,30 @@ class TileScheduler {
       }
     }
   }
+
+  void note_length(const Op& loop) {
+    BackwardSlice bounds(kernel_.body);
+    bounds.add(loop);
+    const AxisSet axes = grid_axes_in(bounds);
+    uneven_.insert(axes.begin(), axes.end());
+    if (!axes.empty()) {
+      lengths_are_arithmetic_ &= std::ranges::none_of(
+          bounds.ops(), [](const Op* op) { return is_access(*op) || op->kind == OpKind::Loop; });
+    }
+    for (int axis = 0; loop.kind == OpKind::For && axis < rank_; ++axis) {
+      const Trend start = trend_along(ForOp(loop).start(), axis);
+      const Trend stop = trend_along(ForOp(loop).stop(), axis);
+      if (stop == Trend::Rises) lengthening_.insert(axis);
+      has_triangle_ |= (start == Trend::Level && stop == Trend::Rises) ||
+                       (start == Trend::Rises && stop == Trend::Level);
+    }
+  }
+
+  bool can_pair_blocks() const {
+    return uneven_.size() == 1 && has_triangle_ && lengths_are_arithmetic_ && rows_ < 0 &&
+           std::getenv("X_PAIR");
+  }
+  bool pairs_blocks() const { return kernel_.persistent && !uneven_.empty(); }
 
   bool some_operand_follows(int axis, int but_not) const {
     return std::ranges::any_of(operands_, [&](const PrefetchedOperand& operand) {
@@ -123,7 +148,9 @@ class TileScheduler {
   Why why_not_persistent() const {
     if (!kernel_.has_producer()) return {Obstacle::NeedsProducer};
     // Only the hardware can share out blocks that differ in length.
-    if (!same_iterations_) return {Obstacle::UnevenBlocks};
+    if (!uneven_.empty() && !can_pair_blocks()) return {Obstacle::UnevenBlocks};
+    if (!std::ranges::all_of(grid_of(kernel_).operands, host_can_compute))
+      return {Obstacle::GridHasBranches};
     // A block of one warpgroup leaves room for others, which overlap with it by themselves.
     if (kernel_.threads <= kWarpgroupSize && kernel_.hints.cluster != 2)
       return {Obstacle::OneWarpgroup};
@@ -141,6 +168,7 @@ class TileScheduler {
 
   Why form_clusters() {
     if (!kernel_.persistent) return {Obstacle::NotPersistent};
+    if (pairs_blocks()) return {Obstacle::UnevenBlocks};
     if (!idempotent_) return {Obstacle::LoadsWhatItWrites};
     if (reports() || contains(kernel_.body, OpKind::Atomic)) return {Obstacle::NotRepeatable};
     if (kernel_.hints.cluster == 1) return {Obstacle::Hint};
@@ -174,11 +202,14 @@ class TileScheduler {
     const Builder before(kernel_, kernel_.body, grid);
     const Values extents = grid->operands;
     Value* blocks = product(before, extents);
+    Value* is_paired = nullptr;
     if (kernel_.persistent) {
       Value* processors =
           before.convert(before.value(OpKind::Processors, {}, {ScalarType::I32}), type);
-      Value* room = before(Div, {processors, before.integer(type, kernel_.cluster)});
-      blocks = before(Min, {blocks, before(Max, {room, before.integer(type, 1)})});
+      Value* room = before(Max, {before(Div, {processors, before.integer(type, kernel_.cluster)}),
+                                 before.integer(type, 1)});
+      if (pairs_blocks()) is_paired = pairing_pays(before, blocks, extents[*uneven_.begin()], room);
+      blocks = is_paired ? before(Select, {is_paired, room, blocks}) : before(Min, {blocks, room});
     }
     grid->operands = {blocks};
     kernel_.fastest_axis = -1;
@@ -186,8 +217,9 @@ class TileScheduler {
     Builder out(kernel_, kernel_.body, grid->span);
     Value* own = out.tid(0);
     const auto run_block = [&](const Values& number) {
-      Values indices = clustered_ < 0 ? unravel(out, number[0], extents)
-                                      : member_of_cluster(out, number[0], extents, work);
+      Values indices = is_paired        ? member_of_pair(out, number[0], extents, is_paired)
+                       : clustered_ < 0 ? unravel(out, number[0], extents)
+                                        : member_of_cluster(out, number[0], extents, work);
       for (const int axis : lengthening_) {
         Value* last = out(Sub, {extents[axis], out.integer(type, 1)});
         indices[axis] = out(Sub, {last, indices[axis]});
@@ -196,7 +228,9 @@ class TileScheduler {
       place_work(out, work, indices);
       return Values();
     };
-    if (kernel_.persistent) {
+    if (is_paired) {
+      take_pairs(out, own, product(out, extents), blocks, is_paired, run_block);
+    } else if (kernel_.persistent) {
       out.loop({own, count_work(out, extents), blocks}, {}, run_block);
     } else {
       run_block({own});
@@ -205,6 +239,48 @@ class TileScheduler {
 
   static Value* half_rounded_up(const Builder& out, Value* count) {
     return out(Sub, {count, out(Div, {count, out.number_like(count, 2)})});
+  }
+
+  // Pairs are coarse, so some multiprocessors idle in the last round. That must cost less than the
+  // blocks' starts would. If not, each tile has a block of its own, and the hardware shares them
+  // out.
+  Value* pairing_pays(const Builder& out, Value* tiles, Value* extent, Value* room) const {
+    const auto wide = [&](Value* value) { return out.convert(value, ScalarType::I64); };
+    const auto number = [&](int64_t value) { return out.integer(ScalarType::I64, value); };
+    Value* pairs = wide(half_rounded_up(out, tiles));
+    Value* idle = out(Rem, {out(Sub, {wide(room), out(Rem, {pairs, wide(room)})}), wide(room)});
+    Value* saved = out(Mul, {pairs, number(std::atoi(std::getenv("X_PAIR")))});
+    return out(And, {out(Gt, {tiles, room}), out(Lt, {out(Mul, {idle, wide(extent)}), saved})});
+  }
+
+  // Block b takes the tiles 2b and 2b + 1, and then those 2 * blocks further on.
+  static void take_pairs(Builder& out, Value* own, Value* tiles, Value* blocks, Value* is_paired,
+                         const Builder::Body& run_block) {
+    Value* one = out.number_like(own, 1);
+    Value* first = out(Select, {is_paired, out(Add, {own, own}), own});
+    Value* stride = out(Add, {blocks, out(Select, {is_paired, blocks, out.number_like(own, 0)})});
+    Value* left = out(Max, {out(Sub, {tiles, first}), out.number_like(own, 0)});
+    Value* whole = out(Div, {left, stride});
+    Value* rest = out(Min, {out(Rem, {left, stride}), out.number_like(own, 2)});
+    Value* count = out(Select, {is_paired, out(Add, {out(Add, {whole, whole}), rest}), one});
+    out.repeat(count, {}, [&](const Values& turn) {
+      Value* pair = out(Add, {first, out(Mul, {out(Shr, {turn[0], one}), stride})});
+      return run_block({out(Add, {pair, out(And, {turn[0], one})})});
+    });
+  }
+
+  // Consecutive numbers go 0, n - 1, 1, n - 2, ... along the uneven axis, which runs fastest.
+  Values member_of_pair(const Builder& out, Value* number, Values extents, Value* is_paired) const {
+    const int axis = *uneven_.begin();
+    Value* one = out.number_like(number, 1);
+    Value* extent = std::exchange(extents[axis], one);
+    Value* place = out(Rem, {number, extent});
+    Values indices = unravel(out, out(Div, {number, extent}), extents);
+    Value* half = out(Shr, {place, one});
+    Value* is_second = out(Eq, {out(And, {place, one}), one});
+    Value* end = out(Select, {is_second, out(Sub, {out(Sub, {extent, one}), half}), half});
+    indices[axis] = out(Select, {is_paired, end, place});
+    return indices;
   }
 
   // In blocks, or in clusters.
@@ -287,7 +363,9 @@ class TileScheduler {
   const Heuristics& heuristics_;
   int rank_;
   std::vector<PrefetchedOperand> operands_;
-  bool same_iterations_ = true;  // Every block's loops are as long.
+  AxisSet uneven_;                      // The loops' bounds depend on these.
+  bool lengths_are_arithmetic_ = true;  // And on nothing that is loaded.
+  bool has_triangle_ = false;    // One bound of a loop moves along an axis, and the other stays.
   bool same_prefetches_ = true;  // No branch around a prefetch depends on the block.
   AxisSet lengthening_;     // A loop's end rises along these, so later blocks are likely longer.
   bool idempotent_ = true;  // Running a block twice changes nothing.

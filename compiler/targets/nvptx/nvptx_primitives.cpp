@@ -165,6 +165,11 @@ class NvptxPrimitives final : public Primitives {
     return true;
   }
 
+  void admit_next_launch() override {
+    if (arch_.has(kEarlyLaunch))
+      assembly(builder_, builder_.getVoidTy(), "griddepcontrol.launch_dependents;", "", {}, true);
+  }
+
   void barrier(ir::Scope scope) override {
     if (scope == ir::Scope::Warp || (scope == ir::Scope::Block && threads_ <= kWarpSize)) {
       builder_.CreateIntrinsic(Intrinsic::nvvm_bar_warp_sync, {lanes()});
@@ -298,6 +303,11 @@ class NvptxPrimitives final : public Primitives {
                     shape.suffix(), shape.registers, shape.operands(0));
     access(builder_.getVoidTy(), text, std::vector(shape.registers, shape.constraint()),
            to_registers(value), pointer, predicate, true);
+  }
+
+  void bring_to_cache(Value* pointer, Value* predicate) override {
+    access(builder_.getVoidTy(), "@$1 prefetch.global.L2 [$0];", {}, {}, pointer,
+           predicate ? predicate : builder_.getTrue(), true);
   }
 
   Value* opaque(Value* value) override {
