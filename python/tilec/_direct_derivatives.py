@@ -114,7 +114,7 @@ class Derivative(abc.ABC):
         """The kernel's own arguments, and the derivatives that are given, by whose they are."""
         kernel = self._kernel
         keywords = {name: self._PREFIX + whole(name) for name in owners}
-        found = {name: field_of(kwargs.get(keywords[name]), name) for name in owners}
+        found = {name: field_of(kernel, kwargs.get(keywords[name]), name) for name in owners}
         found = {name: array for name, array in found.items() if array is not None}
         if not found:
             raise TypeError(

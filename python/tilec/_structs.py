@@ -6,11 +6,34 @@ from typing import Any
 from ._kernel import Given, KernelHandle
 
 
-def field_of(value: Any, name: str) -> Any:
+def field_of(kernel: KernelHandle, value: Any, name: str) -> Any:
     """The field of a name such as `now.x`, or None if the value lacks it."""
-    for word in name.split(".")[1:]:
-        value = value.get(word) if isinstance(value, Mapping) else getattr(value, word, None)
+    struct, *words = name.split(".")
+    for word in words:
+        if value is None:
+            return None
+        is_dict = isinstance(value, Mapping)
+        if not (word in value if is_dict else hasattr(value, word)):
+            refuse_wrong_fields(kernel, value, struct)
+            return None
+        struct, value = f"{struct}.{word}", value[word] if is_dict else getattr(value, word)
     return value
+
+
+def refuse_wrong_fields(kernel: KernelHandle, value: Any, struct: str) -> None:
+    """An output or a derivative may lack a field, so a misspelt one would be ignored."""
+    start = f"{struct}."
+    inner = [name.removeprefix(start) for name in kernel._names if name.startswith(start)]
+    fields = list(dict.fromkeys(name.partition(".")[0] for name in inner))
+    if isinstance(value, Mapping):
+        for key in value:
+            if key not in fields:
+                raise TypeError(f"`{struct}` has no field `{key}`; it has ({', '.join(fields)})")
+    elif not any(hasattr(value, field) for field in fields):
+        raise TypeError(
+            f"`{struct}` takes a dict or an object with the fields ({', '.join(fields)}), "
+            f"not {type(value).__name__}"
+        )
 
 
 def by_whole_name(kernel: KernelHandle, args: tuple[Any, ...], kwargs: Given) -> Given:
@@ -32,7 +55,7 @@ def flattened(kernel: KernelHandle, args: tuple[Any, ...], kwargs: Given) -> Giv
     given = by_whole_name(kernel, args, kwargs)
     flat = {name: value for name, value in given.items() if name not in kernel._structs}
     for name in kernel._names:
-        field = field_of(given.get(name.partition(".")[0]), name)
+        field = field_of(kernel, given.get(name.partition(".")[0]), name)
         if "." in name and field is not None:
             flat[name] = field
     return flat

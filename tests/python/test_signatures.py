@@ -95,6 +95,20 @@ class OnCpu(PackageTest):
         with self.assertRaisesRegex(TypeError, "now.mass"):
             KERNELS.weigh({"x": x}, 2)
 
+    def test_a_struct_may_lack_fields_but_not_misname_them(self):
+        weigh, ones = KERNELS.weigh, torch.ones(3, device=self.device)
+        now, mass = {"x": ones[:, None].repeat(1, 2), "mass": ones, "colour": "red"}, 0 * ones
+        compiled = torch.compile(weigh, backend="aot_eager", fullgraph=True)
+        for call, by in (weigh, 2), (compiled, 3):
+            assert_close(call(now, by, {"mass": mass})["x"], by * now["x"])
+            assert_close(mass, by * ones)
+        assert_close(weigh.grad(now, 2, d_next={"mass": ones})["mass"], 4 * ones)
+        stray = "has no field `m`; it has (x, mass)"
+        self.refuses(TypeError, stray, weigh, now, 2, {"m": mass})
+        self.refuses(TypeError, stray, weigh.grad, now, 2, d_next={"x": now["x"], "m": ones})
+        self.refuses(TypeError, stray, weigh.tangent, now, 2, t_now={"x": now["x"], "m": ones})
+        self.refuses(TypeError, "fields (x, mass), not tuple", weigh, now, 2, (now["x"], mass))
+
     def test_one_graph_serves_every_row_length(self):
         torch.compiler.reset()
         graphs = CompileCounterWithBackend("aot_eager")
