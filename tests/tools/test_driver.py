@@ -168,6 +168,10 @@ class Tools(DriverTest):
             .split()[0]
         )
 
+    def test_ptx_of_the_second_release_takes_the_cluster_that_fits(self):
+        peak = ROOT / "tests/data/module_v2/hopper.ptx", "-kpeak", "x=ones(65536)"
+        self.assertEqual([self.cluster(*peak, limit=limit) for limit in (16, 1)], [8, 1])
+
     def test_a_long_row_takes_the_cluster_that_fits_whatever_is_cached(self):
         row = "x=ones(1, 151936)"
         for limit, wanted in (16, 16), (14, 8), (4, 1), (16, 16):
