@@ -91,10 +91,10 @@ class OnCuda(OnCpu):
         self.launch("peak", self.array(np.arange(65536)), y)
         self.assertEqual(y.read(), 65535)
         x = self.array(np.ones(100000))
-        for options in {}, self.workspace_for("total", x, self.array(0)):
-            y = self.array(0)
-            self.launch("total", x, y, **options)
-            self.assertEqual(y.read(), 100000)
+        whole, split = self.array(0), self.array(0)
+        self.launch("total", x, whole)
+        self.launch("total", x, split, **self.workspace_for("total", x, split))
+        self.assertEqual((whole.read(), split.read()), (100000, 100000))
 
 
 class Formats(Frozen):
