@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/analysis/uniformity.h"
+#include "compiler/ir/query.h"
 #include "compiler/transform/dead_code.h"
 #include "compiler/transform/regrid.h"
 
@@ -11,6 +12,11 @@ namespace {
 
 using namespace ir;
 using enum ScalarOp;
+
+bool has_tid_inside(const Op& op) {
+  return std::ranges::any_of(op.regions,
+                             [](const Region& region) { return contains(region, OpKind::Tid); });
+}
 
 class Merger {
  public:
@@ -26,6 +32,8 @@ class Merger {
         shrink(*op);
       } else if (op->kind == OpKind::Tid && axis_of(*op) == axis_) {
         merged_[op->result()] = rows_;
+      } else if (has_tid_inside(*op)) {
+        return false;  // It would give the merged block's index, and not each row's.
       } else if (uses_merged(*op)) {
         if (!merge(*op)) return false;
         if (has_effects(*op)) kernel_.body.ops.erase(op);
