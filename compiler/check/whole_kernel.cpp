@@ -102,9 +102,21 @@ bool settle_rows(Emitter& out) try {
   return false;
 }
 
+// A `tid()` means the same wherever it is written, so transforms need find it in one place only.
+void hoist_indices(ir::Kernel& kernel) {
+  const auto grid = std::ranges::find(kernel.body.ops, ir::OpKind::Grid, &ir::Op::kind);
+  if (grid == kernel.body.ops.end()) return;
+  const auto after_grid = std::next(grid);
+  ir::rewrite(kernel.body, [&](ir::Region& region, ir::Position op) {
+    if (op->kind == ir::OpKind::Tid && &region != &kernel.body)
+      kernel.body.ops.splice(after_grid, region.ops, op);
+  });
+}
+
 }  // namespace
 
 bool check_whole_kernel(Emitter& out) {
+  hoist_indices(out.kernel);
   const bool is_valid =
       check_thread_rules(out) && check_rounded_literals(out) &&
       (out.kernel.is_pipeline ? OutputReads(out).check(out.kernel.body) : check_exact_extents(out));

@@ -26,7 +26,7 @@ constexpr double kCostOfCrampedRows = 3;
 // Without tensor cores, a small tile also reads its operands from shared memory more often.
 constexpr double kCostWithoutTensorCores = 14.5;
 constexpr double kSideThatDoublesCost = 55;
-// The model was fitted to products. Any other kernel is split only for a clear gain.
+// The model was fitted to products. Any other single loop is split only for a clear gain.
 constexpr double kDoubt = 1.2;
 
 // An f64 of the host's, with arithmetic that writes IR.
@@ -101,7 +101,7 @@ class CostModel::Estimator {
         {is_allowed, copied.with(Le, static_cast<double>(heuristics_.most_bytes_to_pad)).value});
     if (form_.is_split || !form_.padded.empty()) {
       is_allowed = out_(And, {is_allowed, host_.input(OpKind::HasWorkspace, ScalarType::Bool)});
-      time = time * (has_products() ? 1 : kDoubt);
+      time = time * (has_products() || model_.nests_.size() > 1 ? 1 : kDoubt);
     }
     return {either(is_allowed, time, number(std::numeric_limits<double>::infinity())).value,
             out_.convert(parts.value, ScalarType::I32)};

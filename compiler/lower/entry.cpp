@@ -76,9 +76,9 @@ class LaunchSpace {
   }
 
   void one_point() {
-    Value* point =
-        builder_.CreateNUWAdd(builder_.CreateNUWMul(block_index(), index(kPointsPerGpuBlock)),
-                              builder_.CreateZExt(emitter_.thread_index(), index_type_));
+    Value* point = builder_.CreateNUWAdd(
+        builder_.CreateNUWMul(block_index(), index(emitter_.kernel().threads)),
+        builder_.CreateZExt(emitter_.thread_index(), index_type_));
     Value* points = index(1);
     for (Value* extent : extents_) points = builder_.CreateMul(points, extent);
     emitter_.when(builder_.CreateICmpULT(point, points), [&] {
@@ -242,9 +242,8 @@ Entry lower_entry(const ir::ScheduledKernel& kernel, const Target& target,
   emitter.context().statements = builder.CreateAlloca(builder.getInt32Ty());
   builder.CreateStore(builder.getInt32(0), emitter.context().statements);
 
-  entry.starts_early = !target.cpu && target.arch->has(kEarlyLaunch);
-  if (knob("X_ADMIT") == 2) device.admit_next_launch();
-  if (!ir::contains(kernel.body, ir::OpKind::AwaitLaunch)) lower_await_launch(emitter);
+  entry.starts_early = !target.cpu && ir::contains(kernel.body, ir::OpKind::AwaitLaunch);
+  if (entry.starts_early && knob("X_ADMIT") == 2) device.admit_next_launch();
   if (kernel.blocks_communicate && !kernel.persistent) open_mailboxes(emitter);
   if (!roles.empty() || ir::contains(kernel.body, ir::OpKind::AwaitMma)) {
     emitter.context().warp = emitter.matrix().uniform(

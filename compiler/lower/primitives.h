@@ -37,8 +37,8 @@ class Primitives {
   virtual llvm::Value* shared_memory() = 0;
   virtual llvm::PointerType* global_pointer_type() = 0;
 
-  // Waits until the launch before this one has ended. Gives whether it does.
-  virtual bool await_earlier_launch() { return false; }
+  // Waits until the launch before this one has ended.
+  virtual void await_earlier_launch() {}
   // Lets the next launch take the room that this one's blocks leave, and run up to its own wait.
   virtual void admit_next_launch() {}
 

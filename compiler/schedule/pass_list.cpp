@@ -91,7 +91,7 @@ constexpr auto kGpuPasses = std::to_array<Pass>({
     {"unravel_points", unravel_points},
     {"coarsen_points", coarsen_points},
     {"divide_by_multiplying", divide_by_multiplying},
-    {"warm_cache", warm_cache},
+    {"await_launch", await_launch},
     {"alternate_warpgroups", alternate_warpgroups},
     {"limit_registers", limit_registers},
     {"specialize_warps", specialize_warps},

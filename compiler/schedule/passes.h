@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/analysis/assumptions.h"
+#include "compiler/analysis/earlier_launches.h"
 #include "compiler/ir/scheduled.h"
 
 namespace tile {
@@ -10,8 +11,7 @@ struct PassContext {
   Target target;
   Assumptions assumptions;
   int64_t reserved_shared_bytes = 0;  // Prefetching must leave these to other uses.
-  // In a pipeline: the parameters that none of its launches writes.
-  std::vector<int> unwritten_parameters = {};
+  EarlierLaunches earlier = {};
 
   const Heuristics& heuristics() const { return target.heuristics(); }
 };
@@ -71,8 +71,8 @@ PassFunction share_barriers;
 PassFunction pipeline_loops;
 // Gives the other prefetches to a producer warp.
 PassFunction specialize_warps;
-// Has a pipeline's launch bring its first weights to L2 while the launch before it ends.
-PassFunction warm_cache;
+// Lets a pipeline's launch start, and bring its first weights to L2, while the one before it ends.
+PassFunction await_launch;
 
 // In grid/: which blocks run together.
 // Picks the axis of the grid along which consecutive blocks lie.

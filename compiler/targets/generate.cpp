@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
 
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/dispatch/dispatcher.h"
@@ -27,22 +26,6 @@ namespace {
 Target with_threads_to_check(Target target) {
   if (target.check && !target.arch) target.arch = arch_named("sm_80");
   return target;
-}
-
-// Those that a pipeline gives to its launched kernel from tensors that it only reads.
-std::vector<int> unwritten_parameters(const ir::Kernel& pipeline, size_t launched,
-                                      const std::function<bool(int)>& is_unwritten) {
-  std::vector<int> parameters(pipeline.launched[launched]->parameters.size());
-  std::iota(parameters.begin(), parameters.end(), 0);
-  ir::walk(pipeline.body, [&](const ir::Op& op) {
-    if (op.kind != ir::OpKind::Launch || std::cmp_not_equal(op.get<ir::Callee>().kernel, launched))
-      return;
-    std::erase_if(parameters, [&](int parameter) {
-      const int buffer = op.get<ir::Callee>().buffers[parameter];
-      return buffer < 0 || !is_unwritten(pipeline.buffers[buffer].parameter);
-    });
-  });
-  return parameters;
 }
 
 class Generator {
@@ -78,30 +61,24 @@ class Generator {
   }
 
  private:
-  // `unwritten` is empty unless a pipeline launches it.
   KernelManifest compile(const ir::Kernel& checked, const Variants& wanted,
-                         const std::optional<std::vector<int>>& unwritten = {}) {
-    if (!wanted.forms.empty()) return compile_forms(checked, wanted, unwritten);
+                         const EarlierLaunches& earlier = {}) {
+    if (!wanted.forms.empty()) return compile_forms(checked, wanted, earlier);
     if (options_.keep_ir && checked.is_pipeline) result_.ir += ir::to_string(checked);
     std::vector<HostVariant> variants;
     for (const Assumptions& assumptions : wanted.own) {
-      add_variant(checked, {target_, assumptions, 0, unwritten.value_or(std::vector<int>())},
-                  variants);
+      const PassContext context{.target = target_, .assumptions = assumptions, .earlier = earlier};
+      add_variant(checked, context, variants);
       // Clusters of two fit almost everywhere, so the next variant serves where they do not.
       const int cluster = variants.back().cluster;
       const bool is_last = &assumptions == &wanted.own.back();
       if (options_.for_any_context && cluster > (is_last ? 1 : 2))
-        add_variant_without_clusters(checked, assumptions, variants);
+        add_variant_without_clusters(checked, context, variants);
     }
     KernelManifest manifest = write_host_program(checked, target_, variants);
-    const auto is_unwritten = [&](int parameter) {
-      return unwritten
-                 ? std::ranges::count(*unwritten, parameter) > 0
-                 : parameter >= 0 && checked.parameters[parameter].permission == Permission::Read;
-    };
+    const std::vector<EarlierLaunches> before = earlier_launches_in(checked, earlier);
     for (size_t i = 0; i < checked.launched.size(); ++i)
-      manifest.launched.push_back(compile(*checked.launched[i], wanted.launched.at(i),
-                                          unwritten_parameters(checked, i, is_unwritten)));
+      manifest.launched.push_back(compile(*checked.launched[i], wanted.launched.at(i), before[i]));
     // It was left out because the arguments at hand never reach it.
     if (!checked.is_pipeline && variants.empty()) refuse_every_launch(manifest);
     return manifest;
@@ -109,20 +86,25 @@ class Generator {
 
   // To its callers, the dispatcher is the kernel.
   KernelManifest compile_forms(const ir::Kernel& checked, const Variants& wanted,
-                               const std::optional<std::vector<int>>& unwritten) {
+                               const EarlierLaunches& earlier) {
     Forms forms(checked, target_);
     const Dispatcher dispatcher = make_dispatcher(forms, wanted.forms);
     KernelManifest manifest = write_dispatcher(dispatcher.pipeline);
     const bool explains = explains_;
     const FormsExplained explained =
         explains ? explain_forms(forms, wanted.forms) : FormsExplained();
+    const std::vector<EarlierLaunches> before = earlier_launches_in(dispatcher.pipeline, earlier);
     bool is_told = false;
     for (size_t i = 0; i < dispatcher.served.size(); ++i) {
       const ir::Kernel& launched = *dispatcher.pipeline.launched[i];
       explains_ = explains && !is_told && dispatcher.served[i] == explained.shown &&
                   launched.name == checked.name;
       is_told |= explains_;
-      manifest.launched.push_back(compile(launched, wanted.launched.at(i), unwritten));
+      // Only one form runs, so its first launch follows no other form's.
+      const Form& form = dispatcher.served[i];
+      const bool is_first = form.padded.empty() && (i == 0 || form != dispatcher.served[i - 1]);
+      manifest.launched.push_back(
+          compile(launched, wanted.launched.at(i), is_first ? earlier : before[i]));
     }
     explains_ = explains;
     result_.explanation += explained.text;
@@ -141,9 +123,8 @@ class Generator {
       variant.cluster = entries_.emplace_back(lower(variant.kernel)).cluster;
   }
 
-  void add_variant_without_clusters(const ir::Kernel& checked, const Assumptions& assumptions,
+  void add_variant_without_clusters(const ir::Kernel& checked, PassContext context,
                                     std::vector<HostVariant>& variants) try {
-    PassContext context{target_, assumptions};
     context.target.cluster_limit = 1;
     add_variant(checked, context, variants);
   } catch (const CompileError&) {  // NOLINT(bugprone-empty-catch)

@@ -68,7 +68,9 @@ TEST(Passes, AllHaveCases) {
 
 // Before each pass the kernel is printed and read again. It must end as it does without that.
 void check_round_trips(const ir::Kernel& checked, const char* arch, std::set<ir::OpKind>& seen) {
-  const PassContext context{{.arch = arch_named(arch)}, ahead_of_time_variants(checked).own[0]};
+  const PassContext context{.target = {.arch = arch_named(arch)},
+                            .assumptions = ahead_of_time_variants(checked).own[0],
+                            .earlier = {.any = true}};
   ir::ScheduledKernel direct{ir::clone(checked), {}};
   ir::ScheduledKernel reread{ir::clone(checked), {}};
   std::deque<SourceFile> texts;

@@ -31,6 +31,7 @@ struct Options {
   std::string stop_before;
   std::string arch = "sm_90a";
   bool general = false;
+  bool follows = false;
   bool time_passes = false;
   bool help = false;
 };
@@ -82,7 +83,9 @@ PassContext context_for(const ir::Kernel& kernel, const Options& options) {
   const Arch* arch = arch_named(options.arch);
   if (!arch && options.arch != "cpu")
     throw UsageError(fmt::format("there is no `{}`", options.arch));
-  return {{.cpu = !arch, .arch = arch}, options.general ? Assumptions() : dense_tensors(kernel)};
+  return {.target = {.cpu = !arch, .arch = arch},
+          .assumptions = options.general ? Assumptions() : dense_tensors(kernel),
+          .earlier = {options.follows, {0}}};
 }
 
 void run(ir::ScheduledKernel kernel, const Options& options, const Console& console) {
@@ -152,6 +155,7 @@ int tile_opt(const std::vector<std::string>& arguments, Console& console) {
         ("time-passes", po::bool_switch(&options.time_passes), "tell how long each pass takes")
         ("arch", po::value(&options.arch), "a GPU (default: sm_90a), or `cpu`")
         ("general", po::bool_switch(&options.general), "do not take tensors to be dense and separate")
+        ("follows", po::bool_switch(&options.follows), "take it to follow a launch that wrote its first parameter")
         ("help,h", po::bool_switch(&options.help), "show this");
     // clang-format on
     try {

@@ -26,7 +26,9 @@ int64_t spare_registers(const ScheduledKernel& kernel, const Op& op, const Heuri
   const ForOp loop(op);
   if (!has_op(loop.body(), OpKind::Mma)) {
     const int64_t spare = registers_for_threads(kernel.threads) / 2 - peak_registers(kernel);
-    return std::min(spare, heuristics.most_registers_to_prefetch_without_products);
+    // The estimate is coarse, and a few registers cost less than a wait in each iteration.
+    constexpr int64_t kAlwaysSpare = 4;
+    return std::clamp(spare, kAlwaysSpare, heuristics.most_registers_to_prefetch_without_products);
   }
   int64_t spare =
       kernel.has_producer() ? registers_of_consumer(kernel) : registers_for_threads(kernel.threads);
@@ -70,7 +72,8 @@ void prefetch_to_registers(ScheduledKernel& kernel, const PassContext& context) 
   if (context.target.check) return;  // It would report the load that follows the last iteration.
   bool changed = false;
   rewrite(kernel.body, [&](Region& region, Position op) {
-    if (op->kind == OpKind::For && has_long_wait(ForOp(*op).body()))
+    if (op->kind == OpKind::For &&
+        (has_long_wait(ForOp(*op).body()) || (std::getenv("X_AHEAD") && kernel.has_blocks)))
       changed |= prefetch(kernel, region, op, context.heuristics());
   });
   if (!changed) return;

@@ -88,13 +88,15 @@ void specialize_warps(ScheduledKernel& kernel, const PassContext& /*context*/) {
   add_producers(kernel, roles, plan);
   share_registers(kernel, plan);
 
+  const bool awaits_launch = contains(kernel.body, OpKind::AwaitLaunch);
   remove_ops(kernel.body, [&](const Op& op) {
-    return op.kind == OpKind::InitStages ||
+    return op.kind == OpKind::InitStages || op.kind == OpKind::AwaitLaunch ||
            (op.kind == OpKind::Prefetch && kernel.stages_of(op).has_producer);
   });
   roles[0].ops = std::exchange(kernel.body.ops, {});
   const Builder out(kernel, kernel.body, kernel.span);
   out.add(OpKind::InitStages, {}, {});
+  if (awaits_launch) out.add(OpKind::AwaitLaunch, {}, {});
   Op& op = out.add(OpKind::Roles, {}, {});
   op.regions = std::move(roles);
   edit_plan(op).choice = std::move(plan);

@@ -124,8 +124,7 @@ class TileScheduler {
   }
 
   bool can_pair_blocks() const {
-    return uneven_.size() == 1 && has_triangle_ && lengths_are_arithmetic_ && rows_ < 0 &&
-           std::getenv("X_PAIR");
+    return uneven_.size() == 1 && has_triangle_ && lengths_are_arithmetic_ && rows_ < 0;
   }
   bool pairs_blocks() const { return kernel_.persistent && !uneven_.empty(); }
 
@@ -249,7 +248,7 @@ class TileScheduler {
     const auto number = [&](int64_t value) { return out.integer(ScalarType::I64, value); };
     Value* pairs = wide(half_rounded_up(out, tiles));
     Value* idle = out(Rem, {out(Sub, {wide(room), out(Rem, {pairs, wide(room)})}), wide(room)});
-    Value* saved = out(Mul, {pairs, number(std::atoi(std::getenv("X_PAIR")))});
+    Value* saved = out(Mul, {pairs, number(heuristics_.iterations_to_start_pair)});
     return out(And, {out(Gt, {tiles, room}), out(Lt, {out(Mul, {idle, wide(extent)}), saved})});
   }
 

@@ -157,17 +157,12 @@ class NvptxPrimitives final : public Primitives {
     return builder_.getPtrTy(ADDRESS_SPACE_GLOBAL);
   }
 
-  // Every thread waits, so this kernel's end implies that of all before it. The next one starts
-  // when these blocks have exited: any sooner, its waiting blocks would take their room.
-  bool await_earlier_launch() override {
-    if (!arch_.has(kEarlyLaunch)) return false;
+  void await_earlier_launch() override {
     assembly(builder_, builder_.getVoidTy(), "griddepcontrol.wait;", "~{memory}", {}, true);
-    return true;
   }
 
   void admit_next_launch() override {
-    if (arch_.has(kEarlyLaunch))
-      assembly(builder_, builder_.getVoidTy(), "griddepcontrol.launch_dependents;", "", {}, true);
+    assembly(builder_, builder_.getVoidTy(), "griddepcontrol.launch_dependents;", "", {}, true);
   }
 
   void barrier(ir::Scope scope) override {

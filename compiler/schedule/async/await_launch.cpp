@@ -6,7 +6,7 @@
 //                                      await_launch
 //   for k: load(w[row, k]) * x[k]      for k: load(w[row, k]) * x[k]
 //
-// L2 is coherent, so this changes no result, whatever is written meanwhile.
+// Every thread waits, so this kernel's end implies that of all before it.
 #include <algorithm>
 
 #include "compiler/analysis/resources.h"
@@ -37,15 +37,19 @@ bool is_blocks_own_and_known(const Kernel& kernel, const Op& load, const Op* loo
 class Warmer {
  public:
   Warmer(ScheduledKernel& kernel, const PassContext& context)
-      : kernel_(kernel), context_(context), room_(knob("X_WARM")), out_(kernel, early_) {}
+      : kernel_(kernel),
+        context_(context),
+        room_(std::getenv("X_WARM") ? knob("X_WARM") : context.heuristics().most_bytes_to_warm),
+        out_(kernel, early_) {}
 
-  void run() {
+  // Gives whether it has added the wait.
+  bool run() {
     for (const Op& op : kernel_.body.ops) {
       consider(op, nullptr);
       if (!is_counted_loop(op)) continue;
       for (const Op& inner : ForOp(op).body().ops) consider(inner, &op);
     }
-    if (early_.ops.empty()) return;
+    if (early_.ops.empty()) return false;
     const auto grid = std::ranges::find(kernel_.body.ops, OpKind::Grid, &Op::kind);
     Builder out = Builder::after(kernel_, kernel_.body, grid);
     out.when(is_in_first_wave(out, grid->operands), [&](const Values&) {
@@ -53,16 +57,15 @@ class Warmer {
       return Values();
     });
     out.add(OpKind::AwaitLaunch, {}, {});
+    return true;
   }
 
  private:
   void consider(const Op& load, const Op* loop) {
     if (load.kind != OpKind::Load || !load.result()->type.is_tile()) return;
     const int64_t bytes = bytes_of(load.result()->type);
-    const int parameter = kernel_.buffers[buffer_of(load)].parameter;
     if (bytes > room_ || bytes < context_.heuristics().least_bytes_to_stage ||
-        plan_of<AccessPlan>(load).unit_axis < 0 ||
-        std::ranges::count(context_.unwritten_parameters, parameter) == 0 ||
+        plan_of<AccessPlan>(load).unit_axis < 0 || !plan_of<AccessPlan>(load).invariant ||
         !is_blocks_own_and_known(kernel_, load, loop))
       return;
     const int64_t iterations = loop != nullptr ? room_ / bytes : 1;
@@ -96,7 +99,11 @@ class Warmer {
     for (int axis = 1; axis < std::ssize(extents); ++axis)
       number = out(Add, {out(Mul, {number, extents[axis]}), out.tid(axis)});
     Value* processors = out.convert(out.value(OpKind::Processors, {}, {ScalarType::I32}), type);
-    return out(Lt, {number, out(Mul, {processors, out.integer(type, knob("X_WAVE"))})});
+    return out(
+        Lt, {number, out(Mul, {processors,
+                               out.integer(type, std::getenv("X_WAVE")
+                                                     ? knob("X_WAVE")
+                                                     : context_.heuristics().blocks_that_warm)})});
   }
 
   ScheduledKernel& kernel_;
@@ -108,10 +115,18 @@ class Warmer {
 
 }  // namespace
 
-void warm_cache(ScheduledKernel& kernel, const PassContext& context) {
-  if (context.target.arch->has(kEarlyLaunch) && !context.target.check && kernel.has_blocks &&
-      kernel.stages.empty() && kernel.cluster == 1)
-    Warmer(kernel, context).run();
+void await_launch(ScheduledKernel& kernel, const PassContext& context) {
+  if (!context.earlier.any || !context.target.arch->has(kEarlyLaunch)) return;
+  // ptxas would move an invariant load to before the wait.
+  walk(kernel.body, [&](Op& op) {
+    if (op.kind == OpKind::Load &&
+        context.earlier.written.contains(kernel.buffers[buffer_of(op)].parameter))
+      edit_plan<AccessPlan>(op).invariant = false;
+  });
+  const bool can_warm =
+      !context.target.check && kernel.has_blocks && kernel.stages.empty() && kernel.cluster == 1;
+  if (!can_warm || !Warmer(kernel, context).run())
+    Builder(kernel, kernel.body, kernel.body.ops.begin()).add(OpKind::AwaitLaunch, {}, {});
 }
 
 }  // namespace tile
