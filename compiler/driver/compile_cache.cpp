@@ -11,6 +11,7 @@
 #include "compiler/driver/cache_folder.h"
 #include "compiler/ir/printer.h"
 #include "runtime/abi/manifest_text.h"
+#include "runtime/cpu/instruction_sets.h"
 
 namespace tile {
 namespace {
@@ -49,7 +50,7 @@ class Key {
     if (!cpu) return;
     std::map<std::string, bool> features;
     for (const auto& [name, has] : llvm::sys::getHostCPUFeatures()) features[name.str()] = has;
-    add(llvm::sys::getHostCPUName().str(), features);
+    add(llvm::sys::getHostCPUName().str(), features, static_cast<int>(best_instruction_set()));
   }
 
   void add_part(const Assumptions::Tensor& tensor) {

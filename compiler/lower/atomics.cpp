@@ -1,4 +1,6 @@
 // Lowers Atomic. Each element's operation is relaxed, and fences around them all give the order.
+#include "compiler/lower/atomics.h"
+
 #include <llvm/Transforms/Utils/LowerAtomic.h>
 
 #include "compiler/ir/query.h"
@@ -128,6 +130,22 @@ class Cell {
   llvm::SyncScope::ID sync_scope_;
 };
 
+}  // namespace
+
+Items apply_atomic(Emitter& emitter, const ir::Op& op, Value* pointer, const Items& operands) {
+  const auto& access = op.get<ir::Access>();
+  const ScalarType type = ir::AccessOp(op).value()->type.element;
+  const bool is_private = emitter.for_cpu() && emitter.block_threads() == 1 &&
+                          emitter.kernel().buffers[access.buffer].is_shared();
+  // No other thread can come between, and a CPU's locked instructions are slow.
+  if (is_private && access.atomic == AtomicOp::Add) {
+    Value* old = emitter.load(type, 1, pointer)[0];
+    emitter.store(type, compute(emitter, ScalarOp::Add, type, type, {old, operands[0]}), pointer);
+    return {old};
+  }
+  return Cell(emitter, type, pointer, access.scope).apply(access.atomic, operands);
+}
+
 void fence_for(Emitter& emitter, const ir::Op& op, ir::MemoryOrder side, Value* acts) {
   const auto& access = op.get<ir::Access>();
   if (access.order != side && access.order != ir::MemoryOrder::AcqRel) return;
@@ -138,14 +156,11 @@ void fence_for(Emitter& emitter, const ir::Op& op, ir::MemoryOrder side, Value* 
   });
 }
 
-}  // namespace
-
 void lower_atomic(Emitter& emitter, const ir::Op& op) {
   if (ir::plan_of<ir::AccessPlan>(op).width > 1) return lower_store(emitter, op);
   check_range(emitter, op);
   const ir::Value* moved = ir::AccessOp(op).value();
   const ScalarType type = moved->type.element;
-  const auto& access = op.get<ir::Access>();
   Addresses addresses(emitter, op);
   Value* acts = emitter.acts_for(op, moved);
   fence_for(emitter, op, ir::MemoryOrder::Release, acts);
@@ -157,7 +172,7 @@ void lower_atomic(Emitter& emitter, const ir::Op& op) {
         operands.push_back(emitter.item(operand, item));
       Value* pointer = addresses.pointer(item);
       emitter.note_access(pointer, byte_size(type), MemoryUse::Atomic);
-      return Cell(emitter, type, pointer, access.scope).apply(access.atomic, operands);
+      return apply_atomic(emitter, op, pointer, operands);
     };
     Value* runs =
         emitter.both(emitter.both(acts, addresses.in_tile(item)), addresses.in_tensor(item));

@@ -7,6 +7,7 @@
 #include "compiler/host/host_program.h"
 #include "compiler/ir/query.h"
 #include "compiler/lower/line_info.h"
+#include "compiler/lower/loops/loop_ops.h"
 #include "compiler/lower/matrix/matrix_ops.h"
 
 namespace tile::lower {
@@ -226,7 +227,7 @@ void Emitter::emit(const ir::Op& op) {
   const llvm::SaveAndRestore current(context_.op, &op);
   const llvm::SaveAndRestore varying(context_.varying,
                                      context_.varying || ir::has_varying_control(op));
-  lower_op(*this, op);
+  is_lowered_to_loops(*this, op) ? lower_to_loops(*this, op) : lower_op(*this, op);
   builder_.SetCurrentDebugLocation(outer_line);
 }
 

@@ -19,6 +19,11 @@ using Items = llvm::SmallVector<llvm::Value*, 8>;
 
 class MatrixPrimitives;
 
+struct VectorRegisters {
+  int count = 0;
+  int bytes = 0;
+};
+
 // Serves one entry. Each call emits at the builder's insertion point, which may be in a helper
 // function made by Emitter::outline, and may leave it in a later block.
 class Primitives {
@@ -31,6 +36,9 @@ class Primitives {
   virtual void end_entry(Entry& entry) = 0;
 
   virtual MatrixPrimitives& matrix() = 0;
+
+  // Only a CPU has them.
+  virtual VectorRegisters vector_registers() const { return {}; }
 
   virtual llvm::Value* thread_index() = 0;  // i32
   virtual llvm::Value* block_index() = 0;   // i64

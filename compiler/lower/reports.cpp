@@ -3,6 +3,7 @@
 #include <llvm/IR/Module.h>
 
 #include "compiler/ir/query.h"
+#include "compiler/lower/loops/loop_ops.h"
 #include "compiler/lower/ops.h"
 
 namespace tile::lower {
@@ -68,16 +69,14 @@ class Visit {
         site_(emitter.add_site(kind, pieces)) {}
 
   void add(const ir::Value* value) {
-    Value* acts = emitter_.acts_for(op_, value);
-    const Layout layout = value->layout.value_or(Layout::copies(1));
-    const Shape& shape = value->type.shape;
-    const Items numbers = emitter_.element_numbers(layout, shape);
-    for (int64_t item = 0; item < layout.item_count(); ++item) {
-      append(emitter_.both(acts, emitter_.holds_element(layout, shape, item)),
-             builder_.CreateAdd(numbers[item], builder_.getInt32(slots_)),
-             emitter_.items(value)[item]);
+    if (value->type.is_tile() && !value->layout) {
+      for_each_element(emitter_, value, [&](Value* number, Value* element) {
+        append(nullptr, builder_.CreateAdd(number, builder_.getInt32(slots_)), element);
+      });
+    } else {
+      add_items(value);
     }
-    slots_ += element_count(shape);
+    slots_ += element_count(value->type.shape);
   }
 
   void finish() {
@@ -93,6 +92,18 @@ class Visit {
 
  private:
   Value* report() const { return emitter_.input({.kind = Step::Kind::Report}); }
+
+  void add_items(const ir::Value* value) {
+    Value* acts = emitter_.acts_for(op_, value);
+    const Layout layout = value->layout.value_or(Layout::copies(1));
+    const Shape& shape = value->type.shape;
+    const Items numbers = emitter_.element_numbers(layout, shape);
+    for (int64_t item = 0; item < layout.item_count(); ++item) {
+      append(emitter_.both(acts, emitter_.holds_element(layout, shape, item)),
+             builder_.CreateAdd(numbers[item], builder_.getInt32(slots_)),
+             emitter_.items(value)[item]);
+    }
+  }
 
   void append(Value* enabled, Value* slot, Value* value) {
     if (is_false(enabled)) return;

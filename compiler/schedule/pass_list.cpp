@@ -7,6 +7,7 @@
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/ir/verifier.h"
+#include "compiler/schedule/loops/storage.h"
 #include "compiler/transform/choose_assembly.h"
 #include "compiler/transform/combine_atomics.h"
 #include "compiler/transform/dead_code.h"
@@ -98,7 +99,33 @@ constexpr auto kGpuPasses = std::to_array<Pass>({
     {"unroll_loops", unroll_loops},
 });
 
-constexpr auto kCpuPasses = std::to_array<Pass>({
+// For a block that hides its threads.
+constexpr auto kCpuLoopPasses = std::to_array<Pass>({
+    kChooseAssembly,
+    kSpecialize,
+    kSimplify,
+    kRemoveDeadCode,
+    kFormFmas,
+    kFoldAccumulators,
+    kRemoveDeadCode,
+    kEndPolling,
+    {"merge_threads", merge_threads},
+    {"fold_reshapes", on_any_target<fold_reshapes>},
+    {"pick_from_memory", pick_from_memory},
+    {"split_for_cache", split_for_cache},
+    kSimplify,
+    kRemoveDeadCode,
+    {"plan_accesses", plan_accesses},
+    {"order_blocks", order_blocks},
+    {"orient_windows", orient_windows},
+    kSimplify,
+    kRemoveDeadCode,
+    {"fuse_tiles", fuse_tiles},
+    {"allocate_shared", allocate_shared},
+    {"allocate_tiles", allocate_tiles},
+});
+
+constexpr auto kCpuThreadPasses = std::to_array<Pass>({
     kChooseAssembly,
     kSpecialize,
     kSimplify,
@@ -109,7 +136,7 @@ constexpr auto kCpuPasses = std::to_array<Pass>({
     kEndPolling,
     {"expand_products", expand_products},
     {"pick_from_memory", pick_from_memory},
-    {"split_for_one_thread", split_for_one_thread},
+    {"split_for_fibers", split_for_fibers},
     kSimplify,
     {"rematerialize", rematerialize},
     kRemoveDeadCode,
@@ -130,7 +157,7 @@ ir::ScheduledKernel run_passes(const ir::Kernel& kernel, const PassContext& cont
   ir::ScheduledKernel scheduled{ir::clone(kernel), {}};
   // Verifying takes longer than most passes, which a very large kernel would feel.
   const bool blames_each_pass = scheduled.values->size() < 10'000;
-  for (const Pass& pass : passes_for(context.target)) {
+  for (const Pass& pass : passes_for(context.target, kernel)) {
     pass.run(scheduled, context);
     if (blames_each_pass) ir::verify(scheduled, pass.name);
   }
@@ -144,9 +171,10 @@ void remove_dead_code(ir::ScheduledKernel& kernel, const PassContext& context) {
   remove_dead_code(kernel, context.target.check);
 }
 
-std::span<const Pass> passes_for(const Target& target) {
-  if (target.arch == nullptr) return kCpuPasses;
-  return kGpuPasses;
+std::span<const Pass> passes_for(const Target& target, const ir::Kernel& kernel) {
+  if (target.arch != nullptr) return kGpuPasses;
+  if (hides_its_threads(kernel)) return kCpuLoopPasses;
+  return kCpuThreadPasses;
 }
 
 std::vector<Pass> all_passes() {
@@ -156,7 +184,8 @@ std::vector<Pass> all_passes() {
                            {"make_persistent", on_any_target<make_persistent>},
                            {"prefetch_loads", on_any_target<prefetch_loads>}};
   passes.insert(passes.end(), kGpuPasses.begin(), kGpuPasses.end());
-  passes.insert(passes.end(), kCpuPasses.begin(), kCpuPasses.end());
+  passes.insert(passes.end(), kCpuLoopPasses.begin(), kCpuLoopPasses.end());
+  passes.insert(passes.end(), kCpuThreadPasses.begin(), kCpuThreadPasses.end());
   return passes;
 }
 

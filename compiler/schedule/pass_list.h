@@ -14,7 +14,7 @@ struct Pass {
 };
 
 // In order. Some occur more than once.
-std::span<const Pass> passes_for(const Target& target);
+std::span<const Pass> passes_for(const Target& target, const ir::Kernel& kernel);
 // Those of every target, and the transforms that only adjoints get by default.
 std::vector<Pass> all_passes();
 

@@ -25,8 +25,9 @@ PassFunction pick_from_memory;
 PassFunction align_rows;
 // Spreads tiles too large for a block over a cluster, or takes them a part at a time in loops.
 PassFunction split_large_tiles;
-// Takes tiles in parts that are small enough for one thread, where it can.
-PassFunction split_for_one_thread;
+// Takes large tiles a part at a time, for a CPU's fibers or for its cache.
+PassFunction split_for_fibers;
+PassFunction split_for_cache;
 // Moves a window of a dense [N, 3] as one run.
 PassFunction flatten_dense_windows;
 // Gives each use of a tile that is cheap to compute its own copy, which can take any layout.
@@ -87,6 +88,15 @@ PassFunction infer_layouts;
 PassFunction plan_movement;
 // Plans reductions, and the scratch of values that one thread hands to the others.
 PassFunction plan_sharing;
+
+// In loops/: on a CPU, tiles as loops of vectors. storage.h explains them.
+// Makes a block one thread, and drops its layouts.
+PassFunction merge_threads;
+// Transposes the loads and stores whose columns are contiguous.
+PassFunction orient_windows;
+// Picks the tiles that are stored. The others are computed in their users' loops.
+PassFunction fuse_tiles;
+PassFunction allocate_tiles;  // By lifetime, and in place for what a loop carries.
 
 // In scalars/: the code of single threads.
 PassFunction unroll_whole_loops;  // Short ones with known bounds.

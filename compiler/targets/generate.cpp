@@ -140,8 +140,18 @@ class Generator {
 
   Entry lower(const ir::ScheduledKernel& kernel) {
     lower::Builder builder(*context_);
-    return lower::lower_entry(kernel, target_, new_symbol(kernel.name), builder,
-                              *machine_->primitives(kernel, *module_, builder), sites_);
+    const std::string symbol = new_symbol(kernel.name);
+    int stack_bytes = 0;
+    for (const auto& primitives : machine_->other_primitives(kernel, *module_, builder)) {
+      std::vector<Site> same_sites = sites_;
+      const Entry copy =
+          lower::lower_entry(kernel, target_, symbol, builder, *primitives, same_sites);
+      stack_bytes = std::max(stack_bytes, copy.stack_bytes);
+    }
+    Entry entry = lower::lower_entry(kernel, target_, symbol, builder,
+                                     *machine_->primitives(kernel, *module_, builder), sites_);
+    entry.stack_bytes = std::max(entry.stack_bytes, stack_bytes);
+    return entry;
   }
 
   const GenerateOptions& options_;

@@ -17,6 +17,12 @@ class Machine {
   virtual std::unique_ptr<lower::Primitives> primitives(const ir::ScheduledKernel& kernel,
                                                         llvm::Module& module,
                                                         lower::Builder& builder) = 0;
+  // For more copies of an entry, in other instruction sets. They name their own functions.
+  virtual std::vector<std::unique_ptr<lower::Primitives>> other_primitives(
+      const ir::ScheduledKernel& /*kernel*/, llvm::Module& /*module*/,
+      lower::Builder& /*builder*/) {
+    return {};
+  }
   virtual void compile(std::unique_ptr<llvm::LLVMContext> context,
                        std::unique_ptr<llvm::Module> module, Generated& result) = 0;
 };

@@ -25,14 +25,15 @@ namespace tile {
 using CpuHelper = void (*)();
 
 struct ModuleImage {
-  static constexpr uint64_t kVersion = 1;
+  static constexpr uint64_t kVersion = 2;
 
   uint64_t version = kVersion;
   void* state = nullptr;      // The runtime's own.
   const char* ptx = nullptr;  // With its manifest.
   // As manifest_comment writes it, with the same kernels in the same order.
   const char* cpu_manifest = nullptr;
-  const CpuEntry* cpu_entries = nullptr;  // Each kernel's in turn.
+  // Each kernel's in turn, for SSE2. From version 2 on, the same follow for AVX2 and for AVX-512.
+  const CpuEntry* cpu_entries = nullptr;
   CpuHelper* helpers = nullptr;
   uint64_t helper_count = 0;
 };

@@ -10,6 +10,7 @@
 #include "runtime/abi/manifest_text.h"
 #include "runtime/api/failure.h"
 #include "runtime/cpu/cpu_module.h"
+#include "runtime/cpu/instruction_sets.h"
 #include "runtime/cuda/contexts.h"
 #include "runtime/support/user_error.h"
 
@@ -37,6 +38,10 @@ std::unique_ptr<LoadedModule> load_on_cpu(const ModuleImage& image) {
   Manifest manifest = read_manifest(image.cpu_manifest);
   std::map<std::string, CpuEntry> entries;
   const CpuEntry* next = image.cpu_entries;
+  for (const KernelManifest& kernel : manifest.kernels) {
+    if (image.version > 1)
+      next += static_cast<size_t>(best_instruction_set()) * kernel.entries.size();
+  }
   for (const KernelManifest& kernel : manifest.kernels) {
     for (const Entry& entry : kernel.entries) entries[entry.symbol] = *next++;
   }
@@ -73,7 +78,8 @@ Module::~Module() {
 
 Module& Module::of(tilert_module* handle) {
   if (!handle) throw UserError("the module is null");
-  if (handle->version != ModuleImage::kVersion || handle->helper_count > kHelpers.size()) {
+  if (handle->version == 0 || handle->version > ModuleImage::kVersion ||
+      handle->helper_count > kHelpers.size()) {
     throw Failure(TILERT_INVALID_MODULE, "the object is from a newer Tile than this libtilert");
   }
   const std::atomic_ref state(handle->state);

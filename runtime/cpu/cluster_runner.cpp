@@ -186,16 +186,20 @@ ClusterRunner::ClusterRunner(const Entry& entry, CpuEntry function, const uint64
   fibers_.resize(blocks * threads);
   warps_.resize(blocks * warps);
   blocks_.resize(blocks);
-  shared_.resize(blocks * kilobytes);
+  // A block that is one thread keeps its tiles in shared memory. That is too much to allocate and
+  // fill for each launch, so it lies at the far end of the stack, whose pages are used again.
+  const size_t under_stack = entry.fibers ? 0 : kilobytes * sizeof(SharedKilobyte);
+  stacks_.emplace(fibers_.size(), entry.stack_bytes + kStackHeadroom + under_stack);
+  if (entry.fibers) shared_.resize(blocks * kilobytes);
   for (SharedKilobyte& kilobyte : shared_) kilobyte.bytes.fill(std::byte{kGarbage});
-  stacks_.emplace(fibers_.size(), entry.stack_bytes + kStackHeadroom);
   for (size_t i = 0; i < fibers_.size(); ++i) {
     Fiber& fiber = fibers_[i];
     fiber.services = &Services::kTable;
     fiber.runner = this;
     fiber.rank = static_cast<int>(i / threads);
     fiber.thread = static_cast<int>(i % threads);
-    fiber.shared = shared_.data() + fiber.rank * kilobytes;
+    fiber.shared = entry.fibers ? static_cast<void*>(shared_.data() + fiber.rank * kilobytes)
+                                : stacks_->bottom(0);
     fiber.warp = &warps_[fiber.rank * warps + fiber.thread / kLanes];
     ++fiber.warp->size;
     blocks_[fiber.rank].size += fiber.thread < entry.threads - entry.producers ? 1 : 0;

@@ -85,6 +85,8 @@ std::byte* Stacks::top(size_t index) const {
   return mappings_[index].data() + mappings_[index].size() - index * kStagger % kPage;
 }
 
+std::byte* Stacks::bottom(size_t index) const { return mappings_[index].data() + kPage; }
+
 bool Stacks::holds(size_t index, const void* address) const {
   const std::less<const void*> is_below;
   return is_below(mappings_[index].data(), address) && is_below(address, top(index));

@@ -18,6 +18,7 @@ class Stacks {
   static void keep_spares_up_to(size_t count);
 
   std::byte* top(size_t index) const;
+  std::byte* bottom(size_t index) const;  // It starts a page.
   bool holds(size_t index, const void* address) const;
 
  private:

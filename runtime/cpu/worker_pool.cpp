@@ -22,6 +22,25 @@ using Lock = std::unique_lock<std::mutex>;
 constexpr int64_t kFibersOfLargestBlock = 1024;
 constexpr std::chrono::milliseconds kBetweenRequestsToStop{1};
 
+// Waking a thread takes longer than many launches, and a pipeline's follow each other closely.
+constexpr std::chrono::microseconds kLongestSpin{100};
+
+template <class Condition>
+bool spin_until(const Condition& holds) {
+  if (holds()) return true;
+  const auto end = std::chrono::steady_clock::now() + kLongestSpin;
+  while (std::chrono::steady_clock::now() < end) {
+    _mm_pause();
+    if (holds()) return true;
+  }
+  return false;
+}
+
+// It is only ever held briefly.
+void relock(Lock& lock) {
+  if (!spin_until([&] { return lock.try_lock(); })) lock.lock();
+}
+
 struct Job {
   const std::function<void()>& work;
   int free_places;
@@ -29,6 +48,7 @@ struct Job {
   unsigned float_mode = _mm_getcsr();  // Every block treats denormals as its launch's thread does.
   bool has_stacks = false;
   std::vector<pthread_t> helpers = {};
+  std::atomic<bool> has_helpers = false;
   std::exception_ptr failure = nullptr;
   std::atomic<bool> is_stopped = false;
   std::condition_variable changed = {};
@@ -45,13 +65,15 @@ void leave_stopped_job() {
 class Pool {
  public:
   void run(Job& job) {
-    Lock lock(mutex_);
+    Lock lock(mutex_, std::defer_lock);
+    relock(lock);
     jobs_.push_back(&job);
     hand_out_stacks();
     try {
       await(job, lock, [&] { return job.has_stacks; });
       unlocked(lock, job.work);
       job.free_places = 0;
+      unlocked(lock, [&] { spin_until([&] { return !job.has_helpers; }); });
       await(job, lock, [&] { return job.helpers.empty(); });
     } catch (...) {
       stop(job, lock);
@@ -90,7 +112,7 @@ class Pool {
       lock.lock();
       throw;
     }
-    lock.lock();
+    relock(lock);
   }
 
   template <class Condition>
@@ -136,7 +158,8 @@ class Pool {
   void call_helpers() {
     int wanted = 0;
     for (const Job* job : jobs_) wanted += places_in(job);
-    for (int i = 0; i < std::min(wanted, idle_); ++i) has_work_.notify_one();
+    if (wanted > 0) ++calls_;
+    for (int i = 0; i < std::min(wanted, idle_) - spinning_; ++i) has_work_.notify_one();
     while (idle_ < wanted && std::ssize(threads_) < cpu_workers() - 1 && start_helper()) ++idle_;
   }
 
@@ -150,13 +173,25 @@ class Pool {
     return false;
   }
 
+  void await_work(Lock& lock) {
+    const auto is_wanted = [&] { return forks_ > 0 || std::ranges::any_of(jobs_, places_in); };
+    // A call that others answer is a sign of more to come.
+    for (bool was_called = true; was_called && !is_wanted();) {
+      const unsigned calls = calls_;
+      ++spinning_;
+      unlocked(lock, [&] { was_called = spin_until([&] { return calls_ != calls; }); });
+      --spinning_;
+    }
+    has_work_.wait(lock, is_wanted);
+  }
+
   void serve(Threads::iterator self) {
     pthread_setname_np(pthread_self(), "tile worker");
     use_cores_of_process();
     poll_on_request(leave_stopped_job);
     Lock lock(mutex_);
     while (true) {
-      has_work_.wait(lock, [&] { return forks_ > 0 || std::ranges::any_of(jobs_, places_in); });
+      await_work(lock);
       if (--idle_ == 0) became_busy_.notify_all();
       if (forks_ > 0) return ended_.splice(ended_.end(), threads_, self);
       help(**std::ranges::find_if(jobs_, places_in), lock);
@@ -168,6 +203,7 @@ class Pool {
     --job.free_places;
     try {
       job.helpers.push_back(pthread_self());
+      job.has_helpers = true;
       helped_job = &job;
       _mm_setcsr(job.float_mode);
       unlocked(lock, job.work);
@@ -177,6 +213,7 @@ class Pool {
     helped_job = nullptr;
     job.free_places = 0;  // No block is left to take, or the launch has failed.
     std::erase(job.helpers, pthread_self());
+    job.has_helpers = !job.helpers.empty();
     if (job.helpers.empty()) job.changed.notify_one();
   }
 
@@ -185,6 +222,8 @@ class Pool {
   Threads threads_;
   Threads ended_;
   int idle_ = 0;
+  int spinning_ = 0;  // Of those. They watch `calls_`, and need no waking.
+  std::atomic<unsigned> calls_ = 0;
   int forks_ = 0;  // That are about to happen.
   std::condition_variable has_work_;
   std::condition_variable became_busy_;

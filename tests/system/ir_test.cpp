@@ -75,7 +75,7 @@ void check_round_trips(const ir::Kernel& checked, const char* arch, std::set<ir:
   ir::ScheduledKernel reread{ir::clone(checked), {}};
   std::deque<SourceFile> texts;
   bool has_routes = false;
-  for (const Pass& pass : passes_for(context.target)) {
+  for (const Pass& pass : passes_for(context.target, checked)) {
     const SourceFile& text = texts.emplace_back("text", ir::to_string(reread));
     ir::ScheduledKernel parsed = ir::parse_kernel(text);
     ASSERT_EQ(ir::to_string(parsed), text.text) << "before " << pass.name;

@@ -1,6 +1,9 @@
 """`tilec --emit object`: its header in C and C++, and its code's needs."""
 
+import os
 import re
+from pathlib import Path
+from unittest import mock
 
 from host_test import HostTest
 from tool_test import ROOT, SAXPY
@@ -154,15 +157,38 @@ class ObjectTest(HostTest):
                 for got, want in zip(self.run_c(source, "math.o").split(), wanted, strict=True):
                     self.assertAlmostEqual(float(got), float(want), places=6)
 
-    def test_the_examples_use_only_what_every_x86_64_has(self):
+    def test_each_copy_of_an_entry_keeps_to_its_instruction_set(self):
         for name in ["softmax", "layernorm", "transpose", "matmul"]:
             sizes = ["-DN=768"] if name in ("softmax", "layernorm") else []
             self.emit(ROOT / f"examples/{name}.tile", "-DT=f16", *sizes, "-o", "k.o")
-            code = self.command("objdump", "-d", "--no-show-raw-insn", "k.o")
-            used = set(re.findall(r"^ +\w+:\t(\w+)", code, re.MULTILINE))
+            listing = self.command("objdump", "-d", "--no-show-raw-insn", "k.o")
+            code = {"": "", "v3": "", "v4": ""}
+            for level, text in re.findall(r"<\S+?(?:\.x86-64-(v\d))?>:\n((?:.+\n)+)", listing):
+                code[level] += text
+            used = set(re.findall(r"^ +\w+:\t(\w+)", code[""], re.MULTILINE))
             self.assertIn("ret", used)
             newer = "v|pshufb|pmulld|pmov[sz]x|p?blend|round|popcnt|lzcnt|s[ha][lr]x|andn$"
             self.assertEqual([word for word in used if re.match(newer, word)], [])
+            self.assertIn("%ymm", code["v3"])
+            self.assertNotRegex(code["v3"], r"%zmm|%k\d")
+            self.assertIn("%ymm" if name == "transpose" else "%zmm", code["v4"])
+
+    def test_an_object_runs_the_copy_that_the_cpu_may(self):
+        # Without FMA, `exp` rounds some results otherwise.
+        bits = "bitcast(u32, exp(f32(arange(999)) * x))"
+        self.write("bits.tile", f"kernel k(x: f32) blocks(1) {{ print(sum({bits})); }}")
+        self.emit("bits.tile")
+        source = '#include "bits.h"\nint main(void) { return !!tile_bits__k(0.0625f, NULL); }\n'
+        printed = set()
+        for name in ["sse2", "avx2", "avx512"]:
+            with mock.patch.dict(os.environ, TILE_INSTRUCTION_SET=name):
+                wanted = self.tilerun("bits.tile", "x=0.0625").stdout
+                self.assertEqual(self.run_c(source, "bits.o"), wanted)
+                printed.add(wanted)
+        self.assertEqual(len(printed), 2 if "avx2" in Path("/proc/cpuinfo").read_text() else 1)
+        with mock.patch.dict(os.environ, TILE_INSTRUCTION_SET="mmx"):
+            refusal = self.tilerun("bits.tile", "x=1", status=1).stderr
+        self.assertIn("TILE_INSTRUCTION_SET is sse2, avx2 or avx512, not `mmx`", refusal)
 
     def test_a_depfile_lists_the_imports(self):
         self.write("my lib/$#.tile", "const A = 1;")

@@ -49,17 +49,19 @@ Pass pass_named(std::string_view name) {
   return *found;
 }
 
-std::vector<Pass> chosen_passes(const Options& options, const Target& target) {
+std::vector<Pass> chosen_passes(const Options& options, const Target& target,
+                                const ir::Kernel& kernel) {
+  const std::span<const Pass> usual = passes_for(target, kernel);
   std::vector<Pass> passes;
   std::ranges::transform(options.passes, std::back_inserter(passes), pass_named);
-  if (passes.empty()) passes.assign(passes_for(target).begin(), passes_for(target).end());
+  if (passes.empty()) passes.assign(usual.begin(), usual.end());
   if (!options.stop_before.empty())
     passes.erase(std::ranges::find(passes, pass_named(options.stop_before).name, &Pass::name),
                  passes.end());
   const auto is_for_target = [&](const Pass& pass) {
-    return target.arch != nullptr ||
-           std::ranges::count(passes_for(target), pass.name, &Pass::name) > 0 ||
-           std::ranges::count(passes_for({.arch = &default_arch()}), pass.name, &Pass::name) == 0;
+    return target.arch != nullptr || std::ranges::count(usual, pass.name, &Pass::name) > 0 ||
+           std::ranges::count(passes_for({.arch = &default_arch()}, kernel), pass.name,
+                              &Pass::name) == 0;
   };
   if (!std::ranges::all_of(passes, is_for_target)) throw UsageError("that pass is only for GPUs");
   for (const std::string& name : options.print_after) {
@@ -92,7 +94,7 @@ void run(ir::ScheduledKernel kernel, const Options& options, const Console& cons
   if (kernel.is_pipeline) throw UsageError("passes run on kernels: pick one with -k");
   const PassContext context = context_for(kernel, options);
   ir::verify(kernel, "reading");
-  for (const Pass& pass : chosen_passes(options, context.target)) {
+  for (const Pass& pass : chosen_passes(options, context.target, kernel)) {
     const auto start = std::chrono::steady_clock::now();
     pass.run(kernel, context);
     const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;

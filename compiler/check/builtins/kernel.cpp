@@ -10,6 +10,7 @@
 #include "compiler/check/values/views.h"
 #include "compiler/ir/query.h"
 #include "compiler/layout/picture.h"
+#include "compiler/transform/choose_assembly.h"
 
 namespace tile::check {
 namespace {
@@ -70,6 +71,15 @@ Value processors(Call& call) {
                 "`blocks(processors())`");
   }
   return call.out.value(OpKind::Processors, {}, {ScalarType::I32});
+}
+
+// Lets the library give a block a second form, for the one thread that it is on a CPU.
+Value on_cpu(Call& call) {
+  if (call.out.differentiated) return Number::boolean(false);
+  ir::Value* no = call.out.materialize(Number::boolean(false));
+  ir::Op& test = call.out.add(OpKind::Asm, {no}, {no->type}, ir::Assembly{kTestOfCpu, ""});
+  test.regions.push_back({.yields = {no}});
+  return Number(test.result());
 }
 
 Value shuffle(Call& call) {
@@ -185,6 +195,7 @@ constexpr auto kBuiltins = std::to_array<Builtin>({
     {"block_threads", "", block_threads},
     {"thread_index", "", thread_index},
     {"processors", "", processors},
+    {"_on_cpu", "", on_cpu},
     {"shuffle", "x, lane", shuffle},
     {"ballot", "p", ballot},
     {"match_any", "x", match_any},

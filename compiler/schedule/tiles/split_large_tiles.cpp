@@ -27,7 +27,9 @@ namespace {
 using namespace ir;
 
 constexpr int64_t kItemsInRegisters = 128;
-constexpr int64_t kCpuPart = 64;
+// On a CPU, a few such tiles fit the second level of cache, and a few such parts the first.
+constexpr int64_t kLargestCachedTile = 64 * 1024;
+constexpr int64_t kCachedPart = 2048;
 // Parts keep their tile's alignment.
 constexpr int64_t kPartMultiple = 16;
 // Each sink repeats all the ops before it, so a long chain of them grows with its square. Loops are
@@ -417,11 +419,24 @@ void split_large_tiles(ScheduledKernel& kernel, const PassContext& context) {
     split_for_block(kernel, context);
 }
 
-void split_for_one_thread(ScheduledKernel& kernel, const PassContext& context) {
+void split_for_fibers(ScheduledKernel& kernel, const PassContext& context) {
   check_size(kernel);
   try_long_scan(kernel, context);
-  if (kernel.threads != 0 || !try_loops(kernel, context, kMaxItemsOnCpu, kCpuPart))
-    split_for_block(kernel, context);
+  split_for_block(kernel, context);
+}
+
+void split_for_cache(ScheduledKernel& kernel, const PassContext& context) {
+  check_size(kernel);
+  try_long_scan(kernel, context);
+  if (try_loops(kernel, context, kLargestCachedTile, kCachedPart) ||
+      try_loops(kernel, context, kMaxWholeTile, kCachedPart))
+    return;
+  throw CompileError("tile-too-large", largest_tile(kernel)->span,
+                     fmt::format("this tile has {} elements, but a block holds at most {}",
+                                 largest(kernel), kMaxWholeTile))
+      .note(
+          "a larger tile works when it only goes from loads, through elementwise math, to "
+          "reductions and stores");
 }
 
 }  // namespace tile

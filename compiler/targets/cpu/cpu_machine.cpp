@@ -50,9 +50,10 @@ llvm::orc::JITTargetMachineBuilder this_machine() {
   return take(llvm::orc::JITTargetMachineBuilder::detectHost());
 }
 
-std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target, bool portable) {
+std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target,
+                                                  std::optional<InstructionSet> limit) {
   auto builder = this_machine();
-  if (portable) builder.setCPU("x86-64").setFeatures("");
+  if (limit) builder.setCPU(level_of(*limit).name).setFeatures("");
   builder.setRelocationModel(llvm::Reloc::PIC_).setCodeModel(llvm::CodeModel::Small);
   builder.setCodeGenOptLevel(target.arch ? llvm::CodeGenOptLevel::None
                                          : llvm::CodeGenOptLevel::Less);
@@ -62,7 +63,10 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target, bool por
 class CpuMachine final : public Machine {
  public:
   CpuMachine(const Target& target, const ImageRequest* image)
-      : target_(target), image_(image), machine_(make_machine(target, image != nullptr)) {}
+      : target_(target),
+        image_(image),
+        limit_(image ? InstructionSet::Sse2 : instruction_set_limit()),
+        machine_(make_machine(target, limit_)) {}
 
   void prepare(llvm::Module& module) override {
     module.setTargetTriple(machine_->getTargetTriple());
@@ -72,7 +76,21 @@ class CpuMachine final : public Machine {
   std::unique_ptr<lower::Primitives> primitives(const ir::ScheduledKernel& kernel,
                                                 llvm::Module& module,
                                                 lower::Builder& builder) override {
-    return cpu_primitives(kernel, target_, module, builder);
+    return cpu_primitives(kernel, target_, module, builder, limit_.value_or(best_instruction_set()),
+                          false);
+  }
+
+  // Checked code is slow in any case. A thread with a few items has no use for the widest vectors.
+  std::vector<std::unique_ptr<lower::Primitives>> other_primitives(
+      const ir::ScheduledKernel& kernel, llvm::Module& module, lower::Builder& builder) override {
+    std::vector<std::unique_ptr<lower::Primitives>> copies;
+    if (!image_ || target_.arch) return copies;
+    const auto add = [&](InstructionSet set) {
+      copies.push_back(cpu_primitives(kernel, target_, module, builder, set, true));
+    };
+    add(InstructionSet::Avx2);
+    if (kernel.has_blocks && kernel.threads == 1) add(InstructionSet::Avx512);
+    return copies;
   }
 
   void compile(std::unique_ptr<llvm::LLVMContext> context, std::unique_ptr<llvm::Module> module,
@@ -91,6 +109,7 @@ class CpuMachine final : public Machine {
  private:
   Target target_;
   const ImageRequest* image_;
+  std::optional<InstructionSet> limit_;  // Without one, the code is for this very CPU.
   std::unique_ptr<llvm::TargetMachine> machine_;
 };
 

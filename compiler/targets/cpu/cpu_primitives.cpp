@@ -33,11 +33,13 @@ int64_t stack_bound(const llvm::Function& function) {
 class CpuPrimitives final : public Primitives {
  public:
   CpuPrimitives(const ir::ScheduledKernel& kernel, const Target& target, llvm::Module& module,
-                Builder& builder)
+                Builder& builder, InstructionSet set, bool is_copy)
       : kernel_(kernel),
         target_(target),
         module_(module),
         builder_(builder),
+        set_(set),
+        is_copy_(is_copy),
         fibers_(target.check) {}
 
   Items begin_entry(const Entry& entry, llvm::ArrayRef<llvm::Type*> parameters) override {
@@ -85,6 +87,8 @@ class CpuPrimitives final : public Primitives {
   }
 
   MatrixPrimitives& matrix() override { return *matrix_; }
+
+  VectorRegisters vector_registers() const override { return level_of(set_).registers; }
 
   Value* thread_index() override { return body_->getArg(kThread); }
   Value* block_index() override { return body_->getArg(kBlock); }
@@ -216,8 +220,10 @@ class CpuPrimitives final : public Primitives {
 
   llvm::Function* start_function(const std::string& name, llvm::ArrayRef<llvm::Type*> parameters,
                                  llvm::Function::LinkageTypes linkage) {
-    auto* function = llvm::Function::Create(
-        llvm::FunctionType::get(builder_.getVoidTy(), parameters, false), linkage, name, module_);
+    auto* function =
+        llvm::Function::Create(llvm::FunctionType::get(builder_.getVoidTy(), parameters, false),
+                               linkage, is_copy_ ? symbol_of_copy(name, set_) : name, module_);
+    if (is_copy_) function->addFnAttr("target-cpu", level_of(set_).name);
     function->setDoesNotThrow();
     builder_.SetInsertPoint(llvm::BasicBlock::Create(module_.getContext(), "", function));
     return function;
@@ -241,6 +247,8 @@ class CpuPrimitives final : public Primitives {
   const Target& target_;
   llvm::Module& module_;
   Builder& builder_;
+  InstructionSet set_;
+  bool is_copy_;
   bool fibers_;
   llvm::Function* body_ = nullptr;
   Value* spare_ = nullptr;
@@ -253,8 +261,9 @@ class CpuPrimitives final : public Primitives {
 }  // namespace
 
 std::unique_ptr<Primitives> cpu_primitives(const ir::ScheduledKernel& kernel, const Target& target,
-                                           llvm::Module& module, Builder& builder) {
-  return std::make_unique<CpuPrimitives>(kernel, target, module, builder);
+                                           llvm::Module& module, Builder& builder,
+                                           InstructionSet set, bool is_copy) {
+  return std::make_unique<CpuPrimitives>(kernel, target, module, builder, set, is_copy);
 }
 
 }  // namespace tile

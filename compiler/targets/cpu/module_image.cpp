@@ -5,6 +5,7 @@
 #include <llvm/Object/ObjectFile.h>
 
 #include "compiler/diagnostics/diagnostic.h"
+#include "compiler/targets/cpu/cpu_level.h"
 #include "runtime/abi/manifest_text.h"
 #include "runtime/abi/module_image.h"
 
@@ -38,11 +39,18 @@ Constant* add_helpers(llvm::Module& module) {
   return add_global(module, Constant::getNullValue(type), false, kTable);
 }
 
+// An entry that lacks a copy for some instruction set has its best one there.
 Constant* add_entries(llvm::Module& module, const Manifest& manifest) {
-  std::vector<Constant*> entries;
+  std::vector<llvm::Function*> best;
   for (const KernelManifest& kernel : manifest.kernels) {
-    for (const Entry& entry : kernel.entries) {
-      llvm::Function* function = module.getFunction(entry.symbol);
+    for (const Entry& entry : kernel.entries) best.push_back(module.getFunction(entry.symbol));
+  }
+  const std::vector<llvm::Function*> first = best;
+  std::vector<Constant*> entries;
+  for (const InstructionSet set : kInstructionSets) {
+    for (auto [function, original] : llvm::zip(best, first)) {
+      if (llvm::Function* copy = module.getFunction(symbol_of_copy(original->getName().str(), set)))
+        function = copy;
       function->setLinkage(GlobalValue::InternalLinkage);
       entries.push_back(function);
     }

@@ -1,0 +1,135 @@
+#include "compiler/lower/loops/stored_tile.h"
+
+#include <bit>
+
+#include "compiler/schedule/loops/storage.h"
+
+namespace tile::lower {
+
+using llvm::Value;
+
+Items dense_strides(Builder& builder, const ir::Type& type) {
+  Items strides(type.shape.size());
+  int64_t stride = byte_size(type.element);
+  for (int axis = type.rank() - 1; axis >= 0; --axis) {
+    strides[axis] = builder.getInt64(stride);
+    stride *= type.shape[axis];
+  }
+  return strides;
+}
+
+Value* scratch_of(Emitter& emitter, const ir::Op& op) {
+  return emitter.shared_pointer(emitter.builder().getInt64(ir::scratch_of(op).offset));
+}
+
+StoredTile::StoredTile(Emitter& emitter, const ir::Type& type, const Items& place)
+    : emitter_(emitter),
+      builder_(emitter.builder()),
+      type_(type.element),
+      element_(emitter.memory_type_of(type_)),
+      alignment_(byte_size(type_)),
+      start_(place.front()),
+      strides_(place.size() > 1 ? Items(llvm::drop_begin(place)) : dense_strides(builder_, type)) {}
+
+StoredTile StoredTile::of(Emitter& emitter, const ir::Value* tile) {
+  return {emitter, tile->type, emitter.items(tile)};
+}
+
+StoredTile StoredTile::result_of(Emitter& emitter, const ir::Op& op, size_t result) {
+  int64_t offset = ir::scratch_of(op).offset;
+  for (size_t i = 0; i < result; ++i) offset += stored_bytes(op.results[i]->type);
+  emitter.define(op.results[result], {emitter.shared_pointer(emitter.builder().getInt64(offset))});
+  return of(emitter, op.results[result]);
+}
+
+Value* StoredTile::address(const Lanes& lanes) const {
+  Value* pointer = start_;
+  for (const auto [coordinate, stride] : llvm::zip(lanes.axes, strides_)) {
+    Value* first = builder_.CreateAdd(coordinate.base, builder_.getInt64(coordinate.offsets[0]));
+    if (first != builder_.getInt64(0))
+      pointer = builder_.CreatePtrAdd(pointer, builder_.CreateMul(first, stride));
+  }
+  return pointer;
+}
+
+// From the first lane to each, in elements, if those are known.
+std::optional<Offsets> StoredTile::distances(const Lanes& lanes) const {
+  Offsets distances(lanes.count);
+  for (const auto [coordinate, stride] : llvm::zip(lanes.axes, strides_)) {
+    if (!coordinate.varies()) continue;
+    const auto* known = llvm::dyn_cast<llvm::ConstantInt>(stride);
+    if (!known || coordinate.base->getType()->isVectorTy()) return std::nullopt;
+    for (int lane = 0; lane < lanes.count; ++lane) {
+      distances[lane] += (coordinate.offsets[lane] - coordinate.offsets[0]) *
+                         known->getSExtValue() / byte_size(type_);
+    }
+  }
+  return distances;
+}
+
+Value* StoredTile::load(Value* pointer, int width, Value* mask) const {
+  auto* type = llvm::FixedVectorType::get(element_, width);
+  if (!mask) return builder_.CreateAlignedLoad(type, pointer, alignment_);
+  return builder_.CreateMaskedLoad(type, pointer, alignment_, mask,
+                                   llvm::Constant::getNullValue(type));
+}
+
+// Null if the lanes are too far apart.
+Value* StoredTile::read_nearby(const Lanes& lanes, Value* wanted) const {
+  constexpr int kMostVectors = 4;
+  const std::optional<Offsets> apart = distances(lanes);
+  if (!apart) return nullptr;
+  const int64_t least = std::ranges::min(*apart);
+  const int64_t span = std::ranges::max(*apart) - least + 1;
+  Value* pointer = builder_.CreateConstGEP1_64(element_, address(lanes), least);
+  if (span == 1 && !(wanted && wanted->getType()->isVectorTy())) {
+    if (wanted) pointer = builder_.CreateSelect(wanted, pointer, start_);
+    return builder_.CreateAlignedLoad(element_, pointer, alignment_);
+  }
+  if (llvm::equal(*apart, llvm::seq<int64_t>(lanes.count))) {
+    return load(
+        pointer, lanes.width,
+        emitter_.both(lanes.used(), wanted ? spread(builder_, wanted, lanes.width) : nullptr));
+  }
+  if (wanted || span > int64_t{kMostVectors} * lanes.width) return nullptr;
+  const auto width = static_cast<int>(std::bit_ceil<uint64_t>(span));
+  Value* mask =
+      span < width ? lanes_where(builder_, width, [&](int lane) { return lane < span; }) : nullptr;
+  llvm::SmallVector<int, kLanes> sources(lanes.width);
+  for (int lane = 0; lane < lanes.count; ++lane)
+    sources[lane] = static_cast<int>((*apart)[lane] - least);
+  return builder_.CreateShuffleVector(load(pointer, width, mask), sources);
+}
+
+Value* StoredTile::gather(const Lanes& lanes, Value* wanted) const {
+  Value* pointers = start_;
+  for (const auto [coordinate, stride] : llvm::zip(lanes.axes, strides_)) {
+    Value* position = value_of(lanes, coordinate);
+    const int width = position->getType()->isVectorTy() ? lanes.width : 1;
+    pointers = builder_.CreatePtrAdd(pointers,
+                                     builder_.CreateMul(position, spread(builder_, stride, width)));
+  }
+  auto* type = llvm::FixedVectorType::get(element_, lanes.width);
+  Value* mask =
+      emitter_.both(lanes.used(), wanted ? spread(builder_, wanted, lanes.width) : nullptr);
+  return builder_.CreateMaskedGather(type, spread(builder_, pointers, lanes.width), alignment_,
+                                     mask, llvm::Constant::getNullValue(type));
+}
+
+Value* StoredTile::read(const Lanes& lanes, Value* wanted) const {
+  Value* value = read_nearby(lanes, wanted);
+  if (!value) value = gather(lanes, wanted);
+  return type_ == ScalarType::Bool ? builder_.CreateIsNotNull(value) : value;
+}
+
+void StoredTile::write(const Lanes& lanes, Value* value) const {
+  value = spread(builder_, value, lanes.width);
+  value = builder_.CreateZExt(value, shaped_like(element_, value));
+  if (Value* mask = lanes.used()) {
+    builder_.CreateMaskedStore(value, address(lanes), alignment_, mask);
+  } else {
+    builder_.CreateAlignedStore(value, address(lanes), alignment_);
+  }
+}
+
+}  // namespace tile::lower
