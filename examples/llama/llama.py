@@ -64,7 +64,7 @@ class Llama:
         groups = config.get("num_key_value_heads") or heads
         size = config.get("head_dim") or config["hidden_size"] // heads
         self.sizes = {"F": config["intermediate_size"], "H": heads, "G": groups, "E": size}
-        self.kernel, self.for_cpu = KERNELS.step, device == "cpu"
+        self.kernel = KERNELS.step
         self.dtype, self.device, self.most_pages = dtype, device, -(-context // PAGE)
 
         def read(name: str) -> Tensor:
@@ -118,7 +118,7 @@ class Llama:
     ) -> tuple[Tensor, Tensor]:
         """Appends a row of tokens to each sequence, and gives its next logits and token."""
         top_k, prefill = how.top_k if how.temperature else 1, tokens.shape[1] > 1
-        choices = {"TOP_K": top_k, "PREFILL": prefill, "FOR_CPU": self.for_cpu, **self.sizes}
+        choices = {"TOP_K": top_k, "PREFILL": prefill, **self.sizes}
         return self.kernel(tokens, how=how, **self.arguments, **state, **choices)
 
     def generate(self, prompt: Sequence[int], how: Sampling = GREEDY) -> Iterator[int]:

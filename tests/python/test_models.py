@@ -99,7 +99,6 @@ class LlamaModel(ModelTest):
         expected = plain_logits(config, weights | rounded, text)
         model = Llama(config, weights, CONTEXT, torch.float16, four_bits=True, device=DEVICE)
         # On a CPU too, this takes Hopper's tile sizes and lowering.
-        model.for_cpu = False
         if DEVICE == "cpu":
             model.kernel = model.kernel.using(arch="sm_90a")
         state = model.start([[4, 1, 0, 3, 2]])
