@@ -5,6 +5,7 @@ import re
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from .setting import RUN
 
 TIMEOUT_SECONDS = 120
-Array = NDArray[np.floating]
+Array = NDArray[Any]
 
 
 def output_of(*command: object, **environment: str) -> str:

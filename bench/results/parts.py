@@ -63,6 +63,6 @@ PARTS = {
         Part("cpp-launch", Kind.HOST, "A launch from C++"),
         Part("ptx", Kind.HOST, "From source to PTX", "ms"),
         Part("python-launch", Kind.HOST, "A launch from Python"),
-        Part("cpu", Kind.HOST, "On the CPU", "GB/s"),
+        Part("cpu", Kind.HOST, "On the CPU", "ms"),
     ]
 }

@@ -98,7 +98,7 @@ class LlamaModel(ModelTest):
         rounded["lm_head.weight"] = in_four_bits(weights["model.embed_tokens.weight"])
         expected = plain_logits(config, weights | rounded, text)
         model = Llama(config, weights, CONTEXT, torch.float16, four_bits=True, device=DEVICE)
-        # On a CPU too, this takes Hopper's tile sizes and lowering.
+        # On a CPU too, this takes Hopper's lowering.
         if DEVICE == "cpu":
             model.kernel = model.kernel.using(arch="sm_90a")
         state = model.start([[4, 1, 0, 3, 2]])
