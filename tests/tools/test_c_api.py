@@ -379,7 +379,7 @@ class Library(ApiTest):
             self.assertIsNone(module.value)
 
     def test_an_object_of_a_newer_version_is_refused(self):
-        c_size_t.from_address(self.module.value).value = 2
+        c_size_t.from_address(self.module.value).value = 3
         self.assert_fails(self.attempt("saxpy"), "from a newer Tile", api.INVALID_MODULE)
 
     def test_null_pointers_are_refused(self):
