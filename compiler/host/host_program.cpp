@@ -56,7 +56,7 @@ class LaunchWriter {
       std::vector<size_t> to_next = guard(variant);
       if (variant.cluster > 1 && &variant != &variants.back())
         to_next.push_back(out_.jump_unless(has_room_for_cluster(variant.cluster)));
-      launch(variant.entry, variant.kernel, blocks, target);
+      launch(variant.entry, variant.kernel, blocks, target.check);
       to_end.push_back(out_.jump());
       for (const size_t jump : to_next) out_.land(jump);
     }
@@ -210,26 +210,21 @@ class LaunchWriter {
     return expression(value);
   }
 
-  // How many blocks of so many points cover those that were counted.
-  int blocks_of(int counted, int points) {
-    if (points == kPointsPerGpuBlock) return counted;
-    const int all = out_.compute(Mul, kWide, {counted, out_.wide(kPointsPerGpuBlock)});
-    return out_.compute(
-        Div, kWide, {out_.compute(Add, kWide, {all, out_.wide(points - 1)}), out_.wide(points)});
-  }
-
-  void launch(int entry, const ScheduledKernel& variant, int blocks, const Target& target) {
+  void launch(int entry, const ScheduledKernel& variant, int blocks, bool check) {
     if (variant.persistent)
       blocks = out_.compute(Convert, kWide, {expression(grid_of(variant).operands[0])});
-    if (!variant.has_blocks && target.arch != nullptr)
-      blocks = blocks_of(blocks, variant.threads * variant.points_of_thread);
+    if (const int points = variant.points_of_thread; points > 1) {
+      blocks = out_.compute(
+          Div, kWide,
+          {out_.compute(Add, kWide, {blocks, out_.wide(points - 1)}), out_.wide(points)});
+    }
     std::vector<int> operands{blocks};
     if (variant.cluster > 1) {
       const std::vector<int> factors{blocks, out_.wide(variant.cluster)};
       require_at_most(factors, kMaxBlocks, "with its clusters, the launch has 2^31 blocks or more");
       operands = {product(factors, kWide)};
     }
-    for (const Step& input : entry_inputs(variant, target.check)) {
+    for (const Step& input : entry_inputs(variant, check)) {
       operands.push_back(input.kind == Step::Kind::TensorMap ? tensor_map(variant, input.index)
                          : input.kind == Step::Kind::Compute ? from_host(variant, input.index)
                                                              : out_.add(input));

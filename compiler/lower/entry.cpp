@@ -76,9 +76,9 @@ class LaunchSpace {
   }
 
   void one_point() {
-    Value* point = builder_.CreateNUWAdd(
-        builder_.CreateNUWMul(block_index(), index(emitter_.kernel().threads)),
-        builder_.CreateZExt(emitter_.thread_index(), index_type_));
+    Value* point =
+        builder_.CreateNUWAdd(builder_.CreateNUWMul(block_index(), index(kPointsPerGpuBlock)),
+                              builder_.CreateZExt(emitter_.thread_index(), index_type_));
     Value* points = index(1);
     for (Value* extent : extents_) points = builder_.CreateMul(points, extent);
     emitter_.when(builder_.CreateICmpULT(point, points), [&] {

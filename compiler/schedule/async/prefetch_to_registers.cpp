@@ -51,6 +51,8 @@ bool prefetch(ScheduledKernel& kernel, Region& region, Position loop,
       loads.push_back(op);
   }
   int64_t spare = spare_registers(kernel, *loop, heuristics);
+  if (std::getenv("X_AHEAD") && !has_long_wait(ForOp(*loop).body()))
+    spare = std::atoi(std::getenv("X_AHEAD"));
   bool changed = false;
   for (const Position load : loads) {
     const int64_t registers = std::max<int64_t>(registers_in_thread(*load->result()), 1);

@@ -38,8 +38,7 @@ int points_for(const ScheduledKernel& kernel, const Heuristics& heuristics) {
     for (const Value* value : AccessOp(op).data()) stored_bytes += byte_size(value->type.element);
   });
   if (!repeats || !contains(kernel.body, OpKind::Load)) return 1;
-  int points = std::getenv("X_POINTS") ? std::atoi(std::getenv("X_POINTS"))
-                                       : heuristics.most_points_of_thread;
+  int points = heuristics.most_points_of_thread;
   while (points > 1 && (points * values > heuristics.most_values_of_coarse_thread ||
                         points * stored_bytes > kWidestAccess))
     points /= 2;
@@ -53,11 +52,11 @@ Values points_of_thread(const Builder& out, const Values& extents, int count) {
   for (Value* extent : extents) all = out(Mul, {all, out.convert(extent, ScalarType::U32)});
   Value* last = out(Sub, {all, number(1)});
   Value* thread = out.convert(out.tid(static_cast<int>(extents.size())), ScalarType::U32);
-  Value* lane = out(And, {thread, number(out.kernel().threads - 1)});
+  Value* lane = out(And, {thread, number(kPointsPerGpuBlock - 1)});
   Value* first = out(Add, {out(Mul, {out(Sub, {thread, lane}), number(count)}), lane});
   Values points;
   for (int64_t i = 0; i < count; ++i) {
-    Value* point = out(Min, {out(Add, {first, number(i * out.kernel().threads)}), last});
+    Value* point = out(Min, {out(Add, {first, number(i * kPointsPerGpuBlock)}), last});
     points.push_back(out.convert(point, ScalarType::I32));
   }
   return points;

@@ -3,7 +3,8 @@
 //
 //   %x = load q[%i, 0]; %y = load q[%i, 1]    becomes    %x, %y = load q[%i, 0] plan <width = 2>
 //
-// Loads move up to the first of them, and stores and atomic adds down to the last.
+// Loads move up to the first of them, and stores and atomic adds down to the last. A load in a
+// branch may join one before it, if nothing writes the tensor.
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -68,6 +69,7 @@ class Merger {
     size_t order = 0;
     for (auto op = region.ops.begin(); op != region.ops.end(); ++op) {
       for (Value*& operand : op->operands) operand = lookup(repeated_loads_, operand);
+      if (op->kind == OpKind::If && !open.empty()) op = hoist_neighbours(region, op, open);
       for (Region& inner : op->regions) visit(inner);
       Member member{op, order++};
       const std::optional<Origin> origin = origin_of(*op, member);
@@ -89,6 +91,34 @@ class Merger {
     for (const auto* families : {&closed, &open}) {
       for (const Family& family : *families) merge(region, family);
     }
+  }
+
+  // Moves out of a branch the loads that lie in one word of 8 bytes with an open family's. Gives
+  // the first op that is now to be visited.
+  Position hoist_neighbours(Region& region, Position branch, const std::vector<Family>& open) {
+    constexpr int64_t kWord = 8;
+    Position first = branch;
+    const auto is_neighbour = [&](Op& op, const Nesting& inside) {
+      if (op.kind != OpKind::Load || analyses_.aliasing.may_change(buffer_of(op))) return false;
+      if (!std::ranges::all_of(op.operands, [&](const Value* v) { return !inside.contains(v); }))
+        return false;
+      Member member;
+      const std::optional<Origin> origin = origin_of(op, member);
+      const auto family = origin ? std::ranges::find(open, *origin, &Family::origin) : open.end();
+      return family != open.end() && std::min(member.alignment, member.bytes_alike) >= kWord &&
+             std::ranges::any_of(family->members, [&](const auto& other) {
+               return (other.first ^ member.offset) / kWord == 0;
+             });
+    };
+    for (Region& side : branch->regions) {
+      const Nesting inside(side);
+      rewrite(side, [&](Region& home, Position op) {
+        if (!is_neighbour(*op, inside)) return;
+        region.ops.splice(branch, home.ops, op);
+        if (first == branch) first = op;
+      });
+    }
+    return first;
   }
 
   bool can_merge(const Op& op) const {

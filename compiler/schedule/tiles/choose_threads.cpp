@@ -87,18 +87,6 @@ int threads_on_gpu(const Demand& demand, const Heuristics& heuristics) {
                   std::min(heuristics.threads_to_fill_processor, with_four_items));
 }
 
-// A block keeps its room until its last warp ends. So where warps differ in length, it has fewer.
-int threads_for_points(const Kernel& kernel) {
-  const int kUnevenThreads = std::getenv("X_UNEVEN") ? std::atoi(std::getenv("X_UNEVEN")) : 64;
-  bool is_uneven = false;
-  walk(kernel.body, [&](const Op& op) {
-    is_uneven |= op.kind == OpKind::Loop ||
-                 (op.kind == OpKind::For &&
-                  (!runs_to_its_end(op) || ForOp(op).stop()->level != Level::Launch));
-  });
-  return is_uneven && kernel.index_type == ScalarType::I32 ? kUnevenThreads : kPointsPerGpuBlock;
-}
-
 void check_tiles_fit(const Kernel& kernel, int64_t elements) {
   const int64_t limit = std::min(kMaxWholeTile, kernel.threads * kMaxItems);
   if (elements <= limit) return;
@@ -115,7 +103,7 @@ void check_tiles_fit(const Kernel& kernel, int64_t elements) {
 
 void choose_threads(ScheduledKernel& kernel, const PassContext& context) {
   const Demand demand(kernel);
-  if (!kernel.has_blocks) kernel.threads = threads_for_points(kernel);
+  if (!kernel.has_blocks) kernel.threads = kPointsPerGpuBlock;
   if (kernel.threads == 0) kernel.threads = threads_on_gpu(demand, context.heuristics());
   check_tiles_fit(kernel, demand.elements);
 }
