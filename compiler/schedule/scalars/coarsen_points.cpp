@@ -62,16 +62,18 @@ Values points_of_thread(const Builder& out, const Values& extents, int count) {
   return points;
 }
 
-// Copies the ops that depend on the point.
+// Copies the ops that depend on the point, and every store, since a point's stores keep their
+// order.
 Region copy_for(ScheduledKernel& kernel, const Region& work, Value* point) {
   const int rank = static_cast<int>(grid_of(kernel).operands.size());
   Region copy;
   const Builder out(kernel, copy);
   ValueMap map;
   for (const Op& op : work.ops) {
-    bool varies = op.kind == OpKind::Tid;
+    bool varies = op.kind == OpKind::Tid || op.kind == OpKind::Store;
     for_each_use(op, [&](const Value* value) { varies |= map.contains(value); });
-    for (const Region& region : op.regions) varies |= contains(region, OpKind::Tid);
+    for (const Region& region : op.regions)
+      varies |= contains(region, OpKind::Tid) || contains(region, OpKind::Store);
     if (varies) out.copy(op, map);
   }
   walk(copy, [&](Op& op) {
