@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "compiler/analysis/combiners.h"
+
 namespace tile {
 namespace {
 
@@ -25,6 +27,16 @@ int axis_before_reshape(const Shape& from, const Shape& to, int axis) {
 
 const Shape& sink_shape(const Op& sink) {
   return (sink.kind == OpKind::Reduce ? source_of(sink) : AccessOp(sink).value())->type.shape;
+}
+
+Value* counted_elements(const Builder& at, const Op& reduce, Scalar identity) {
+  Value* tile = source_of(reduce);
+  const int axis = reduce.get<Reduction>().ranged_axis;
+  if (axis < 0) return tile;
+  Value* coordinate = at.iota(tile->type.shape, axis);
+  Value* counts = at(ScalarOp::And, {at(ScalarOp::Ge, {coordinate, reduce.operands[1]}),
+                                     at(ScalarOp::Lt, {coordinate, reduce.operands[2]})});
+  return at(ScalarOp::Select, {counts, tile, at.constant(identity)});
 }
 
 TileParts::TileParts(Kernel& kernel, Value* offset, int64_t length, Overhang overhang,
@@ -167,12 +179,16 @@ void TileParts::move_window(Op& access, int axis, int64_t whole) {
   position_ = resume;
 }
 
-// Only a row has a range already, so that is along the same axis.
+// A reduction has one range. An earlier one along another axis stays, or else becomes a mask.
 void TileParts::narrow_range(Op& reduce, int axis, int64_t whole) {
   int& ranged_axis = std::get<Reduction>(reduce.attribute).ranged_axis;
-  if (ranged_axis < 0 && overhang_ == Overhang::None) return;
+  if (ranged_axis != axis && overhang_ == Overhang::None) return;
   const auto resume = std::exchange(position_, std::prev(position_));
   Builder at = builder();
+  if (ranged_axis >= 0 && ranged_axis != axis) {
+    reduce.operands = {counted_elements(at, reduce, *identity_of(reduce))};
+    ranged_axis = -1;
+  }
   if (std::exchange(ranged_axis, axis) < 0) {
     reduce.operands.insert(reduce.operands.end(),
                            {at.integer(ScalarType::I32, 0), at.integer(ScalarType::I32, whole)});

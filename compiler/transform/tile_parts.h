@@ -11,6 +11,9 @@ namespace tile {
 // Of the tiles that a Reduce or an access takes.
 const Shape& sink_shape(const ir::Op& sink);
 
+// A reduction's operand, with the identity in place of the elements that do not count.
+ir::Value* counted_elements(const ir::Builder& at, const ir::Op& reduce, Scalar identity);
+
 class TileParts {
  public:
   // Whether a Load, Map or Reduce may be repeated. `direct`: each of its elements reaches only its

@@ -302,17 +302,6 @@ class LoopSplitter : Splitter {
     return across_threads.results;
   }
 
-  // A reduction's operand, with the identity in place of the elements that do not count.
-  static Value* counted_elements(Builder& at, const Op& reduce, Scalar identity) {
-    Value* tile = reduce.operands[0];
-    const int axis = reduce.get<Reduction>().ranged_axis;
-    if (axis < 0) return tile;
-    Value* coordinate = at.value(OpKind::Iota, {}, {ScalarType::I32, tile->type.shape}, axis);
-    Value* counts = at(ScalarOp::And, {at(ScalarOp::Ge, {coordinate, reduce.operands[1]}),
-                                       at(ScalarOp::Lt, {coordinate, reduce.operands[2]})});
-    return at(ScalarOp::Select, {counts, tile, at.constant(identity)});
-  }
-
   int64_t part_;
   size_t most_values_;
   int clock_ = 0;
