@@ -28,6 +28,7 @@ class RowLoop {
   }
 
   Values write(int direction, bool differentiated) {
+    goes_backwards_ = direction < 0;
     const Op& last = *ops_.back();
     Value* extent = rows_.extent_of(rows_.row_of(last)->type.shape);
     const auto index = [&](int64_t value) { return out_.integer(extent->type.element, value); };
@@ -37,7 +38,7 @@ class RowLoop {
 
     const Op& loop = out_.repeat(chunks, initial, [&](const Values& arguments) {
       Value* number =
-          direction < 0 ? out_(Sub, {out_(Sub, {chunks, index(1)}), arguments[0]}) : arguments[0];
+          goes_backwards_ ? out_(Sub, {out_(Sub, {chunks, index(1)}), arguments[0]}) : arguments[0];
       RowChunk chunk(rows_, length_, out_(Mul, {number, index(length_)}), differentiated);
       is_first_ = out_(Eq, {arguments[0], index(0)});
       Values next;
@@ -95,13 +96,16 @@ class RowLoop {
     return out_.value(OpKind::Slice, operands, type);
   }
 
+  // Going backwards, a scan sees its row flipped, but a reduction's earlier chunks lie to the
+  // right.
   Values after_earlier(const Op& op, const Values& earlier, const Values& own) {
+    const bool own_is_left = goes_backwards_ && op.kind == OpKind::Reduce;
     return out_.branch(
         is_first_, [&](const Values&) { return own; },
         [&](const Values&) {
           Values spread;
           for (Value* value : earlier) spread.push_back(out_.fit(value, own[0]->type.shape));
-          return combine(op, spread, own, out_);
+          return own_is_left ? combine(op, own, spread, out_) : combine(op, spread, own, out_);
         });
   }
 
@@ -147,6 +151,7 @@ class RowLoop {
   const Rows& rows_;
   Builder out_;
   int64_t length_ = kChunkElements;
+  bool goes_backwards_ = false;
   Value* is_first_ = nullptr;
 };
 
