@@ -83,7 +83,10 @@ class ElementWriter {
                                              out_(Lt, {position, access.extent(i)})})});
     }
     const auto read = [&](const Values&) {
-      return Values{out_.value(OpKind::Load, operands, {window.result()->type.element}, element)};
+      Value* own = out_.value(OpKind::Load, operands, {window.result()->type.element}, element);
+      own->definition->per_thread = true;  // As every op in a Map is.
+      own->level = Level::Thread;
+      return Values{own};
     };
     return (guards_loads_
                 ? out_.branch(is_inside, read, [&](const Values&) { return Values{access.fill()}; })
