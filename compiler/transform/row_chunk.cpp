@@ -20,6 +20,22 @@ Values inline_region(const Region& region, const Values& arguments, const Builde
   return results;
 }
 
+// Outside its Reduce or Scan, and on the block's scalars, a function no longer varies by thread.
+Values inline_for_block(const Region& region, const Values& arguments, const Builder& out) {
+  Region copy;
+  const Values results = inline_region(region, arguments, Builder(out.kernel(), copy, out.span()));
+  const auto make_uniform = [](const Values& values) {
+    for (Value* value : values) value->level = std::min(value->level, Level::Block);
+  };
+  walk(copy, [&](Op& op) {
+    op.per_thread = false;
+    make_uniform(op.results);
+    for (const Region& inner : op.regions) make_uniform(inner.arguments);
+  });
+  out.splice(copy.ops);
+  return results;
+}
+
 bool only_computes(const Region& region) {
   return std::ranges::all_of(region.ops, [](const Op& op) {
     return op.kind == OpKind::Compute || op.kind == OpKind::Constant;
@@ -291,10 +307,9 @@ Values select(Value* condition, const Values& a, const Values& b, const Builder&
 Values combine(const Op& op, const Values& left, const Values& right, Builder& out) {
   const Values both = joined(left, right);
   if (identity_of(op)) return {out(*simple_combiner(op), both)};
-  const auto apply = [&](const Values& elements) {
-    return inline_region(op.regions[0], elements, out);
-  };
-  return left[0]->type.is_tile() ? out.map(both, apply) : apply(both);
+  if (!left[0]->type.is_tile()) return inline_for_block(op.regions[0], both, out);
+  return out.map(
+      both, [&](const Values& elements) { return inline_region(op.regions[0], elements, out); });
 }
 
 }  // namespace tile
