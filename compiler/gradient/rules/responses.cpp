@@ -8,6 +8,7 @@
 
 #include "compiler/analysis/tile_axes.h"
 #include "compiler/gradient/rules/derivatives.h"
+#include "compiler/ir/nesting.h"
 
 namespace tile::gradient {
 namespace {
@@ -62,6 +63,15 @@ Response renamed(Response response, const std::map<const Value*, const Value*>& 
     response.rates[{name != names.end() ? name->second : term.first, term.second}] += rate;
   }
   return response;
+}
+
+// A level that an iteration does not hand on is another one in the next, so it describes nothing.
+Response handed_on(const Response& response, const Nesting& body,
+                   const std::map<const Value*, const Value*>& names) {
+  for (const auto& [term, rate] : response.rates) {
+    if (body.contains(term.first) && !names.contains(term.first)) return unknown();
+  }
+  return renamed(response, names);
 }
 
 std::optional<double> uniform_constant(const Value* value) {
@@ -344,6 +354,7 @@ void Responses::follow_running_maxima(const Op& loop) {
 // One iteration shows what each carried value must be, and further ones prove it.
 void Responses::follow_loop(const Op& op, const std::set<size_t>& starts) {
   const ForOp loop(op);
+  const Nesting body(loop.body());
   const size_t count = op.results.size();
   Renaming from_initial;
   Renaming from_next;
@@ -366,7 +377,7 @@ void Responses::follow_loop(const Op& op, const std::set<size_t>& starts) {
     for (size_t i = 0; i < count; ++i) {
       const Value* carried = loop.carried()[i];
       if (families_.contains(carried) || of(carried).kind == Unknown) continue;
-      const Response next = renamed(of(loop.next()[i]), from_next);
+      const Response next = handed_on(of(loop.next()[i]), body, from_next);
       const Response initial = renamed(of(loop.initial()[i]), from_initial);
       const auto agrees = [&](const Response& other) {
         return are_same(of(carried), other, tolerance_of(carried));
