@@ -6,6 +6,7 @@
 #include <bit>
 #include "compiler/analysis/affine.h"
 #include "compiler/analysis/aliasing.h"
+#include "compiler/analysis/footprints.h"
 #include "compiler/analysis/host_values.h"
 #include "compiler/analysis/resources.h"
 #include "compiler/analysis/tile_axes.h"
@@ -49,6 +50,27 @@ void set_length(Region& region, const TileAxes& axes, Axis axis, int64_t length,
     std::ranges::for_each(op.results, resize);
     for (Region& inner : op.regions) std::ranges::for_each(inner.arguments, resize);
   });
+}
+
+// Whether a part of one access may come before an earlier access's other parts. It may if each part
+// keeps to its own elements, if all only add, or if all only store: an adjoint does that only once
+// to an element that it never reads.
+bool can_interleave(const Kernel& kernel, const Op& loop) {
+  const std::set<int> summed = summed_buffers(kernel);
+  std::set<int> read;
+  walk(kernel.body, [&](const Op& op) {
+    if (is_access(op) && op.kind != OpKind::Store && !summed.contains(buffer_of(op)))
+      read.insert(buffer_of(op));
+  });
+  std::map<int, const Op*> first_writes;
+  bool can = true;
+  walk(loop.regions[0], [&](const Op& op) {
+    if (!is_access(op) || op.kind == OpKind::Load || !read.contains(buffer_of(op))) return;
+    const Op* first = first_writes.try_emplace(buffer_of(op), &op).first->second;
+    can &= first == &op || (same_elements(*first, op) &&
+                            std::ranges::none_of(op.get<Access>().axes, &AccessAxis::gathered));
+  });
+  return can;
 }
 
 // Whether an iteration's parts along the axis can be taken one after another: each tile with the
@@ -145,7 +167,9 @@ bool shorten(Kernel& kernel, const Op& around, Value* const& tile, int along, in
   const TileAxes axes(kernel);
   const Axis axis = axes.of(tile, along);
   const int64_t whole = tile->type.shape[along];
-  if (whole % length != 0 || !Additivity(kernel, axes, axis).holds_in(around)) return false;
+  if (whole % length != 0 || !Additivity(kernel, axes, axis).holds_in(around) ||
+      !can_interleave(kernel, around))
+    return false;
   const Cursor loop = nesting.cursor_in(*nesting.of(around).region, around);
   Region& body = loop.op->regions[0];
   Value* old_index = ForOp(*loop.op).index();
