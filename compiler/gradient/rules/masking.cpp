@@ -89,6 +89,23 @@ bool is_never_negative(const Value* origin) {
          });
 }
 
+// Whether the product counts only through that write, each element in its own place.
+bool goes_only_to(const Kernel& kernel, const Op& product, const Op& write) {
+  const Flow::Nodes reached = Flow(kernel).reached_from({product.result()});
+  bool only = true;
+  walk(kernel.body, [&](const Op& op) {
+    if (&op == &write || is_loop(op) || op.kind == OpKind::Compute || op.kind == OpKind::Map ||
+        op.kind == OpKind::Exchange || (op.kind == OpKind::Detach && op.regions.empty()))
+      return;
+    for (const Value* operand : op.operands) {
+      const bool only_adds =
+          op.kind == OpKind::Matmul && operand != MatmulOp(op).a() && operand != MatmulOp(op).b();
+      only &= only_adds || !reached.contains(operand);
+    }
+  });
+  return only;
+}
+
 // Whether a shorter extent for the load would leave out just the lines that are not written.
 bool can_cut(const Nesting& nesting, const CountingLines& lines) {
   const AccessOp load(*lines.load);
@@ -154,7 +171,8 @@ std::optional<CountingLines> counting_lines(const Kernel& kernel, const Nesting&
     const Op* owner = nesting.of(op).owner;
     const CountingLines lines{load, axis_along(*load, axis), &op, axis_along(op, side)};
     if ((owner == nullptr || nesting.encloses(*owner, &product)) &&
-        (lines.are_aligned() || (!found && can_cut(nesting, lines))))
+        (lines.are_aligned() ||
+         (!found && can_cut(nesting, lines) && goes_only_to(kernel, product, op))))
       found = lines;
   });
   return found;
