@@ -1,6 +1,7 @@
 #include "compiler/analysis/trend.h"
 
 #include <algorithm>
+#include "compiler/analysis/affine.h"
 #include "compiler/ir/nesting.h"
 
 namespace tile {
@@ -51,10 +52,22 @@ Trend trend_of(const Value* value, int axis, int depth) {
   }
 }
 
+// An unsigned number wraps at zero, which a test of a range may count on: `u32(i - j) < 2`.
+bool may_wrap_at_zero(const Op& op) {
+  if (!is_unsigned(op.result()->type.element)) return false;
+  if (computes(op, Add)) return small_constant(op.operands[1]).value_or(-1) < 0;
+  if (!computes(op, Convert)) return computes(op, Sub);
+  const Value* source = source_of(op);
+  const bool is_clamped =
+      is_computed_by(source, Max) && constant_int(source->definition->operands[1]) == 0;
+  return is_signed(source->type.element) && !is_clamped;
+}
+
 Trend through(const Op& op, const std::vector<Trend>& operands) {
   const Trend a = operands.front();
   const Trend b = operands.back();
   const bool is_bool = op.result()->type.element == ScalarType::Bool;
+  if (may_wrap_at_zero(op)) return Trend::Unknown;
   switch (op.get<ScalarOp>()) {
     case Convert:
       return byte_size(op.result()->type.element) >= 4 ? a : Trend::Unknown;
