@@ -217,7 +217,8 @@ Value* NestWriter::within_old_windows(const OwnerAxis& owner, const Op& add, Val
     const Cursor load = nesting.cursor_in(*nesting.of(*factor->first).region, *factor->first);
     Builder out(out_.kernel(), *load.region, load.op);
     ValueMap copies;
-    Value* end = end_of(out, copy_for_host(out, count.value, copies));
+    Value* end =
+        out(Max, {end_of(out, copy_for_host(out, count.value, copies)), out.integer(I64, 0)});
     Value*& extent = AccessOp(*load.op).extent(factor->second);
     extent = out.convert(out(Min, {out.convert(extent, I64), end}), extent->type.element);
     return added;
