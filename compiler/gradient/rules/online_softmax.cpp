@@ -179,11 +179,22 @@ class Settler {
     return out.convert(out(Mul, {out.convert(start, type), fading}), start->type.element);
   }
 
+  // The maximum need not bound a score whose weight is dropped afterwards, so that may be infinite.
+  bool drops_weights() const {
+    bool drops = false;
+    walk(loop_->regions[0], [&](const Op& op) {
+      drops |= computes(op, Select) && responses_.of(op.result()).kind == Scales;
+    });
+    return drops;
+  }
+
   void note_unmasked(const ValueMap& copies, Unmasked& unmasked) const {
+    const bool drops = drops_weights();
     walk(loop_->regions[0], [&](const Op& op) {
       if (op.results.size() != 1 || !copies.contains(op.result())) return;
       const Response::Kind kind = responses_.of(op.result()).kind;
-      if (op.kind == OpKind::Matmul || (kind == Scales && is_exponential(op)) ||
+      if (op.kind == OpKind::Matmul ||
+          (kind == Scales && is_exponential(op) && op.result()->type.is_tile() && !drops) ||
           (kind == Shifts && computes(op, Mul)))
         unmasked.insert(copies.at(op.result()));
       if (kind == Shifts && computes(op, Sub) && is_computed_by(op.operands[0], Mul))
@@ -279,6 +290,9 @@ Value* pull_back_in_softmax(const Builder& out, ScalarOp op, const Values& opera
   Value* scale = operands[1 - operand];
   const bool is_spread = is_defined_by(scale, OpKind::Broadcast);
   if (scale->type.is_tile() && !is_spread) return nullptr;
+  // Only a whole tile is sure to be the scores. A scale's gradient meets their -inf.
+  if (!operands[operand]->type.is_tile() || is_defined_by(operands[operand], OpKind::Broadcast))
+    return nullptr;
   if (!is_computed_by(g, Mul) || !constant_of(g->definition->operands[1]))
     return out(Mul, {g, scale});
   Value* both =
