@@ -145,7 +145,7 @@ def scan(x: Array, y: Array) -> None:
 
 def sort(x: Array, y: Array) -> None:
     y[:] = x
-    y.sort()
+    y.view(np.uint32).sort()
 
 
 ATTENTION = f"attention f32 {'x'.join(map(str, ATTENTION_SHAPE))}"
@@ -156,7 +156,7 @@ ROWS: dict[str, Callable[[Row], None]] = {
     ATTENTION: partial(measure_attention, is_causal=False),
     f"causal {ATTENTION}": partial(measure_attention, is_causal=True),
     f"scan i32 {ALGORITHM_COUNT}": partial(measure_algorithm, kernel="scan", peer=scan),
-    f"sort i32 {ALGORITHM_COUNT}": partial(measure_algorithm, kernel="sort", peer=sort),
+    f"sort u32 {ALGORITHM_COUNT}": partial(measure_algorithm, kernel="sort", peer=sort),
 }
 
 

@@ -28,6 +28,9 @@ constexpr double kCostWithoutTensorCores = 14.5;
 constexpr double kSideThatDoublesCost = 55;
 // The model was fitted to products. Any other single loop is split only for a clear gain.
 constexpr double kDoubt = 1.2;
+// What a CPU's core does in a microsecond: multiplications, and bytes that it packs or stores.
+constexpr double kCoreProductRate = 70e3;
+constexpr double kCoreCopyRate = 20e3;
 
 // An f64 of the host's, with arithmetic that writes IR.
 struct Quantity {
@@ -171,8 +174,9 @@ class CostModel::Estimator {
       double slowness = 1;
       for (const int64_t side : op.result()->type.shape)
         slowness += kSideThatDoublesCost / static_cast<double>(side);
-      const double cost =
-          has_instruction ? byte_size(a.element) / 2.0 : kCostWithoutTensorCores * slowness;
+      const double cost = model_.is_for_cpu_ ? 1
+                          : has_instruction  ? byte_size(a.element) / 2.0
+                                             : kCostWithoutTensorCores * slowness;
       work.products =
           number(static_cast<double>(element_count(op.result()->type.shape) * a.shape[1]) * cost);
     } else if (is_access(op) && !kernel_.buffers[buffer_of(op)].is_shared()) {
@@ -212,6 +216,9 @@ class CostModel::Estimator {
 
   Quantity time_of(Quantity blocks, const Work& work) const {
     const Quantity share = (blocks / processors_).apply(Ceil);
+    if (model_.is_for_cpu_)
+      return share *
+             (work.products / kCoreProductRate + (work.loaded + work.stored) / kCoreCopyRate);
     const Quantity own = max(work.products / heuristics_.processor_product_rate,
                              work.loaded / heuristics_.processor_load_rate) +
                          work.stored / heuristics_.processor_store_rate;
@@ -311,7 +318,9 @@ class CostModel::Estimator {
 };
 
 CostModel::CostModel(const Kernel& kernel, const Target& target)
-    : heuristics_(target.heuristics()), kernel_(clone(kernel)) {
+    : heuristics_(target.heuristics()),
+      is_for_cpu_(target.arch == nullptr),
+      kernel_(clone(kernel)) {
   normalize(kernel_);
   remove_dead_code(kernel_);
   nests_ = splittable_nests(kernel_);

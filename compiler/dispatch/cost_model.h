@@ -4,6 +4,7 @@
 // of four times: its own arithmetic and loads; the waits of loops whose iterations follow each
 // other; and the whole launch's traffic to memory, and to L2. The estimate is written as IR. It
 // folds to a number where the sizes are known, and otherwise runs in the host's program.
+// A CPU's core overlaps nothing: it takes its blocks' arithmetic and their copies in turn.
 #pragma once
 
 #include "compiler/analysis/assumptions.h"
@@ -32,6 +33,7 @@ class CostModel {
   class Estimator;
 
   const Heuristics& heuristics_;
+  bool is_for_cpu_;
   ir::Kernel kernel_;
   std::vector<LoopNest> nests_;
   std::vector<ProductOperand> operands_;

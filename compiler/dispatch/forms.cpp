@@ -186,6 +186,10 @@ std::vector<int> Forms::best_candidates(const HostValues::Known& launch, size_t 
 }
 
 Form Forms::best_for(const HostValues::Known& launch, bool is_disjoint) {
+  // A CPU's only other forms are a product's `auto` sizes.
+  if (target_.arch == nullptr && !target_.check && !kernel_.with_rows && is_disjoint &&
+      !kernel_.candidates.empty() && contains(kernel_.body, OpKind::Matmul))
+    return {.candidate = best_candidates(launch, 1).front()};
   if (!may_have_forms() && !kernel_.with_rows) return {};
   Kernel scratch{.index_type = kernel_.index_type};
   HostValues host(Builder(scratch, scratch.body), launch);
