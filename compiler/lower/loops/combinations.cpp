@@ -10,6 +10,7 @@
 #include "compiler/analysis/combiners.h"
 #include "compiler/lower/loops/elements.h"
 #include "compiler/lower/loops/loop_ops.h"
+#include "compiler/lower/ops.h"
 #include "compiler/schedule/loops/storage.h"
 
 namespace tile::lower {
@@ -26,10 +27,61 @@ struct Partial {
   Value* exists = nullptr;  // Whether any element went into a lane. Null if one did into all.
 };
 
+// A float's `maximum` takes many instructions, to keep NaN and to put -0 below 0. So a reduction
+// compares integers that rise with the floats, among which NaN beats every other.
+class OrderedBits {
+ public:
+  static std::optional<OrderedBits> of(Emitter& emitter, const ir::Op& op) {
+    const ScalarType type = op.result()->type.element;
+    const std::optional<ScalarOp> combiner = simple_combiner(op);
+    if (op.kind != ir::OpKind::Reduce || !is_float(type) ||
+        (combiner != ScalarOp::Max && combiner != ScalarOp::Min))
+      return std::nullopt;
+    return OrderedBits(emitter, type, combiner == ScalarOp::Min);
+  }
+
+  Value* from_floats(Value* floats) const {
+    Value* bits = mirror_negatives(
+        builder().CreateBitCast(floats, shaped_like(builder().getIntNTy(width()), floats)));
+    return builder().CreateSelect(
+        compute(*emitter_, ScalarOp::Ne, type_, ScalarType::Bool, {floats, floats}),
+        all_but_sign(bits), is_falling_ ? builder().CreateNot(bits) : bits);
+  }
+
+  Value* to_floats(Value* keys) const {
+    if (is_falling_)
+      keys = builder().CreateSelect(builder().CreateICmpEQ(keys, all_but_sign(keys)), keys,
+                                    builder().CreateNot(keys));
+    return builder().CreateBitCast(mirror_negatives(keys),
+                                   shaped_like(emitter_->type_of(type_), keys));
+  }
+
+ private:
+  OrderedBits(Emitter& emitter, ScalarType type, bool is_falling)
+      : emitter_(&emitter), type_(type), is_falling_(is_falling) {}
+
+  Builder& builder() const { return emitter_->builder(); }
+  unsigned width() const { return 8 * byte_size(type_); }
+  Value* all_but_sign(const Value* model) const {
+    return llvm::ConstantInt::get(model->getType(), llvm::APInt::getSignedMaxValue(width()));
+  }
+  Value* mirror_negatives(Value* bits) const {
+    return builder().CreateXor(
+        bits, builder().CreateAnd(builder().CreateAShr(bits, width() - 1), all_but_sign(bits)));
+  }
+
+  Emitter* emitter_;
+  ScalarType type_;
+  bool is_falling_;
+};
+
 class Combiner {
  public:
   Combiner(Emitter& emitter, const ir::Op& op)
-      : emitter_(emitter), builder_(emitter.builder()), op_(op) {}
+      : emitter_(emitter),
+        builder_(emitter.builder()),
+        op_(op),
+        keys_(OrderedBits::of(emitter, op)) {}
 
   int most_lanes() const { return runs_on_vectors(op_.regions[0]) ? kLanes : 1; }
   std::span<ir::Value* const> tiles() const {
@@ -57,7 +109,11 @@ class Combiner {
   Partial combine(const Partial& a, const Partial& b, int width) const {
     Items arguments = a.values;
     arguments.append(b.values);
-    const auto apply = [&] { return apply_to_lanes(emitter_, op_.regions[0], arguments, width); };
+    const auto apply = [&] {
+      if (!keys_) return apply_to_lanes(emitter_, op_.regions[0], arguments, width);
+      return Items{
+          builder_.CreateBinaryIntrinsic(llvm::Intrinsic::smax, arguments[0], arguments[1])};
+    };
     Value* both = emitter_.both(a.exists, b.exists);
     Partial sum{most_lanes() > 1 ? apply() : emitter_.when(both, apply, a.values)};
     for (auto [value, left, right] : llvm::zip(sum.values, a.values, b.values)) {
@@ -84,6 +140,7 @@ class Combiner {
   Emitter& emitter_;
   Builder& builder_;
   const ir::Op& op_;
+  std::optional<OrderedBits> keys_;  // If set, partial results are those.
 };
 
 class Reducer : Combiner {
@@ -98,18 +155,16 @@ class Reducer : Combiner {
     ir::Axes kept = all_axes(shape_);
     std::erase_if(kept, [&](int axis) { return llvm::is_contained(reduction_.axes, axis); });
     const bool folds = folds_lanes(kept);
-    const Shape inner = box_for(shape_, reduction_.axes, folds ? lanes_of_partials() : 1);
+    const Shape across = box_for(shape_, kept, folds ? 1 : lanes_for(kept));
+    const Shape along = box_for(shape_, reduction_.axes, folds ? lanes_for(reduction_.axes) : 1);
+    const auto partials = static_cast<int>(std::bit_ceil<uint64_t>(element_count(along)));
     for (size_t i = 0; i < op_.results.size() && op_.result()->type.is_tile(); ++i)
       StoredTile::result_of(emitter_, op_, i);
-    for_each_box(Lanes(builder_, shape_.size()), shape_, kept,
-                 box_for(shape_, kept, folds ? 1 : most_lanes()), [&](const Lanes& lanes) {
-                   int width = folds
-                                   ? static_cast<int>(std::bit_ceil<uint64_t>(element_count(inner)))
-                                   : lanes.width;
-                   Partial total = accumulate(lanes, inner, width);
-                   for (; width > lanes.width; width /= 2) total = fold_halves(total, width / 2);
-                   give(lanes, total.values);
-                 });
+    for_each_box(Lanes(builder_, shape_.size()), shape_, kept, across, [&](const Lanes& lanes) {
+      Partial total = accumulate(lanes, along, partials * lanes.width);
+      for (int half = partials / 2; half > 0; half /= 2) total = fold_halves(total, half);
+      give(lanes, keys_ ? Items{keys_->to_floats(total.values[0])} : total.values);
+    });
   }
 
  private:
@@ -123,10 +178,16 @@ class Reducer : Combiner {
     return true;
   }
 
-  // More partial results hide the time that each step waits for the last.
-  int64_t lanes_of_partials() const {
-    constexpr int64_t kLongRow = 256;
-    return identity_ && shape_[row_axis(shape_)] >= kLongRow ? 2 * kLanes : kLanes;
+  // More lanes hide the time that each step waits for the last, but repeat the code that is fused.
+  int64_t lanes_for(const ir::Axes& axes) const {
+    const int row = row_axis(shape_);
+    if (!identity_ || !llvm::is_contained(axes, row)) return most_lanes();
+    const ir::Op* source = ir::source_of(op_)->definition;
+    const int64_t most = source && is_fused(*source) ? 2 * kLanes : 4 * kLanes;
+    // Lanes along the reduced axis have to meet in the end, which only a long row pays for.
+    const uint64_t wanted =
+        llvm::is_contained(reduction_.axes, row) ? shape_[row] / 8 : shape_[row];
+    return std::clamp<int64_t>(static_cast<int64_t>(std::bit_floor(wanted)), kLanes, most);
   }
 
   // Null if all the lanes count.
@@ -158,10 +219,12 @@ class Reducer : Combiner {
                                        combine(unpacked(state), elements_at(lanes), width), width);
                                  }));
     }
+    const auto as_partial = [&](Value* value) { return keys_ ? keys_->from_floats(value) : value; };
     return {fold_boxes(outer, shape_, reduction_.axes, box,
-                       {spread(builder_, emitter_.constant(*identity_), width)},
+                       {spread(builder_, as_partial(emitter_.constant(*identity_)), width)},
                        [&](const Lanes& lanes, const Items& total) {
-                         const Partial term = elements_at(lanes);
+                         Partial term = elements_at(lanes);
+                         term.values[0] = as_partial(term.values[0]);
                          if (Value* sum = add_product(total[0], term)) return Items{sum};
                          return combine({total}, term, width).values;
                        })};

@@ -86,7 +86,9 @@ Value* StoredTile::read_nearby(const Lanes& lanes, Value* wanted) const {
     if (wanted) pointer = builder_.CreateSelect(wanted, pointer, start_);
     return builder_.CreateAlignedLoad(element_, pointer, alignment_);
   }
-  if (llvm::equal(*apart, llvm::seq<int64_t>(lanes.count))) {
+  // Otherwise a shorter load may need no mask, and can then take its data from a recent store.
+  if ((wanted || lanes.count > lanes.width / 2) &&
+      llvm::equal(*apart, llvm::seq<int64_t>(lanes.count))) {
     return load(
         pointer, lanes.width,
         emitter_.both(lanes.used(), wanted ? spread(builder_, wanted, lanes.width) : nullptr));
@@ -125,7 +127,11 @@ Value* StoredTile::read(const Lanes& lanes, Value* wanted) const {
 void StoredTile::write(const Lanes& lanes, Value* value) const {
   value = spread(builder_, value, lanes.width);
   value = builder_.CreateZExt(value, shaped_like(element_, value));
-  if (Value* mask = lanes.used()) {
+  Lanes fewest = lanes;
+  fewest.width = static_cast<int>(std::bit_ceil<unsigned>(lanes.count));
+  if (fewest.width < lanes.width)
+    value = builder_.CreateShuffleVector(value, llvm::to_vector(llvm::seq(fewest.width)));
+  if (Value* mask = fewest.used()) {
     builder_.CreateMaskedStore(value, address(lanes), alignment_, mask);
   } else {
     builder_.CreateAlignedStore(value, address(lanes), alignment_);

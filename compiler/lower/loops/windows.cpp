@@ -93,36 +93,27 @@ class Window {
     return place;
   }
 
-  void fill_scratch(Value* fill) const {
-    const ir::Type flat{type_.element, {element_count(type_.shape)}};
-    const StoredTile all(emitter_, flat, {scratch_of(emitter_, access_.op)});
-    for_each_vector(builder_, flat.shape, kLanes,
-                    [&](const Lanes& lanes) { all.write(lanes, fill); });
-  }
-
-  // Copies the elements that are inside the tensor, to the scratch or from it.
-  void move_through_scratch() const {
-    const Shape& shape = type_.shape;
-    if (access_.axes()[row_].gathered) {
-      return for_each_vector(builder_, shape, 1, [&](const Lanes& lane) {
-        const Place place = locate(lane);
-        when(place.inside,
-             [&] { move(place.pointer, scratch_.address(lane), bytes_of_elements(1)); });
-      });
-    }
-    const auto [first, end] = part_of_rows_inside();
-    ir::Axes others = all_axes(shape);
-    std::erase(others, row_axis(shape));
-    when(builder_.CreateICmpSLT(first, end), [&] {
-      for_each_box(Lanes(builder_, shape.size()), shape, others, Shape(shape.size(), 1),
-                   [&](const Lanes& row) {
-                     const Place place = locate(row, row_);
-                     when(place.inside,
-                          [&] { move_row(place.pointer, scratch_.address(row), first, end); });
-                   });
+  // Unless the tile is used where it lies, copies it to the scratch or from it.
+  void move_unless(Value* direct) const {
+    // Only AVX-512 can mask any access at no cost.
+    const bool has_masks = emitter_.device().vector_registers().bytes >= 64;
+    const bool is_scattered = access_.axes()[row_].gathered;
+    const auto by_vectors = [&] {
+      for_each_row([&](const Lanes& row, const Place& place) { move_masked(row, place); });
+      return Items();
+    };
+    const auto by_runs = [&] {
+      if (loads()) when(builder_.CreateNot(is_inside()), [&] { fill_scratch(); });
+      is_scattered ? move_elements() : move_runs();
+      return Items();
+    };
+    when(builder_.CreateNot(direct), [&] {
+      branch(builder_, has_masks && !is_scattered ? has_contiguous_rows() : builder_.getFalse(),
+             by_vectors, by_runs);
     });
   }
 
+ private:
   void when(Value* condition, const std::function<void()>& then) const {
     emitter_.when(condition, [&] {
       then();
@@ -130,7 +121,6 @@ class Window {
     });
   }
 
- private:
   Value* wide(Value* index) const { return builder_.CreateSExt(index, builder_.getInt64Ty()); }
   Value* origin(size_t axis) const { return wide(emitter_.scalar(access_.position(axis))); }
   Value* extent(size_t axis) const { return wide(emitter_.scalar(access_.extent(axis))); }
@@ -140,6 +130,20 @@ class Window {
     return access_.axes()[axis].bounded && !ir::plan_of<ir::AccessPlan>(access_.op).is_proven(axis);
   }
 
+  bool loads() const { return access_.op.kind == ir::OpKind::Load; }
+  Value* has_contiguous_rows() const {
+    return builder_.CreateICmpEQ(stride(row_), bytes_of_elements(1));
+  }
+
+  void for_each_row(const std::function<void(const Lanes&, const Place&)>& visit) const {
+    const Shape& shape = type_.shape;
+    ir::Axes others = all_axes(shape);
+    std::erase(others, row_axis(shape));
+    for_each_box(Lanes(builder_, shape.size()), shape, others, Shape(shape.size(), 1),
+                 [&](const Lanes& row) { visit(row, locate(row, row_)); });
+  }
+
+  // The coordinates along a row that are inside the tensor: the first, and the one past the last.
   std::pair<Value*, Value*> part_of_rows_inside() const {
     Value* zero = builder_.getInt64(0);
     Value* length = builder_.getInt64(access_.length(row_));
@@ -153,11 +157,82 @@ class Window {
     return {coordinate_of(zero), coordinate_of(extent(row_))};
   }
 
+  void move_masked(const Lanes& row, const Place& place) const {
+    const int axis = row_axis(type_.shape);
+    const auto [first, end] = part_of_rows_inside();
+    Value* length = builder_.CreateSub(end, first);
+    Value* start =
+        builder_.CreatePtrAdd(place.pointer, builder_.CreateMul(origin(row_), stride(row_)));
+    if (place.inside) {
+      // A masked access to a page that is not mapped is slow.
+      start = builder_.CreateSelect(place.inside, start, scratch_.address(row));
+      length = builder_.CreateSelect(place.inside, length, builder_.getInt64(0));
+    }
+    llvm::Type* element = emitter_.memory_type_of(type_.element);
+    for_each_part(builder_, type_.shape[axis], kLanes, [&](Value* column, int64_t count) {
+      Lanes lanes = row.along(axis, column, count);
+      lanes.width = kLanes;
+      const auto in_lanes = [&](Value* number) {
+        return spread(builder_, builder_.CreateTrunc(number, builder_.getInt32Ty()), kLanes);
+      };
+      Value* steps =
+          builder_.CreateStepVector(llvm::FixedVectorType::get(builder_.getInt32Ty(), kLanes));
+      Value* mask = builder_.CreateICmpULT(
+          builder_.CreateAdd(in_lanes(builder_.CreateSub(column, first)), steps), in_lanes(length));
+      Value* pointer = builder_.CreateGEP(element, start, column);
+      auto* vector = llvm::FixedVectorType::get(element, kLanes);
+      const llvm::Align alignment(size_);
+      prefetch_past(pointer);
+      if (loads()) {
+        Value* fill =
+            emitter_.to_memory(type_.element, Items(kLanes, emitter_.scalar(access_.fill())));
+        scratch_.write(lanes, builder_.CreateMaskedLoad(vector, pointer, alignment, mask, fill));
+      } else {
+        builder_.CreateMaskedStore(
+            builder_.CreateZExt(spread(builder_, scratch_.read(lanes), kLanes), vector), pointer,
+            alignment, mask);
+      }
+    });
+  }
+
+  // Masked accesses that miss the cache take twice as long without this, on AMD's cores.
+  void prefetch_past(Value* pointer) const {
+    constexpr int kDistance = 256;
+    constexpr int kForReading = 0, kToFirstLevel = 3, kData = 1;
+    builder_.CreateIntrinsic(llvm::Intrinsic::prefetch, {pointer->getType()},
+                             {builder_.CreatePtrAdd(pointer, builder_.getInt64(kDistance)),
+                              builder_.getInt32(kForReading), builder_.getInt32(kToFirstLevel),
+                              builder_.getInt32(kData)});
+  }
+
+  void fill_scratch() const {
+    const ir::Type flat{type_.element, {element_count(type_.shape)}};
+    const StoredTile all(emitter_, flat, {scratch_of(emitter_, access_.op)});
+    for_each_vector(builder_, flat.shape, kLanes,
+                    [&](const Lanes& lanes) { all.write(lanes, emitter_.scalar(access_.fill())); });
+  }
+
+  void move_elements() const {
+    for_each_vector(builder_, type_.shape, 1, [&](const Lanes& lane) {
+      const Place place = locate(lane);
+      when(place.inside,
+           [&] { move(place.pointer, scratch_.address(lane), bytes_of_elements(1)); });
+    });
+  }
+
+  void move_runs() const {
+    const auto [first, end] = part_of_rows_inside();
+    when(builder_.CreateICmpSLT(first, end), [&] {
+      for_each_row([&](const Lanes& row, const Place& place) {
+        when(place.inside, [&] { move_row(place.pointer, scratch_.address(row), first, end); });
+      });
+    });
+  }
+
   void move(Value* in_tensor, Value* in_scratch, Value* bytes) const {
-    const bool loads = access_.op.kind == ir::OpKind::Load;
     const llvm::Align alignment(size_);
-    builder_.CreateMemCpy(loads ? in_scratch : in_tensor, alignment, loads ? in_tensor : in_scratch,
-                          alignment, bytes);
+    builder_.CreateMemCpy(loads() ? in_scratch : in_tensor, alignment,
+                          loads() ? in_tensor : in_scratch, alignment, bytes);
   }
 
   void move_row(Value* in_tensor, Value* in_scratch, Value* first, Value* end) const {
@@ -177,7 +252,7 @@ class Window {
           builder_, is_short ? builder_.CreateICmpEQ(bytes, whole) : builder_.getFalse(),
           [&] { return move_from(first, whole); }, [&] { return move_from(first, bytes); });
     };
-    branch(builder_, builder_.CreateICmpEQ(stride(row_), bytes_of_elements(1)), as_one_run, [&] {
+    branch(builder_, has_contiguous_rows(), as_one_run, [&] {
       count(builder_, first, end, [&](Value* column) { move_from(column, bytes_of_elements(1)); });
       return Items();
     });
@@ -196,14 +271,9 @@ class Window {
 }  // namespace
 
 void load_window(Emitter& emitter, const ir::Op& op) {
-  Builder& builder = emitter.builder();
   const Window window(emitter, op);
   Value* direct = window.is_direct();
-  window.when(builder.CreateNot(direct), [&] {
-    window.when(builder.CreateNot(window.is_inside()),
-                [&] { window.fill_scratch(emitter.scalar(ir::AccessOp(op).fill())); });
-    window.move_through_scratch();
-  });
+  window.move_unless(direct);
   emitter.define(op.result(), window.place(direct));
 }
 
@@ -216,7 +286,7 @@ void store_window(Emitter& emitter, const ir::Op& op) {
   for_each_vector(builder, tile->type.shape, kLanes, [&](const Lanes& lanes) {
     target.write(lanes, Elements(emitter, lanes).of(tile));
   });
-  window.when(builder.CreateNot(direct), [&] { window.move_through_scratch(); });
+  window.move_unless(direct);
 }
 
 void update_window(Emitter& emitter, const ir::Op& op) {
