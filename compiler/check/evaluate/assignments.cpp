@@ -28,6 +28,20 @@ std::string_view how_to_assign(Scope::Kind kind) {
   }
 }
 
+// After `var s = 0;`, a float does not fit. The mistake is in the declaration.
+void advise_float_variable(CompileError& failure, Span declared, const Value& held,
+                           const Value& given) {
+  const auto* old = held.as<Number>();
+  const auto* next = given.as<Number>();
+  if (!old || !next || old->is_tile() || !is_integer(old->type()) || !is_float(next->type()))
+    return;
+  std::vector<Note>& notes = failure.diagnostic.notes;
+  notes.insert(notes.begin(),
+               {declared, fmt::format("this variable is an integer: to hold floats, start it from "
+                                      "one, such as `{}(0)`",
+                                      name_of(next->type()))});
+}
+
 bool is_in_memory(const Value& value) {
   const Aggregate* aggregate = as_aggregate(value);
   return aggregate ? std::ranges::all_of(aggregate->members, is_in_memory) : value.is<View>();
@@ -82,8 +96,13 @@ void Evaluator::assign(const ast::Expr& target, std::optional<ast::Operator> op,
     throw error("not-assignable", at(target.span),
                 "only a `var`, an element, or a tuple of those can be assigned");
   Value& held = scope().state.variables[variable(*name)].value;
-  held = conform_to_variable(
-      out, {op ? binary(*op, {held, at(target.span)}, value) : value.value, value.span}, held);
+  try {
+    held = conform_to_variable(
+        out, {op ? binary(*op, {held, at(target.span)}, value) : value.value, value.span}, held);
+  } catch (CompileError& failure) {
+    advise_float_variable(failure, at(scope().find(name->text)->span), held, value.value);
+    throw;
+  }
   held = as_assigned(out, held);
 }
 
