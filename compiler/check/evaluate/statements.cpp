@@ -16,6 +16,22 @@ namespace {
 
 constexpr size_t kMaxCallsShown = 5;
 
+// A shared or scratch tensor takes the name that it is given where it is made.
+void name_buffers(ir::Kernel& kernel, const ast::Pattern& pattern, const ast::Expr& source,
+                  const Value& value) {
+  if (const auto* view = value.as<View>(); view && pattern.kind == ast::Pattern::Kind::name) {
+    ir::Buffer& buffer = kernel.buffers[view->buffer];
+    if (buffer.parameter < 0 && buffer.span == source.span) buffer.name = pattern.name();
+  }
+  const auto* tuple = source.as<ast::Tuple>();
+  const Aggregate* parts = as_aggregate(value);
+  if (!tuple || !parts || tuple->members.size() != pattern.members.size() ||
+      parts->members.size() != pattern.members.size())
+    return;
+  for (size_t i = 0; i < pattern.members.size(); ++i)
+    name_buffers(kernel, pattern.members[i], *tuple->members[i], parts->members[i]);
+}
+
 // Visits each name that the target assigns, and says whether only a part of it changes.
 void for_each_target(const ast::Expr& target,
                      const std::function<void(const ast::Name&, bool)>& visit) {
@@ -175,10 +191,7 @@ void Evaluator::execute(const ast::Binding& node) {
   if (node.type) value.value = TypeMatcher(*this).conform(*node.type, value);
   if (node.kind == Kind::let) value.value = settle(value.value, value.span);
   if (node.kind == Kind::var) value.value = settle_variable(value.value, value.span);
-  if (const auto* view = value.as<View>(); view && node.pattern.kind == ast::Pattern::Kind::name) {
-    ir::Buffer& buffer = out.kernel.buffers[view->buffer];
-    if (buffer.parameter < 0 && buffer.span == node.value->span) buffer.name = node.pattern.name();
-  }
+  name_buffers(out.kernel, node.pattern, *node.value, value.value);
   bind(node.pattern, node.kind == Kind::var ? Scope::Kind::Var : Scope::Kind::Let, value);
 }
 
