@@ -156,7 +156,7 @@ View whole_window(const Emitter& out, View view, Span span) {
   for (const View::Axis& axis : view.axes) {
     if (!axis.extent.is_known() && !is_size(axis.extent)) {
       throw not_compile_time(out, axis.extent, span, "the shape of a tile")
-          .note("or take a window of a fixed length: `x[start +: 128]`");
+          .note("for a part of a tensor, take a window of a fixed length: `x[start +: 128]`");
     }
     extents.push_back({axis.extent, span});
   }
