@@ -41,8 +41,12 @@ std::string fix_for(const ir::Op& use) {
     return "make their positions -1, or their updates neutral, by a `fill` or a `where`";
   const auto op = simple_combiner(use);
   const ScalarType type = use.operands[0]->type.element;
-  if (op == Min || op == Max)
-    return mask_with(to_string(op == Min ? Scalar::highest(type) : Scalar::lowest(type)));
+  if (op == Min || op == Max) {
+    const std::string neutral = to_string(op == Min ? Scalar::highest(type) : Scalar::lowest(type));
+    return ir::is_defined_by(use.operands[0], OpKind::Load)
+               ? fmt::format("give the load `fill = {}`", neutral)
+               : mask_with(neutral);
+  }
   if (op == Add || op == Mul || op == And || op == Or)
     return mask_with(to_string(Scalar::from_int(type, op == Mul ? 1 : op == And ? -1 : 0)));
   return mask_with("NEUTRAL");
