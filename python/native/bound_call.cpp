@@ -6,21 +6,34 @@
 #include <algorithm>
 
 #include "python/native/arrays.h"
+#include "python/native/errors.h"
 #include "runtime/support/user_error.h"
 #include "tools/tensor/tensor_source.h"
 
 namespace tile::python {
 namespace {
 
-[[noreturn]] void refuse_keyword(const JitKernel& kernel, const KernelManifest& interface,
+[[noreturn]] void refuse_keyword(const JitKernel& kernel, const std::vector<std::string>& sizes,
                                  const std::string& keyword) {
   std::vector<std::string> names;
-  for (const Parameter& parameter : interface.parameters) names.push_back(parameter.name);
-  for (const auto* more : {&kernel.compile_time_parameters, &interface.sizes})
+  for (const DeclaredParameter& parameter : kernel.parameters) names.push_back(parameter.name);
+  for (const auto* more : {&kernel.compile_time_parameters, &sizes})
     names.insert(names.end(), more->begin(), more->end());
   throw nb::type_error(fmt::format("kernel `{}` has no `{}`; it takes ({})", kernel.name, keyword,
                                    fmt::join(names, ", "))
                            .c_str());
+}
+
+// A misspelt keyword leaves a default in its place, which may be why the kernel does not compile.
+Specialization& specialize(JitKernel& kernel, const Request& request, const Choice& choice) try {
+  return kernel.specialize(request, choice);
+} catch (const Rejected&) {
+  if (request.sizes.empty()) throw;
+  const std::vector<std::string> sizes = run_time_sizes(kernel.program().program(), kernel.name);
+  for (const auto& [name, size] : request.sizes) {
+    if (std::ranges::count(sizes, name) == 0) refuse_keyword(kernel, sizes, name);
+  }
+  throw;
 }
 
 [[noreturn]] void refuse_size(const std::string& name, int64_t size) {
@@ -48,13 +61,13 @@ void check_sizes_are_told(const BoundCall& call) {
 }  // namespace
 
 BoundCall::BoundCall(JitKernel& kernel, const Request& request, const Choice& choice)
-    : code(kernel.specialize(request, choice)),
+    : code(specialize(kernel, request, choice)),
       values(request.values.begin(), request.values.end()),
       sizes(code.interface.sizes.size(), kUnknownSize) {
   const std::vector<std::string>& names = code.interface.sizes;
   for (const auto& [name, size] : request.sizes) {
     const auto found = std::ranges::find(names, name);
-    if (found == names.end()) refuse_keyword(kernel, code.interface, name);
+    if (found == names.end()) refuse_keyword(kernel, names, name);
     if (size < 0) refuse_size(name, size);
     sizes[found - names.begin()] = size;
   }

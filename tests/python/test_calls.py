@@ -143,6 +143,7 @@ class Calls(PackageTest):
         self.refuses(TypeError, "N must be an integer", KERNELS.fill, 1, N=2.0)
         self.refuses(TypeError, "got `x` twice", scale, X, x=X)
         self.refuses(TypeError, "no `FACTR`; it takes (x, y, T, FACTOR, N)", scale, X, FACTR=0.5)
+        self.refuses(TypeError, "has no `k`", example("topk"), np.zeros((1, 3), "f"), k=2)
         self.refuses(TypeError, "`x` takes an array of NumPy, PyTorch, CuPy or JAX", scale, [1])
         self.refuses(TypeError, "`FACTOR` takes a number, a list", scale, X, FACTOR=None)
         self.refuses(TypeError, "a number, not ndarray; give its `.item()`", KERNELS.fill, X, N=1)
