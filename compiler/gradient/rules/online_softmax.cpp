@@ -124,6 +124,8 @@ class Settler {
   }
 
   bool follows_results(const Value* sum) const {
+    // A reshape must be enough to line the levels up with the sum.
+    if (!std::ranges::is_sorted(responses_.of(sum).lines)) return false;
     return std::ranges::all_of(responses_.of(sum).rates, [&](const auto& rate) {
       return rate.first.first->definition == &*loop_;
     });
@@ -147,6 +149,14 @@ class Settler {
     for (const Op* mark : marks) settled[copies.at(mark->result())] = loop_->results.back();
   }
 
+  // Without an iteration nothing fades, so -inf becomes 0 here as it does in the final level.
+  Value* first_level(Builder& out, size_t index) {
+    Value* first = LoopOp(*loop_).initial()[index];
+    Value* is_empty = out(Eq, {first, out.number_like(first, -INFINITY)});
+    Value* is_idle = out(Le, {ForOp(*loop_).stop(), ForOp(*loop_).start()});
+    return out(Select, {out(And, {is_empty, is_idle}), out.number_like(first, 0), first});
+  }
+
   // What a sum starts from, at the final level.
   Value* rescaled_start(Builder& out, size_t index) {
     Value* start = LoopOp(*loop_).initial()[index];
@@ -157,7 +167,7 @@ class Settler {
     for (size_t i = 0; i < loop_->results.size(); ++i) {
       for (const auto& [term, rate] : response.rates) {
         if (term.first != loop_->results[i]) continue;
-        Value* rise = out(Sub, {finals_.at(term.first), LoopOp(*loop_).initial()[i]});
+        Value* rise = out(Sub, {finals_.at(term.first), first_level(out, i)});
         rise = out(Mul, {out.convert(rise, type), out.number(type, rate)});
         for (const auto& [factor, power] : term.second) {
           ValueMap copies;
