@@ -218,13 +218,6 @@ void bind_inputs(Emitter& emitter, Entry& entry) {
 
 void lower_roles(Emitter& emitter, const ir::Op& op) { emit_roles(emitter, op, 0, 0); }
 
-int knob(const char* name) { return std::getenv(name) ? std::atoi(std::getenv(name)) : 0; }
-
-void lower_await_launch(Emitter& emitter) {
-  emitter.device().await_earlier_launch();
-  if (knob("X_ADMIT") == 1) emitter.device().admit_next_launch();
-}
-
 Entry lower_entry(const ir::ScheduledKernel& kernel, const Target& target,
                   const std::string& symbol, Builder& builder, Primitives& device,
                   std::vector<Site>& sites) {
@@ -243,7 +236,6 @@ Entry lower_entry(const ir::ScheduledKernel& kernel, const Target& target,
   builder.CreateStore(builder.getInt32(0), emitter.context().statements);
 
   entry.starts_early = !target.cpu && ir::contains(kernel.body, ir::OpKind::AwaitLaunch);
-  if (entry.starts_early && knob("X_ADMIT") == 2) device.admit_next_launch();
   if (kernel.blocks_communicate && !kernel.persistent) open_mailboxes(emitter);
   if (!roles.empty() || ir::contains(kernel.body, ir::OpKind::AwaitMma)) {
     emitter.context().warp = emitter.matrix().uniform(

@@ -105,14 +105,6 @@ class Mover {
     return items;
   }
 
-  void bring_to_cache() {
-    for (const Group& group : groups_) {
-      Value* touches = may_touch(group.items[0]);
-      if (!is_false(touches))
-        emitter_.device().bring_to_cache(addresses_.pointer(group.items[0]), touches);
-    }
-  }
-
   void store() {
     on_right_path([&] {
       for (const Group& group : groups_)
@@ -238,8 +230,6 @@ class Mover {
 
 void lower_load(Emitter& emitter, const ir::Op& op) {
   if (moves_several_scalars(op)) return load_scalars(emitter, op);
-  if (ir::plan_of<ir::AccessPlan>(op).to_cache)
-    return Mover(emitter, op, groups_of(op), nullptr).bring_to_cache();
   check_range(emitter, op);
   Value* acts = ir::scratch_of(op).bytes > 0 ? emitter.acts_for(op, op.result()) : nullptr;
   emitter.define(op.result(), Mover(emitter, op, groups_of(op), acts).load());

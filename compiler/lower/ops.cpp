@@ -197,7 +197,7 @@ void lower_op(Emitter& emitter, const ir::Op& op) {
     case OpKind::AwaitStores:
       return emitter.matrix().await_tma_stores(0);
     case OpKind::AwaitLaunch:
-      return lower_await_launch(emitter);
+      return emitter.device().await_earlier_launch();
     case OpKind::Roles:
       return lower_roles(emitter, op);
     case OpKind::CommitCopies:

@@ -1,6 +1,8 @@
 // A block with a product has few warps, so nothing else runs while they wait for a scale, a bias or
 // a page's number. Such loads are too small for a stage, and wait in registers instead. A loop with
-// a reduction or a scan gains too, since ptxas moves no load across its barriers and shuffles.
+// a reduction or a scan gains too, since ptxas moves no load across its barriers and shuffles. So
+// does one that streams tiles into a sum: to save registers, ptxas would load each part only after
+// it has used the one before.
 #include <algorithm>
 
 #include "compiler/analysis/resources.h"
@@ -21,9 +23,28 @@ bool has_long_wait(const Region& body) {
   return has_op(body, OpKind::Mma) || has_op(body, OpKind::Reduce) || has_op(body, OpKind::Scan);
 }
 
+// A shorter one is unrolled instead.
+bool only_streams(const Op& op) {
+  constexpr int64_t kLeastRegisters = 16;
+  if (std::getenv("X_NOSTREAM")) return false;
+  int64_t loaded = 0;
+  for (const Op& inner : ForOp(op).body().ops) {
+    if (!inner.regions.empty() || has_effects(inner)) return false;
+    if (inner.kind == OpKind::Load && inner.result()->type.is_tile())
+      loaded += registers_in_thread(*inner.result());
+  }
+  return loaded >= kLeastRegisters;
+}
+
 // What is left beside the values that the loop carries, and its other products' results.
 int64_t spare_registers(const ScheduledKernel& kernel, const Op& op, const Heuristics& heuristics) {
   const ForOp loop(op);
+  if (!has_long_wait(loop.body())) {
+    // Only what it carries stays in registers: all else is used as it is computed.
+    int64_t spare = registers_for_threads(kernel.threads) / 2;
+    for (const Value* carried : loop.carried()) spare -= registers_in_thread(*carried);
+    return std::min(spare, 2 * heuristics.most_registers_to_prefetch_without_products);
+  }
   if (!has_op(loop.body(), OpKind::Mma)) {
     const int64_t spare = registers_for_threads(kernel.threads) / 2 - peak_registers(kernel);
     // The estimate is coarse, and a few registers cost less than a wait in each iteration.
@@ -51,8 +72,6 @@ bool prefetch(ScheduledKernel& kernel, Region& region, Position loop,
       loads.push_back(op);
   }
   int64_t spare = spare_registers(kernel, *loop, heuristics);
-  if (std::getenv("X_AHEAD") && !has_long_wait(ForOp(*loop).body()))
-    spare = std::atoi(std::getenv("X_AHEAD"));
   bool changed = false;
   for (const Position load : loads) {
     const int64_t registers = std::max<int64_t>(registers_in_thread(*load->result()), 1);
@@ -74,8 +93,7 @@ void prefetch_to_registers(ScheduledKernel& kernel, const PassContext& context) 
   if (context.target.check) return;  // It would report the load that follows the last iteration.
   bool changed = false;
   rewrite(kernel.body, [&](Region& region, Position op) {
-    if (op->kind == OpKind::For &&
-        (has_long_wait(ForOp(*op).body()) || (std::getenv("X_AHEAD") && kernel.has_blocks)))
+    if (op->kind == OpKind::For && (has_long_wait(ForOp(*op).body()) || only_streams(*op)))
       changed |= prefetch(kernel, region, op, context.heuristics());
   });
   if (!changed) return;

@@ -55,10 +55,10 @@ struct Demand {
         results += registers_in_block(result->type);
         only_rows &= result->type.rank() <= 1;
       }
-      // What a loop carries is the thread's main state, and can have twice the room.
-      // So can all pairs of 3-vectors, which are reduced as they are computed.
-      registers =
-          std::max(registers, is_loop(op) || computes_pairs_of_vectors(op) ? results / 2 : results);
+      // What a loop carries is the thread's main state, and can have twice the room. All pairs of
+      // 3-vectors are reduced as they are computed, and can have more.
+      const int64_t share = computes_pairs_of_vectors(op) ? 4 : is_loop(op) ? 2 : 1;
+      registers = std::max(registers, results / share);
       elements = std::max(elements, largest_size(op));
     });
     if (reduces) registers *= kernel.hints.live_tiles;

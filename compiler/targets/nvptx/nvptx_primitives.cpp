@@ -161,10 +161,6 @@ class NvptxPrimitives final : public Primitives {
     assembly(builder_, builder_.getVoidTy(), "griddepcontrol.wait;", "~{memory}", {}, true);
   }
 
-  void admit_next_launch() override {
-    assembly(builder_, builder_.getVoidTy(), "griddepcontrol.launch_dependents;", "", {}, true);
-  }
-
   void barrier(ir::Scope scope) override {
     if (scope == ir::Scope::Warp || (scope == ir::Scope::Block && threads_ <= kWarpSize)) {
       builder_.CreateIntrinsic(Intrinsic::nvvm_bar_warp_sync, {lanes()});
@@ -298,11 +294,6 @@ class NvptxPrimitives final : public Primitives {
                     shape.suffix(), shape.registers, shape.operands(0));
     access(builder_.getVoidTy(), text, std::vector(shape.registers, shape.constraint()),
            to_registers(value), pointer, predicate, true);
-  }
-
-  void bring_to_cache(Value* pointer, Value* predicate) override {
-    access(builder_.getVoidTy(), "@$1 prefetch.global.L2 [$0];", {}, {}, pointer,
-           predicate ? predicate : builder_.getTrue(), true);
   }
 
   Value* opaque(Value* value) override {
