@@ -24,6 +24,11 @@ foreach(device cpu cpu_sm_80 cpu_sm_90a cuda cuda_sm_75)
   add_test(NAME programs_${device} COMMAND tile_tests --gtest_filter=programs_${device}.*
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
+# Without AVX-512, windows and products take other paths.
+add_test(NAME programs_cpu_avx2 COMMAND tile_tests
+  --gtest_filter=programs_cpu.windows/*:programs_cpu.tiles/*:programs_cpu.matmul/*
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set_tests_properties(programs_cpu_avx2 PROPERTIES ENVIRONMENT TILE_INSTRUCTION_SET=avx2)
 set_tests_properties(programs_cuda programs_cuda_sm_75
   PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: no GPU")
 

@@ -31,6 +31,7 @@ constexpr double kDoubt = 1.2;
 // What a CPU's core does in a microsecond: multiplications, and bytes that it packs or stores.
 constexpr double kCoreProductRate = 70e3;
 constexpr double kCoreCopyRate = 20e3;
+constexpr double kCoreStepTime = 0.01;  // To start a block, or an iteration.
 
 // An f64 of the host's, with arithmetic that writes IR.
 struct Quantity {
@@ -216,9 +217,11 @@ class CostModel::Estimator {
 
   Quantity time_of(Quantity blocks, const Work& work) const {
     const Quantity share = (blocks / processors_).apply(Ceil);
-    if (model_.is_for_cpu_)
+    if (model_.is_for_cpu_) {
       return share *
-             (work.products / kCoreProductRate + (work.loaded + work.stored) / kCoreCopyRate);
+             (work.products / kCoreProductRate + (work.loaded + work.stored) / kCoreCopyRate +
+              (work.steps + 1.0) * kCoreStepTime);
+    }
     const Quantity own = max(work.products / heuristics_.processor_product_rate,
                              work.loaded / heuristics_.processor_load_rate) +
                          work.stored / heuristics_.processor_store_rate;

@@ -54,10 +54,12 @@ Form split(Form form) {
 
 }  // namespace
 
-bool Forms::may_have_forms() const {
-  return target_.arch != nullptr && !target_.check && kernel_.has_blocks &&
-         kernel_.values->size() <= kMostValues;
+bool Forms::can_be_rewritten() const {
+  return !target_.check && kernel_.has_blocks && kernel_.values->size() <= kMostValues;
 }
+
+// A CPU splits no loops, and its objects have only the forms for rows.
+bool Forms::may_have_forms() const { return target_.arch != nullptr && can_be_rewritten(); }
 
 const std::shared_ptr<const Kernel>& Forms::body_of(const Form& form) {
   const auto [entry, is_new] = bodies_.try_emplace(body_part(form));
@@ -99,11 +101,13 @@ void Forms::add_merged(Form form, int axis, int64_t least, std::vector<Form>& fo
   const int64_t elements = largest_elements(body);
   if (elements == 0) return;
   const int64_t filling = target_.heuristics().elements_of_merged_block / elements;
+  // On a CPU, a row of a few vectors does as well alone.
+  const int64_t fewest = target_.arch != nullptr ? 4 : 32;
   const int64_t most =
       only_reduces(body) ? kLargestMergedTile : target_.heuristics().largest_tile_without_cluster;
   form.merged_axis = axis;
   form.merged = static_cast<int>(std::bit_floor<uint64_t>(
-      std::min(std::max(filling >= 4 ? filling : 1, least), most / elements)));
+      std::min(std::max(filling >= fewest ? filling : 1, least), most / elements)));
   if (form.merged > 1 && std::ranges::count(forms, form) == 0 && body_of(form))
     forms.push_back(form);
 }
@@ -186,15 +190,11 @@ std::vector<int> Forms::best_candidates(const HostValues::Known& launch, size_t 
 }
 
 Form Forms::best_for(const HostValues::Known& launch, bool is_disjoint) {
-  // A CPU's only other forms are a product's `auto` sizes.
-  if (target_.arch == nullptr && !target_.check && !kernel_.with_rows && is_disjoint &&
-      !kernel_.candidates.empty() && contains(kernel_.body, OpKind::Matmul))
-    return {.candidate = best_candidates(launch, 1).front()};
-  if (!may_have_forms() && !kernel_.with_rows) return {};
+  if (!can_be_rewritten() && !kernel_.with_rows) return {};
   Kernel scratch{.index_type = kernel_.index_type};
   HostValues host(Builder(scratch, scratch.body), launch);
   Form written = kernel_.with_rows ? capacity_for(kernel_, target_, host, is_disjoint) : Form();
-  if (!may_have_forms() || !is_disjoint) return written;
+  if (!can_be_rewritten() || !is_disjoint) return written;
   std::vector<Form> forms = kernel_.with_rows ? std::vector{written} : with_each_candidate();
   if (forms.size() == 1) {
     add_merged(written, static_cast<int>(grid_of(kernel_).operands.size()) - 1, 1, forms);
@@ -227,7 +227,7 @@ Form Forms::best_for(const HostValues::Known& launch, bool is_disjoint) {
     }
     for (const Form& form : padded == plain ? std::vector{plain} : std::vector{plain, padded}) {
       consider(form);
-      if (model.can_split()) consider(split(form));
+      if (may_have_forms() && model.can_split()) consider(split(form));
     }
   }
   return best;

@@ -38,6 +38,7 @@ class Forms {
   std::string describe(const Form& form);
 
  private:
+  bool can_be_rewritten() const;
   bool may_have_forms() const;
   Form merged_if_short(const Form& form);
   ir::Value* suits(const Form& form, HostValues& host) const;

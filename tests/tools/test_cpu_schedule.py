@@ -97,6 +97,15 @@ class CpuSchedule(ToolTest):
                 self.assertLess(units.max(), 3, units.max(axis=1))
                 assert_array_equal(y[[1, 3], -8], [256, 3])
 
+    def test_a_launch_takes_the_form_that_suits_its_sizes(self):
+        for name, form, arguments in [
+            ("matmul", "BM = 16,", ["a=zeros(3, 99)", "b=zeros(99, 600)"]),
+            ("softmax", "blocks along axis 0 as one", ["x=zeros(5000, 3)"]),
+        ]:
+            with mock.patch.dict(os.environ, TILE_DUMP=str(self.folder)):
+                self.tilerun(ROOT / f"examples/{name}.tile", *arguments)
+            self.assertRegex(self.read(f"{name}.ir").decode(), f"// form .*{form}")
+
     def test_the_algorithms_need_no_fibers(self):
         algorithms = ROOT / "bench/kernels/algorithms.tile"
         for kernel in "scan", "select", "sort":

@@ -9,6 +9,7 @@
 // Each element adds its terms in order, so the patch's shape does not change the result.
 #include "compiler/layout/rounding.h"
 #include "compiler/lower/loops/elements.h"
+#include "compiler/lower/loops/lookahead.h"
 #include "compiler/lower/loops/loop_ops.h"
 #include "compiler/lower/ops.h"
 
@@ -30,9 +31,18 @@ class Multiplier {
   // A strip of b stays in the cache while all the rows go by.
   void run() {
     const auto [rows, vectors] = patch_shape();
-    for_each_part(builder_, type_.shape[1], vectors * lanes_, [&](Value* column, int64_t columns) {
-      for_each_part(builder_, type_.shape[0], rows,
-                    [&](Value* row, int64_t height) { multiply({row, height, column, columns}); });
+    const int64_t width = vectors * lanes_;
+    const int64_t patches_of_strip = ceil_div(type_.shape[0], rows);
+    const Lookahead lookahead(emitter_, product_.op,
+                              patches_of_strip * ceil_div(type_.shape[1], width));
+    for_each_part(builder_, type_.shape[1], width, [&](Value* column, int64_t columns) {
+      Value* strip = builder_.CreateUDiv(column, builder_.getInt64(width));
+      Value* earlier = builder_.CreateMul(strip, builder_.getInt64(patches_of_strip));
+      for_each_part(builder_, type_.shape[0], rows, [&](Value* row, int64_t height) {
+        lookahead.prefetch(
+            builder_.CreateAdd(earlier, builder_.CreateUDiv(row, builder_.getInt64(rows))));
+        multiply({row, height, column, columns});
+      });
     });
   }
 

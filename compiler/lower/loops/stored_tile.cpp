@@ -22,6 +22,14 @@ Value* scratch_of(Emitter& emitter, const ir::Op& op) {
   return emitter.shared_pointer(emitter.builder().getInt64(ir::scratch_of(op).offset));
 }
 
+void emit_prefetch(Builder& builder, Value* pointer, CacheLevel level) {
+  constexpr int kForReading = 0;
+  constexpr int kData = 1;
+  builder.CreateIntrinsic(llvm::Intrinsic::prefetch, {pointer->getType()},
+                          {pointer, builder.getInt32(kForReading),
+                           builder.getInt32(static_cast<int>(level)), builder.getInt32(kData)});
+}
+
 StoredTile::StoredTile(Emitter& emitter, const ir::Type& type, const Items& place)
     : emitter_(emitter),
       builder_(emitter.builder()),

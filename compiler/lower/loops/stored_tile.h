@@ -40,4 +40,9 @@ class StoredTile {
 Items dense_strides(Builder& builder, const ir::Type& type);
 llvm::Value* scratch_of(Emitter& emitter, const ir::Op& op);
 
+// As LLVM numbers them.
+enum class CacheLevel : uint8_t { Second = 2, First = 3 };
+// The address need not be valid.
+void emit_prefetch(Builder& builder, llvm::Value* pointer, CacheLevel level);
+
 }  // namespace tile::lower

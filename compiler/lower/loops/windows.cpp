@@ -14,6 +14,8 @@ namespace {
 
 using llvm::Value;
 
+constexpr int64_t kPrefetchDistance = 256;  // Bytes.
+
 class Window {
  public:
   struct Place {
@@ -182,7 +184,9 @@ class Window {
       Value* pointer = builder_.CreateGEP(element, start, column);
       auto* vector = llvm::FixedVectorType::get(element, kLanes);
       const llvm::Align alignment(size_);
-      prefetch_past(pointer);
+      // Without this, masked accesses that miss the cache take twice as long on AMD's cores.
+      emit_prefetch(builder_, builder_.CreatePtrAdd(pointer, builder_.getInt64(kPrefetchDistance)),
+                    CacheLevel::First);
       if (loads()) {
         Value* fill =
             emitter_.to_memory(type_.element, Items(kLanes, emitter_.scalar(access_.fill())));
@@ -193,16 +197,6 @@ class Window {
             alignment, mask);
       }
     });
-  }
-
-  // Masked accesses that miss the cache take twice as long without this, on AMD's cores.
-  void prefetch_past(Value* pointer) const {
-    constexpr int kDistance = 256;
-    constexpr int kForReading = 0, kToFirstLevel = 3, kData = 1;
-    builder_.CreateIntrinsic(llvm::Intrinsic::prefetch, {pointer->getType()},
-                             {builder_.CreatePtrAdd(pointer, builder_.getInt64(kDistance)),
-                              builder_.getInt32(kForReading), builder_.getInt32(kToFirstLevel),
-                              builder_.getInt32(kData)});
   }
 
   void fill_scratch() const {
