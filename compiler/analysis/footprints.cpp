@@ -539,6 +539,13 @@ Value* Footprints::touch_all(const Accesses& accesses, Builder& out) const {
     --count.constant;
     covered = out(And, {covered, is_not_negative(count, out)});
   }
+  // The unread axes of the grid are one variable there, but any of them may be empty.
+  const Values& grid = grid_of(kernel_).operands;
+  for (int axis = 0; axis < std::ssize(grid); ++axis) {
+    Affine others{{}, -1};
+    others.add(grid[axis], 1);
+    if (!tids_.contains(axis)) covered = out(And, {covered, is_not_negative(others, out)});
+  }
   return volume == elements ? covered : no;
 }
 

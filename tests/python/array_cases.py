@@ -92,6 +92,17 @@ class ArrayCases(PackageTest):
             self.assert_equal(KERNELS.keep_positive(x), np.maximum(values, 0))
             self.assert_equal(KERNELS.select_positive(x)[0], np.arange(60) < 20)
 
+    def test_an_empty_launch_leaves_zeros(self):
+        source = (
+            "kernel k(a: i32, b: i32, x: tensor<f32>[N], y: out tensor<f32>[N]) threads(N, a, b)"
+        )
+        kernel, x = (
+            tilec.compile(source + "{ y[tid()] = x[tid()]; }").k,
+            self.array(floats([7] * 60)),
+        )
+        for a, b in [(1, 1), (0, 3), (1, 1), (3, 0)]:
+            self.assert_equal(kernel(a, b, x), np.full(60, 7 * a * b))
+
     def test_overlapping_arguments_give_numpys_answer(self):
         if not self.is_mutable:
             self.skipTest("its arrays are never written")
