@@ -2,6 +2,7 @@
 
 import math
 import os
+from collections.abc import Callable
 from unittest import mock
 
 import numpy as np
@@ -10,7 +11,7 @@ from tool_test import ROOT, ToolTest
 
 SETS = ["sse2", "avx2", "avx512"]
 
-FORMULAS = {
+FORMULAS: dict[str, Callable] = {
     "exp": np.exp,
     "exp2": np.exp2,
     "log": np.log,

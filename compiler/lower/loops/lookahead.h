@@ -1,7 +1,5 @@
-// Prefetches the windows that a product will read the next time that it runs, while it computes.
-// Otherwise the core would wait for memory as it packs them.
-//
-// Each window is taken to move as far again as it just has. A wrong guess costs only time.
+// Prefetches the windows that will be loaded next, where the hardware cannot tell: their rows are
+// short runs that lie far apart. A wrong guess costs only time.
 #pragma once
 
 #include <llvm/ADT/SmallPtrSet.h>
@@ -10,6 +8,11 @@
 
 namespace tile::lower {
 
+// If a block sweeps along rows of its own, this prefetches the same columns of the next block's.
+void prefetch_next_rows(Emitter& emitter, const ir::Op& load);
+
+// Prefetches a product's next factors while it computes. Each is taken to move as far again as it
+// just has.
 class Lookahead {
  public:
   // The work is spread over that many steps.

@@ -6,6 +6,7 @@
 #include "compiler/lower/addresses.h"
 #include "compiler/lower/atomics.h"
 #include "compiler/lower/loops/elements.h"
+#include "compiler/lower/loops/lookahead.h"
 #include "compiler/lower/loops/loop_ops.h"
 #include "compiler/schedule/loops/storage.h"
 
@@ -269,6 +270,7 @@ void load_window(Emitter& emitter, const ir::Op& op) {
   Value* direct = window.is_direct();
   window.move_unless(direct);
   emitter.define(op.result(), window.place(direct));
+  prefetch_next_rows(emitter, op);
 }
 
 void store_window(Emitter& emitter, const ir::Op& op) {
