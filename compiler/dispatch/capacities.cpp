@@ -18,7 +18,7 @@ using enum ScalarOp;
 constexpr int64_t kSkew = 7;
 constexpr int64_t kShortestOfObject = 8;
 constexpr int64_t kLongestOfObject = 1 << 18;
-// For tensors of any strides, and on a CPU. Speed matters less there than the object's size.
+// For tensors of any strides. Speed matters less there than the object's size.
 constexpr std::array<int64_t, 3> kCoarseCapacities{32, 512, 8192};
 
 int64_t longest_in_block(const Kernel& kernel, const Target& target) {
@@ -74,7 +74,15 @@ std::vector<Form> capacities_of_object(const Kernel& kernel, const Target& targe
     if (capacity <= longest_in_block(kernel, target))
       forms.push_back({.capacity = capacity, .least = 1});
   }
-  if (target.arch == nullptr || target.check) return forms;
+  if (target.check) return forms;
+  if (target.arch == nullptr) {
+    // Each is compiled for three instruction sets, so a CPU has fewer.
+    for (int64_t capacity = kCoarseCapacities[0] * 2; capacity <= longest_in_block(kernel, target);
+         capacity *= 2)
+      forms.push_back(
+          {.capacity = capacity, .least = capacity / 2 + 1, .needs = Form::Needs::ContiguousRows});
+    return forms;
+  }
   const int64_t limit = std::min(longest(kernel, target, true), kLongestOfObject);
   int64_t before = 0;
   for (int64_t capacity = kShortestOfObject; capacity <= limit;

@@ -2,10 +2,13 @@
 
 import ctypes
 import math
+import os
 import shutil
+from unittest import mock
 
 import numpy as np
 import tilert_binding as api
+from host_test import HostTest
 from numpy.testing import assert_allclose
 from test_c_api import ApiTest
 from tilert_binding import CUDA, OK, Device, outcome, tilert
@@ -22,6 +25,16 @@ int main(void) {
   const DLTensor p = {values, {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, shape, NULL, 0};
   const tile_k__step__arg_by by = {.arg_rate = 2, .arg_gradient = &gradient};
   return tile_k__step(by, &p, NULL) != TILERT_OK || values[0] != 3 || values[1] != 1;
+}
+"""
+CALL_SHARES = """\
+#include "k.h"
+int main(void) {
+  float xs[] = {1, 1, 2, 4}, ys[4];
+  int64_t shape[] = {4};
+  const DLTensor x = {xs, {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, shape, NULL, 0};
+  const DLTensor y = {ys, {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, shape, NULL, 0};
+  return tile_k__shares(&x, &y, NULL) != TILERT_OK || ys[0] != 0.125f || ys[3] != 0.5f;
 }
 """
 
@@ -103,3 +116,11 @@ class Formats(Frozen):
 
     def test_ptx(self):
         self.assertEqual(self.load_ptx(self.read("hopper.ptx"))[1], (OK, ""))
+
+
+class InstructionSets(HostTest):
+    def test_an_image_with_code_for_each(self):
+        shutil.copytree(ROOT / "tests/data/image_v2", self.folder, dirs_exist_ok=True)
+        for name in "sse2", "avx2", "avx512":
+            with mock.patch.dict(os.environ, TILE_INSTRUCTION_SET=name):
+                self.run_c(CALL_SHARES, "k.o")
