@@ -42,4 +42,5 @@ def microseconds(side: Side) -> float:
 def cublas_tflops() -> int:
     """A throttled card changes the ratios. A sound Hopper gives over 700."""
     a = normal_bf16(4096, 4096)
+    torch.mm(a, a)  # The first call loads the library.
     return round(2 * 4096**3 / microseconds(lambda: a @ a) / 1e6)
