@@ -82,6 +82,13 @@ class CpuSchedule(ToolTest):
             for y in self.under_each_set(self.write("k.tile", CARRIED), "y", x=x):
                 assert_array_equal(y, [a, b, c, d, e])
 
+    def test_halves_need_no_instructions_of_their_own(self):
+        kernel = "kernel k(x: tensor<f16>[19], y: out tensor<f16>[19]) blocks(1)"
+        source = self.write("k.tile", kernel + " { store(y, load(x) / 3); }")
+        x = np.arange(19, dtype="f2")
+        for y in self.under_each_set(source, "y", x=x):
+            assert_array_equal(y, x / 3)
+
     def test_formulas_are_within_three_units_in_the_last_place(self):
         spread = np.arange(0, 2**32, 65_521, dtype="u4").view("f4")
         near = np.linspace(-11, 11, 40_001, dtype="f4")

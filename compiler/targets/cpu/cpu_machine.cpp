@@ -1,4 +1,5 @@
 // From LLVM IR to an object, and from there to machine code in this process.
+#include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
 #include <llvm/ExecutionEngine/Orc/CompileUtils.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/Support/CommandLine.h>
@@ -12,6 +13,11 @@
 #include "compiler/targets/cpu/module_image.h"
 #include "compiler/targets/machine.h"
 #include "compiler/targets/skipped_passes.h"
+#include "runtime/abi/module_image.h"
+
+// By their symbols alone, since only their addresses matter here.
+#define TILE_DECLARE(name) extern "C" void tile_helper_##name() asm(#name);
+TILE_CPU_HELPERS(TILE_DECLARE)
 
 namespace tile {
 namespace {
@@ -58,6 +64,14 @@ std::unique_ptr<llvm::TargetMachine> make_machine(const Target& target,
   builder.setCodeGenOptLevel(target.arch ? llvm::CodeGenOptLevel::None
                                          : llvm::CodeGenOptLevel::Less);
   return take(builder.createTargetMachine());
+}
+
+// The process does not export those that come from libgcc, which convert f16 where a CPU cannot.
+llvm::orc::SymbolMap helper_symbols(const llvm::orc::LLJIT& jit) {
+#define TILE_SYMBOL(name)      \
+  {jit.mangleAndIntern(#name), \
+   llvm::orc::ExecutorSymbolDef::fromPtr(&tile_helper_##name, llvm::JITSymbolFlags::Exported)},
+  return {TILE_CPU_HELPERS(TILE_SYMBOL)};
 }
 
 class CpuMachine final : public Machine {
@@ -125,6 +139,8 @@ std::shared_ptr<CpuCode> load_cpu_object(std::string_view object) {
                       .setPlatformSetUp(llvm::orc::setUpInactivePlatform)
                       .create());
   jit->getMainJITDylib().addToLinkOrder(*jit->getProcessSymbolsJITDylib());
+  llvm::cantFail(
+      jit->getProcessSymbolsJITDylib()->define(llvm::orc::absoluteSymbols(helper_symbols(*jit))));
   llvm::cantFail(jit->addObjectFile(llvm::MemoryBuffer::getMemBufferCopy(object)));
   return std::make_shared<JitCode>(std::move(jit));
 }
