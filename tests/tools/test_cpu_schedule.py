@@ -82,6 +82,13 @@ class CpuSchedule(ToolTest):
             for y in self.under_each_set(self.write("k.tile", CARRIED), "y", x=x):
                 assert_array_equal(y, [a, b, c, d, e])
 
+    def test_a_slice_is_zero_past_its_tile(self):
+        kernel = "kernel k(x: tensor<i32>[2, 7], y: out tensor<i32>[2, 17]) blocks(1)"
+        source = self.write("k.tile", kernel + " { store(y, load(x)[x[0, 0] +: 2, 0 +: 17]); }")
+        x = np.arange(14, dtype="i4").reshape(2, 7)
+        for y in self.under_each_set(source, "y", x=x):
+            assert_array_equal(y, np.pad(x, [(0, 0), (0, 10)]))
+
     def test_halves_need_no_instructions_of_their_own(self):
         kernel = "kernel k(x: tensor<f16>[19], y: out tensor<f16>[19]) blocks(1)"
         source = self.write("k.tile", kernel + " { store(y, load(x) / 3); }")

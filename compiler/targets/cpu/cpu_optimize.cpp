@@ -2,9 +2,13 @@
 
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/Analysis/LoopInfo.h>
+#include <llvm/CodeGen/TargetSubtargetInfo.h>
 #include <llvm/IR/Dominators.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/Instructions.h>
+#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Target/TargetMachine.h>
 #include <llvm/Transforms/Utils/LoopUtils.h>
@@ -108,9 +112,33 @@ void compile_quickly(llvm::Module& module, llvm::TargetMachine& machine) {
   machine.setOptLevel(llvm::CodeGenOptLevel::None);
 }
 
-}  // namespace
+// For AVX without AVX-512, LLVM 22 loads a whole register where it finds late that all of its mask
+// is false. So it must not know any lane of a mask that is not a constant.
+void hide_masks(llvm::Function& function, const llvm::TargetMachine& machine) {
+  const llvm::TargetSubtargetInfo& cpu = *machine.getSubtargetImpl(function);
+  if (!cpu.checkFeatures("+avx") || cpu.checkFeatures("+avx512f")) return;
+  llvm::Value* hidden_false = nullptr;
+  for (llvm::Instruction& instruction : llvm::instructions(function)) {
+    auto* load = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+    if (!load || load->getIntrinsicID() != llvm::Intrinsic::masked_load) continue;
+    llvm::Use& mask = *llvm::find_if(load->args(), [](const llvm::Use& argument) {
+      return argument->getType()->isIntOrIntVectorTy(1);
+    });
+    if (llvm::isa<llvm::Constant>(mask)) continue;
+    if (!hidden_false) {
+      llvm::BasicBlock& first = function.getEntryBlock();
+      llvm::IRBuilder<> at_start(&first, first.begin());
+      auto* type = llvm::FunctionType::get(at_start.getInt32Ty(), {at_start.getInt32Ty()}, false);
+      hidden_false = at_start.CreateIsNotNull(at_start.CreateCall(
+          llvm::InlineAsm::get(type, "", "=r,0", false), {at_start.getInt32(0)}));
+    }
+    llvm::IRBuilder<> before(load);
+    const auto lanes = llvm::cast<llvm::VectorType>(mask->getType())->getElementCount();
+    mask = before.CreateXor(mask, before.CreateVectorSplat(lanes, hidden_false));
+  }
+}
 
-void optimize_for_cpu(llvm::Module& module, llvm::TargetMachine& machine, bool imitates_gpu) {
+void optimize_by_size(llvm::Module& module, llvm::TargetMachine& machine, bool imitates_gpu) {
   optimize(module, machine, "always-inline");
   const bool huge = llvm::any_of(module, is_huge);
   if (huge || imitates_gpu) {
@@ -126,6 +154,15 @@ void optimize_for_cpu(llvm::Module& module, llvm::TargetMachine& machine, bool i
   }
   if (llvm::any_of(module, has_huge_machine_code)) return compile_quickly(module, machine);
   split_long_blocks(module, kLongestOptimizedBlock);
+}
+
+}  // namespace
+
+void optimize_for_cpu(llvm::Module& module, llvm::TargetMachine& machine, bool imitates_gpu) {
+  optimize_by_size(module, machine, imitates_gpu);
+  for (llvm::Function& function : module) {
+    if (!function.isDeclaration()) hide_masks(function, machine);
+  }
 }
 
 }  // namespace tile
