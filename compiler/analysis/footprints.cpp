@@ -504,7 +504,11 @@ Value* Footprints::touch_all(const Accesses& accesses, Builder& out) const {
     Value* runs = always_runs(*access, out);
     if (constant_int(runs) == 0 || !sees_whole_tensor(*access)) return no;
     covered = out(And, {covered, runs});
-    all.push_back(*reaches_of(*access, true));
+    // The two sides of a branch may touch the same elements, which would be counted twice.
+    const Reaches reaches = *reaches_of(*access, true);
+    if (!std::ranges::all_of(all, [&](const Reaches& other) { return are_apart(other, reaches); }))
+      return no;
+    all.push_back(reaches);
     elements += element_count(AccessOp(*access).value()->type.shape);
   }
   if (all.empty()) return no;

@@ -86,6 +86,9 @@ TEST(Footprints, KernelsThatLeaveElementsOut) {
            "blocks(M) { store(y[tid(), 0 +: 8], 1); }",
        })
     EXPECT_FALSE(Checked(rest).fills(10)) << rest;
+  EXPECT_FALSE(Checked("threads(M) { let i = tid(); y[i, 2] = 1; "
+                       "if x[i, 0] > 0 { y[i, 0] = 1; } else { y[i, 0] = exp(x[i, 1]); } }")
+                   .fills(3));
   EXPECT_TRUE(Checked("blocks(M) { store(y[tid(), 0 +: 8], 1); }").fills(8));
 }
 
