@@ -9,7 +9,11 @@
 namespace tile::check {
 namespace {
 
-using Substitutions = std::map<std::string_view, const ast::Expr*>;
+struct Substitution {
+  const ast::Expr* value;
+  bool is_default;  // Then it may name the struct's other parameters.
+};
+using Substitutions = std::map<std::string_view, Substitution>;
 
 constexpr int kDeepestStruct = 8;
 
@@ -19,8 +23,13 @@ ast::ExprPtr substitute(const ast::Expr* expr, const Substitutions& names) {
   const auto make = [&](ast::Expr::Node node) {
     return std::make_unique<ast::Expr>(expr->span, std::move(node));
   };
-  if (const auto* name = expr->as<ast::Name>())
-    return names.contains(name->text) ? substitute(names.at(name->text), {}) : make(*name);
+  if (const auto* name = expr->as<ast::Name>()) {
+    if (!names.contains(name->text)) return make(*name);
+    const Substitution& found = names.at(name->text);
+    Substitutions others = found.is_default ? names : Substitutions();
+    others.erase(name->text);
+    return substitute(found.value, others);
+  }
   if (const auto* literal = expr->as<ast::IntegerLiteral>()) return make(*literal);
   if (const auto* binary = expr->as<ast::Binary>())
     return make(ast::Binary{binary->op, copy(binary->left), copy(binary->right)});
@@ -91,14 +100,14 @@ class Expander {
     const std::vector<const ast::Expr*> arguments = arguments_of(type);
     Substitutions names;
     for (const ast::Generic& generic : structure.generics) {
-      const ast::Expr* value =
-          names.size() < arguments.size() ? arguments[names.size()] : generic.default_value.get();
+      const bool is_default = names.size() >= arguments.size();
+      const ast::Expr* value = is_default ? generic.default_value.get() : arguments[names.size()];
       if (value == nullptr) {
         throw error("bad-kernel-parameter", type.span,
                     "this must say what `{0}` is, as in `{1}<{0}>`", generic.name.text,
                     structure.name.text);
       }
-      names.emplace(generic.name.text, value);
+      names.emplace(generic.name.text, Substitution{value, is_default});
     }
     return names;
   }
