@@ -9,6 +9,14 @@
 
 namespace tile {
 
+// The name of a field of a kernel's struct, such as `now.x`, which no file spells out.
+struct FieldName : SourceFile {
+  FieldName(std::string_view name, std::vector<check::Definition> around)
+      : SourceFile("a struct's field", name), structs(std::move(around)) {}
+
+  std::vector<check::Definition> structs;  // Those that it lies in, outermost first.
+};
+
 class Program : public std::enable_shared_from_this<Program> {
  public:
   check::Module& main() { return modules.front(); }
@@ -18,7 +26,7 @@ class Program : public std::enable_shared_from_this<Program> {
   // These grow when a kernel is checked with a `-D`, whose text is a source too.
   mutable std::deque<SourceFile> sources;
   mutable std::vector<ast::ExprPtr> defines;
-  std::deque<SourceFile> field_names;  // Such as `now.x`, which no file spells out.
+  std::deque<FieldName> field_names;
 };
 
 // A kernel or pipeline of the main file, which must have it.

@@ -4,6 +4,7 @@
 
 #include "compiler/check/evaluate/types.h"
 #include "compiler/check/values/fields.h"
+#include "compiler/check/values/structure.h"
 #include "compiler/syntax/parse.h"
 
 namespace tile::check {
@@ -15,7 +16,7 @@ struct Substitution {
 };
 using Substitutions = std::map<std::string_view, Substitution>;
 
-constexpr int kDeepestStruct = 8;
+constexpr size_t kDeepestStruct = 8;
 
 ast::ExprPtr substitute(const ast::Expr* expr, const Substitutions& names) {
   if (expr == nullptr) return nullptr;
@@ -61,11 +62,11 @@ class Expander {
  public:
   explicit Expander(Program& program) : program_(program) {}
 
-  void add(ast::Parameter parameter, const Module& module, int depth) {
+  void add(ast::Parameter parameter, const Module& module, std::vector<Definition> around) {
     const Definition structure =
         parameter.type ? struct_named_by(*parameter.type, module) : Definition();
     if (!structure.function) return parameters.push_back(std::move(parameter));
-    if (depth == kDeepestStruct || parameters.size() > kMaxArguments) {
+    if (around.size() == kDeepestStruct || parameters.size() > kMaxArguments) {
       throw error("bad-kernel-parameter", parameter.span,
                   "a kernel's structs may be nested {} deep, and have {} fields in all",
                   kDeepestStruct, kMaxArguments);
@@ -74,6 +75,7 @@ class Expander {
       throw error("bad-kernel-parameter", parameter.default_value->span,
                   "a struct parameter has no default");
     const Substitutions names = substitutions_for(*parameter.type, *structure.function);
+    around.push_back(structure);
     for (const ast::Parameter& field : structure.function->parameters) {
       if (!field.type) {
         throw error("bad-kernel-parameter", parameter.span,
@@ -81,14 +83,14 @@ class Expander {
             .note(field.span, "this one has none");
       }
       const SourceFile& name = program_.field_names.emplace_back(
-          "a struct's field", fmt::format("{}.{}", parameter.pattern.name(), field.pattern.name()));
+          fmt::format("{}.{}", parameter.pattern.name(), field.pattern.name()), around);
       const bool is_scalar = field.type->kind == ast::Type::Kind::named &&
                              !struct_named_by(*field.type, *structure.module).function;
       add({.span = parameter.span,
            .pattern = {.span = {&name, 0, static_cast<uint32_t>(name.text.size())}},
            .access = is_scalar ? ast::Parameter::Access::read : parameter.access,
            .type = substitute(*field.type, names)},
-          *structure.module, depth + 1);
+          *structure.module, around);
     }
   }
 
@@ -138,6 +140,8 @@ Parameters first_group(Parameters parameters, size_t from) {
 Value gathered(Parameters group, size_t from, const Scope& scope) {
   if (ends_with_word_at(group[0], from))
     return scope.value_of(*scope.find(group[0].pattern.name()));
+  const auto& name = static_cast<const FieldName&>(*group[0].pattern.span.file);
+  const Definition type = name.structs[std::ranges::count(name.text.substr(0, from), '.')];
   from += word_at(group[0], from).size() + 1;
   const Span span = group[0].span;
   std::vector<std::string_view> fields;
@@ -149,14 +153,20 @@ Value gathered(Parameters group, size_t from, const Scope& scope) {
     if (members.back().is<Poison>()) return Poison{};
     group = group.subspan(field.size());
   }
-  return make_struct(std::move(fields), std::move(members), {}, span);
+  // A struct of numbers keeps its operators. One of tensors has no name, as its elements have none.
+  const bool has_numbers = std::ranges::all_of(members, [](const Value& member) {
+    return holds_only(member, [](const Number&) { return true; });
+  });
+  return make_struct(std::move(fields), std::move(members), has_numbers ? type : Definition(),
+                     span);
 }
 
 }  // namespace
 
 void expand_struct_parameters(Program& program, const Module& module, ast::Function& kernel) {
   Expander expander(program);
-  for (ast::Parameter& parameter : kernel.parameters) expander.add(std::move(parameter), module, 0);
+  for (ast::Parameter& parameter : kernel.parameters)
+    expander.add(std::move(parameter), module, {});
   kernel.parameters = std::move(expander.parameters);
 }
 
