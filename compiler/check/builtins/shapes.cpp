@@ -73,8 +73,10 @@ Value known_argument(Call& call) {
 
 Value selected(const Call& call, const Operand& yes, const Operand& no) {
   if (have_same_members(yes.value, no.value)) {
-    return each_member(yes, [&](const Operand& member, size_t i) {
-      return selected(call, member, {as_aggregate(no.value)->members[i], no.span});
+    const bool names_struct = no.as<Struct>() && no.as<Struct>()->type.function;
+    return each_member(names_struct ? no : yes, [&](const Operand&, size_t i) {
+      return selected(call, {as_aggregate(yes.value)->members[i], yes.span},
+                      {as_aggregate(no.value)->members[i], no.span});
     });
   }
   const auto* condition = call[0].as<Number>();

@@ -40,6 +40,10 @@ class Zipper {
   template <std::derived_from<Aggregate> T>
   Result operator()(const T& first, const T& b) const {
     T a = first;
+    // One with no name passes for the other, whose operators must not be lost.
+    if constexpr (std::same_as<T, Struct>) {
+      if (!a.type.function) a.type = b.type;
+    }
     for (size_t i = 0; i < a.members.size(); ++i) {
       const Result member = zip(a.members[i], b.members[i], combine_);
       if (!member) return std::nullopt;
