@@ -124,7 +124,8 @@ class OnCpu(DeviceTest):
             np.eye(3)[::-1],
         ]
         for dtype, tolerance in (np.float64, 1e-12), (np.float32, 2e-5):
-            a: Any = np.concatenate([random(300, 3, 3), special]).astype(dtype)
+            barely_sheared = np.eye(3) + np.eye(3, k=1) * np.finfo(dtype).smallest_subnormal
+            a: Any = np.concatenate([random(300, 3, 3), special, [barely_sheared]]).astype(dtype)
             for scale in 1, 1e25:
                 u, s, v = self.results(SVD, ["y", "s", "z"], a=a * dtype(scale))
                 assert_allclose(u * s[:, None] / scale @ v.mT, a, atol=tolerance)
