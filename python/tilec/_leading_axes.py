@@ -3,10 +3,12 @@
 The array's own library does the reshaping, so its tracers and its gradients see that too.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
 
+from . import _native
 from ._errors import LaunchError
 from ._kernel import Given, KernelHandle
 
@@ -24,6 +26,18 @@ def has_one_stride(array: Any, count: int) -> bool:
     strides = array.stride() if hasattr(array, "stride") else getattr(array, "strides", ())
     axes = [(n, step) for n, step in zip(array.shape[:count], strides, strict=False) if n != 1]
     return all(outer == n * step for (_, outer), (n, step) in zip(axes, axes[1:], strict=False))
+
+
+def memory_of(array: Any) -> Any:
+    """As `share_elements` takes it. None for an array that has no address, such as a tracer."""
+    if hasattr(array, "data_ptr"):
+        from ._torch_overlap import view_of
+
+        return view_of(array, True) if _native.are_plain([array]) else None
+    if not hasattr(array, "strides"):
+        return None
+    address = array.ctypes.data if hasattr(array, "ctypes") else array.data.ptr
+    return array.itemsize, address, list(array.shape), list(array.strides)
 
 
 class Merged:
@@ -61,6 +75,24 @@ class Merged:
             )
         return leading
 
+    def refuse_shared_writes(self, calls: "list[Merged]") -> None:
+        """The launch sees only a copy, which overlaps nothing. `calls` includes this one."""
+        for name in self._copied:
+            own = memory_of(self._original[name])
+            if own is None:
+                continue
+            if _native.overlaps_itself(own):
+                raise LaunchError(
+                    f"parameter `{name}`: it is written, and some of its elements share memory"
+                )
+            written = [p.name for p in self._kernel._parameters if p.permission != "read"]
+            for call, other in itertools.product(calls, written):
+                if call.given.get(other) is self.given[name]:
+                    continue
+                theirs = memory_of(call._original.get(other))
+                if theirs is not None and _native.share_elements(own, theirs):
+                    raise LaunchError(f"`{name}` and `{other}` overlap, and both are written")
+
     def restore(self, results: Any) -> Any:
         for name in self._copied:
             self._original[name][...] = self.given[name].reshape(self._original[name].shape)
@@ -82,4 +114,5 @@ class Merged:
 
 def call_merged(kernel: KernelHandle, given: Given, call: Callable[[Given], Any]) -> Any:
     merged = Merged(kernel, given)
+    merged.refuse_shared_writes([merged])
     return merged.restore(call(merged.given))

@@ -46,6 +46,19 @@ class WithNumpyAndJax(PackageTest):
         with self.assertRaisesRegex(tilec.LaunchError, r"but ...M is \[2, 3\], from `x`"):
             KERNELS.add_to(x, y.reshape(6, 4))
 
+    def test_copies_for_leading_axes_hide_no_overlap(self):
+        for of in np.asarray, torch.from_numpy:
+            x, y = (of(np.ones(shape, np.float32)) for shape in [(2, 2, 4), (2, 3, 4)])
+            with self.assertRaisesRegex(tilec.LaunchError, "`y` and `total` overlap"):
+                KERNELS.add_to(x, y[:, :2], y[:, 1:, 0])
+            with self.assertRaisesRegex(tilec.LaunchError, "`y` and `y` overlap"):
+                KERNELS.add_to.each(x, [y[:, :2], y[:, 1:]])
+            KERNELS.add_to(x[:, :, :3], y[:, :2, :3], y[:, :2, 3])
+            assert_array_equal(y[0], [[2, 2, 2, 6], [2, 2, 2, 6], [1, 1, 1, 1]])
+        repeated = np.lib.stride_tricks.as_strided(np.ones(8, np.float32), (2, 2, 4), (0, 16, 4))
+        with self.assertRaisesRegex(tilec.LaunchError, "share memory"):
+            KERNELS.add_to(repeated.copy(), repeated)
+
     def test_each_gives_a_list_for_each_output(self):
         xs = [np.ones((2, 3), np.float32), np.ones(5, np.float32)]
         totals, firsts = KERNELS.add_to.each(xs, y=[x.copy() for x in xs])
