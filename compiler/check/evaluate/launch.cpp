@@ -42,6 +42,8 @@ bool same_values(const GivenGenerics& a, const GivenGenerics& b) {
     bool same = x.first == y.first;
     const auto compare = [&](const Number& p, const Number& q, Role) {
       same &= p == q && p.is_untyped() == q.is_untyped();
+      // Two that are equal as f32s may give an f64 different digits.
+      same &= !is_float(p.type()) || p.recipe() == q.recipe();
       return p;
     };
     return zip(x.second, y.second, compare) && same;
