@@ -11,8 +11,8 @@ namespace tile::check {
 namespace {
 
 struct Substitution {
-  const ast::Expr* value;
-  bool is_default;  // Then it may name the struct's other parameters.
+  const ast::Expr* value;  // Null for a constant of the struct's file that the kernel hides.
+  bool is_default;         // Then it may name the struct's other parameters.
 };
 using Substitutions = std::map<std::string_view, Substitution>;
 
@@ -27,6 +27,11 @@ ast::ExprPtr substitute(const ast::Expr* expr, const Substitutions& names) {
   if (const auto* name = expr->as<ast::Name>()) {
     if (!names.contains(name->text)) return make(*name);
     const Substitution& found = names.at(name->text);
+    if (found.value == nullptr) {
+      throw error("bad-kernel-parameter", expr->span,
+                  "a kernel that takes this struct has another `{}`: rename one of the two",
+                  name->text);
+    }
     Substitutions others = found.is_default ? names : Substitutions();
     others.erase(name->text);
     return substitute(found.value, others);
@@ -60,7 +65,8 @@ ast::Type substitute(const ast::Type& type, const Substitutions& names) {
 
 class Expander {
  public:
-  explicit Expander(Program& program) : program_(program) {}
+  Expander(Program& program, const Module& home, const ast::Function& kernel)
+      : program_(program), home_(home), kernel_(kernel) {}
 
   void add(ast::Parameter parameter, const Module& module, std::vector<Definition> around) {
     const Definition structure =
@@ -74,7 +80,11 @@ class Expander {
     if (parameter.default_value)
       throw error("bad-kernel-parameter", parameter.default_value->span,
                   "a struct parameter has no default");
-    const Substitutions names = substitutions_for(*parameter.type, *structure.function);
+    Substitutions names = substitutions_for(*parameter.type, *structure.function);
+    for (const auto& [name, symbol] : structure.module->visible) {
+      if (symbol.constant && is_hidden(name, symbol))
+        names.emplace(name, Substitution{nullptr, false});
+    }
     around.push_back(structure);
     for (const ast::Parameter& field : structure.function->parameters) {
       if (!field.type) {
@@ -97,6 +107,14 @@ class Expander {
   std::vector<ast::Parameter> parameters;
 
  private:
+  // The fields' types are evaluated among the kernel's names.
+  bool is_hidden(std::string_view name, const Symbol& symbol) const {
+    const auto is_generic = [&](const ast::Generic& generic) { return generic.name.text == name; };
+    const auto seen = home_.visible.find(name);
+    return std::ranges::any_of(kernel_.generics, is_generic) ||
+           (seen != home_.visible.end() && seen->second.constant != symbol.constant);
+  }
+
   static Substitutions substitutions_for(const ast::Type& type, const ast::Function& structure) {
     check_struct_arguments(type, structure);
     const std::vector<const ast::Expr*> arguments = arguments_of(type);
@@ -115,6 +133,8 @@ class Expander {
   }
 
   Program& program_;
+  const Module& home_;  // The kernel's file.
+  const ast::Function& kernel_;
 };
 
 using Parameters = std::span<const ast::Parameter>;
@@ -164,7 +184,7 @@ Value gathered(Parameters group, size_t from, const Scope& scope) {
 }  // namespace
 
 void expand_struct_parameters(Program& program, const Module& module, ast::Function& kernel) {
-  Expander expander(program);
+  Expander expander(program, module, kernel);
   for (ast::Parameter& parameter : kernel.parameters)
     expander.add(std::move(parameter), module, {});
   kernel.parameters = std::move(expander.parameters);
