@@ -47,7 +47,13 @@ bool producer_copies_rows(const ScheduledKernel& kernel) {
 
 // With cp.async of whole rows, each thread keeps the addresses of its own.
 int registers_of_producer(const ScheduledKernel& kernel) {
-  return producer_copies_rows(kernel) ? 56 : kernel.threads > 2 * kWarpgroupSize ? 32 : 40;
+  if (producer_copies_rows(kernel)) return 56;
+  int products = 0;
+  walk(kernel.body, [&](const Op& op) { products += starts_product(op) ? 1 : 0; });
+  // The accumulators of attention's adjoint need all that the producer can do without.
+  return products > 3 && kernel.threads == 2 * kWarpgroupSize ? 24
+         : kernel.threads > 2 * kWarpgroupSize                ? 32
+                                                              : 40;
 }
 
 int registers_of_consumer(const ScheduledKernel& kernel) {

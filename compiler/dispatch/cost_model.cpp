@@ -225,8 +225,13 @@ class CostModel::Estimator {
     const Quantity own = max(work.products / heuristics_.processor_product_rate,
                              work.loaded / heuristics_.processor_load_rate) +
                          work.stored / heuristics_.processor_store_rate;
+    // A small block is not persistent. If its stages leave no room for another, nothing hides its
+    // start.
+    const bool is_alone = has_products() && resident_blocks() > 1 &&
+                          2 * products_.operand_bytes > heuristics_.bytes_under_way;
     const Quantity busy = share * (has_products() ? own + heuristics_.product_block_time
-                                                  : max(own, heuristics_.block_issue_time));
+                                                  : max(own, heuristics_.block_issue_time)) +
+                          max(share + -1.0, 0.0) * (is_alone ? heuristics_.memory_latency : 0);
     const Quantity waits = has_products() ? work.steps * heuristics_.product_step_time
                                           : (work.steps + 1.0) * heuristics_.memory_latency + own;
     const Quantity waiting = (share / resident_blocks()).apply(Ceil) * waits;

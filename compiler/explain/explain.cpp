@@ -120,7 +120,8 @@ std::string describe_reduction(const Op& op) {
 std::string describe_copy(const ScheduledKernel& kernel, const Op& op) {
   const Stages& stages = kernel.stages_of(op);
   const std::string& name = kernel.buffers[stages.tensor].name;
-  if (stages.copy == CopyMethod::TmaStore) return fmt::format(" `{}`: TMA, from each warp", name);
+  if (stages.copy == CopyMethod::TmaStore)
+    return fmt::format(" `{}`: TMA{}, from each warp", name, stages.adds ? " adds it" : "");
   return fmt::format(" `{}`: {}{}, {} of {}{}", name, stages.uses_tma() ? "TMA" : "cp.async",
                      !stages.has_producer ? ""
                      : stages.uses_tma()  ? ", by a producer warp"

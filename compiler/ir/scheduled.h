@@ -219,6 +219,8 @@ struct Stages {
   int64_t barriers = 0;          // The offset of an mbarrier "full" for each stage, then "empty".
   int leader =
       -1;  // If not -1, it is acquired and released with that buffer, whose mbarriers it uses.
+  bool adds = false;          // TmaStore: it adds f32 to the tensor, atomically.
+  int warpgroups_across = 1;  // TmaStore: so many share out the tile's columns.
 
   bool uses_tma() const { return copy == CopyMethod::TmaLoad || copy == CopyMethod::TmaStore; }
   // Whether each stage has mbarriers "full" and "empty" of its own.

@@ -149,7 +149,7 @@ void fields(Field& field, ReductionPlan& plan) {
 template <class Field>
 void fields(Field& field, Stages& stages) {
   auto& [copy, tile, tensor, count, copy_bytes, has_producer, copiers, read_by_warps, multicast,
-         barriers, leader] = stages;
+         barriers, leader, adds, warpgroups_across] = stages;
   field("copy", copy);
   field("rows", tile.rows);
   field("row_bytes", tile.row_bytes);
@@ -162,6 +162,8 @@ void fields(Field& field, Stages& stages) {
   field("multicast", multicast);
   field("barriers", barriers);
   field("leader", leader);
+  field("adds", adds);
+  field("warpgroups_across", warpgroups_across);
 }
 
 template <class Field>

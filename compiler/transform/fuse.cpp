@@ -24,7 +24,10 @@ bool may_fuse(const Op& sum) {
 }
 
 void fold_sums(Region& region, const std::unordered_map<const Value*, int>& uses) {
-  std::unordered_map<const Value*, const Op*> products;
+  std::unordered_map<const Value*, Op*> products;
+  ValueMap folded_in_place;
+  // Many products run at once, and ptxas would await them before it fills another's accumulator.
+  const bool has_many = std::ranges::count(region.ops, OpKind::Matmul, &Op::kind) > 2;
   for (Op& op : region.ops) {
     for (Region& inner : op.regions) fold_sums(inner, uses);
     if (op.kind == OpKind::Matmul && is_zero_tile(MatmulOp(op).accumulator()) &&
@@ -33,13 +36,21 @@ void fold_sums(Region& region, const std::unordered_map<const Value*, int>& uses
     if (!computes(op, Add)) continue;
     const size_t side = products.contains(op.operands[1]) ? 1 : 0;
     Value* addend = op.operands[1 - side];
-    if (!products.contains(op.operands[side]) || !addend->type.is_tile() || op.result()->layout)
+    if (!products.contains(op.operands[side]) || !addend->type.is_tile() || op.result()->layout ||
+        (has_many && is_defined_by(addend, OpKind::Broadcast)))
       continue;
-    const Op& product = *products.at(op.operands[side]);
+    Op& product = *products.at(op.operands[side]);
+    // There a product keeps its place, so that it starts early.
+    if (has_many && addend->definition == nullptr) {
+      MatmulOp(product).accumulator() = addend;
+      folded_in_place[op.result()] = product.result();
+      continue;
+    }
     op.kind = OpKind::Matmul;
     op.operands = {MatmulOp(product).a(), MatmulOp(product).b(), addend};
     op.attribute = product.attribute;
   }
+  if (!folded_in_place.empty()) replace_uses(region, folded_in_place);
 }
 
 class Fuser {

@@ -30,6 +30,7 @@ enum class HardwareCall : uint32_t {
   AwaitProducts,       // how many groups may still run
   NarrowCpAsync,       // place, pointer, the bytes to read, of 4 or 8
   ArriveAfterCpAsync,  // barrier
+  TmaAdd,              // as TmaStore, of f32
 };
 
 // A product's types: the low byte is a's, and the next holds the bits in which b's differs.

@@ -1,5 +1,6 @@
 // mbarriers, TMA and cp.async.
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <stdexcept>
 
@@ -117,15 +118,20 @@ void Hardware::tma_load(int rank, const uint64_t* words) {
   scheduler_.wake();
 }
 
-void Hardware::tma_store(const CpuThread& thread, const uint64_t* words) {
+void Hardware::tma_store(const CpuThread& thread, const uint64_t* words, bool adds) {
   const Box box(words[0], words[1], words + 2);
   WatchedMemory& shared = shared_[rank_of(thread)];
   shared.start_read(box.place(), box.bytes(), "TMA");
   expect(!box.starts_before_tensor(), "TMA cannot store at a negative position");
   expect(!box.ends_within_a_piece(), "TMA stores whole pieces of 16 bytes, past the end of a row");
-  queues_of(thread).tma_stores.add([box, &shared] {
-    box.for_each_element(shared, [](const std::byte* from, std::byte* to, size_t bytes) {
-      if (to != nullptr) std::memcpy(to, from, bytes);
+  queues_of(thread).tma_stores.add([box, adds, &shared] {
+    box.for_each_element(shared, [&](const std::byte* from, std::byte* to, size_t bytes) {
+      if (to == nullptr) return;
+      if (adds) {
+        std::atomic_ref(*reinterpret_cast<float*>(to)) += *reinterpret_cast<const float*>(from);
+      } else {
+        std::memcpy(to, from, bytes);
+      }
     });
     shared.end_read(box.place(), box.bytes());
   });

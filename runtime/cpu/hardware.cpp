@@ -98,7 +98,8 @@ void Hardware::call(CpuThread& thread, HardwareCall what, const uint64_t* words)
       }
       return;
     case HardwareCall::TmaStore:
-      return tma_store(thread, words);
+    case HardwareCall::TmaAdd:
+      return tma_store(thread, words, what == HardwareCall::TmaAdd);
     case HardwareCall::CommitTmaStores:
       return queues_of(thread).tma_stores.commit();
     case HardwareCall::AwaitTmaStores:

@@ -99,7 +99,7 @@ class Hardware {
   void arrive(Barrier& barrier, int64_t bytes);
   void await_phase(CpuThread& thread, Barrier& barrier, uint64_t parity);
   void tma_load(int rank, const uint64_t* words);
-  void tma_store(const CpuThread& thread, const uint64_t* words);
+  void tma_store(const CpuThread& thread, const uint64_t* words, bool adds);
   void cp_async(const CpuThread& thread, const uint64_t* words, uint64_t bytes);
 
   // tensor_cores.cpp

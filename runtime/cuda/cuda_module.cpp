@@ -103,9 +103,10 @@ bool graphs_take_early_launches() {
 void encode(const TensorMap& map, CUtensorMap* encoded) {
   constexpr std::array<uint32_t, TensorMap::kMostAxes> kEveryElement{1, 1, 1, 1, 1};
   constexpr uint64_t kNeverRead = 16;  // An empty tensor may have no address.
+  // A copy moves bits, whatever the type. An add takes its type from here.
   const auto type = map.element_bytes == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
                     : map.element_bytes == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
-                    : map.element_bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32
+                    : map.element_bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_FLOAT32
                                              : CU_TENSOR_MAP_DATA_TYPE_UINT64;
   const uint32_t row_bytes = map.box[0] * map.element_bytes;
   const auto swizzle = row_bytes == 32   ? CU_TENSOR_MAP_SWIZZLE_32B

@@ -44,6 +44,14 @@ kernel shifted(a: tensor<bf16>[64, 16], row: i32, column: i32, c: out tensor<f32
 }
 """
 
+ADDED = """\
+kernel added(a: tensor<bf16>[64, 16], row: i32, column: i32, c: mut tensor<f32>[M, N]) blocks(1) {
+  for i in row..row + 2 {
+    atomic_add(c[16 * i +: 64, 32 * column +: 64], matmul(load(a), transpose(load(a))));
+  }
+}
+"""
+
 BOTH = """\
 kernel both(a: tensor<bf16>[80, K], b: tensor<bf16>[K, 64], c: out tensor<f32>[80, 64])
     blocks(1) threads(128) {
@@ -280,6 +288,16 @@ class OnCpu(Products):
             padded[100 + row :, 100 + column :][:64, :64] = a @ a.T
             got = self.run_on(source, "c", f"row={row}", f"column={column // 8}", a=a)
             assert_array_equal(got, padded[100:164, 100:164])
+
+    def test_adds_that_hang_over_every_edge(self):
+        a = whole(64, 16)
+        source = self.write("added.tile", ADDED)
+        for row, column in [(-1, -1), (1, 1)]:
+            padded = np.ones((250, 228))
+            for turn in range(2):
+                padded[64 + 16 * (row + turn) :, 64 + 32 * column :][:64, :64] += a @ a.T
+            got = self.run_on(source, "c", f"row={row}", f"column={column}", "c=ones(70,68)", a=a)
+            assert_array_equal(got, padded[64:134, 64:132])
 
     def test_one_operand_for_both_kinds_of_instruction(self):
         a, b = whole(80, 160), whole(160, 64)

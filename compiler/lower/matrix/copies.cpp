@@ -116,17 +116,19 @@ class AsyncCopier {
   Items first_;
 };
 
-// A thread's items of a matrix, in the runs along its rows that one instruction moves.
+// A thread's items of a matrix, in the runs along its rows that one instruction moves. A column's
+// elements are adjacent too.
 std::vector<std::vector<int64_t>> runs_of(const ir::Value& tile) {
   const Layout& layout = *tile.layout;
-  const int64_t width =
-      std::gcd(layout.run_length(1), SharedTile::kPieceBytes / byte_size(tile.type.element));
+  const int axis = tile.type.shape[1] == 1 ? 0 : 1;
+  const int64_t width = std::gcd(std::gcd(layout.run_length(axis), tile.type.shape[axis]),
+                                 SharedTile::kPieceBytes / byte_size(tile.type.element));
   std::map<Shape, int64_t> items;
   for (int64_t item = 0; item < layout.item_count(); ++item)
     items[layout.coordinate(0, item)] = item;
   std::vector<std::vector<int64_t>> runs;
   for (const auto& [coordinate, item] : items) {
-    if (coordinate[1] % width == 0) runs.emplace_back();
+    if (coordinate[axis] % width == 0) runs.emplace_back();
     runs.back().push_back(item);
   }
   return runs;

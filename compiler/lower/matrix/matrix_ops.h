@@ -41,6 +41,10 @@ Stage next_stage_to_fill(Emitter& emitter, int buffer);
 llvm::Value* swizzled(Builder& builder, const SharedTile& tile, llvm::Value* row,
                       llvm::Value* byte);
 
+// The same place. In a kernel of many products, what follows from it is not hoisted out of loops,
+// where it would wait in registers that are not to spare.
+llvm::Value* at_its_use(Emitter& emitter, llvm::Value* place);
+
 // Where a thread's items of a tile lie in a SharedTile.
 class StageAddresses {
  public:
@@ -48,6 +52,8 @@ class StageAddresses {
   StageAddresses(Emitter& emitter, const SharedTile& tile, llvm::Value* start, Layout layout,
                  int inner_axis, int element_bytes);
 
+  // Flips those bits of the byte within a panel, which no thread has set.
+  void flip(llvm::Value* bits);
   llvm::Value* of_item(int64_t item);
   // Of the thread's item 0, moved by so many rows and bytes.
   llvm::Value* moved(int64_t rows, int64_t bytes);

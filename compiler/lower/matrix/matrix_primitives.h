@@ -61,7 +61,8 @@ class MatrixPrimitives {
   // cluster.
   virtual void tma_load(llvm::Value* place, llvm::Value* map, const Items& origin,
                         llvm::Value* barrier, bool multicast) = 0;
-  virtual void tma_store(llvm::Value* place, llvm::Value* map, const Items& origin) = 0;
+  // With `adds`, each f32 is added to the tensor's by a relaxed atomic.
+  virtual void tma_store(llvm::Value* place, llvm::Value* map, const Items& origin, bool adds) = 0;
   virtual void commit_tma_stores() = 0;
   // Until all but this thread's last `running` groups of TMA stores have read their places.
   virtual void await_tma_stores(int running) = 0;

@@ -7,6 +7,7 @@ namespace {
 
 using llvm::Value;
 
+constexpr int kUnitBits = 4;  // Of a descriptor.
 constexpr int kRegistersOfA = 4;
 constexpr int kRegistersOfB = 2;
 constexpr int kAccumulatorsOfFragment = 4;
@@ -73,15 +74,18 @@ class Product {
       own_columns = share_of(b_, builder_.CreateURem(group, across), columns_);
       group = builder_.CreateUDiv(group, across);
     }
+    Value* first_of_b = first_descriptor(own_columns);
+    Value* first_of_a = a_.is_staged()
+                            ? first_descriptor(share_of(a_, group, row_blocks_ * kWarpgroupRows))
+                            : nullptr;
     for (int64_t step = 0; step < steps_; ++step) {
-      Value* b = descriptor(b_, own_columns, 0, step);
+      Value* b = descriptor(b_, first_of_b, 0, step);
       for (int64_t block = 0; block < row_blocks_; ++block) {
         Items a;
         if (!a_.is_staged()) {
           a = a_registers(block, step);
         } else {
-          Value* place = share_of(a_, group, row_blocks_ * kWarpgroupRows);
-          a = {descriptor(a_, place, block * kWarpgroupRows, step)};
+          a = {descriptor(a_, first_of_a, block * kWarpgroupRows, step)};
         }
         product.steps.push_back(
             {static_cast<size_t>(block * columns_ / 2), a, b, step > 0 || !from_zero});
@@ -156,19 +160,22 @@ class Product {
         builder_.CreateMul(group, builder_.getInt32(offset_of(operand, lines, 0))));
   }
 
+  // A descriptor's address field.
+  Value* first_descriptor(Value* place) {
+    constexpr uint64_t kAddressBits = 0x3FFFF;
+    Value* address = builder_.CreateAnd(emitter_.matrix().shared_address(place), kAddressBits);
+    return at_its_use(emitter_, builder_.CreateLShr(address, kUnitBits));
+  }
+
   // In units of 16 bytes: the address, the distance between panels, and that between patterns of
   // rows. The top two bits name the swizzle.
-  Value* descriptor(const Factor& operand, Value* place, int64_t line, int64_t step) {
-    constexpr int kUnitBits = 4;
-    constexpr uint64_t kAddressBits = 0x3FFFF;
+  Value* descriptor(const Factor& operand, Value* first, int64_t line, int64_t step) {
     const SharedTile& tile = tile_of(operand);
     const int64_t width = tile.panel_width();
     const int64_t panels = operand.is_k_major ? 1 : tile.panel_bytes() >> kUnitBits;
     const uint32_t swizzle = width == 128 ? 1 : width == 64 ? 2 : 3;
-    Value* address = builder_.CreateAnd(emitter_.matrix().shared_address(place), kAddressBits);
     Value* low = builder_.CreateAdd(
-        builder_.CreateLShr(address, kUnitBits),
-        builder_.getInt32((offset_of(operand, line, step) >> kUnitBits) + (panels << 16)));
+        first, builder_.getInt32((offset_of(operand, line, step) >> kUnitBits) + (panels << 16)));
     Value* high =
         builder_.getInt32((SharedTile::kRowsOfPattern * width >> kUnitBits) | swizzle << 30);
     return builder_.CreateBitCast(pack(builder_, {low, high}), builder_.getInt64Ty());

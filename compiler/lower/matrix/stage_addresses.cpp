@@ -13,6 +13,13 @@ Value* swizzled(Builder& builder, const SharedTile& tile, Value* row, Value* byt
   return builder.CreateAdd(panel, builder.CreateXor(within, twist));
 }
 
+Value* at_its_use(Emitter& emitter, Value* place) {
+  int products = 0;
+  ir::walk(emitter.kernel().body,
+           [&](const ir::Op& op) { products += ir::starts_product(op) ? 1 : 0; });
+  return products > 2 ? emitter.device().opaque(place) : place;
+}
+
 StageAddresses::StageAddresses(Emitter& emitter, const SharedTile& tile, Value* start,
                                Layout layout, int inner_axis, int element_bytes)
     : builder_(emitter.builder()),
@@ -24,10 +31,12 @@ StageAddresses::StageAddresses(Emitter& emitter, const SharedTile& tile, Value* 
       row_(emitter.thread_coordinate(layout_, 1 - inner_axis)),
       byte_(builder_.CreateMul(emitter.thread_coordinate(layout_, inner_axis),
                                builder_.getInt32(element_bytes))),
-      first_(swizzled(builder_, tile, row_, byte_)) {
+      first_(at_its_use(emitter, swizzled(builder_, tile, row_, byte_))) {
   for (int64_t thread = 0; thread < layout_.thread_count(); ++thread)
     thread_bits_ |= layout_.coordinate(thread, 0)[inner_axis] * element_bytes % tile.panel_width();
 }
+
+void StageAddresses::flip(Value* bits) { first_ = builder_.CreateXor(first_, bits); }
 
 Value* StageAddresses::of_item(int64_t item) {
   const Shape offset = layout_.coordinate(0, item);

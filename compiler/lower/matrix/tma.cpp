@@ -41,28 +41,42 @@ class TmaStorer {
   void run() {
     const int warps = emitter_.block_threads() / kWarpSize;
     const int stages = stages_.count / warps;
-    const int64_t panels = tile_->type.shape[1] / columns_;
-    const int64_t row_blocks = tile_->type.shape[0] / (warps * kFragmentRows);
+    const int across = stages_.warpgroups_across;
+    const int64_t panels = tile_->type.shape[1] / across / columns_;
+    const int64_t row_blocks = tile_->type.shape[0] * across / (warps * kFragmentRows);
     Value* warp = emitter_.context().warp;
     Value* warps_of_group = builder_.getInt32(kWarpgroupSize / kWarpSize);
+    Value* group = builder_.CreateUDiv(warp, warps_of_group);
     Value* own_row = builder_.CreateAdd(
-        times(builder_.CreateUDiv(warp, warps_of_group), row_blocks * kWarpgroupRows),
+        times(builder_.CreateUDiv(group, builder_.getInt32(across)), row_blocks * kWarpgroupRows),
         times(builder_.CreateURem(warp, warps_of_group), kFragmentRows));
+    Value* own_column =
+        times(builder_.CreateURem(group, builder_.getInt32(across)), panels * columns_);
     Value* own_stages =
         plus(times(warp, stages * stage_.bytes()), emitter_.kernel().offset_of(ir::buffer_of(op_)));
     const Items origin = origin_of(emitter_, op_);
 
-    for (int64_t part = 0; part < row_blocks * panels; ++part) {
-      if (part == 0 || part >= stages) {
-        emitter_.matrix().await_tma_stores(part == 0 ? 0 : stages - 1);
+    const auto place_of = [&](int64_t part) {
+      return plus(own_stages, part % stages * stage_.bytes());
+    };
+    // Adds are in a hurry, so their panels share a fence.
+    const int64_t parts = row_blocks * panels;
+    const int together = stages_.adds && parts <= stages ? static_cast<int>(parts) : 1;
+    for (int64_t first = 0; first < parts; first += together) {
+      if (first == 0 || first >= stages) {
+        emitter_.matrix().await_tma_stores(first == 0 ? 0 : stages - 1);
         emitter_.device().barrier(ir::Scope::Warp);
       }
-      Value* place = plus(own_stages, part % stages * stage_.bytes());
-      fill(place, part);
-      Items at = origin;
-      at[0] = plus(at[0], part % panels * columns_);
-      at[1] = plus(builder_.CreateAdd(at[1], own_row), part / panels * kWarpgroupRows);
-      store(place, at);
+      for (int64_t part = first; part < first + together; ++part) fill(place_of(part), part);
+      emitter_.matrix().fence_async_proxy();
+      emitter_.device().barrier(ir::Scope::Warp);
+      for (int64_t part = first; part < first + together; ++part) {
+        Items at = origin;
+        at[0] = plus(builder_.CreateAdd(at[0], own_column), part % panels * columns_);
+        at[1] = plus(builder_.CreateAdd(at[1], own_row), part / panels * kWarpgroupRows);
+        store(place_of(part), at);
+      }
+      emitter_.matrix().commit_tma_stores();
     }
   }
 
@@ -79,12 +93,24 @@ class TmaStorer {
                          Layout::threads({8, 4}) * Layout::items({1, 2});
     StageAddresses places(emitter_, stage_, place, lanes, 1, byte_size(type_));
     const llvm::ArrayRef<Value*> items = emitter_.items(tile_);
+    // With 4 bytes each, the pairs of two neighbouring rows would meet in their banks. So odd rows
+    // take the halves of a panel in the other order.
+    const bool staggers = byte_size(type_) == 4 && stage_.row_bytes == SharedTile::kWidestPanel;
+    Value* is_odd = builder_.CreateIsNotNull(builder_.CreateAnd(emitter_.lane_index(), 4));
+    if (staggers)
+      places.flip(builder_.CreateSelect(is_odd, builder_.getInt32(SharedTile::kWidestPanel / 2),
+                                        builder_.getInt32(0)));
+    const int64_t half = lanes.item_count() / 2;
     for (int64_t item = 0; item < lanes.item_count(); item += 2) {
-      emitter_.store(type_, items.slice(part * lanes.item_count() + item, 2),
-                     emitter_.shared_pointer(places.of_item(item)));
+      Items pair(items.slice(part * lanes.item_count() + item, 2));
+      if (staggers) {
+        const int64_t other = item ^ half;
+        for (int i = 0; i < 2; ++i)
+          pair[i] =
+              builder_.CreateSelect(is_odd, items[part * lanes.item_count() + other + i], pair[i]);
+      }
+      emitter_.store(type_, pair, emitter_.shared_pointer(places.of_item(item)));
     }
-    emitter_.matrix().fence_async_proxy();
-    emitter_.device().barrier(ir::Scope::Warp);
   }
 
   // TMA clips a store at a tensor's far edges only, and only between pieces of 16
@@ -104,12 +130,13 @@ class TmaStorer {
   void store(Value* place, const Items& origin) {
     const auto by_tma = [&] {
       return emitter_.when(emitter_.matrix().elect(), [&] {
-        emitter_.matrix().tma_store(place, tensor_map(emitter_, op_), origin);
+        emitter_.matrix().tma_store(place, tensor_map(emitter_, op_), origin, stages_.adds);
         return Items();
       });
     };
-    branch(builder_, tma_can_clip(origin), by_tma, [&] { return store_by_lanes(place, origin); });
-    emitter_.matrix().commit_tma_stores();
+    // The box of an add is then wholly outside.
+    branch(builder_, tma_can_clip(origin), by_tma,
+           [&] { return stages_.adds ? Items() : store_by_lanes(place, origin); });
   }
 
   Items store_by_lanes(Value* place, const Items& origin) {

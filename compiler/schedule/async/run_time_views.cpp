@@ -24,7 +24,8 @@ Value* upper_bound(Value* value, const Ranges& ranges) {
   return shrinks ? upper_bound(op->operands[0], ranges) : nullptr;
 }
 
-// Only the far end is clipped, so a window must not lie across the near one.
+}  // namespace
+
 bool never_straddles_start(const Value* position, int64_t length, const Ranges& ranges,
                            const Divisibility& divisibility) {
   if (ranges.of(position).low >= 0 || divisibility.of(position) % length == 0) return true;
@@ -34,8 +35,6 @@ bool never_straddles_start(const Value* position, int64_t length, const Ranges& 
            return term.second * divisibility.of(term.first) % length == 0;
          });
 }
-
-}  // namespace
 
 std::optional<RunTimeView> find_run_time_view(const Kernel& kernel, const Op& op,
                                               const Assumptions& assumptions) {

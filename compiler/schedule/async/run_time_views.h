@@ -9,10 +9,16 @@
 //   the map's address is M - 1 rows before the tensor's
 #pragma once
 
+#include "compiler/analysis/divisibility.h"
+#include "compiler/analysis/ranges.h"
 #include "compiler/ir/builder.h"
 #include "compiler/schedule/passes.h"
 
 namespace tile {
+
+// TMA clips only at the far end, so such a window must not lie across the near one.
+bool never_straddles_start(const ir::Value* position, int64_t length, const Ranges& ranges,
+                           const Divisibility& divisibility);
 
 // Those axes of an access that such a view has.
 struct RunTimeView {

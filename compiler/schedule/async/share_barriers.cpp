@@ -1,5 +1,6 @@
 // A wait at an mbarrier takes tens of cycles even if the stage is full, and a short product takes
-// only a few hundred. So all that one product's loop prefetches goes round one ring of barriers.
+// only a few hundred. So all that a loop of one product, or of many, prefetches goes round one ring
+// of barriers.
 //
 //   %a = acquire @0; %b = acquire @1         %a = acquire @0 (waits for both); %b = acquire @1
 //   mma %a, %b; ...                          mma %a, %b; ...
@@ -9,6 +10,7 @@
 #include <ranges>
 #include "compiler/ir/nesting.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/schedule/mma/operands.h"
 #include "compiler/schedule/passes.h"
 
 namespace tile {
@@ -27,17 +29,22 @@ class RingMaker {
   explicit RingMaker(ScheduledKernel& kernel) : kernel_(kernel) {}
 
   void visit(Region& body) {
-    if (std::ranges::count_if(body.ops, starts_product) != 1) return;
-    const Op& product = *std::ranges::find_if(body.ops, starts_product);
+    if (std::ranges::count_if(body.ops, starts_product) != 1 && !has_many_products(body)) return;
     const Nesting nesting(kernel_.body);
     std::map<int, Stream> streams;
     for (const auto& [buffer, stages] : kernel_.stages) {
-      if (const auto stream =
-              stages.has_producer ? stream_of(buffer, body, product, nesting) : std::nullopt)
+      if (const auto stream = stages.has_producer ? stream_of(buffer, body, nesting) : std::nullopt)
         streams[buffer] = *stream;
     }
     // A factor's stage is released last, when the product has ended.
-    const auto factors = MatmulOp(product).factors();
+    if (has_many_products(body)) {
+      const auto last = std::ranges::find_if(body.ops.rbegin(), body.ops.rend(), [&](const Op& op) {
+        return op.kind == OpKind::Release && streams.contains(buffer_of(op));
+      });
+      if (last != body.ops.rend()) join(buffer_of(*last), streams, body, nesting);
+      return;
+    }
+    const auto factors = MatmulOp(*std::ranges::find_if(body.ops, starts_product)).factors();
     const auto leader = std::ranges::find_if(
         factors, [&](const Value* factor) { return streams.contains(factor->type.stage_of); });
     if (leader != factors.end()) join((*leader)->type.stage_of, streams, body, nesting);
@@ -45,8 +52,7 @@ class RingMaker {
 
  private:
   // If the buffer is filled and read once in each iteration, and nowhere else.
-  std::optional<Stream> stream_of(int buffer, Region& body, const Op& product,
-                                  const Nesting& nesting) const {
+  std::optional<Stream> stream_of(int buffer, Region& body, const Nesting& nesting) const {
     std::vector<Position> prefetches;
     std::vector<Position> acquires;
     Stream stream;
@@ -59,7 +65,7 @@ class RingMaker {
       if (moves) (op->kind == OpKind::Prefetch ? prefetches : acquires).push_back(op);
       if (reads) stream.last_read = std::max(stream.last_read, nesting.of(*op).first);
       is_plain &= (!moves && !reads) || &region == &body;
-      is_plain &= !reads || &*op == &product || op->kind == OpKind::ReadStage;
+      is_plain &= !reads || starts_product(*op) || op->kind == OpKind::ReadStage;
     });
     if (!is_plain || prefetches.size() != 1 || acquires.size() != 1 ||
         std::ranges::count(body.yields, acquires[0]->result()) > 0)

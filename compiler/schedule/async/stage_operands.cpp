@@ -105,11 +105,20 @@ class OperandStager {
     Cursor last_user;  // In the region that defines the tile.
   };
 
+  // Another product fixes such a factor's layout, and wgmma transposes a stage for nothing.
+  bool turns_other_factor(const Op& product) const {
+    const Value* a = MatmulOp(product).a();
+    return plan_of<MmaPlan>(product).unit == MatrixUnit::Warpgroup &&
+           byte_size(a->type.element) == 2 && is_defined_by(a, OpKind::Permute) &&
+           left_factors_.contains(source_of(*a->definition));
+  }
+
   void reserve_first_stages() {
     std::set<const Value*> tiles;
     walk(kernel_.body, [&](const Op& op) {
       if (op.kind != OpKind::Mma) return;
       const MatmulOp product(op);
+      left_factors_.insert(product.a());
       if (!is_defined_by(product.a(), OpKind::Compute) || !may_stay_in_registers(op))
         tiles.insert(untransposed(product.a(), 1).tile);
       tiles.insert(untransposed(product.b(), 0).tile);
@@ -193,8 +202,8 @@ class OperandStager {
     const Builder before(kernel_, region, op);
 
     // What was computed in this iteration is in registers now; an older tile would tie them up.
-    const bool in_registers =
-        may_stay_in_registers(*op) && home_of(product.a(), *op).region == &region;
+    const bool in_registers = may_stay_in_registers(*op) && !turns_other_factor(*op) &&
+                              home_of(product.a(), *op).region == &region;
     if (in_registers)
       product.a() = before.exchange(product.a(), left_operand_layout(plan, type.shape[0]));
     product.accumulator() = before.exchange(product.accumulator(), layout);
@@ -361,6 +370,7 @@ class OperandStager {
   std::unordered_map<const Value*, const Region*> awaited_;  // Their ops are newer than `nesting_`.
   std::map<std::pair<const Value*, int>, size_t> known_;     // By tile and inner axis.
   std::vector<Staged> staged_;
+  std::set<const Value*> left_factors_;
   std::set<const Op*> early_;    // These compute a prefetch's address, so they must not be staged.
   std::set<const Op*> windows_;  // The loads that products read as they are.
   std::map<const Op*, Value*> producer_rows_;  // The row offsets of gathers that a producer copies.

@@ -10,6 +10,7 @@
 #include "compiler/analysis/resources.h"
 #include "compiler/schedule/async/stages.h"
 #include "compiler/schedule/memory/allocate_shared.h"
+#include "compiler/schedule/mma/operands.h"
 #include "compiler/transform/run_ahead.h"
 
 namespace tile {
@@ -85,7 +86,7 @@ void stage(ScheduledKernel& kernel, Region& region, Position load) {
                                  .has_producer = true,
                                  .read_by_warps = true});
   kernel.remarks.push_back({load->span, FastPath::ProducerCopy, {}, buffer_of(*load)});
-  move_beside_product(region, load);
+  if (!has_many_products(region)) move_beside_product(region, load);
   const Builder out(kernel, region, load);
   out.add(OpKind::Prefetch, column_box(out, *load), {}, buffer);
   Value* stage = out.value(OpKind::Acquire, {}, {.stage_of = buffer}, buffer);
@@ -109,9 +110,10 @@ void stage_vectors(ScheduledKernel& kernel, const PassContext& context) {
   rewrite(kernel.body, [&](Region& region, Position op) {
     const Op* loop = op->kind == OpKind::Load ? nesting.of(*op).owner : nullptr;
     if (loop == nullptr || !is_loop(*loop) || nesting.stays_put(*op, *loop) ||
-        std::ranges::count_if(region.ops, starts_product) != 1 || addresses.contains(*op) ||
-        !plan_of<AccessPlan>(*op).invariant || op->result()->layout || op->per_thread ||
-        !is_vector(*op, context.heuristics()) || !can_run_in_producer(kernel, *op, aliasing))
+        (std::ranges::count_if(region.ops, starts_product) != 1 && !has_many_products(region)) ||
+        addresses.contains(*op) || !plan_of<AccessPlan>(*op).invariant || op->result()->layout ||
+        op->per_thread || !is_vector(*op, context.heuristics()) ||
+        !can_run_in_producer(kernel, *op, aliasing))
       return;
     loads.push_back({&region, op});
   });

@@ -68,7 +68,8 @@ class TileScheduler {
       const Why not_multicast = form_clusters();
       if (!operands_.empty()) remark(FastPath::Multicast, not_multicast, {clustered_});
     }
-    if (!why_not_reordered && (kernel_.persistent || rows_ >= 0 || !lengthening_.empty()))
+    if (!why_not_reordered &&
+        (kernel_.persistent || rows_ >= 0 || !lengthening_.empty() || interleaves_lines()))
       rewrite();
   }
 
@@ -126,6 +127,10 @@ class TileScheduler {
   bool can_pair_blocks() const {
     return uneven_.size() == 1 && has_triangle_ && lengths_are_arithmetic_ && rows_ < 0;
   }
+  bool interleaves_lines() const {
+    return !kernel_.persistent && rows_ < 0 && rank_ > 1 && uneven_.contains(rank_ - 1) &&
+           lengths_are_arithmetic_;
+  }
   bool pairs_blocks() const { return kernel_.persistent && !uneven_.empty(); }
 
   bool some_operand_follows(int axis, int but_not) const {
@@ -169,7 +174,10 @@ class TileScheduler {
     if (!kernel_.persistent) return {Obstacle::NotPersistent};
     if (pairs_blocks()) return {Obstacle::UnevenBlocks};
     if (!idempotent_) return {Obstacle::LoadsWhatItWrites};
-    if (reports() || contains(kernel_.body, OpKind::Atomic)) return {Obstacle::NotRepeatable};
+    const auto adds = [](const auto& entry) { return entry.second.adds; };
+    if (reports() || contains(kernel_.body, OpKind::Atomic) ||
+        std::ranges::any_of(kernel_.stages, adds))
+      return {Obstacle::NotRepeatable};
     if (kernel_.hints.cluster == 1) return {Obstacle::Hint};
     if (!target_.arch->has_multicast() || target_.max_cluster() < 2) return {Obstacle::NoMulticast};
     int64_t most = kernel_.hints.cluster == 2 ? 1 : heuristics_.least_bytes_to_multicast;
@@ -216,9 +224,10 @@ class TileScheduler {
     Builder out(kernel_, kernel_.body, grid->span);
     Value* own = out.tid(0);
     const auto run_block = [&](const Values& number) {
-      Values indices = is_paired        ? member_of_pair(out, number[0], extents, is_paired)
-                       : clustered_ < 0 ? unravel(out, number[0], extents)
-                                        : member_of_cluster(out, number[0], extents, work);
+      Values indices = is_paired             ? member_of_pair(out, number[0], extents, is_paired)
+                       : interleaves_lines() ? member_of_lines(out, number[0], extents)
+                       : clustered_ < 0      ? unravel(out, number[0], extents)
+                                             : member_of_cluster(out, number[0], extents, work);
       for (const int axis : lengthening_) {
         Value* last = out(Sub, {extents[axis], out.integer(type, 1)});
         indices[axis] = out(Sub, {last, indices[axis]});
@@ -279,6 +288,28 @@ class TileScheduler {
     Value* is_second = out(Eq, {out(And, {place, one}), one});
     Value* end = out(Select, {is_second, out(Sub, {out(Sub, {extent, one}), half}), half});
     indices[axis] = out(Select, {is_paired, end, place});
+    return indices;
+  }
+
+  // If each line along the last axis had its own turn, the last one's longest block would start
+  // late, and end alone. So lines go in groups that fill the device twice, each with all of its
+  // long blocks first. More lines would not fit L2. The first group is the short one.
+  Values member_of_lines(const Builder& out, Value* number, Values extents) const {
+    Value* one = out.number_like(number, 1);
+    Value* length = std::exchange(extents.back(), one);
+    Value* processors =
+        out.convert(out.value(OpKind::Processors, {}, {ScalarType::I32}), kernel_.index_type);
+    Value* group =
+        out(Max, {out(Div, {out(Add, {processors, processors}), out(Max, {length, one})}), one});
+    Value* odd = out(Rem, {product(out, extents), group});
+    Value* line = out(Div, {number, length});
+    Value* is_odd = out(Lt, {line, odd});
+    Value* first = out(Select, {is_odd, out.number_like(number, 0),
+                                out(Sub, {line, out(Rem, {out(Sub, {line, odd}), group})})});
+    Value* height = out(Select, {is_odd, odd, group});
+    Value* within = out(Sub, {number, out(Mul, {first, length})});
+    Values indices = unravel(out, out(Add, {first, out(Rem, {within, height})}), extents);
+    indices.back() = out(Div, {within, height});
     return indices;
   }
 

@@ -3,9 +3,13 @@
 //
 //   %g = mma ...; await_mma [0] %g        %g = mma ...; %u = mma ...
 //   %u = mma ...; await_mma [0] %u        await_mma [1] %g; await_mma [0] %u
+//
+// With more than two products, as in attention's adjoint, each also runs on beside arithmetic and
+// copies, until its result is needed.
 #include <algorithm>
 
 #include "compiler/ir/rewrite.h"
+#include "compiler/schedule/mma/operands.h"
 #include "compiler/schedule/passes.h"
 
 namespace tile {
@@ -19,22 +23,42 @@ bool may_run_beside_products(const Op& op) {
          op.kind == OpKind::Splat || op.kind == OpKind::Compute || op.kind == OpKind::Permute;
 }
 
-void delay(ScheduledKernel& kernel, Region& region, Position await) {
+bool is_beside_many_products(const Op& op) {
+  return may_run_beside_products(op) || op.kind == OpKind::Release ||
+         op.kind == OpKind::ReadStage || op.kind == OpKind::WriteStage ||
+         op.kind == OpKind::TmaStore ||
+         (!has_effects(op) && op.kind != OpKind::AwaitMma && !is_loop(op) &&
+          std::ranges::none_of(op.regions,
+                               [](const Region& r) { return contains(r, OpKind::Mma); }));
+}
+
+bool uses(const Op& op, const Value* value) {
+  bool found = false;
+  for_each_use(op, [&](const Value* used) { found |= used == value; });
+  return found;
+}
+
+// An await lets as many products run on as have started since its own.
+void count_later_products(Position await) {
+  int started = 0;
+  for (Position op = await; &*op != source_of(*await)->definition; --op)
+    started += starts_product(*op) ? 1 : 0;
+  await->attribute = started;
+}
+
+void delay(ScheduledKernel& kernel, Region& region, Position await, bool among_many) {
   Position end = std::next(await);
   while (end != region.ops.end() && end->kind == OpKind::Release) ++end;
   Position place = end;
-  int started = 0;
-  for (Position op = end; op != region.ops.end() && may_run_beside_products(*op) &&
-                          std::ranges::count(op->operands, await->result()) == 0;
+  for (Position op = end; op != region.ops.end() && !uses(*op, await->result()) &&
+                          (among_many ? is_beside_many_products : may_run_beside_products)(*op);
        ++op) {
-    if (!starts_product(*op)) continue;
-    ++started;
-    place = std::next(op);
+    if (among_many || starts_product(*op)) place = std::next(op);
   }
-  if (started == 0) return;
-  await->attribute = started;
+  if (place == end) return;
   region.ops.splice(place, region.ops, await, end);
-  kernel.remarks.push_back({await->span, FastPath::ConcurrentProducts});
+  count_later_products(await);
+  if (await->get<int>() > 0) kernel.remarks.push_back({await->span, FastPath::ConcurrentProducts});
 }
 
 // The last first, so that products still end in the order in which they start.
@@ -46,7 +70,7 @@ void delay_awaits(ScheduledKernel& kernel, Region& region) {
         &*std::prev(op) == source_of(*op)->definition)
       awaits.insert(awaits.begin(), op);
   }
-  for (const Position await : awaits) delay(kernel, region, await);
+  for (const Position await : awaits) delay(kernel, region, await, has_many_products(region));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/ir/scheduled.h"
 #include "compiler/transform/tile_parts.h"
 
 namespace tile {
@@ -14,6 +15,10 @@ std::vector<Cursor> find_products(Region& region) {
     if (op->kind == OpKind::Matmul) products.push_back({&owner, op});
   });
   return products;
+}
+
+bool has_many_products(const Region& region) {
+  return std::ranges::count_if(region.ops, starts_product) > 2;
 }
 
 Op* source_load(const Value* matrix) {

@@ -7,6 +7,8 @@
 namespace tile {
 
 std::vector<ir::Cursor> find_products(ir::Region& region);
+// Whether it starts more wgmma than attention's two, as attention's adjoint does.
+bool has_many_products(const ir::Region& region);
 
 // The Load that gives the matrix, perhaps transposed or with its leading axes merged; null if it is
 // computed.

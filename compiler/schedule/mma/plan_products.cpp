@@ -132,16 +132,21 @@ class Planner {
 
   int pick_threads() const {
     int64_t row_blocks = 0;
+    int64_t tallest = 0;
     int64_t largest = 0;
     for (const ProductSite& site : sites_) {
       row_blocks = std::gcd(row_blocks, site.result()[0] / kWarpgroupRows);
+      tallest = std::max(tallest, site.result()[0] / kWarpgroupRows);
       largest = std::max(largest, element_count(site.result()));
     }
-    const int64_t down = row_blocks <= 3 ? row_blocks : std::gcd(row_blocks, 2);
-    for (int64_t groups = down; groups > 0 && groups <= kMostWarpgroups; groups += down) {
-      if (std::ranges::all_of(
-              sites_, [&](const ProductSite& site) { return !why_not_wgmma(site, groups); }))
-        return static_cast<int>(groups) * kWarpgroupSize;
+    // The accumulators of many products need all the warpgroups that the tallest can take.
+    for (const int64_t blocks : {sites_.size() > 2 ? tallest : 0, row_blocks}) {
+      const int64_t down = blocks <= 3 ? blocks : std::gcd(blocks, 2);
+      for (int64_t groups = down; groups > 0 && groups <= kMostWarpgroups; groups += down) {
+        if (std::ranges::all_of(
+                sites_, [&](const ProductSite& site) { return !why_not_wgmma(site, groups); }))
+          return static_cast<int>(groups) * kWarpgroupSize;
+      }
     }
 
     // Up to eight warps each have all the registers that a thread can, so operands that pass

@@ -43,8 +43,8 @@ class CpuMatrix final : public MatrixPrimitives {
                 bool multicast) override {
     call(TmaLoad, joined({place, map, barrier, word(multicast)}, origin));
   }
-  void tma_store(Value* place, Value* map, const Items& origin) override {
-    call(TmaStore, joined({place, map}, origin));
+  void tma_store(Value* place, Value* map, const Items& origin, bool adds) override {
+    call(adds ? TmaAdd : TmaStore, joined({place, map}, origin));
   }
   void commit_tma_stores() override { call(CommitTmaStores, {}); }
   void await_tma_stores(int running) override { call(AwaitTmaStores, {word(running)}); }

@@ -170,11 +170,12 @@ class NvptxMatrix final : public MatrixPrimitives {
         multicast ? ", 3" : ""));
   }
 
-  void tma_store(Value* place, Value* map, const Items& origin) override {
+  void tma_store(Value* place, Value* map, const Items& origin, bool adds) override {
     Instruction in(builder_);
     in.list({shared_address(place), map});
-    in.emit(fmt::format("cp.async.bulk.tensor.{}d.global.shared::cta.bulk_group [$1, {}], [$0];",
-                        origin.size(), in.list(origin)));
+    in.emit(
+        fmt::format("cp{}.async.bulk.tensor.{}d.global.shared::cta{}.bulk_group [$1, {}], [$0];",
+                    adds ? ".reduce" : "", origin.size(), adds ? ".add" : "", in.list(origin)));
   }
 
   void commit_tma_stores() override { say("cp.async.bulk.commit_group;"); }

@@ -138,7 +138,8 @@ int cuTensorMapEncodeTiled(void* map, int type, uint32_t rank, void* address,
                            const uint64_t* extents, const uint64_t* strides, const uint32_t* box,
                            const uint32_t* steps, int interleave, int swizzle, int promotion,
                            int fill) {
-  const uint32_t row_bytes = box[0] * (type <= 2 ? 1U << type : 8);
+  enum { FLOAT32 = 7 };
+  const uint32_t row_bytes = box[0] * (type <= 2 ? 1U << type : type == FLOAT32 ? 4 : 8);
   REQUIRE((uintptr_t)map % 64 == 0 && (uintptr_t)address % 16 == 0, INVALID_VALUE);
   REQUIRE(rank >= 1 && rank <= 5, INVALID_VALUE);
   REQUIRE(row_bytes % 16 == 0 && row_bytes <= 16U << swizzle, INVALID_VALUE);
