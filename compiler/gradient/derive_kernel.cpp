@@ -6,6 +6,7 @@
 
 #include "compiler/analysis/host_values.h"
 #include "compiler/analysis/uniformity.h"
+#include "compiler/arch/arch.h"
 #include "compiler/gradient/derive.h"
 #include "compiler/gradient/forward.h"
 #include "compiler/gradient/replay/saved_values.h"
@@ -13,6 +14,7 @@
 #include "compiler/gradient/rules/shuffle_rules.h"
 #include "compiler/gradient/rules/wide_rules.h"
 #include "compiler/gradient/sweep.h"
+#include "compiler/transform/add_each_term.h"
 #include "compiler/transform/combine_atomics.h"
 #include "compiler/transform/dead_code.h"
 #include "compiler/transform/fold_element_adds.h"
@@ -23,10 +25,14 @@
 #include "compiler/transform/prefetch_loads.h"
 #include "compiler/transform/regrid.h"
 #include "compiler/transform/resize_tiles.h"
+#include "compiler/transform/sum_columns.h"
 #include "compiler/transform/tidy_loops.h"
 
 namespace tile::gradient {
 namespace {
+
+// Of a guest's product, which needs registers and shared memory beside its hosts'.
+constexpr int64_t kMostAddedInIteration = 8 * 1024;
 
 // One of the adjoint's launches. They all start with the same parameters.
 struct Piece {
@@ -38,6 +44,11 @@ struct Piece {
 void clean(Kernel& kernel) {
   canonicalize(kernel);
   remove_dead_code(kernel);
+}
+
+void shape_products(Kernel& kernel) {
+  for (const auto transform : {clean, orient_products, clean, shorten_iterations, clean})
+    transform(kernel);
 }
 
 std::set<int> summed_gradients(const Piece& piece) {
@@ -97,24 +108,45 @@ class KernelDerivation {
  private:
   Kernel assemble() && {
     for (Piece& piece : pieces_) {
-      for (const auto transform : {clean, orient_products, clean, shorten_iterations, clean})
-        transform(piece.kernel);
+      shape_products(piece.kernel);
+      if (&piece != &main_) sum_by_columns(piece.kernel);
       analyze_uniformity(piece.kernel);
-      if (&piece != &main_) offer_product_tiles(piece.kernel);
     }
     if (!needs_pipeline_ && pieces_.size() == 1 &&
         kernel_.parameters.size() == pipeline_.parameters.size())
       return std::move(kernel_);
-    for (auto& [kernel, arguments, gradients] : pieces_) {
+    for (Piece& piece : pieces_) {
       bool writes = false;
-      walk(kernel.body, [&](const Op& op) { writes |= writes_memory(op); });
-      if (!writes) continue;
-      const Values sizes = host_.sizes_for(kernel);
-      host_.launch(std::make_shared<const Kernel>(std::move(kernel)), arguments, sizes);
+      walk(piece.kernel.body, [&](const Op& op) { writes |= writes_memory(op); });
+      if (writes) launch_best(piece);
     }
     for (const auto& finish : afterwards_) finish();
     host_.prune();
     return std::move(pipeline_);
+  }
+
+  // TMA cannot cut a window short at run time. So the launches that need no cut get their own
+  // kernel.
+  void launch_best(const Piece& piece) {
+    const auto launch = [&](Kernel kernel) {
+      analyze_uniformity(kernel);
+      if (&piece != &main_) offer_product_tiles(kernel);
+      const Values sizes = host_.sizes_for(kernel);
+      host_.launch(std::make_shared<const Kernel>(std::move(kernel)), piece.arguments, sizes);
+      return Values();
+    };
+    Kernel uncut = clone(piece.kernel);
+    const Value* cuts = &piece != &main_ ? leave_windows_uncut(uncut) : nullptr;
+    if (cuts == nullptr) {
+      launch(std::move(uncut));
+      return;
+    }
+    ValueMap copies;
+    Value* needs_cuts = copy_for_host(host_, cuts, copies);
+    clean(uncut);
+    host_.branch(
+        needs_cuts, [&](const Values&) { return launch(clone(piece.kernel)); },
+        [&](const Values&) { return launch(std::move(uncut)); });
   }
 
   void sweep(const Unmasked& unmasked) {
@@ -153,11 +185,31 @@ class KernelDerivation {
 
   // Gives gradients kernels of their own, where that spares them atomics.
   void split_off_owners() {
-    const std::vector<std::set<int>> sets = worth_interchanging(kernel_, summed_gradients(main_));
+    std::vector<std::set<int>> sets = worth_interchanging(kernel_, summed_gradients(main_));
     if (sets.empty()) return;
     hoist_invariants(kernel_);
     clean(kernel_);
+    if (sets.size() == 1 && !fixes_sums_) invite_guest(sets[0]);
     split_off(sets, tape_costly_operands, InterchangeFor::Speed);
+  }
+
+  // The owners' kernel repeats the products that the main one's own sum needs. If it makes that sum
+  // too, by atomics, they are computed once: five products for attention, and not seven.
+  void invite_guest(std::set<int>& set) {
+    Kernel joint = clone(kernel_);
+    const auto guest = add_each_term(joint, set, summed_gradients(main_));
+    if (!guest) return;
+    std::set<int> all = set;
+    all.insert(*guest);
+    Kernel taped = clone(joint);
+    const std::set<int> tapes = tape_costly_operands(taped, all);
+    std::optional<Kernel> owners = interchange(taped, all, tapes, InterchangeFor::Speed);
+    if (!owners) return;
+    shape_products(*owners);
+    const Shape& added = accesses_to(*owners, *guest)[0]->result()->type.shape;
+    if (added[0] % kWarpgroupRows != 0 || element_count(added) > kMostAddedInIteration) return;
+    kernel_ = std::move(joint);
+    set = all;
   }
 
   // Leaves sums over the blocks to a second kernel, which adds their terms in order.

@@ -8,6 +8,7 @@
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/transform/normalize.h"
 #include "compiler/transform/pipeline_builder.h"
+#include "compiler/transform/resize_tiles.h"
 
 namespace tile::gradient {
 namespace {
@@ -101,6 +102,20 @@ void strip_all_rules(Kernel& kernel) {
     strip_all_rules(own);
     callee = std::make_shared<const Kernel>(std::move(own));
   }
+}
+
+void offer_auto_sizes(Kernel& kernel) {
+  for (auto& callee : kernel.launched) {
+    Kernel own = clone(*callee);
+    offer_auto_sizes(own);
+    callee = std::make_shared<const Kernel>(std::move(own));
+  }
+  if (kernel.auto_values.empty() || !contains(kernel.body, OpKind::Matmul)) return;
+  Kernel resizable = clone(kernel);
+  normalize(resizable);
+  analyze_uniformity(resizable);
+  offer_product_tiles(resizable);
+  if (!resizable.candidates.empty()) kernel = std::move(resizable);
 }
 
 Kernel silent_forward(const Kernel& kernel) {

@@ -10,6 +10,10 @@ void strip_rules(ir::Region& region);
 // The same in a kernel and all that it launches, with their written adjoints.
 void strip_all_rules(ir::Kernel& kernel);
 
+// Gives each product with `auto` sizes, in it or in what it launches, its other sizes again. They
+// are not checked for an adjoint.
+void offer_auto_sizes(ir::Kernel& kernel);
+
 // A copy of the kernel, and of all that it launches, that prints and asserts nothing.
 ir::Kernel silent_forward(const ir::Kernel& kernel);
 

@@ -54,6 +54,7 @@ Kernel only_saving(Kernel writer, int first_tape) {
   }
   writer.name = pipeline.name = adjoint_name(writer.name + ".save");
   analyze_uniformity(writer);
+  offer_auto_sizes(writer);
   if (pipeline.launched.empty()) return writer;
   const Values sizes = host.sizes_for(writer);
   host.launch(std::make_shared<const Kernel>(std::move(writer)), arguments, sizes);
@@ -91,6 +92,7 @@ std::optional<Halves> halve_kernel(const Kernel& primal, const Wanted& wanted,
       continue;
     }
     Kernel& writer = prepared.writer;
+    if (trains) offer_auto_sizes(writer);
     return Halves{trains ? std::move(writer) : only_saving(silent_forward(writer), first_tape),
                   std::move(backward), wanted.size(), std::move(prepared.saved)};
   }

@@ -86,6 +86,7 @@ class Joiner {
     if (forward_ || otherwise == IfNothingIsSaved::Launch) {
       Kernel own = clone(primal_);
       strip_all_rules(own);
+      offer_auto_sizes(own);
       alone = share(std::move(own));
       if (!forward_) adjoint = derive_plain();
     }
@@ -109,7 +110,9 @@ class Joiner {
     const Values extents = host.extents_asked_by(both.forward, static_cast<int>(copies.size()), own,
                                                  host.sizes_for(both.forward));
     const LaunchOperand saved = host.scratch(U8, extents);
-    launch(host, share(silent_forward(both.forward)), copies, {saved});
+    Kernel forward = silent_forward(both.forward);
+    offer_auto_sizes(forward);
+    launch(host, share(std::move(forward)), copies, {saved});
     launch(host, share(std::move(both.backward.kernel)), own, {saved});
     host.prune();
     return pipeline;

@@ -123,6 +123,7 @@ Kernel slice_for(const Kernel& kernel, const std::set<int>& summed, const std::s
 struct Group {
   Accesses adds;
   std::vector<OwnerAxis> owners;
+  Accesses guests = {};  // These are made beside them, and stay atomic.
 };
 
 class Interchanger {
@@ -157,9 +158,58 @@ class Interchanger {
     });
   }
 
+  // It goes to one place throughout a loop whose other adds move on.
+  bool is_guest(const Op& add) const {
+    const Nesting& nesting = ownership_.nesting();
+    const Op* loop = nesting.enclosing_loop(add);
+    return loop != nullptr && nesting.stays_put(add, *loop) &&
+           std::ranges::any_of(adds_, [&](const Op* other) {
+             return nesting.enclosing_loop(*other) == loop && !nesting.stays_put(*other, *loop);
+           });
+  }
+
+  // The new nest leaves out the iterations whose windows lie outside the owners' tensor. There the
+  // guest's product must have a factor of zeros.
+  bool can_host(const Group& group, const Op& guest) const {
+    const Nesting& nesting = ownership_.nesting();
+    const Value* term = AccessOp(guest).written();
+    while (is_computed_by(term, Mul) && is_finite_constant(term->definition->operands[1]))
+      term = source_of(*term->definition);
+    if (nesting.of(guest).region != nesting.of(*group.adds[0]).region || guest.per_thread ||
+        !is_defined_by(term, OpKind::Matmul) ||
+        !is_zero_tile(MatmulOp(*term->definition).accumulator()))
+      return false;
+    BackwardSlice sources(source_.body);
+    sources.add(guest);
+    for (const Op* loop = nesting.enclosing_loop(guest); loop;
+         loop = nesting.enclosing_loop(*loop)) {
+      if (std::ranges::any_of(LoopOp(*loop).carried(),
+                              [&](Value* v) { return sources.contains(v); }))
+        return false;
+    }
+    const auto factor = load_of_factor(*term->definition, 1);
+    return std::ranges::all_of(group.owners, [&](const OwnerAxis& owner) {
+      if (!owner.moves()) return true;
+      const AccessOp owned(*group.adds[0]);
+      if (owner.kind == OwnerAxis::Kind::Slid || !factor ||
+          owner.axis >= AccessOp(*factor->first).axes().size())
+        return false;
+      const AccessOp load(*factor->first);
+      return load.axes()[owner.axis].bounded &&
+             load.position(owner.axis) == owned.position(owner.axis) &&
+             load.extent(owner.axis) == owned.extent(owner.axis) &&
+             load.length(owner.axis) == owned.length(owner.axis);
+    });
+  }
+
   bool find_groups() {
     const Nesting& nesting = ownership_.nesting();
+    Accesses guests;
     for (const Op* add : adds_) {
+      if (aim_ == InterchangeFor::Speed && is_guest(*add)) {
+        guests.push_back(add);
+        continue;
+      }
       const auto owners = ownership_.owners_of(*add);
       if (!owners || add->per_thread) return false;
       const Group own{{add}, *owners};
@@ -170,6 +220,12 @@ class Interchanger {
       });
       same != groups_.end() ? same->adds.push_back(add) : groups_.push_back(own);
     }
+    for (const Op* guest : guests) {
+      const auto host = std::ranges::find_if(
+          groups_, [&](const Group& group) { return can_host(group, *guest); });
+      if (host == groups_.end()) return false;
+      host->guests.push_back(guest);
+    }
     return aim_ == InterchangeFor::Order || (!groups_[0].owners.empty() && is_gain());
   }
 
@@ -178,7 +234,7 @@ class Interchanger {
   bool is_gain() const {
     bool sums_blocks = false;
     bool moves = false;
-    for (const auto& [adds, owners] : groups_) {
+    for (const auto& [adds, owners, guests] : groups_) {
       moves |= std::ranges::any_of(owners, [](const OwnerAxis& owner) { return owner.moves(); });
       for (const Value* index : ownership_.indices_around(*adds[0])) {
         const auto owner = std::ranges::find(owners, index, &OwnerAxis::index);
@@ -257,7 +313,8 @@ class Interchanger {
     for (const Group& group : groups_) {
       Region nest;
       const Accesses written =
-          NestWriter(ownership_, group.owners, places, {part_, nest, part_.span}).write(group.adds);
+          NestWriter(ownership_, group.owners, places, {part_, nest, part_.span})
+              .write(group.adds, group.guests);
       work.ops.splice(work.ops.end(), nest.ops);
       for (size_t i = 0; i < written.size(); ++i) {
         const auto same = std::ranges::find_if(sums, [&](const auto& sum) {

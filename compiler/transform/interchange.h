@@ -4,6 +4,9 @@
 //   block (i, j): for k: y[i, k] += a[i, j] b[j, k]     becomes     block (i, k): for j: ...
 //   thread i: y[i - 1] += f(i); y[i + 1] += g(i)        becomes     y[i] += f(i + 1) + g(i - 1)
 //
+// A product that a loop adds to one place can come along as a guest, if it is among the buffers.
+// Its add stays atomic.
+//
 // analysis/ownership.h finds the new grid. The kernel is normalized, and its tensors do not
 // overlap.
 #pragma once

@@ -20,7 +20,8 @@ bool is_made_at_its_use(const Op& op) {
          op.kind == OpKind::Permute;
 }
 
-// The load that gives one of a product's factors, and its axis that the product's `side` has.
+}  // namespace
+
 std::optional<std::pair<Op*, size_t>> load_of_factor(const Op& product, int side) {
   int axis = side;
   Op* load = MatmulOp(product).factors()[side]->definition;
@@ -34,8 +35,6 @@ std::optional<std::pair<Op*, size_t>> load_of_factor(const Op& product, int side
   const auto& axes = load->get<Access>().axes;
   return std::pair(load, std::ranges::find(axes, axis, &AccessAxis::tile_axis) - axes.begin());
 }
-
-}  // namespace
 
 NestWriter::NestWriter(const Ownership& source, const std::vector<OwnerAxis>& owners, Values places,
                        const Builder& out)
@@ -180,6 +179,38 @@ void NestWriter::guard_range(const OwnerAxis& owner) {
   guard({at(level)(Lt, {index.value, count.value}), level});
 }
 
+// Whether a factor of the product is zeros wherever the index is out of range, and a few short
+// loops make the shift. Then all blocks may as well take the same iterations, as a convolution's
+// do.
+bool NestWriter::is_zero_out_of_range(const OwnerAxis& owner) const {
+  constexpr int64_t kFewShifts = 7;
+  const Value* added = AccessOp(*add_).written();
+  if (!is_defined_by(added, OpKind::Matmul) ||
+      !is_zero_tile(MatmulOp(*added->definition).accumulator()))
+    return false;
+  const bool is_near = std::ranges::all_of(owner.shift.terms, [&](const auto& term) {
+    return term.first->definition == nullptr && std::abs(term.second) == 1 &&
+           constant_int(source_.count_of(term.first)).value_or(kFewShifts + 1) <= kFewShifts;
+  });
+  // Nothing else may be read for such an index.
+  BackwardSlice sources(source_.body());
+  sources.add(added);
+  const bool is_safe = std::ranges::all_of(sources.ops(), [](const Op* op) {
+    return !is_access(*op) ||
+           (involves_tiles(*op) && std::ranges::all_of(AccessOp(*op).axes(), &AccessAxis::bounded));
+  });
+  for (int side = 0; is_near && is_safe && side < 2; ++side) {
+    const auto factor = load_of_factor(*added->definition, side);
+    for (size_t axis = 0; factor && axis < AccessOp(*factor->first).axes().size(); ++axis) {
+      const AccessOp load(*factor->first);
+      if (load.position(axis) == owner.index && load.axes()[axis].bounded &&
+          load.length(axis) == 1 && load.extent(axis) == source_.count_of(owner.index))
+        return true;
+    }
+  }
+  return false;
+}
+
 Values NestWriter::address_of(const Op& add) {
   Values address = ir::address_of(add);
   for (size_t i = 0; i < address.size(); ++i) {
@@ -230,7 +261,41 @@ Value* NestWriter::within_old_windows(const OwnerAxis& owner, const Op& add, Val
   return out.where(inside, added);
 }
 
-std::vector<const Op*> NestWriter::write(const std::vector<const Op*>& adds) {
+// Products that need no arithmetic between them come together, so that they can run at once. Of the
+// later ones, that with the shortest way starts first, but its factor is rounded last: until then
+// the others still need it unrounded.
+void NestWriter::copy_products(const std::vector<const Op*>& adds) {
+  BackwardSlice needed(source_.body());
+  for (const Op* add : adds) needed.add(*add);
+  for (const Op& op : source_.nesting().of(*add_).region->ops) {
+    if (op.kind == OpKind::Matmul && needed.contains(op) && load_of_factor(op, 0) &&
+        load_of_factor(op, 1))
+      get(op.result());
+  }
+  std::multimap<int64_t, const Op*> by_products_behind;
+  for (const Op* add : adds) {
+    const Value* added = AccessOp(*add).written();
+    while (is_computed_by(added, Mul)) added = source_of(*added->definition);
+    if (!is_defined_by(added, OpKind::Matmul)) continue;
+    BackwardSlice sources(source_.body());
+    sources.add(added);
+    by_products_behind.emplace(std::ranges::count(sources.ops(), OpKind::Matmul, &Op::kind),
+                               added->definition);
+  }
+  for (const Op* product : by_products_behind | std::views::values) {
+    const Value* factor = MatmulOp(*product).a();
+    while (is_defined_by(factor, OpKind::Permute) || is_computed_by(factor, Convert))
+      factor = source_of(*factor->definition);
+    get(factor);
+  }
+  for (const Op* product : by_products_behind | std::views::values | std::views::reverse) {
+    for (const Value* operand : product->operands) get(operand);
+  }
+  for (const Op* product : by_products_behind | std::views::values) get(product->result());
+}
+
+std::vector<const Op*> NestWriter::write(const std::vector<const Op*>& adds,
+                                         const std::vector<const Op*>& guests) {
   add_ = adds[0];
   out_.set_span(add_->span);
   std::vector<Values> addresses;
@@ -238,7 +303,10 @@ std::vector<const Op*> NestWriter::write(const std::vector<const Op*>& adds) {
 
   const auto enter = [&](const Value* index) {
     const OwnerAxis* owner = owner_of(index);
-    if (owner != nullptr && owner->kind == OwnerAxis::Kind::Shifted) return guard_range(*owner);
+    if (owner != nullptr && owner->kind == OwnerAxis::Kind::Shifted) {
+      if (adds.size() > 1 || !guests.empty() || !is_zero_out_of_range(*owner))
+        return guard_range(*owner);
+    }
     const bool slides = owner != nullptr && owner->kind == OwnerAxis::Kind::Slid;
     guarded_ = std::max(guarded_, get(slides ? owner->part->result() : index).level);
   };
@@ -258,20 +326,10 @@ std::vector<const Op*> NestWriter::write(const std::vector<const Op*>& adds) {
     entered_[place.region] = guarded_;
   }
 
-  // Products that need no arithmetic between them come together, so that they can run at once.
-  BackwardSlice needed(source_.body());
-  for (const Op* add : adds) needed.add(*add);
-  for (const Op& op : nesting.of(*add_).region->ops) {
-    if (op.kind == OpKind::Matmul && needed.contains(op) && load_of_factor(op, 0) &&
-        load_of_factor(op, 1))
-      get(op.result());
-  }
-  for (const Op* add : adds) {
-    const Value* added = AccessOp(*add).written();
-    for (const Value* factor :
-         is_defined_by(added, OpKind::Matmul) ? added->definition->operands : Values())
-      get(factor);
-  }
+  // A guest's result goes to memory while the last product runs.
+  std::vector<const Op*> all = guests;
+  all.insert(all.end(), adds.begin(), adds.end());
+  copy_products(all);
   std::vector<const Op*> written;
   for (size_t i = 0; i < adds.size(); ++i) {
     Value* added = value(AccessOp(*adds[i]).written());
@@ -281,6 +339,11 @@ std::vector<const Op*> NestWriter::write(const std::vector<const Op*>& adds) {
     written.push_back(&at(innermost())
                            .add(OpKind::Atomic, joined(addresses[i], {added}), {added->type},
                                 adds[i]->attribute));
+  }
+  for (const Op* guest : guests) {
+    Values operands;
+    for (const Value* operand : guest->operands) operands.push_back(value(operand));
+    at(innermost()).add(OpKind::Atomic, operands, types_of(guest->results), guest->attribute);
   }
   return written;
 }

@@ -10,6 +10,10 @@
 
 namespace tile {
 
+// The load, with a fill of zero, that gives one of a product's factors; and its axis that the
+// product's `side` has.
+std::optional<std::pair<ir::Op*, size_t>> load_of_factor(const ir::Op& product, int side);
+
 class NestWriter {
  public:
   // `places` has each owner's value, where `out` adds to the end of a region.
@@ -19,8 +23,10 @@ class NestWriter {
   // One that depends on no summed index.
   ir::Value* value(const ir::Value* old) { return get(old).value; }
   ir::Values address_of(const ir::Op& add);
-  // They are in one region, and have these owners. Call it once. It gives their copies.
-  std::vector<const ir::Op*> write(const std::vector<const ir::Op*>& adds);
+  // They are in one region, and have these owners. Call it once. It gives their copies. The
+  // guests are adds of that region too, which keep their addresses.
+  std::vector<const ir::Op*> write(const std::vector<const ir::Op*>& adds,
+                                   const std::vector<const ir::Op*>& guests);
 
  private:
   // Level 0 is outside the loops.
@@ -43,6 +49,8 @@ class NestWriter {
   Placed undo_shift(const OwnerAxis& owner);
   void guard(const ir::Value* condition, bool holds);
   void guard(Placed condition);
+  void copy_products(const std::vector<const ir::Op*>& adds);
+  bool is_zero_out_of_range(const OwnerAxis& owner) const;
   void guard_range(const OwnerAxis& owner);
   ir::Value* within_old_windows(const OwnerAxis& owner, const ir::Op& add, ir::Value* added);
 

@@ -32,6 +32,13 @@ class Transposer {
     return done_.at(tile);
   }
 
+  // A factor that is needed both ways is computed once.
+  Value* turned_back(Value* tile, const Op& user) {
+    if (!done_.contains(tile) || !is_computed_from_product(tile)) return tile;
+    const Cursor place = nesting_.cursor_in(*nesting_.of(user).region, user);
+    return Builder(kernel_, *place.region, place.op).permute(done_.at(tile), {1, 0});
+  }
+
  private:
   static bool passes_through(const Op& op) {
     return op.kind == OpKind::Compute || op.kind == OpKind::Broadcast || op.kind == OpKind::Splat ||
@@ -93,14 +100,21 @@ void orient_products(Kernel& kernel) {
     if (op.kind == OpKind::Matmul) products.push_back(&op);
   });
   Transposer transposer(turned);
+  std::vector<Op*> others;
   for (Op* product : products) {
     Value*& left = MatmulOp(*product).a();
     if (is_defined_by(left, OpKind::Permute) &&
         transposer.is_computed_from_product(source_of(*left->definition)))
       left = transposer.transposed(source_of(*left->definition));
+    else
+      others.push_back(product);
+  }
+  for (Op* product : others) {
+    Value*& left = MatmulOp(*product).a();
+    left = transposer.turned_back(left, *product);
   }
   remove_dead_code(turned);
-  // Where a tile is needed both ways, moving it is cheaper than a second product.
+  // Where more than a factor is needed both ways, moving it is cheaper than a second product.
   if (count_products(turned) <= count_products(kernel)) kernel = std::move(turned);
 }
 

@@ -90,6 +90,10 @@ void Regridder::finish(const Values& bounds, const std::function<Values(Value*)>
 void make_persistent(Kernel& kernel) {
   const int64_t sums = common_sums(kernel);
   if (sums == 0) return;
+  // With a few registers too many, half of the blocks would wait for the others to end.
+  const Op* largest = largest_tile(kernel);
+  const bool fits_twice = kernel.threads == 0 && blocks_for_each_processor(sums) == 2 &&
+                          largest != nullptr && 2 * largest_size(*largest) <= sums;
   Regridder grid(kernel);
   Builder& out = grid.out;
   Value* total = grid.number(1);
@@ -100,6 +104,7 @@ void make_persistent(Kernel& kernel) {
       grid.number(kernel.has_blocks ? blocks_for_each_processor(sums) : kPointsForEachProcessor);
   Value* workers = out(Min, {total, out(Mul, {processors, each})});
   out.add(OpKind::Grid, {workers}, {});
+  if (fits_twice) kernel.hints.occupancy = 2;
   grid.finish({out.tid(0), total, workers}, [&](Value* point) {
     Values tids(grid.extents.size(), point);
     for (size_t axis = tids.size() - 1; axis > 0; --axis) {

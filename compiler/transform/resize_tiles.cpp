@@ -273,6 +273,17 @@ bool is_loaded(const Value* tile) {
   return op != nullptr && op->kind == OpKind::Load;
 }
 
+bool is_added_to_memory(const Op& loop, const Op& product) {
+  bool is_added = false;
+  walk(loop.regions[0], [&](const Op& op) {
+    if (!is_atomic(op, AtomicOp::Add)) return;
+    const Value* term = AccessOp(op).written();
+    while (is_computed_by(term, Mul)) term = source_of(*term->definition);
+    is_added |= term == product.result();
+  });
+  return is_added;
+}
+
 void name_sizes(Kernel& kernel) {
   const Op& product = *products_in(kernel.body)[0];
   kernel.auto_values = {{"rows", product.result()->type.shape[0]},
@@ -289,7 +300,11 @@ void shorten_iterations(Kernel& kernel) {
   });
   for (Op* loop : loops) {
     for (bool again = true; again;) {
-      const std::vector<Op*> products = products_in(loop->regions[0]);
+      std::vector<Op*> products = products_in(loop->regions[0]);
+      // One that goes to memory takes the registers of those that are done with.
+      std::erase_if(products,
+                    [&](const Op* product) { return is_added_to_memory(*loop, *product); });
+      if (products.empty()) break;
       int64_t results = 0;
       const Nesting body(loop->regions[0]);
       for (const Op* product : products) {

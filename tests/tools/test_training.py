@@ -51,6 +51,15 @@ kernel k(a: tensor<f32>[L], y: out tensor<f32>[]) blocks(1) {
   y[] = h;
 }
 """
+HALVES = """
+kernel times(a: tensor<f32>[M, N], b: tensor<f32>[M, N], y: out tensor<f32>[M, N]) threads(M, N) {
+  let (i, j) = tid();
+  y[i, j] = a[i, j] * b[i, j];
+}
+pipeline halves(x: tensor<f32>[M, 4], gap: i32, y: out tensor<f32>[M, 2]) {
+  launch times(x[:, :2], x[:, gap:gap + 2], y);
+}
+"""
 ROLLOUT = """
 kernel square(x: tensor<f32>[N], y: out tensor<f32>[N]) threads(N) {
   y[tid()] = x[tid()] * x[tid()];
@@ -90,14 +99,25 @@ class OnCpu(DeviceTest):
         for ours, theirs in zip(found, expected, strict=True):
             assert_allclose(ours.reshape(theirs.shape), theirs, atol=part * abs(theirs).max())
 
-    def test_attention_on_the_tensor_cores(self):
-        q, d_o = eighths(1, 2, 130, 128), eighths(1, 2, 130, 128)[..., ::-1].copy()
-        k, v = eighths(1, 1, 140, 128), eighths(1, 1, 140, 128)[:, :, ::-1].copy()
-        options = "-DT=f16", "-DCAUSAL=true", "--arch=sm_90a"
+    def attention_on_the_tensor_cores(self, size, causal, *options):
+        q, d_o = eighths(1, 2, 130, size), eighths(1, 2, 130, size)[..., ::-1].copy()
+        k, v = eighths(1, 1, 140, size), eighths(1, 1, 140, size)[:, :, ::-1].copy()
+        options += "-DT=f16", f"-DCAUSAL={str(causal).lower()}", "--arch=sm_90a"
         code, *found = self.gradients(ATTENTION, "qkv", *options, q=q, k=k, v=v, d_o=d_o)
-        expected = attention_gradients(q[0], k[0, 0], v[0, 0], d_o[0], True, 128**-0.5)
+        expected = attention_gradients(q[0], k[0, 0], v[0, 0], d_o[0], causal, size**-0.5)
         self.assert_near(found, expected, 3e-3)
         self.assertNotRegex(code, "atomic|missed (wgmma|tma_load)")
+        return code
+
+    def test_attention_in_five_products(self):
+        for size, causal in (128, True), (64, False):
+            code = self.attention_on_the_tensor_cores(size, causal)
+            self.assertRegex(code, "tensor = d_q.* adds")
+            self.assertEqual(code.count("took wgmma"), 2 + 5)
+
+    def test_attention_in_a_fixed_order(self):
+        code = self.attention_on_the_tensor_cores(128, True, "--deterministic")
+        self.assertNotIn(" adds", code)
         self.assertEqual(code.count("took wgmma"), 2 + 3 + 4)
 
     def test_online_softmax_however_it_is_spelled(self):
@@ -111,6 +131,15 @@ class OnCpu(DeviceTest):
                 self.assertNotIn("atomic", code)
                 options = "--grad", "--train", "--explain", "--emit=none"
                 self.assertNotIn("and iteration", self.tilec("k.tile", *options).stdout)
+
+    def test_online_softmax_that_divides(self):
+        source = BY_HAND.format("(exp(s - higher[:, new]), exp(higher - peak))")
+        source = source.replace("fading * total", "total / fading").replace("* fading", "/ fading")
+        q, k, v, d_o = eighths(6, 4), eighths(11, 4), eighths(11, 4)[::-1].copy(), -eighths(6, 4)
+        _, *found = self.gradients(source, "qkv", q=q, k=k, v=v, d_o=d_o)
+        self.assert_near(found, attention_gradients(q[None], k, v, d_o[None]), 1e-5)
+        options = "--grad", "--train", "--explain", "--emit=none"
+        self.assertNotIn("and iteration", self.tilec("k.tile", *options).stdout)
 
     def test_huge_scores(self):
         q, k = eighths(1, 1, 3, 16) * 4096, eighths(1, 1, 20, 16) * 2**20
@@ -128,16 +157,49 @@ class OnCpu(DeviceTest):
             self.assertNotRegex(code, "atomic|depth = 256, ")
 
     def test_a_convolution_gathers(self):
-        x, w, d_y = eighths(1, 3, 70, 16), eighths(8, 3, 3, 16), eighths(1, 3, 70, 8)
+        self.convolve(70)
+        self.convolve(64)
+        options = "-kconv", "-DT=f16", "--grad", "--wrt=w", "--arch=sm_90a", "--emit=ir", "-o-"
+        adjoint = self.tilec("k.tile", *options).stdout.partition("pipeline conv.grad")[2]
+        self.assertIn("took tma_load x", adjoint)
+
+    def convolve(self, width):
+        x, w, d_y = eighths(1, 3, width, 16), eighths(8, 3, 3, 16), eighths(1, 3, width, 8)
         options = "-kconv", "-DT=f16", "-DBN=16", "-DBK=16", "--arch=sm_90a"
         code, *found = self.gradients(TRAINING, "xw", *options, x=x, w=w, d_y=d_y)
         padded = np.pad(x[0], ((1, 1), (1, 1), (0, 0)))
         d_x, d_w = np.zeros_like(padded), np.zeros_like(w)
         for r, s in np.ndindex(3, 3):
-            d_x[r : r + 3, s : s + 70] += d_y[0] @ w[:, r, s]
-            d_w[:, r, s] = np.einsum("hwk,hwc->kc", d_y[0], padded[r : r + 3, s : s + 70])
+            d_x[r : r + 3, s : s + width] += d_y[0] @ w[:, r, s]
+            d_w[:, r, s] = np.einsum("hwk,hwc->kc", d_y[0], padded[r : r + 3, s : s + width])
         self.assert_near(found, [d_x[1:-1, 1:-1], d_w], 1e-3)
         self.assertNotRegex(code, "atomic|missed prefetch")
+
+    def test_a_weight_sums_many_rows_at_once(self):
+        x, w, d_y = eighths(300, 40) + 2, eighths(40), eighths(300, 40)
+        code, d_w = self.gradients(TRAINING, "w", "-krmsnorm", "--deterministic", x=x, w=w, d_y=d_y)
+        self.assert_near([d_w], [(d_y * x / np.sqrt((x * x).mean(1, keepdims=True))).sum(0)], 1e-5)
+        self.assertIn("f32[256, 16]", code)
+
+    def test_views_of_one_tensor_are_set_where_they_lie(self):
+        x = eighths(3, 4)
+        for gap, adds in (2, False), (1, True):
+            code, d_x = self.gradients(HALVES, "x", "-khalves", f"gap={gap}", x=x)
+            expected = np.zeros_like(x)
+            expected[:, :2] += x[:, gap : gap + 2]
+            expected[:, gap : gap + 2] += x[:, :2]
+            assert_array_equal(d_x, expected)
+            self.assertEqual("kernel add." in code, adds)
+
+    def test_a_forward_half_keeps_its_auto_sizes(self):
+        x, w, bias = eighths(20, 64), eighths(40, 64), eighths(40)
+        source = TRAINING.replace("BM = 128, BN = 256, BK = 64", "BM = auto, BN = auto, BK = auto")
+        options = "-klinear_gelu", "-DT=f16", "--arch=sm_90a"
+        code, *found = self.gradients(source, "xw", *options, "--train", x=x, w=w, bias=bias)
+        self.assert_near(
+            found, self.gradients(TRAINING, "xw", *options, x=x, w=w, bias=bias)[1:], 2e-3
+        )
+        self.assertNotIn("f32[128, 256] = await_mma", re.sub(r" in .*? =", " =", code))
 
     def test_a_stencil_gathers(self):
         code, d_x = self.gradients(STENCIL, "x", x=np.arange(1, 6, dtype=np.float32))

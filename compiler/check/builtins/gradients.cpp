@@ -29,17 +29,18 @@ Value detach(Call& call) { return detached(call, call[0]); }
 // Lets the library take a way that has a derivative.
 Value differentiated(Call& call) { return Number::boolean(call.out.differentiated); }
 
-// A choice that an online softmax makes for each tile, and whose last outcome serves them all.
-Value settling(Call& call) {
-  const Number& choice = *call[0].as<Number>();
-  if (!call.out.differentiated) return choice;
-  return call.out.value(ir::OpKind::Detach, {choice, *call[1].as<Number>()},
-                        choice.run_time()->type);
+// The first, whose gradient goes to the second. As `_settling`, it marks a choice that an online
+// softmax makes for each tile, and whose last outcome serves them all.
+Value with_gradient_of(Call& call) {
+  const Number& value = *call[0].as<Number>();
+  if (!call.out.differentiated) return value;
+  return call.out.value(ir::OpKind::Detach, {value, *call[1].as<Number>()}, value.run_time()->type);
 }
 
 constexpr auto kBuiltins = std::to_array<Builtin>({
     {"detach", "x", detach},
-    {"_settling", "choice, level", settling},
+    {"_settling", "choice, level", with_gradient_of},
+    {"_with_gradient_of", "value, other", with_gradient_of},
     {"_differentiated", "", differentiated},
 });
 

@@ -143,15 +143,29 @@ bool PipelineUses::has_past(const Op& launch, int buffer) const {
 }
 
 bool PipelineUses::is_read_often(int buffer) const {
+  constexpr size_t kFewReads = 3;
   const std::vector<Use> all = reads(buffer);
-  return all.size() > 1 || (all.size() == 1 && repeats(*all[0].launch, buffer));
+  return all.size() > kFewReads ||
+         std::ranges::any_of(all, [&](const Use& use) { return repeats(*use.launch, buffer); });
 }
 
-bool PipelineUses::is_read_once_whole(int buffer) const {
+const Op* PipelineUses::last_reader(int buffer) const {
   const std::vector<Use> all = reads(buffer);
-  return all.size() == 1 && all[0].type == pipeline_.buffers[buffer].element &&
-         nesting_.of(*all[0].launch).region == nesting_.of(*declarations_.at(buffer)).region &&
-         !is_written_from(*all[0].launch, buffer, true) && is_whole(all[0].view);
+  if (all.empty() || std::ranges::any_of(all, [&](const Use& use) {
+        return use.type != pipeline_.buffers[buffer].element;
+      }))
+    return nullptr;
+  const Op* last = all.back().launch;
+  const bool always_runs =
+      nesting_.of(*last).region == nesting_.of(*declarations_.at(buffer)).region;
+  return always_runs && !is_written_from(*last, buffer, true) ? last : nullptr;
+}
+
+bool PipelineUses::is_read_as_written(int buffer) const {
+  const std::vector<Use> read = reads(buffer);
+  const std::vector<Use> written = writes(buffer);
+  return pipeline_.buffers[buffer].is_scratch && read.size() == 1 && written.size() == 1 &&
+         read[0].view == written[0].view;
 }
 
 bool PipelineUses::is_whole(const LaunchOperand& view) const {

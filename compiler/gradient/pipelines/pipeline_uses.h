@@ -42,11 +42,12 @@ class PipelineUses {
   bool has_past(const Op& launch, int buffer) const;
   // Whether it is to a slice of a scratch tensor that no launch has written before.
   bool is_first_write(const Use& use) const;
-  // Whether its gradient is a sum over several launches.
+  // Whether its gradient is a sum of so many terms that their roundings would add up.
   bool is_read_often(int buffer) const;
-  // Whether one launch, which always runs, reads all of it, and nothing else reads it or writes
-  // later.
-  bool is_read_once_whole(int buffer) const;
+  // The last launch that reads it, if that always runs and nothing writes it from there on.
+  const Op* last_reader(int buffer) const;
+  // Whether one launch writes a view of a scratch tensor, and one reads just that view.
+  bool is_read_as_written(int buffer) const;
   bool is_read(int buffer) const;
   // Whether it is an `out` parameter that one launch writes, once, and cannot write again alike.
   bool is_drawn_once(int buffer) const;

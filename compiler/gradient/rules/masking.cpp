@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compiler/analysis/aliasing.h"
+#include "compiler/analysis/host_values.h"
 #include "compiler/gradient/flow.h"
 #include "compiler/gradient/rules/derivatives.h"
 #include "compiler/transform/combine_atomics.h"
@@ -176,6 +177,42 @@ std::optional<CountingLines> counting_lines(const Kernel& kernel, const Nesting&
       found = lines;
   });
   return found;
+}
+
+Value* hangs_over(Builder& out, const CountingLines& lines,
+                  const std::function<Value*(const Value*)>& now) {
+  using enum ScalarType;
+  const AccessOp write(*lines.write);
+  const Affine origin = affine_form(write.position(lines.write_axis), Affine::Wrapping::RuledOut);
+  Value* extent = now(write.extent(lines.write_axis));
+  Value* end = out.integer(I64, origin.constant + write.length(lines.write_axis));
+  for (const auto& [tid, factor] : origin.terms) {
+    Value* count = grid_of(out.kernel()).operands[axis_of(*tid->definition)];
+    if (!host_can_compute(count)) return nullptr;
+    ValueMap copies;
+    Value* last =
+        out(Sub, {out.convert(copy_for_host(out, count, copies), I64), out.integer(I64, 1)});
+    end = out(Add, {end, out(Mul, {last, out.integer(I64, factor)})});
+  }
+  return host_can_compute(extent) ? out(Gt, {end, out.convert(extent, I64)}) : nullptr;
+}
+
+const Value* leave_windows_uncut(Kernel& kernel) {
+  const Value* condition = nullptr;
+  if (!contains(kernel.body, OpKind::Matmul)) return condition;
+  walk(kernel.body, [&](Op& op) {
+    for (size_t axis = 0; op.kind == OpKind::Load && axis < AccessOp(op).axes().size(); ++axis) {
+      Value*& extent = AccessOp(op).extent(axis);
+      if (!is_computed_by(extent, Select) || host_can_compute(extent)) continue;
+      const Values& choice = extent->definition->operands;
+      if (!host_can_compute(choice[0]) || !host_can_compute(choice[2]) ||
+          (condition != nullptr && condition != choice[0]))
+        continue;
+      condition = choice[0];
+      extent = choice[2];
+    }
+  });
+  return condition;
 }
 
 }  // namespace tile::gradient

@@ -31,4 +31,12 @@ struct CountingLines {
 std::optional<CountingLines> counting_lines(const Kernel& kernel, const ir::Nesting& nesting,
                                             const MemoryPlan& memory, const Op& product, int side);
 
+// Whether some block's window of the write reaches past its tensor, as the host can tell. `now`
+// gives the adjoint's values. Null if that is not known.
+Value* hangs_over(Builder& out, const CountingLines& lines,
+                  const std::function<Value*(const Value*)>& now);
+// Gives a load its whole extent, where that is cut only under such a condition. Gives the
+// condition, or null if no load has one.
+const Value* leave_windows_uncut(Kernel& kernel);
+
 }  // namespace tile::gradient

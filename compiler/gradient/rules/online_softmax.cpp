@@ -6,6 +6,7 @@
 #include <numbers>
 #include "compiler/analysis/accumulation.h"
 #include "compiler/analysis/affine.h"
+#include "compiler/analysis/backward_slice.h"
 #include "compiler/analysis/host_values.h"
 #include "compiler/gradient/rules/cancelling.h"
 #include "compiler/gradient/rules/responses.h"
@@ -37,7 +38,13 @@ bool are_alike(const Value* a, const Value* b, int depth = 0) {
          });
 }
 
-// With one level throughout, `exp(old - new)` is 1, and so drops out of its products.
+bool is_minus_infinity(const Value* value) {
+  if (is_defined_by(value, OpKind::Splat)) value = source_of(*value->definition);
+  return is_float(value->type.element) && constant_of(value) &&
+         constant_of(value)->as_double() == -INFINITY;
+}
+
+// With one level throughout, `exp(old - new)` is 1, and so drops out of its products and quotients.
 void drop_rescaling(Region& body) {
   std::set<const Value*> zeros;
   std::set<const Value*> ones;
@@ -52,12 +59,48 @@ void drop_rescaling(Region& body) {
       zeros.insert(op.result());
     if ((is_exponential(op) && zeros.contains(a)) || (keeps && ones.contains(a)))
       ones.insert(op.result());
-    for (size_t side = 0; computes(op, Mul) && side < 2; ++side) {
+    const bool divides = computes(op, Div) || computes(op, FastDiv);
+    for (size_t side = divides ? 1 : 0; (divides || computes(op, Mul)) && side < 2; ++side) {
       if (ones.contains(op.operands[side]) && op.operands[1 - side]->type == op.result()->type)
         same[op.result()] = lookup(same, op.operands[1 - side]);
     }
   });
   replace_uses(body, same);
+}
+
+// Of a value that has one multiple of the scores, and the gradient of another: that one.
+Value* scaled_for_gradient(const Value* value) {
+  const Op* op = value->definition;
+  if (!is_defined_by(value, OpKind::Detach) || !op->regions.empty() || op->operands.size() != 2 ||
+      !is_computed_by(op->operands[0], Mul) || !is_computed_by(op->operands[1], Mul))
+    return nullptr;
+  return source_of(*op->operands[0]->definition) == source_of(*op->operands[1]->definition)
+             ? op->operands[1]
+             : nullptr;
+}
+
+// Whether an element of -inf can reach only exponentials, which then give 0. Its gradient is a
+// multiple of that.
+bool vanishes(const Region& region, const BackwardSlice& live, const Value* scores) {
+  bool only = std::ranges::count(region.yields, scores) == 0;
+  const std::function<void(const Op&)> visit = [&](const Op& op) {
+    for (const Region& inner : op.regions) {
+      for (size_t i = 0; i < inner.yields.size(); ++i) {
+        if (inner.yields[i] == scores)
+          only &= op.kind == OpKind::If && vanishes(region, live, op.results[i]);
+      }
+    }
+    if (std::ranges::count(op.operands, scores) == 0 || !live.contains(op) || is_exponential(op))
+      return;
+    const bool is_once = op.operands.size() == 1 || op.operands[0] != op.operands[1];
+    const bool passes = computes(op, Mul) || computes(op, Add) || computes(op, Convert) ||
+                        ((computes(op, Sub) || computes(op, Div)) && op.operands[0] == scores) ||
+                        (computes(op, Select) && is_minus_infinity(op.operands[2])) ||
+                        (op.kind == OpKind::Detach && scaled_for_gradient(op.result()) != nullptr);
+    only &= passes && is_once && vanishes(region, live, op.result());
+  };
+  walk(region, visit);
+  return only;
 }
 
 class Settler {
@@ -103,6 +146,7 @@ class Settler {
     for (const size_t i : sums_) LoopOp(second).initial()[i] = rescaled_start(out, i);
     drop_rescaling(second.regions[0]);
     note_unmasked(copies, unmasked);
+    note_idle_masks(second, unmasked);
     hand_over(second, rest);
     return second;
   }
@@ -207,8 +251,21 @@ class Settler {
           (kind == Scales && is_exponential(op) && op.result()->type.is_tile() && !drops) ||
           (kind == Shifts && computes(op, Mul)))
         unmasked.insert(copies.at(op.result()));
-      if (kind == Shifts && computes(op, Sub) && is_computed_by(op.operands[0], Mul))
-        unmasked.insert(lookup(copies, op.operands[0]));
+      if (kind != Shifts || !computes(op, Sub)) return;
+      Value* scaled = is_computed_by(op.operands[0], Mul) ? op.operands[0]
+                                                          : scaled_for_gradient(op.operands[0]);
+      if (scaled != nullptr) unmasked.insert(lookup(copies, scaled));
+    });
+  }
+
+  void note_idle_masks(const Op& second, Unmasked& unmasked) const {
+    BackwardSlice live(kernel_.body);
+    for (const size_t i : sums_) live.add(second.results[i]);
+    walk(second.regions[0], [&](const Op& op) {
+      if (computes(op, Select) && op.result()->type.is_tile() &&
+          std::ranges::any_of(op.operands, is_minus_infinity) &&
+          vanishes(second.regions[0], live, op.result()))
+        unmasked.insert(op.result());
     });
   }
 
@@ -258,6 +315,20 @@ const Op& settle(Kernel& kernel, Cursor loop, Unmasked& unmasked) {
   return second;
 }
 
+// A weight times the sum of a product and a term for each row, scaled by one `fma`. Null for any
+// other share.
+Value* scale_terms(const Builder& out, const Value* share, Value* scale) {
+  if (!is_computed_by(share, Mul) || !is_computed_by(source_of(*share->definition), Add))
+    return nullptr;
+  const Values& terms = source_of(*share->definition)->definition->operands;
+  const size_t side = is_defined_by(terms[0], OpKind::Broadcast) ? 0 : 1;
+  if (!is_defined_by(terms[side], OpKind::Broadcast)) return nullptr;
+  Value* for_rows = out(Mul, {source_of(*terms[side]->definition), scale});
+  Value* sum = out(
+      Fma, {terms[1 - side], scale, out.value(OpKind::Broadcast, {for_rows}, terms[side]->type)});
+  return out(Mul, {sum, share->definition->operands[1]});
+}
+
 // A trial on a copy tells whether the second loop would only accumulate.
 bool is_worth_settling(const Kernel& kernel, const Op& loop) {
   Kernel trial = clone(kernel);
@@ -292,6 +363,7 @@ Unmasked settle_running_maxima(Kernel& kernel) {
 
 Value* pull_back_in_softmax(const Builder& out, ScalarOp op, const Values& operands, size_t operand,
                             Value* g) {
+  if (op == Select) return is_minus_infinity(operands[3 - operand]) ? g : nullptr;
   if (op != Mul) {
     Value* share = out(Mul, {g, out(op, operands)});
     return op == Exp || op == FastExp ? share
@@ -308,7 +380,9 @@ Value* pull_back_in_softmax(const Builder& out, ScalarOp op, const Values& opera
   Value* both =
       out(Mul, {is_spread ? source_of(*scale->definition) : scale, g->definition->operands[1]});
   if (is_spread) both = out.value(OpKind::Broadcast, {both}, scale->type);
-  return out(Mul, {g->definition->operands[0], both});
+  Value* share = g->definition->operands[0];
+  Value* folded = is_spread || both->type.is_tile() ? nullptr : scale_terms(out, share, both);
+  return folded != nullptr ? folded : out(Mul, {share, both});
 }
 
 }  // namespace tile::gradient

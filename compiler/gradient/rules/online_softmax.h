@@ -15,7 +15,8 @@
 
 namespace tile::gradient {
 
-// The results of products and exponentials that the sweep need not mask: see masking.h.
+// The results of products, exponentials and masks of -inf that the sweep need not mask: see
+// masking.h.
 using Unmasked = std::unordered_set<const ir::Value*>;
 
 // Gives each such loop's sums their gradients through the second loop. Their values are still the

@@ -165,7 +165,9 @@ Value* Sweep::load_counting_lines(const CountingLines& lines, const Value* opera
         Add, {out_.convert(now(write.extent(lines.write_axis)), I64), out_.convert(moved, I64)});
     Value*& extent = operands[3 * lines.load_axis + 1];
     end = out_(Min, {out_(Max, {end, out_.integer(I64, 0)}), out_.convert(extent, I64)});
-    extent = out_.convert(end, kernel_.index_type);
+    end = out_.convert(end, kernel_.index_type);
+    Value* cuts = hangs_over(out_, lines, [&](const Value* value) { return now(value); });
+    extent = cuts != nullptr ? out_(Select, {cuts, end, extent}) : end;
   }
   return out_.value(op.kind, operands, operand->type, op.attribute);
 }

@@ -219,7 +219,14 @@ void ForwardSweep::sweep_compute(Builder& out, const Op& op) {
 }
 
 void ForwardSweep::sweep_rule(Builder& out, const Op& op) {
-  if (op.regions.empty()) return;
+  if (op.regions.empty()) {
+    for (size_t i = 0; i + op.results.size() < op.operands.size(); ++i) {
+      Value* input = op.operands[op.results.size() + i];
+      if (input->type == op.results[i]->type && tangent_of(input) != nullptr)
+        companions_[op.results[i]] = wide_tangent(out, input);
+    }
+    return;
+  }
   Values tangents;
   for (const Value* input : std::span(op.operands).subspan(op.results.size()))
     tangents.push_back(tangent_of(input) != nullptr ? wide_tangent(out, input) : nullptr);

@@ -262,6 +262,42 @@ pipeline main(x: tensor<f64>[N], rate: f64, steps: i32, y: mut tensor<f64>[N]) {
     return Training(seed, text, shapes | {"y": (width,)}, integers=integers)
 
 
+def shared_tensor(seed: int, r: random.Random) -> Training:
+    """Launches read views of one tensor, which may overlap or leave something out."""
+    rows, width = r.randint(1, 3), r.randint(1, 3)
+
+    def view() -> str:
+        first, tensor = r.randint(0, 2 * width), r.choice(["s", "s", "x"])
+        return r.choice(
+            [
+                f"{tensor}[:, {first}:{first + width}]",
+                f"reshape({tensor}, [{rows}, 3, {width}])[:, {r.randint(0, 2)}]",
+                f"reshape({tensor}, [3, {rows}, {width}])[{r.randint(0, 2)}]",
+                f"reshape({tensor}, [{rows}, {width}, 3])[:, :, {r.randint(0, 2)}]",
+            ]
+        )
+
+    thirds = ", ".join(f"reshape(s, [{rows}, 3, {width}])[:, {i}]" for i in range(3))
+    views = [
+        r.choice([thirds, *[f"{view()}, {view()}, {view()}"] * 2]) for _ in range(r.randint(1, 2))
+    ]
+    matrix = "tensor<f64>[M, N]"
+    text = f"""kernel wave<M, N>(x: {matrix}, y: out {matrix}) blocks(1) {{
+  store(y, sin(load(x)));
+}}
+kernel mix(a: {matrix}, b: {matrix}, c: {matrix}, y: mut {matrix}) threads(M, N) {{
+  let (i, j) = tid();
+  y[i, j] = cos(y[i, j] + a[i, j]) * b[i, j] + c[i, j];
+}}
+pipeline main(x: tensor<f64>[{rows}, {3 * width}], y: mut tensor<f64>[{rows}, {width}]) {{
+  let s = scratch(f64, shape(x));
+  launch wave(x, s);
+  {" ".join(f"launch mix({each}, y);" for each in views)}
+}}
+"""
+    return Training(seed, text, {"x": (rows, 3 * width), "y": (rows, width)})
+
+
 def picked_logit(seed: int, r: random.Random) -> Training:
     width, size = r.randint(1, 9), r.choice([2, 4])
     shapes = {"x": (4, width), "w": (width,)}
@@ -285,7 +321,16 @@ def picked_logit(seed: int, r: random.Random) -> Training:
     return Training(seed, text, shapes, integers=(("labels", labels),))
 
 
-KINDS = [attention, convolution, stencil, recurrence, rollout, attention, picked_logit]
+KINDS = [
+    attention,
+    convolution,
+    stencil,
+    recurrence,
+    rollout,
+    attention,
+    picked_logit,
+    shared_tensor,
+]
 
 
 def generate_training(seed: int) -> Training:
