@@ -9,9 +9,13 @@ import functools
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
+from ._errors import CompileError
 from ._kernel import FIXED_SUMS, SAVED, Derivation, Given, KernelHandle, derived, tangent_of
 
 Names = tuple[str, ...]
+
+# If the gradient is never asked for, the call must work all the same. If it is, it is refused then.
+WITHOUT_GRADIENT: set[KernelHandle] = set()
 
 
 class Point(NamedTuple):
@@ -51,6 +55,26 @@ def outputs_of(kernel: KernelHandle, given: Names, wanted: Names) -> tuple[list[
 def forward_half(kernel: KernelHandle, given: Names, wanted: Names) -> KernelHandle:
     """It does what the kernel does, and also gives the tensor SAVED."""
     return derived(kernel, "forward", list(wanted), *outputs_of(kernel, given, wanted))
+
+
+def half_that_saves(
+    kernel: KernelHandle,
+    given: Names,
+    wanted: Names,
+    arguments: Callable[[KernelHandle], Given],
+    is_outline: bool,
+) -> KernelHandle | None:
+    """The forward half, if a call with these arguments gains by it."""
+    if kernel._derivation or not wanted:
+        return None
+    forward = forward_half(kernel, given, wanted)
+    if forward in WITHOUT_GRADIENT:
+        return None
+    try:
+        return forward if forward._native.saves_values(arguments(forward), is_outline) else None
+    except CompileError:
+        WITHOUT_GRADIENT.add(forward)
+        return None
 
 
 @functools.cache

@@ -4,6 +4,7 @@ A call's derivative is a second primitive, which is linear in the inputs' tangen
 is the kernel's tangent, and transposed it is the adjoint.
 """
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -19,13 +20,14 @@ from ._derivatives import (
     Point,
     adjoint_in,
     gradients_at,
+    half_that_saves,
     tangents_at,
 )
 from ._jax_call import Call, bind, gpu_of, launch, trace
-from ._kernel import Given
+from ._kernel import SAVED, Given, adjoint_of
 
-# Its operands are the call's arrays, the outputs if the adjoint may read them, and the tangents of
-# the inputs in `moving`. It gives the tangents of the floating-point outputs.
+# Its operands are the call's arrays, the outputs if the adjoint may read them, the saved values if
+# it `saves`, and the tangents of the inputs in `moving`. It gives those of the float outputs.
 derivative = Primitive("tilec_derivative")
 derivative.multiple_results = True
 
@@ -44,18 +46,43 @@ OPERATIONS = Operations(
 )
 
 
+def without_saved_values(call: Call) -> Call:
+    """The pair for training has no derivatives of its own, but its kernel and the adjoint do."""
+    step = call.kernel._derivation
+    if not step or step.kind not in ("forward", "backward"):
+        return call
+    lists = step.tensors, step.allocated, step.kept
+    kernel = step.source if step.kind == "forward" else adjoint_of(step.source, *lists)
+    names = tuple(name for name in call.names if name != SAVED)
+    return dataclasses.replace(call, kernel=kernel, names=names)
+
+
+def saving_call(call: Call, arrays: Sequence[Any], moving: Names) -> Call | None:
+    """Not for symbolic shapes, from which the size of the saved values does not follow."""
+    if not all(isinstance(extent, int) for array in arrays for extent in array.shape):
+        return None
+    outline = call.outline(arrays, gpu_of(jax.local_devices()[0]))
+    forward = half_that_saves(call.kernel, call.names, moving, lambda _: outline, True)
+    return dataclasses.replace(call, kernel=forward) if forward else None
+
+
 def differentiate(arrays: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> Any:
-    outputs = launch.bind(*arrays, call=call)
     moving = {
         name: tangent
         for name, array, tangent in zip(call.names, arrays, tangents, strict=True)
         if is_float(array) and not isinstance(tangent, ad.Zero)
     }
+    saving = saving_call(call, arrays, tuple(moving))
+    results = launch.bind(*arrays, call=saving or call)
+    outputs, saved = results[: len(call.kernel._outputs)], results[len(call.kernel._outputs) :]
     moved = []
     if moving and any(map(is_float, outputs)):
+        call = without_saved_values(call)
+        arrays, kernel = arrays[: len(call.names)], call.kernel
         outline = functools.partial(call.outline, arrays, gpu_of(jax.local_devices()[0]))
-        kept = outputs if call.kernel._outputs_for_adjoint(outline) else []
-        moved = derivative.bind(*arrays, *kept, *moving.values(), call=call, moving=tuple(moving))
+        kept = outputs[: len(kernel._outputs)] if kernel._outputs_for_adjoint(outline) else []
+        operands = *arrays, *kept, *saved, *moving.values()
+        moved = derivative.bind(*operands, call=call, moving=tuple(moving), saves=bool(saved))
     return outputs, [
         moved.pop(0) if moved and is_float(y) else ad.Zero(jax.typeof(y).to_tangent_aval())
         for y in outputs
@@ -67,11 +94,11 @@ def output_types(call: Call, operands: Sequence[Any]) -> Given:
     return dict(zip(call.kernel._outputs, types, strict=True))
 
 
-def trace_derivative(*operands: Any, call: Call, moving: Names) -> list[Any]:
+def trace_derivative(*operands: Any, call: Call, moving: Names, saves: bool) -> list[Any]:
     return list(filter(is_float, output_types(call, operands).values()))
 
 
-def push_forward(*operands: Any, call: Call, moving: Names) -> list[Any]:
+def push_forward(*operands: Any, call: Call, moving: Names, saves: bool) -> list[Any]:
     types = output_types(call, list(map(jax.typeof, operands)))
     floats = [name for name in types if is_float(types[name])]
     point = Point(call.kernel, call.values, dict(zip(call.names, operands, strict=False)))
@@ -89,7 +116,9 @@ def differentiate_again(operands: Sequence[Any], tangents: Sequence[Any], **para
     return jax.jvp(push, ({i: operands[i] for i in moved},), (moved,))
 
 
-def pull_back(gradients: Sequence[Any], *operands: Any, call: Call, moving: Names) -> list[Any]:
+def pull_back(
+    gradients: Sequence[Any], *operands: Any, call: Call, moving: Names, saves: bool
+) -> list[Any]:
     kernel, values = call.kernel, operands[: -len(moving)]
     types = output_types(call, list(map(jax.typeof, values)))
     floats = [name for name in types if is_float(types[name])]
@@ -105,7 +134,9 @@ def pull_back(gradients: Sequence[Any], *operands: Any, call: Call, moving: Name
         adjoint = AdjointCall(OPERATIONS, Point(kernel, call.values, arrays), step)
         found = adjoint.gradients(moving, known)
     else:
-        arrays.update(zip(types, values[len(call.names) :], strict=False))
+        arrays.update(zip(types, values[len(call.names) : len(values) - saves], strict=False))
+        if saves and len(known) == len(floats):  # They were saved for all of the gradients.
+            arrays[SAVED] = values[-1]
         for name in types.keys() - arrays:  # A derived adjoint takes only their types and shapes.
             arrays[name] = known[name] if name in known else ad.zeros_like_aval(types[name])
         point = Point(kernel, call.values, arrays)

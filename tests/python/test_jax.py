@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import io
 import os
 
@@ -197,6 +198,20 @@ class OnCpu(array_cases.ArrayCases):
         x = self.array(floats([1, 2]))
         self.assert_equal(jax.grad(total(KERNELS.fourth_power))(x), [4, 32])
         self.assert_equal(jax.jit(jax.grad(total(tilec.compile(BY_HAND).k)))(x), [3, 6])
+
+    def test_attention_saves_values(self):
+        def plain(q, k, v):
+            return jax.nn.softmax(q @ k.mT / 4) @ v
+
+        tile = functools.partial(example("attention"), BM=4, BN=4)
+        q, k, v = (self.array(random(1, 1, 6, 16) * scale) for scale in (1, 2, 3))
+        self.assertIn("/backward;", str(jax.make_jaxpr(jax.grad(total(tile)))(q, k, v)))
+        for transform in (
+            lambda f: jax.grad(total(f)),
+            lambda f: jax.grad(total(jax.grad(total(f), 1))),
+        ):
+            ours, theirs = (transform(f)(q, k, v) for f in (tile, plain))
+            np.testing.assert_allclose(ours, theirs, atol=1e-3)
 
     def test_vmap(self):
         a, b = random(2, 6, 6)
