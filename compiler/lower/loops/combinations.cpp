@@ -295,11 +295,13 @@ class Scanner : Combiner {
           lanes_where(builder_, lanes.width, [&](int lane) { return lane >= distance; });
       totals = combine(earlier, totals, lanes.width);
     }
-    totals = combine(before, totals, lanes.width);
-    for (const auto [result, value] : llvm::zip(op_.results, totals.values))
+    Partial running = combine(before, totals, lanes.width);
+    for (const auto [result, value] : llvm::zip(op_.results, running.values))
       StoredTile::of(emitter_, result).write(lanes, value);
-    return within_vector ? shuffled(totals, lanes.width, [&](int) { return lanes.count - 1; })
-                         : totals;
+    if (!within_vector) return running;
+    // That is the last lane of `running`, but the next vector need not wait for a shuffle.
+    return combine(before, shuffled(totals, lanes.width, [&](int) { return lanes.count - 1; }),
+                   lanes.width);
   }
 
   const Shape& shape_;

@@ -1,12 +1,15 @@
 #include "compiler/lower/loops/stored_tile.h"
 
 #include <bit>
+#include <numeric>
 
 #include "compiler/schedule/loops/storage.h"
 
 namespace tile::lower {
 
 using llvm::Value;
+
+bool has_masks(Emitter& emitter) { return emitter.device().vector_registers().bytes >= 64; }
 
 Items dense_strides(Builder& builder, const ir::Type& type) {
   Items strides(type.shape.size());
@@ -75,11 +78,42 @@ std::optional<Offsets> StoredTile::distances(const Lanes& lanes) const {
   return distances;
 }
 
-Value* StoredTile::load(Value* pointer, int width, Value* mask) const {
+// Without masks, in pieces whose lengths are powers of two.
+Value* StoredTile::load_first(Value* pointer, int count) const {
+  const auto width = static_cast<int>(std::bit_ceil<unsigned>(count));
   auto* type = llvm::FixedVectorType::get(element_, width);
-  if (!mask) return builder_.CreateAlignedLoad(type, pointer, alignment_);
-  return builder_.CreateMaskedLoad(type, pointer, alignment_, mask,
-                                   llvm::Constant::getNullValue(type));
+  if (count == width) return builder_.CreateAlignedLoad(type, pointer, alignment_);
+  if (has_masks(emitter_)) {
+    return builder_.CreateMaskedLoad(
+        type, pointer, alignment_,
+        lanes_where(builder_, width, [&](int lane) { return lane < count; }),
+        llvm::Constant::getNullValue(type));
+  }
+  const int half = width / 2;
+  Value* rest = load_first(builder_.CreateConstGEP1_64(element_, pointer, half), count - half);
+  llvm::SmallVector<int, kLanes> sources(half);
+  std::iota(sources.begin(), sources.begin() + (count - half), 0);
+  return builder_.CreateShuffleVector(load_first(pointer, half),
+                                      builder_.CreateShuffleVector(rest, sources),
+                                      llvm::to_vector(llvm::seq(width)));
+}
+
+void StoredTile::store_first(Value* vector, Value* pointer, int count) const {
+  const auto width = static_cast<int>(std::bit_ceil<unsigned>(count));
+  const auto part = [&](int first, int end) {
+    return builder_.CreateShuffleVector(vector, llvm::to_vector(llvm::seq(first, end)));
+  };
+  if (count == width) {
+    builder_.CreateAlignedStore(part(0, width), pointer, alignment_);
+  } else if (has_masks(emitter_)) {
+    builder_.CreateMaskedStore(
+        part(0, width), pointer, alignment_,
+        lanes_where(builder_, width, [&](int lane) { return lane < count; }));
+  } else {
+    store_first(vector, pointer, width / 2);
+    store_first(part(width / 2, width), builder_.CreateConstGEP1_64(element_, pointer, width / 2),
+                count - width / 2);
+  }
 }
 
 // Null if the lanes are too far apart.
@@ -94,23 +128,23 @@ Value* StoredTile::read_nearby(const Lanes& lanes, Value* wanted) const {
     if (wanted) pointer = builder_.CreateSelect(wanted, pointer, start_);
     return builder_.CreateAlignedLoad(element_, pointer, alignment_);
   }
-  // Otherwise a shorter load may need no mask, and can then take its data from a recent store.
-  if ((wanted || lanes.count > lanes.width / 2) &&
-      llvm::equal(*apart, llvm::seq<int64_t>(lanes.count))) {
-    return load(
-        pointer, lanes.width,
-        emitter_.both(lanes.used(), wanted ? spread(builder_, wanted, lanes.width) : nullptr));
+  if (wanted && llvm::equal(*apart, llvm::seq<int64_t>(lanes.count))) {
+    auto* type = llvm::FixedVectorType::get(element_, lanes.width);
+    Value* mask = emitter_.both(lanes.used(), spread(builder_, wanted, lanes.width));
+    return builder_.CreateMaskedLoad(type, pointer, alignment_, mask,
+                                     llvm::Constant::getNullValue(type));
   }
   if (wanted || span > int64_t{kMostVectors} * lanes.width) return nullptr;
-  const auto width = static_cast<int>(std::bit_ceil<uint64_t>(span));
-  Value* mask =
-      span < width ? lanes_where(builder_, width, [&](int lane) { return lane < span; }) : nullptr;
+  // A spare lane keeps its place if it can, so that nothing need move.
   llvm::SmallVector<int, kLanes> sources(lanes.width);
-  for (int lane = 0; lane < lanes.count; ++lane)
-    sources[lane] = static_cast<int>((*apart)[lane] - least);
-  return builder_.CreateShuffleVector(load(pointer, width, mask), sources);
+  for (int lane = 0; lane < lanes.width; ++lane) {
+    sources[lane] = static_cast<int>(lane < lanes.count ? (*apart)[lane] - least
+                                                        : lane % std::bit_ceil<uint64_t>(span));
+  }
+  return builder_.CreateShuffleVector(load_first(pointer, static_cast<int>(span)), sources);
 }
 
+// Spare lanes read what the first does.
 Value* StoredTile::gather(const Lanes& lanes, Value* wanted) const {
   Value* pointers = start_;
   for (const auto [coordinate, stride] : llvm::zip(lanes.axes, strides_)) {
@@ -119,11 +153,11 @@ Value* StoredTile::gather(const Lanes& lanes, Value* wanted) const {
     pointers = builder_.CreatePtrAdd(pointers,
                                      builder_.CreateMul(position, spread(builder_, stride, width)));
   }
+  pointers = spread(builder_, pointers, lanes.width);
   auto* type = llvm::FixedVectorType::get(element_, lanes.width);
-  Value* mask =
-      emitter_.both(lanes.used(), wanted ? spread(builder_, wanted, lanes.width) : nullptr);
-  return builder_.CreateMaskedGather(type, spread(builder_, pointers, lanes.width), alignment_,
-                                     mask, llvm::Constant::getNullValue(type));
+  return builder_.CreateMaskedGather(type, pointers, alignment_,
+                                     wanted ? spread(builder_, wanted, lanes.width) : nullptr,
+                                     llvm::Constant::getNullValue(type));
 }
 
 Value* StoredTile::read(const Lanes& lanes, Value* wanted) const {
@@ -135,15 +169,8 @@ Value* StoredTile::read(const Lanes& lanes, Value* wanted) const {
 void StoredTile::write(const Lanes& lanes, Value* value) const {
   value = spread(builder_, value, lanes.width);
   value = builder_.CreateZExt(value, shaped_like(element_, value));
-  Lanes fewest = lanes;
-  fewest.width = static_cast<int>(std::bit_ceil<unsigned>(lanes.count));
-  if (fewest.width < lanes.width)
-    value = builder_.CreateShuffleVector(value, llvm::to_vector(llvm::seq(fewest.width)));
-  if (Value* mask = fewest.used()) {
-    builder_.CreateMaskedStore(value, address(lanes), alignment_, mask);
-  } else {
-    builder_.CreateAlignedStore(value, address(lanes), alignment_);
-  }
+  if (lanes.width > 1) return store_first(value, address(lanes), lanes.count);
+  builder_.CreateAlignedStore(value, address(lanes), alignment_);
 }
 
 }  // namespace tile::lower

@@ -22,7 +22,9 @@ class StoredTile {
   llvm::Value* address(const Lanes& lanes) const;  // Of the first lane.
 
  private:
-  llvm::Value* load(llvm::Value* pointer, int width, llvm::Value* mask) const;
+  // Of the first `count` elements. The vector's width is the next power of two.
+  llvm::Value* load_first(llvm::Value* pointer, int count) const;
+  void store_first(llvm::Value* vector, llvm::Value* pointer, int count) const;
   llvm::Value* read_nearby(const Lanes& lanes, llvm::Value* wanted) const;
   llvm::Value* gather(const Lanes& lanes, llvm::Value* wanted) const;
   std::optional<Offsets> distances(const Lanes& lanes) const;
@@ -36,6 +38,8 @@ class StoredTile {
   Items strides_;
 };
 
+// Whether any access can be masked at no cost, as with AVX-512.
+bool has_masks(Emitter& emitter);
 // Row-major, in bytes.
 Items dense_strides(Builder& builder, const ir::Type& type);
 llvm::Value* scratch_of(Emitter& emitter, const ir::Op& op);

@@ -98,8 +98,6 @@ class Window {
 
   // Unless the tile is used where it lies, copies it to the scratch or from it.
   void move_unless(Value* direct) const {
-    // Only AVX-512 can mask any access at no cost.
-    const bool has_masks = emitter_.device().vector_registers().bytes >= 64;
     const bool is_scattered = access_.axes()[row_].gathered;
     const auto by_vectors = [&] {
       for_each_row([&](const Lanes& row, const Place& place) { move_masked(row, place); });
@@ -111,7 +109,8 @@ class Window {
       return Items();
     };
     when(builder_.CreateNot(direct), [&] {
-      branch(builder_, has_masks && !is_scattered ? has_contiguous_rows() : builder_.getFalse(),
+      branch(builder_,
+             has_masks(emitter_) && !is_scattered ? has_contiguous_rows() : builder_.getFalse(),
              by_vectors, by_runs);
     });
   }

@@ -45,9 +45,13 @@ void set_up_llvm() {
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
   llvm::InitializeNativeTargetAsmParser();
+  const auto set = [](const char* option, const char* value) {
+    llvm::cl::getRegisteredOptions()[option]->addOccurrence(0, "", value);
+  };
   // In a loop that is marked parallel, interleaving reorders even one iteration's own accesses.
-  llvm::cl::getRegisteredOptions()["enable-interleaved-mem-accesses"]->addOccurrence(0, "",
-                                                                                     "false");
+  set("enable-interleaved-mem-accesses", "false");
+  // In LLVM 22 that pass aborts on a masked load that has become a plain one.
+  set("x86-disable-avoid-SFB", "true");
 }
 
 llvm::orc::JITTargetMachineBuilder this_machine() {
