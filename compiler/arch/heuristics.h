@@ -71,9 +71,6 @@ struct Heuristics {
   int64_t most_registers_to_prefetch = 24;
   int64_t registers_beside_accumulators = 80;
   int64_t most_registers_to_prefetch_without_products = 16;
-  // What the blocks that start first ask of L2 while the launch before them ends.
-  int64_t most_bytes_to_warm = 8 << 10;
-  int blocks_that_warm = 16;  // On each multiprocessor.
 
   // The model by which a dispatcher chooses. Times are in microseconds, and rates in bytes or
   // multiplications for each. A processor's rates are for one multiprocessor.

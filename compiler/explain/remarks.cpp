@@ -41,7 +41,6 @@ PathWords words_for(FastPath path) {
     case FastPath::GroupedOrder: return {"grouped_order", "blocks run along axis {} in groups of {}, for L2", "blocks are not grouped for L2"};
     case FastPath::LongestFirst: return {"longest_first", "blocks start from the end of axis {}, to finish with short ones", "the longest blocks do not start first"};
     case FastPath::PairedBlocks: return {"paired_blocks", "blocks from the two ends of axis {} pair off, where that shares out the work evenly", ""};
-    case FastPath::WarmCache: return {"warm_cache", "asked of L2 while the launch before this one ends", ""};
     case FastPath::AlignedRows: return {"aligned_rows", "the tile starts a little before its row, so that it moves in aligned vectors", "the unaligned row does not move in vectors"};
     case FastPath::UnrolledWhole: return {"unrolled_whole", "for: unrolled whole", ""};
     case FastPath::Coarsened: return {"coarsened", "each thread takes {} points, so that more loads are under way", ""};

@@ -179,9 +179,8 @@ enum class OpKind : uint8_t {
   CommitCopies,
   AwaitCopies,  // int, how many groups may still be running
   AwaitStores,  // until each TmaStore has read its stages
-  // Until the launch before this one has ended. A kernel without it waits before its first op.
-  AwaitLaunch,
-  NameBlock,  // (i64): what follows is the work of that block of the user's grid, for reports
+  AwaitLaunch,  // until the launch before this one has ended
+  NameBlock,    // (i64): what follows is the work of that block of the user's grid, for reports
   // (Launch scalar) -> the same, as the host works it out; int, which tells it from others.
   FromHost,
   // An array in each thread's local memory.

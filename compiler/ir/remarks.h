@@ -26,7 +26,6 @@ enum class FastPath : uint8_t {
   GroupedOrder,  // Along an axis, in groups of some blocks.
   LongestFirst,  // Along an axis.
   PairedBlocks,  // From the two ends of an axis.
-  WarmCache,
   AlignedRows,
   ClusterSplit,
   UnrolledWhole,

@@ -58,7 +58,6 @@ struct AccessPlan {
   bool whole_groups = true;
   bool invariant = false;  // Nothing writes these bytes during the launch.
   bool ahead = false;      // A loop loads this for its next iteration.
-  bool to_cache = false;   // The load only brings its window to L2, and gives no result.
   Why narrow = {};         // For --explain, if `width` is less than the device's.
 
   bool is_proven(size_t axis) const;

@@ -83,7 +83,7 @@ void fields(Field& field, Scratch& scratch) {
 template <class Field>
 void fields(Field& field, AccessPlan& plan) {
   auto& [starts_aligned, proven, ragged_axis, inside, aligned_strides, unit_axis, width,
-         whole_groups, invariant, ahead, to_cache, narrow] = plan;
+         whole_groups, invariant, ahead, narrow] = plan;
   field("starts_aligned", starts_aligned);
   field("proven", proven);
   field("ragged_axis", ragged_axis);
@@ -95,7 +95,6 @@ void fields(Field& field, AccessPlan& plan) {
   field("whole_groups", whole_groups);
   field("invariant", invariant);
   field("ahead", ahead);
-  field("to_cache", to_cache);
 }
 
 template <class Field>

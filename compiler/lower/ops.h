@@ -66,6 +66,5 @@ inline size_t item_count(const ir::Value* value) {
 
 // entry.cpp
 void lower_roles(Emitter& emitter, const ir::Op& op);
-void lower_await_launch(Emitter& emitter);
 
 }  // namespace tile::lower

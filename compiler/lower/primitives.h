@@ -47,8 +47,6 @@ class Primitives {
 
   // Waits until the launch before this one has ended.
   virtual void await_earlier_launch() {}
-  // Lets the next launch take the room that this one's blocks leave, and run up to its own wait.
-  virtual void admit_next_launch() {}
 
   virtual void barrier(ir::Scope scope) = 0;
   // Of an i32, from lane 0 to 31. What a missing thread gives is garbage.
@@ -74,8 +72,6 @@ class Primitives {
   virtual llvm::Value* load(llvm::Type* type, llvm::Value* pointer, llvm::Value* predicate,
                             llvm::Value* otherwise, bool invariant) = 0;
   virtual void store(llvm::Value* value, llvm::Value* pointer, llvm::Value* predicate) = 0;
-  // Asks for those bytes of global memory to be brought to the L2 cache.
-  virtual void bring_to_cache(llvm::Value* /*pointer*/, llvm::Value* /*predicate*/) {}
   // Tells the race checker of an access. Only a CPU has one.
   virtual void note_access(llvm::Value* /*pointer*/, int /*bytes*/, MemoryUse /*use*/,
                            uint32_t /*site*/) {}

@@ -72,7 +72,7 @@ PassFunction share_barriers;
 PassFunction pipeline_loops;
 // Gives the other prefetches to a producer warp.
 PassFunction specialize_warps;
-// Lets a pipeline's launch start, and bring its first weights to L2, while the one before it ends.
+// Lets a pipeline's launch start up while the one before it ends.
 PassFunction await_launch;
 
 // In grid/: which blocks run together.

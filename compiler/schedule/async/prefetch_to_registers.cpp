@@ -26,7 +26,6 @@ bool has_long_wait(const Region& body) {
 // A shorter one is unrolled instead.
 bool only_streams(const Op& op) {
   constexpr int64_t kLeastRegisters = 16;
-  if (std::getenv("X_NOSTREAM")) return false;
   int64_t loaded = 0;
   for (const Op& inner : ForOp(op).body().ops) {
     if (!inner.regions.empty() || has_effects(inner)) return false;
