@@ -1,6 +1,5 @@
 """The examples' backward passes alone, each on a graph that autograd retains."""
 
-import itertools
 import math
 from collections.abc import Mapping
 from functools import cache, partial
@@ -105,12 +104,10 @@ def linear(small: bool) -> Work:
     return work(example("linear"), formula, [(n, n), (n, n), (n,)], {"cuBLAS": formula}, 4 * n**3)
 
 
-def attention(causal: bool, is_derived: bool, small: bool) -> Work:
+def attention(causal: bool, small: bool) -> Work:
     batch, heads, length, size = shape = (1, 2, 9, 16) if small else ATTENTION_SHAPE
-    by_hand = partial(example("attention_training", "attention"), CAUSAL=causal)
-    derived = partial(example("attention"), CAUSAL=causal)
     return work(
-        derived if is_derived else lambda *qkv: by_hand(*qkv)[0],
+        partial(example("attention"), CAUSAL=causal),
         partial(attend, SDPBackend.MATH, is_causal=causal),
         [shape] * 3,
         {
@@ -123,9 +120,9 @@ def attention(causal: bool, is_derived: bool, small: bool) -> Work:
 
 
 SHAPE_TEXT = "x".join(map(str, ATTENTION_SHAPE))
-for causal, is_derived in itertools.product((False, True), repeat=2):
-    title = f"{'causal ' * causal}attention backward {SHAPE_TEXT}{', derived' * is_derived}"
-    workload("product-adjoints", title)(partial(attention, causal, is_derived))
+for causal in False, True:
+    title = f"{'causal ' * causal}attention backward {SHAPE_TEXT}, derived"
+    workload("product-adjoints", title)(partial(attention, causal))
 
 
 @workload("product-adjoints", f"attention backward {SHAPE_TEXT}, window and soft cap, derived")

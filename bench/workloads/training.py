@@ -75,14 +75,12 @@ def linear_gelu(small: bool) -> Work:
 def attention(small: bool) -> Work:
     shape = (1, 2, 9, 16) if small else (2, 16, 2048, 128)
     derived = partial(kernels("training_attention").attention, CAUSAL=True)
-    by_hand = partial(example("attention_training", "attention"), CAUSAL=True)
     plain = partial(F.scaled_dot_product_attention, is_causal=True)
     return work(
         {
             "derived": derived,
             "derived 64x64": partial(derived, BM=64, BN=64),
             "example, derived": partial(example("attention"), CAUSAL=True),
-            "example's adjoint by hand": lambda *qkv: by_hand(*qkv)[0],
         },
         plain,
         [leaf(*shape) for _ in range(3)],

@@ -40,7 +40,6 @@ ATTENTION = "q=randn(1,2,5,16) k=randn(1,1,7,16) v=randn(1,1,7,16)"
 PAGES = "table=[[2,0],[1,-1],[-1,-1]] lengths=[7,3,0] -DS=2 -DBN=2"
 CHECKED = {
     "attention": f"{ATTENTION} -DCAUSAL=true -DBM=4 -DBN=4",
-    "attention_training": f"{ATTENTION} -DCAUSAL=true -DT=bf16",
     "batched_matmul": "a=randn(2,3,20) b=randn(2,20,2) -DT=f16 -DBM=16 -DBN=16 -DBK=16",
     "cholesky": "a=[[[4,1],[1,3]]] b=randn(1,2)",
     "cloth": "x=randn(2,3,3) v=randn(2,3,3) steps=3",
@@ -53,6 +52,7 @@ CHECKED = {
     "f8_matmul": "a=randn(3,40) b=randn(2,40) scale=0.5 -DBM=16 -DBN=16 -DBK=32",
     "geglu": "gate=randn(70) up=randn(70) -DB=32",
     "int4_matmul": "x=randn(2,4) weight=[[152,186]] scales=randn(1,1) -DBM=16 -DBN=16 -DBK=16",
+    "kepler": "time=randn(5) eccentricity=[0,0.1,0.3,0.5,0.8]",
     "latent_attention": f"q=randn(3,2,4) q_rotary=randn(3,2,2) cache=randn(3,4,6) scale=1 {PAGES}",
     "layernorm": "x=randn(20,6) weight=randn(6) bias=randn(6)",
     "linear": "x=randn(2,20) weight=randn(3,20) bias=randn(3) -DBM=16 -DBN=16 -DBK=16",

@@ -397,13 +397,10 @@ class OnCpu(Products):
 
     def test_attention_on_large_scores(self):
         large = np.full((1, 1, 130, 64), 30000, "f4")
-        for name in "attention", "attention_training":
-            with self.subTest(name):
-                got = self.example(name, "o", "-DT=bf16", q=large, k=large, v=large)
-                np.testing.assert_array_equal(got, 29952)
+        got = self.example("attention", "o", "-DT=bf16", q=large, k=large, v=large)
+        np.testing.assert_array_equal(got, 29952)
         # Each of 130 queries gives each key a weight of 1 / 130.
-        options = "-DT=bf16", "--grad", "d_log_sum=zeros(1,1,130)"
-        got = self.example("attention_training", "d_v", *options, q=large, k=large, v=large)
+        got = self.example("attention", "d_v", "-DT=bf16", "--grad", q=large, k=large, v=large)
         self.assert_close(got, np.ones_like(large), 1e-2)
 
 
