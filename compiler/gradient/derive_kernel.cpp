@@ -46,6 +46,14 @@ void clean(Kernel& kernel) {
   remove_dead_code(kernel);
 }
 
+// The warpgroups that share out the rows of a host's sum must share out the guest's too, by rows or
+// by whole panels of columns.
+bool fits_beside(const Shape& guest, const Shape& host) {
+  if (host.size() != 2 || (host[0] != kWarpgroupRows && host[0] != 2 * kWarpgroupRows)) return false;
+  return element_count(guest) <= kMostAddedInIteration && guest[0] % kWarpgroupRows == 0 &&
+         (guest[0] % host[0] == 0 || guest[1] % host[0] == 0);
+}
+
 void shape_products(Kernel& kernel) {
   for (const auto transform : {clean, orient_products, clean, shorten_iterations, clean})
     transform(kernel);
@@ -189,27 +197,34 @@ class KernelDerivation {
     if (sets.empty()) return;
     hoist_invariants(kernel_);
     clean(kernel_);
-    if (sets.size() == 1 && !fixes_sums_) invite_guest(sets[0]);
+    for (size_t i = 0; !fixes_sums_ && i < sets.size(); ++i) {
+      const std::optional<int> guest = invite_guest(sets[i]);
+      if (!guest) continue;
+      for (std::set<int>& set : sets) set.erase(*guest);
+      sets[i].insert(*guest);
+    }
+    std::erase(sets, std::set<int>());
     split_off(sets, tape_costly_operands, InterchangeFor::Speed);
   }
 
   // The owners' kernel repeats the products that the main one's own sum needs. If it makes that sum
   // too, by atomics, they are computed once: five products for attention, and not seven.
-  void invite_guest(std::set<int>& set) {
+  std::optional<int> invite_guest(std::set<int> set) {
+    if (set.empty() || !contains(kernel_.body, OpKind::Matmul)) return std::nullopt;
     Kernel joint = clone(kernel_);
-    const auto guest = add_each_term(joint, set, summed_gradients(main_));
-    if (!guest) return;
-    std::set<int> all = set;
-    all.insert(*guest);
+    const std::optional<int> guest = add_each_term(joint, set, summed_gradients(main_));
+    if (!guest) return guest;
+    const int host = *set.begin();
+    set.insert(*guest);
     Kernel taped = clone(joint);
-    const std::set<int> tapes = tape_costly_operands(taped, all);
-    std::optional<Kernel> owners = interchange(taped, all, tapes, InterchangeFor::Speed);
-    if (!owners) return;
+    const std::set<int> tapes = tape_costly_operands(taped, set);
+    std::optional<Kernel> owners = interchange(taped, set, tapes, InterchangeFor::Speed);
+    if (!owners) return std::nullopt;
     shape_products(*owners);
-    const Shape& added = accesses_to(*owners, *guest)[0]->result()->type.shape;
-    if (added[0] % kWarpgroupRows != 0 || element_count(added) > kMostAddedInIteration) return;
+    const auto shape_of = [&](int sum) { return accesses_to(*owners, sum)[0]->result()->type.shape; };
+    if (!fits_beside(shape_of(*guest), shape_of(host))) return std::nullopt;
     kernel_ = std::move(joint);
-    set = all;
+    return guest;
   }
 
   // Leaves sums over the blocks to a second kernel, which adds their terms in order.

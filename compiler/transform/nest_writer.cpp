@@ -301,6 +301,15 @@ std::vector<const Op*> NestWriter::write(const std::vector<const Op*>& adds,
   std::vector<Values> addresses;
   for (const Op* add : adds) addresses.push_back(address_of(*add));
 
+  // Other accesses at an add's position then stay put too, however the shift changes.
+  for (const OwnerAxis& owner : owners_) {
+    if (owner.kind != OwnerAxis::Kind::Shifted) continue;
+    const Value* position = AccessOp(*add_).position(owner.axis);
+    if (position == owner.index || level_of_.contains(position)) continue;
+    copies_[position] = addresses[0][3 * owner.axis];
+    level_of_[position] = 0;
+  }
+
   const auto enter = [&](const Value* index) {
     const OwnerAxis* owner = owner_of(index);
     if (owner != nullptr && owner->kind == OwnerAxis::Kind::Shifted) {
