@@ -146,7 +146,7 @@ def capped_window(small: bool) -> Work:
 
     def flex(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         mask = create_block_mask(sees, None, None, length, length, device=q.device)
-        return compiled_afresh(flex_attention)(q, k, v, score_mod=cap, block_mask=mask)
+        return compiled_afresh(flex_attention)(q, k, v, cap, mask)
 
     kernel = partial(kernels("training_window").attention, WINDOW=window, CAP=CAP)
     pairs = window * length - window * (window - 1) // 2

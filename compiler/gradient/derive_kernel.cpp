@@ -49,7 +49,8 @@ void clean(Kernel& kernel) {
 // The warpgroups that share out the rows of a host's sum must share out the guest's too, by rows or
 // by whole panels of columns.
 bool fits_beside(const Shape& guest, const Shape& host) {
-  if (host.size() != 2 || (host[0] != kWarpgroupRows && host[0] != 2 * kWarpgroupRows)) return false;
+  if (host.size() != 2 || (host[0] != kWarpgroupRows && host[0] != 2 * kWarpgroupRows))
+    return false;
   return element_count(guest) <= kMostAddedInIteration && guest[0] % kWarpgroupRows == 0 &&
          (guest[0] % host[0] == 0 || guest[1] % host[0] == 0);
 }
@@ -221,7 +222,9 @@ class KernelDerivation {
     std::optional<Kernel> owners = interchange(taped, set, tapes, InterchangeFor::Speed);
     if (!owners) return std::nullopt;
     shape_products(*owners);
-    const auto shape_of = [&](int sum) { return accesses_to(*owners, sum)[0]->result()->type.shape; };
+    const auto shape_of = [&](int sum) {
+      return accesses_to(*owners, sum)[0]->result()->type.shape;
+    };
     if (!fits_beside(shape_of(*guest), shape_of(host))) return std::nullopt;
     kernel_ = std::move(joint);
     return guest;
@@ -297,9 +300,7 @@ class KernelDerivation {
         !make_plain(kernel, {buffer, own.type, is_set(parameter), is_seed}))
       return false;
     if (is_seed) seeds_.insert(buffer);
-    if (is_set(parameter))
-      clear_unless(Footprints(kernel).touch_all(accesses_to(kernel, buffer), host_),
-                   given(parameter));
+    if (is_set(parameter)) clear_unless(store_everywhere(kernel, buffer, host_), given(parameter));
     return true;
   }
 

@@ -101,4 +101,37 @@ bool make_plain(Kernel& kernel, const PlainRequest& request) {
   return true;
 }
 
+Value* store_everywhere(Kernel& kernel, int buffer, Builder& host) {
+  const Accesses stores = accesses_to(kernel, buffer);
+  Value* covered = Footprints(kernel).touch_all(stores, host);
+  if (constant_int(covered) != 0 || stores.size() != 1 || !involves_tiles(*stores[0]))
+    return covered;
+  const Op& store = *stores[0];
+  const Nesting nesting(kernel.body);
+  const Op* owner = nesting.of(store).owner;
+  if (owner == nullptr || owner->kind != OpKind::If || !nesting.stays_put(store, *owner))
+    return covered;
+
+  // The proofs are about a store that comes after the branch.
+  const auto [region, branch] = nesting.cursor_in(*nesting.of(*owner).region, *owner);
+  const Position next = std::next(branch);
+  const Builder after = Builder::after(kernel, *region, branch);
+  const Accesses zeros{&after.add(
+      OpKind::Store, joined(address_of(store), {after.zero(AccessOp(store).written()->type)}), {},
+      store.attribute)};
+  const Footprints footprints(kernel);
+  if (footprints.touch_once(zeros)) covered = footprints.touch_all(zeros, host);
+  if (constant_int(covered) == 0) {
+    region->ops.erase(std::next(branch), next);
+    return covered;
+  }
+  Region requirements;
+  Builder out(kernel, requirements, kernel.span);
+  footprints.require_no_wrapping(zeros, out);
+  Region& other = branch->regions[nesting.of(store).region == branch->regions.data() ? 1 : 0];
+  other.ops.splice(other.ops.end(), region->ops, std::next(branch), next);
+  kernel.body.ops.splice(kernel.body.ops.end(), requirements.ops);
+  return covered;
+}
+
 }  // namespace tile

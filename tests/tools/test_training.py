@@ -215,6 +215,24 @@ class OnCpu(DeviceTest):
         assert_allclose(found, expected, atol=1e-6)
         self.assertNotIn("atomic", code)
 
+    def test_a_row_that_is_skipped_gets_zeros_from_its_block(self):
+        source = (ROOT / "examples" / "cross_entropy.tile").read_text()
+        logits, labels = np.zeros((2, 4), np.float32), np.array([-1, 2], np.int32)
+        code, found = self.gradients(source, ["logits"], logits=logits, labels=labels)
+        assert_array_equal(found, [[0, 0, 0, 0], [0.25, 0.25, -0.75, 0.25]])
+        self.assertNotIn("kernel clear", code)
+
+    def test_only_what_is_rounded_anyway_is_saved_in_bf16(self):
+        options = "-DT=bf16", "--grad", "--train", "--explain", "--emit=none"
+        for source, own, saved in (
+            (ATTENTION, "-DD=16", "bf16[128, 16]"),
+            (TRAINING, "-klinear_gelu", "f32[128, 256]"),
+        ):
+            explained = self.tilec(
+                self.write("k.tile", source), own, *options, "--arch=sm_90a"
+            ).stdout
+            self.assertIn(f": {saved}, ", explained.partition("saves:")[2])
+
     def test_a_long_loop_has_a_tape_or_is_replayed(self):
         for limit, has_tape in ("--tape-bytes=120", True), ("--tape-bytes=119", False):
             code, d_a = self.gradients(RECURRENCE, "a", limit, a=np.ones(30, np.float32))

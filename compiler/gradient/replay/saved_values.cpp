@@ -111,13 +111,32 @@ class Chooser {
   std::set<const Value*> worth_a_launch_;
 };
 
+// Whether the kernel only scales the tile and rounds it to bf16. Then no gradient feels it more
+// than the result does, if the tile is saved in that type, which has the range of f32.
+bool is_only_rounded(const Region& region, const Value* tile) {
+  using enum ScalarOp;
+  bool only = std::ranges::count(region.yields, tile) == 0;
+  for (const Op& op : region.ops) {
+    int uses = 0;
+    for_each_use(op, [&](const Value* used) { uses += used == tile ? 1 : 0; });
+    if (uses == 0 || (computes(op, Convert) && op.result()->type.element == ScalarType::BF16))
+      continue;
+    const bool passes = computes(op, Div) || (op.kind == OpKind::Detach && op.regions.empty());
+    only &= uses == 1 && op.results.size() == 1 &&
+            (computes(op, Mul) || (passes && source_of(op) == tile)) &&
+            is_only_rounded(region, op.result());
+  }
+  return only;
+}
+
 Kernel writer_of(const Kernel& kernel, size_t own_parameters) {
   Kernel writer = clone(kernel);
   rewrite(writer.body, [&](Region&, Position op) {
-    if (op->kind != OpKind::Detach || op->operands.size() != 2 ||
-        !is_defined_by(op->operands[0], OpKind::Load))
-      return;
-    const int parameter = writer.buffers[buffer_of(*op->operands[0]->definition)].parameter;
+    if (op->kind != OpKind::Detach || op->operands.size() != 2) return;
+    const Value* read = op->operands[0];
+    if (is_computed_by(read, ScalarOp::Convert)) read = source_of(*read->definition);
+    if (!is_defined_by(read, OpKind::Load)) return;
+    const int parameter = writer.buffers[buffer_of(*read->definition)].parameter;
     if (parameter >= static_cast<int>(own_parameters)) op->operands[0] = op->operands[1];
   });
   strip_rules(writer.body);
@@ -142,20 +161,24 @@ void save_values(Prepared& prepared, const Wanted& wanted, const SavingPolicy& p
     Builder out(kernel, region,
                 value->definition != nullptr ? std::next(made.op) : region.ops.begin());
     out.set_span(maker.span);
-    const Tape tape = chooser.tapes().declare(out, value);
+    const bool repeats = value->definition == nullptr || nesting.enclosing_loop(maker) != nullptr;
+    Tape tape = chooser.tapes().declare(out, value);
+    if (!repeats && value->type.element == ScalarType::F32 &&
+        long_axes(value->type.shape).size() > 1 && !value->layout && is_only_rounded(region, value))
+      tape.type.element = kernel.buffers.back().element = kernel.parameters.back().type =
+          ScalarType::BF16;
     Op& saved = out.add(OpKind::Detach, {}, {value->type});
     saved.result()->layout = value->layout;
     replace_uses(region, {{value, saved.result()}});
     out = Builder(kernel, region,
                   std::ranges::find_if(region.ops, [&](Op& op) { return &op == &saved; }));
-    tape.write(out, value);
-    saved.operands = {tape.read(out), value};
-    const bool repeats = value->definition == nullptr || nesting.enclosing_loop(maker) != nullptr;
+    tape.write(out, out.convert(value, tape.type.element));
+    saved.operands = {out.convert(tape.read(out), value->type.element), value};
     const char* holder = kernel.has_blocks && !tape.per_thread ? "block" : "thread";
     prepared.numbers.push_back(number);
     if (repeats || chooser.is_worth_a_launch(value)) prepared.gainful.insert(number);
     prepared.saved.push_back(
-        {fmt::format("{}, {} bytes for each {}{}", to_string(value->type), bytes_of(value->type),
+        {fmt::format("{}, {} bytes for each {}{}", to_string(tape.type), bytes_of(tape.type),
                      holder, repeats ? " and iteration" : ""),
          maker.span, repeats});
   }
