@@ -19,6 +19,7 @@
 #include "compiler/transform/dead_code.h"
 #include "compiler/transform/fold_element_adds.h"
 #include "compiler/transform/interchange.h"
+#include "compiler/transform/nest_writer.h"
 #include "compiler/transform/ordered_sums.h"
 #include "compiler/transform/orient_products.h"
 #include "compiler/transform/plain_accesses.h"
@@ -53,6 +54,19 @@ bool fits_beside(const Shape& guest, const Shape& host) {
     return false;
   return element_count(guest) <= kMostAddedInIteration && guest[0] % kWarpgroupRows == 0 &&
          (guest[0] % host[0] == 0 || guest[1] % host[0] == 0);
+}
+
+// A right factor that is computed, or masked, needs shared memory of its own beside the guest's.
+bool has_few_operands(const Kernel& kernel) {
+  constexpr int kMostProducts = 5;
+  int products = 0;
+  bool are_loaded = true;
+  walk(kernel.body, [&](const Op& op) {
+    if (op.kind != OpKind::Matmul) return;
+    ++products;
+    are_loaded &= load_of_factor(op, 1).has_value();
+  });
+  return are_loaded && products <= kMostProducts;
 }
 
 void shape_products(Kernel& kernel) {
@@ -225,7 +239,8 @@ class KernelDerivation {
     const auto shape_of = [&](int sum) {
       return accesses_to(*owners, sum)[0]->result()->type.shape;
     };
-    if (!fits_beside(shape_of(*guest), shape_of(host))) return std::nullopt;
+    if (!has_few_operands(*owners) || !fits_beside(shape_of(*guest), shape_of(host)))
+      return std::nullopt;
     kernel_ = std::move(joint);
     return guest;
   }
