@@ -6,7 +6,9 @@ from collections.abc import Callable
 from unittest import mock
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_allclose, assert_array_equal
+from test_c_api import ApiTest
 from tool_test import ROOT, ToolTest
 
 SETS = ["sse2", "avx2", "avx512"]
@@ -129,3 +131,27 @@ class CpuSchedule(ToolTest):
             ir = self.read(f"{kernel}.ir").decode()
             self.assertIn("threads = 1,", ir)
             self.assertNotIn("thread_index", ir)
+
+
+class AnyStrides(ApiTest):
+    """An object's general variant learns only at launch whether a window's rows are contiguous."""
+
+    def make_object(self):
+        sizes = "-DBM=9", "-DBN=20", "-DBK=6"
+        matmul = ROOT / "examples/matmul.tile"
+        self.tilec(matmul, "-DT=f32", *sizes, "--emit", "object", "-o", "k.o")
+
+    def test_a_product(self):
+        side = 43
+        memory = np.random.default_rng(0).integers(-9, 9, 4 * side * side).astype("f4")
+        for name in SETS:
+            self.enterContext(mock.patch.dict(os.environ, TILE_INSTRUCTION_SET=name))
+            self.module = self.load_object()
+            for strides in (side, 1), (1, side), (2 * side + 1, 2):
+                a, c = self.array(memory), self.array(memory)
+                a_view, c_view = (each.view((side, side), strides) for each in (a, c))
+                self.launch("matmul", a_view, a_view, c_view)
+                wanted = memory.copy()
+                matrix = as_strided(wanted, (side, side), [4 * stride for stride in strides])
+                matrix[:] = matrix @ matrix
+                assert_array_equal(c.read(), wanted)
