@@ -237,6 +237,7 @@ void ClusterRunner::run_fibers(int64_t first_block, int64_t end_block) {
 void ClusterRunner::enter(Fiber& fiber, void* context) {
   Fiber* next = &fiber;
   while (true) {
+    caller_ = nullptr;
     Services::running = next;
     switch_context(caller_, context);
     next = std::exchange(Services::running, nullptr);
@@ -250,7 +251,9 @@ void ClusterRunner::pause_fiber_at(const void* stack_pointer) {
   Fiber* fiber = Services::running;
   if (!fiber || fiber->unsafe_to_drop > 0) return;
   ClusterRunner& runner = *fiber->runner;
-  if (!runner.stacks_->holds(fiber - runner.fibers_.data(), stack_pointer)) return;
+  // A fiber that is entered runs a few instructions before it knows where to come back to.
+  if (!runner.caller_ || !runner.stacks_->holds(fiber - runner.fibers_.data(), stack_pointer))
+    return;
   switch_context(runner.paused_, runner.caller_);
 }
 
