@@ -115,6 +115,19 @@ class OnCpu(DeviceTest):
             self.assertRegex(code, "tensor = d_q.* adds")
             self.assertEqual(code.count("took wgmma"), 2 + 5)
 
+    def test_a_sliding_window_in_five_products(self):
+        source = (ROOT / "bench" / "kernels" / "training_window.tile").read_text()
+        inputs = {
+            name: eighths(1, 1, 260 + i, 64)[:, :, :260]
+            for i, name in enumerate(["q", "k", "v", "d_o"])
+        }
+        options = "-DT=f16", "-DWINDOW=100", "-DCAP=5.0"
+        code, *found = self.gradients(source, "qkv", *options, "--arch=sm_90a", **inputs)
+        self.assert_near(
+            found, self.gradients(source, "qkv", *options, "--deterministic", **inputs)[1:], 3e-3
+        )
+        self.assertRegex(code, "tensor = d_q.* adds")
+
     def test_attention_in_a_fixed_order(self):
         code = self.attention_on_the_tensor_cores(128, True, "--deterministic")
         self.assertNotIn(" adds", code)
