@@ -38,6 +38,13 @@ bool uses(const Op& op, const Value* value) {
   return found;
 }
 
+// A stage's last user may be no wgmma, and then no await stands before its release.
+bool frees_factor(const Op& op, const Op& product) {
+  return op.kind == OpKind::Release && std::ranges::any_of(product.operands, [&](const Value* v) {
+           return v->type.stage_of == buffer_of(op);
+         });
+}
+
 // An await lets as many products run on as have started since its own.
 void count_later_products(Position await) {
   int started = 0;
@@ -51,6 +58,7 @@ void delay(ScheduledKernel& kernel, Region& region, Position await, bool among_m
   while (end != region.ops.end() && end->kind == OpKind::Release) ++end;
   Position place = end;
   for (Position op = end; op != region.ops.end() && !uses(*op, await->result()) &&
+                          !frees_factor(*op, *source_of(*await)->definition) &&
                           (among_many ? is_beside_many_products : may_run_beside_products)(*op);
        ++op) {
     if (among_many || starts_product(*op)) place = std::next(op);
