@@ -68,7 +68,8 @@ class StorePlanner {
     const SharedTile whole{kFragmentRows, type.shape[1] / across * byte_size(type.element)};
     const SharedTile panel{kFragmentRows, whole.panel_width()};
     const int warps = kernel_.threads / kWarpSize;
-    const int64_t room = unallocated_shared_bytes(kernel_, context_.target) - kSpareSharedBytes;
+    const int64_t room = unallocated_shared_bytes(kernel_, context_.target) - kSpareSharedBytes -
+                         context_.reserved_shared_bytes;
     // Each later store should get a stage too.
     const int64_t fitting = room / warps / panel.bytes();
     const int64_t each = std::clamp<int64_t>(
