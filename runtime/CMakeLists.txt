@@ -2,7 +2,7 @@ tile_library(tile_runtime FOLDERS abi cpu cuda launch support)
 target_include_directories(tile_runtime SYSTEM PRIVATE ${TILE_CUDA_INCLUDE})
 target_include_directories(tile_runtime SYSTEM BEFORE PRIVATE ${TILE_BOOST_INCLUDE})
 target_link_libraries(tile_runtime
-  PRIVATE ${TILE_BOOST_CONTEXT} nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE ${TILE_BOOST_CONTEXT} nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS} rt)
 
 # The public headers, with a copy of DLPack's.
 set(headers ${CMAKE_CURRENT_BINARY_DIR}/include)

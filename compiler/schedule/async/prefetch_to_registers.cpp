@@ -23,9 +23,11 @@ bool has_long_wait(const Region& body) {
   return has_op(body, OpKind::Mma) || has_op(body, OpKind::Reduce) || has_op(body, OpKind::Scan);
 }
 
-// A shorter one is unrolled instead.
-bool only_streams(const Op& op) {
+// One with smaller tiles is unrolled instead. An inner one of known length is likely short, and
+// would load once too often each time that it runs.
+bool only_streams(const Op& op, bool is_inner) {
   constexpr int64_t kLeastRegisters = 16;
+  if (is_inner && constant_int(ForOp(op).stop())) return false;
   int64_t loaded = 0;
   for (const Op& inner : ForOp(op).body().ops) {
     if (!inner.regions.empty() || has_effects(inner)) return false;
@@ -92,7 +94,8 @@ void prefetch_to_registers(ScheduledKernel& kernel, const PassContext& context) 
   if (context.target.check) return;  // It would report the load that follows the last iteration.
   bool changed = false;
   rewrite(kernel.body, [&](Region& region, Position op) {
-    if (op->kind == OpKind::For && (has_long_wait(ForOp(*op).body()) || only_streams(*op)))
+    if (op->kind == OpKind::For &&
+        (has_long_wait(ForOp(*op).body()) || only_streams(*op, &region != &kernel.body)))
       changed |= prefetch(kernel, region, op, context.heuristics());
   });
   if (!changed) return;
