@@ -231,7 +231,7 @@ class Solver {
   // Whether the access can run in a layout of its own, with an exchange beside it.
   bool may_detach(const Op& op) const {
     const bool only_adds = op.kind == OpKind::Atomic && op.get<Access>().atomic == AtomicOp::Add &&
-                           !uses_.contains(op.result());
+                           (op.results.empty() || !uses_.contains(op.result()));
     if (op.kind != OpKind::Store && !only_adds && (op.kind != OpKind::Load || op.result()->layout))
       return false;
     return std::ranges::none_of(op.get<Access>().axes, &AccessAxis::gathered);
@@ -282,7 +282,7 @@ class ExchangeInserter {
     }
     if (const auto own = detached_.find(&*op); own != detached_.end()) {
       if (op->kind == OpKind::Load) return exchange_result(region, op, op->results[0], own->second);
-      if (op->kind == OpKind::Atomic) op->result()->layout = own->second;
+      if (op->kind == OpKind::Atomic && !op->results.empty()) op->result()->layout = own->second;
       return exchange_use(Builder(kernel_, region, op), AccessOp(*op).written(), own->second);
     }
     if (op->kind == OpKind::Broadcast) {
