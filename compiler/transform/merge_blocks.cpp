@@ -25,6 +25,8 @@ class Merger {
 
   // The old ops are left for dead-code removal, but for their effects.
   bool run() {
+    // Such an index would be the merged block's, and not each row's.
+    if (std::ranges::any_of(kernel_.body.ops, has_tid_inside)) return false;
     for (auto next = kernel_.body.ops.begin(); next != kernel_.body.ops.end();) {
       const Position op = next++;
       out_ = Builder(kernel_, kernel_.body, op);
@@ -32,8 +34,6 @@ class Merger {
         shrink(*op);
       } else if (op->kind == OpKind::Tid && axis_of(*op) == axis_) {
         merged_[op->result()] = rows_;
-      } else if (has_tid_inside(*op)) {
-        return false;  // It would give the merged block's index, and not each row's.
       } else if (uses_merged(*op)) {
         if (!merge(*op)) return false;
         if (has_effects(*op)) kernel_.body.ops.erase(op);
