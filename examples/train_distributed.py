@@ -5,6 +5,7 @@ torchrun --standalone --nproc-per-node 2 examples/train_distributed.py --device 
 """
 
 import argparse
+import gc
 import os
 from pathlib import Path
 
@@ -83,6 +84,9 @@ def main() -> None:
         device = torch.device("cpu")
         distributed.init_process_group("gloo")
     train(device, arguments.steps, arguments.shard)
+    # A sharded model holds the process group too, in cycles that come free one after another.
+    while gc.collect():
+        pass
     distributed.destroy_process_group()
 
 

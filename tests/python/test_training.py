@@ -11,20 +11,30 @@ torch = library("torch")
 
 # One start of the processes serves three runs. The last has PyTorch's operations for the kernels.
 RUNS = f"""
+import gc
+import os
 import sys
 import torch.nn.functional as F
 sys.path.append({str(ROOT / "examples")!r})
 import train_distributed as example
 
+def threads():
+    return set(os.listdir("/proc/self/task"))
+
 def three_times(device, steps, shard, train=example.train):
+    if device.type == "cpu":
+        gloo_threads.update(threads() - first_threads)
     train(device, steps, shard)
     train(device, steps, not shard)
     example.layernorm = lambda x, weight, bias: F.layer_norm(x, weight.shape, weight, bias)
     example.cross_entropy = lambda x, labels: F.cross_entropy(x, labels, reduction="none")
     train(device, steps, False)
 
+first_threads, gloo_threads = threads(), set()
+gc.disable()
 example.train = three_times
 example.main()
+assert not gloo_threads & threads(), "a thread that outlives its group can abort the exit"
 """
 
 
