@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compiler/analysis/aliasing.h"
+#include "compiler/analysis/combiners.h"
 #include "compiler/analysis/host_values.h"
 #include "compiler/gradient/flow.h"
 #include "compiler/gradient/rules/derivatives.h"
@@ -77,6 +78,53 @@ class Carriers {
   std::unordered_set<const Value*> values_;
 };
 
+// What each value is where every window holds nothing but its fill, if that is a finite constant.
+class PaddedRows {
+ public:
+  // Gives whether the op's result is known to be infinite or NaN there.
+  bool follow(const Op& op) {
+    if (op.results.size() != 1) return false;
+    const std::optional<Scalar> result = evaluate_on_padding(op);
+    if (result && std::isfinite(result->as_double())) known_[op.result()] = *result;
+    if (op.kind != OpKind::Compute) return false;
+    return (divides(op) && is_zero(op.operands[1])) ||
+           (result && !std::isfinite(result->as_double()));
+  }
+
+ private:
+  static bool divides(const Op& op) { return computes(op, Div) || computes(op, FastDiv); }
+
+  std::optional<Scalar> of(const Value* value) const {
+    const auto found = known_.find(value);
+    return found != known_.end() ? std::optional(found->second) : std::nullopt;
+  }
+  bool is_zero(const Value* value) const { return of(value) && of(value)->as_double() == 0; }
+
+  std::optional<Scalar> evaluate_on_padding(const Op& op) const {
+    const Scalar zero{op.result()->type.element, 0};
+    if (!is_float(zero.type)) return std::nullopt;
+    if (op.kind == OpKind::Constant) return constant_of(op.result());
+    if (op.kind == OpKind::Load)
+      return op.result()->type.is_tile() ? of(AccessOp(op).fill()) : std::nullopt;
+    if (keeps_ends(op) || op.kind == OpKind::Reshape) return of(source_of(op));
+    if (op.kind == OpKind::Reduce && simple_combiner(op) && is_zero(source_of(op))) return zero;
+    if (op.kind != OpKind::Compute && op.kind != OpKind::Matmul) return std::nullopt;
+    const bool multiplies = computes(op, Mul) || computes(op, Fma) || op.kind == OpKind::Matmul;
+    if (multiplies && (is_zero(op.operands[0]) || is_zero(op.operands[1])))
+      return computes(op, Mul) ? zero : of(op.operands[2]);
+    if (divides(op) && is_zero(op.operands[0])) return zero;
+    if (op.kind == OpKind::Matmul) return std::nullopt;
+    std::vector<Scalar> operands;
+    for (const Value* operand : op.operands) {
+      if (!of(operand)) return std::nullopt;
+      operands.push_back(*of(operand));
+    }
+    return evaluate(op.get<ScalarOp>(), zero.type, operands);
+  }
+
+  std::unordered_map<const Value*, Scalar> known_;
+};
+
 size_t axis_along(const Op& access, int tile_axis) {
   const auto& axes = access.get<Access>().axes;
   return std::ranges::find(axes, tile_axis, &AccessAxis::tile_axis) - axes.begin();
@@ -143,6 +191,13 @@ std::unordered_set<const Value*> infinite_by_design(const Kernel& kernel) {
     }
   });
   return infinite;
+}
+
+bool spoils_padding(const Kernel& kernel, const BackwardSlice& ops) {
+  PaddedRows rows;
+  bool spoils = false;
+  walk(kernel.body, [&](const Op& op) { spoils |= ops.contains(op) && rows.follow(op); });
+  return spoils;
 }
 
 bool CountingLines::are_aligned() const {

@@ -4,6 +4,7 @@
 
 #include <unordered_set>
 
+#include "compiler/analysis/backward_slice.h"
 #include "compiler/gradient/replay/memory_plan.h"
 
 namespace tile::gradient {
@@ -14,6 +15,10 @@ void mask_rules(Kernel& kernel);
 // The values that may hold an infinity or a NaN which the kernel itself spells out, as a mask of
 // -inf does. Such a value is not finite in an ordinary run, so it says nothing of its operands.
 std::unordered_set<const Value*> infinite_by_design(const Kernel& kernel);
+
+// Whether those ops make an infinity or a NaN of rows that are all padding, as `v / length(v)`
+// does.
+bool spoils_padding(const Kernel& kernel, const BackwardSlice& ops);
 
 // The load that gives the operand of a `matmul`, 0 or 1, and a write of the product. Along the axis
 // that they share, each line that is loaded counts if its line of the product is inside that

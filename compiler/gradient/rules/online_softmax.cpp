@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
-
 #include <numbers>
+
 #include "compiler/analysis/accumulation.h"
 #include "compiler/analysis/affine.h"
 #include "compiler/analysis/backward_slice.h"
 #include "compiler/analysis/host_values.h"
 #include "compiler/gradient/rules/cancelling.h"
+#include "compiler/gradient/rules/masking.h"
 #include "compiler/gradient/rules/responses.h"
 #include "compiler/transform/dead_code.h"
 #include "compiler/transform/thread_state.h"
@@ -103,6 +104,27 @@ bool vanishes(const Region& region, const BackwardSlice& live, const Value* scor
   return only;
 }
 
+// Whether the value is only tested, or divided by.
+bool only_divides(const Region& region, const Value* value) {
+  bool only = true;
+  const auto is_yielded = [&](const Region& each) {
+    return std::ranges::count(each.yields, value) > 0;
+  };
+  walk(region, [&](const Op& op) {
+    only &= std::ranges::none_of(op.regions, is_yielded);
+    if (std::ranges::count(op.operands, value) == 0) return;
+    if (op.kind == OpKind::Broadcast || op.kind == OpKind::Reshape || computes(op, Convert) ||
+        computes(op, Select) || computes(op, Max)) {
+      only &= only_divides(region, op.result());
+    } else if (computes(op, Div) || computes(op, FastDiv)) {
+      only &= op.operands[0] != value;
+    } else {
+      only &= op.kind == OpKind::Compute && !is_float(op.result()->type.element);
+    }
+  });
+  return only && !is_yielded(region);
+}
+
 class Settler {
  public:
   Settler(Kernel& kernel, Cursor loop) : kernel_(kernel), region_(*loop.region), loop_(loop.op) {}
@@ -145,8 +167,12 @@ class Settler {
     replace_uses(second.regions[0], settled);
     for (const size_t i : sums_) LoopOp(second).initial()[i] = rescaled_start(out, i);
     drop_rescaling(second.regions[0]);
-    note_unmasked(copies, unmasked);
-    note_idle_masks(second, unmasked);
+    BackwardSlice live(kernel_.body);
+    for (const size_t i : sums_) live.add(second.results[i]);
+    if (!spoils_padding(kernel_, live)) {
+      note_unmasked(copies, unmasked);
+      note_idle_masks(second, live, unmasked);
+    }
     hand_over(second, rest);
     return second;
   }
@@ -159,6 +185,27 @@ class Settler {
       const Builder out = Builder::after(kernel_, region_, loop_);
       out.intercept(*std::ranges::find(loop_->results, result), result->type,
                     [&](Value* own) { return out.value(OpKind::Detach, {own}, own->type); });
+    }
+  }
+
+  // A row with no score has a total of 0, whose logarithm sends back an infinite gradient. The
+  // row's weights of 0 would turn that into NaN, past masks that the sweep leaves out. Dividing by
+  // such a total needs no care: that result is NaN itself, or else it is not chosen.
+  void mask_empty_rows() {
+    for (const auto& [handover, level] : handovers_) {
+      Value* own = handover->operands[0];
+      if (own->type != loop_->results[level]->type || only_divides(region_, handover->result()))
+        continue;
+      Builder out(kernel_, region_, Nesting(region_).cursor_in(region_, *handover).op);
+      Value* has_not_risen = out(Eq, {loop_->results[level], LoopOp(*loop_).initial()[level]});
+      Value* is_empty = out(And, {has_not_risen, out(Eq, {own, out.number_like(own, 0)})});
+      Op& rule = out.add(OpKind::Detach, handover->operands, {own->type});
+      out.fill(rule.regions.emplace_back(), {wide(own->type)}, [&](const Values& gradients) {
+        Value* g = gradients[0];
+        Value* is_finite = out(Lt, {out(Abs, {g}), out.number_like(g, INFINITY)});
+        return Values{out.where(out(Or, {is_finite, out(Not, {is_empty})}), g)};
+      });
+      handover->operands[1] = rule.result();
     }
   }
 
@@ -258,9 +305,7 @@ class Settler {
     });
   }
 
-  void note_idle_masks(const Op& second, Unmasked& unmasked) const {
-    BackwardSlice live(kernel_.body);
-    for (const size_t i : sums_) live.add(second.results[i]);
+  static void note_idle_masks(const Op& second, const BackwardSlice& live, Unmasked& unmasked) {
     walk(second.regions[0], [&](const Op& op) {
       if (computes(op, Select) && op.result()->type.is_tile() &&
           std::ranges::any_of(op.operands, is_minus_infinity) &&
@@ -272,8 +317,15 @@ class Settler {
   void hand_over(Op& second, Position rest) {
     const Builder out(kernel_, region_, rest);
     for (const size_t i : sums_) {
+      const auto level = std::ranges::find_if(loop_->results, [&](const Value* result) {
+        return std::ranges::any_of(responses_.of(loop_->results[i]).rates,
+                                   [&](const auto& rate) { return rate.first.first == result; });
+      });
       out.intercept(loop_->results[i], loop_->results[i]->type, [&](Value* own) {
-        return out.value(OpKind::Detach, {own, second.results[i]}, own->type);
+        Op& detach = out.add(OpKind::Detach, {own, second.results[i]}, {own->type});
+        if (level != loop_->results.end())
+          handovers_.push_back({&detach, static_cast<size_t>(level - loop_->results.begin())});
+        return detach.result();
       });
     }
   }
@@ -285,6 +337,12 @@ class Settler {
   Responses responses_{Responses::Of::Values, [this](const Value* v) { return is_constant(v); }};
   std::vector<size_t> sums_;  // The results that are scaled.
   ValueMap finals_;
+  // For each sum: the op that sends its gradient to the second loop, and its level's result.
+  struct Handover {
+    Op* detach;
+    size_t level;
+  };
+  std::vector<Handover> handovers_;
 };
 
 // Each loop comes before those inside it, and after those that follow it.
@@ -312,6 +370,7 @@ const Op& settle(Kernel& kernel, Cursor loop, Unmasked& unmasked) {
   settler.applies();
   Op& second = settler.settle(unmasked);
   settler.detach_what_cancels();
+  settler.mask_empty_rows();
   return second;
 }
 
