@@ -107,7 +107,8 @@ NestWriter::Placed NestWriter::copy(const Value* old) {
   if (is_made_at_its_use(op)) level = innermost();
   // --check would report a scalar that is read out of range, so it stays under its conditions.
   if (const Nesting::Place& place = source_.nesting().of(op);
-      place.owner != nullptr && (!op.regions.empty() || (is_access(op) && !involves_tiles(op)))) {
+      (place.owner != nullptr || entered_.contains(place.region)) &&
+      (!op.regions.empty() || (is_access(op) && !involves_tiles(op)))) {
     level =
         std::max(level, entered_.contains(place.region) ? entered_.at(place.region) : innermost());
   }
@@ -322,6 +323,11 @@ std::vector<const Op*> NestWriter::write(const std::vector<const Op*>& adds,
   for (const Value* index : source_.indices_around(*add_)) {
     if (index->definition != nullptr) enter(index);
   }
+  // A shifted point may lie outside the old grid, and then not even the top region ran.
+  if (std::ranges::any_of(owners_, [](const OwnerAxis& owner) {
+        return owner.kind == OwnerAxis::Kind::Shifted && owner.index->definition != nullptr;
+      }))
+    entered_[&source_.body()] = guarded_;
   std::vector<Nesting::Place> path;
   const Nesting& nesting = source_.nesting();
   for (auto place = nesting.of(*add_); place.owner; place = nesting.of(*place.owner))
