@@ -28,29 +28,33 @@ void on_any_target(ir::ScheduledKernel& kernel, const PassContext& /*context*/) 
   transform(kernel);
 }
 
-constexpr Pass kSpecialize{"specialize",
-                           [](ir::ScheduledKernel& kernel, const PassContext& context) {
-                             specialize(kernel, context.assumptions);
-                           }};
-constexpr Pass kChooseAssembly{"choose_assembly",
-                               [](ir::ScheduledKernel& kernel, const PassContext& context) {
-                                 choose_assembly(kernel, context.target);
-                               }};
 constexpr Pass kSimplify{"simplify", on_any_target<simplify>};
 constexpr Pass kRemoveDeadCode{"remove_dead_code", remove_dead_code};
-constexpr Pass kFormFmas{"form_fmas", on_any_target<form_fmas>};
-constexpr Pass kFoldAccumulators{"fold_accumulators", on_any_target<fold_accumulators>};
-constexpr Pass kEndPolling{"end_polling", on_any_target<end_polling>};
 
-constexpr auto kGpuPasses = std::to_array<Pass>({
-    kChooseAssembly,
-    kSpecialize,
+constexpr auto kFirstPasses = std::to_array<Pass>({
+    {"choose_assembly",
+     [](ir::ScheduledKernel& kernel, const PassContext& context) {
+       choose_assembly(kernel, context.target);
+     }},
+    {"specialize", [](ir::ScheduledKernel& kernel,
+                      const PassContext& context) { specialize(kernel, context.assumptions); }},
     kSimplify,
     kRemoveDeadCode,
-    kFormFmas,
-    kFoldAccumulators,
+    {"form_fmas", on_any_target<form_fmas>},
+    {"fold_accumulators", on_any_target<fold_accumulators>},
     kRemoveDeadCode,
-    kEndPolling,
+    {"end_polling", on_any_target<end_polling>},
+});
+
+// Every list starts with those.
+template <size_t N>
+constexpr auto after_first_passes(const Pass (&own)[N]) {
+  std::array<Pass, kFirstPasses.size() + N> all{};
+  std::ranges::copy(own, std::ranges::copy(kFirstPasses, all.begin()).out);
+  return all;
+}
+
+constexpr auto kGpuPasses = after_first_passes({
     {"unroll_whole_loops", unroll_whole_loops},
     {"fold_reshapes", on_any_target<fold_reshapes>},
     {"swap_operands", swap_operands},
@@ -100,15 +104,7 @@ constexpr auto kGpuPasses = std::to_array<Pass>({
 });
 
 // For a block that hides its threads.
-constexpr auto kCpuLoopPasses = std::to_array<Pass>({
-    kChooseAssembly,
-    kSpecialize,
-    kSimplify,
-    kRemoveDeadCode,
-    kFormFmas,
-    kFoldAccumulators,
-    kRemoveDeadCode,
-    kEndPolling,
+constexpr auto kCpuLoopPasses = after_first_passes({
     {"merge_threads", merge_threads},
     {"fold_reshapes", on_any_target<fold_reshapes>},
     {"pick_from_memory", pick_from_memory},
@@ -125,15 +121,7 @@ constexpr auto kCpuLoopPasses = std::to_array<Pass>({
     {"allocate_tiles", allocate_tiles},
 });
 
-constexpr auto kCpuThreadPasses = std::to_array<Pass>({
-    kChooseAssembly,
-    kSpecialize,
-    kSimplify,
-    kRemoveDeadCode,
-    kFormFmas,
-    kFoldAccumulators,
-    kRemoveDeadCode,
-    kEndPolling,
+constexpr auto kCpuThreadPasses = after_first_passes({
     {"expand_products", expand_products},
     {"pick_from_memory", pick_from_memory},
     {"split_for_fibers", split_for_fibers},
