@@ -55,11 +55,13 @@ def generate_rounding(seed: int) -> Program:
     for _ in range(3):
         load(g, shape)
     multiplied = set()
+    unflipped: dict[str, str] = {}  # Two flips of a value may be equal.
     for _ in range(g.between(3, 8)):
         x, y, z = g.random.choices(g.values, k=3)
-        if (x, y) in multiplied:  # Equal products are one value, with two uses.
+        factors = unflipped.get(x.name, x.name), unflipped.get(y.name, y.name)
+        if factors in multiplied:  # Equal products are one value, with two uses.
             continue
-        multiplied.add((x, y))
+        multiplied.add(factors)
         if g.chance(0.2):
             # A `var` is also a result, so the sum that takes it is a second use.
             product = g.let(
@@ -71,4 +73,6 @@ def generate_rounding(seed: int) -> Program:
             g.apply("f32", shape, text.format(x, y, z), function, x, y, z)
         if g.chance(0.2):
             tiles.flip(g)
+            (source,) = g.statements[-1].uses
+            unflipped[g.values[-1].name] = unflipped.get(source, source)
     return g.finish()
