@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 # The time goes into LLVM and generated code, so -O3 would only slow the build.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "")
-project(Tile VERSION 0.1.0 LANGUAGES C CXX)
+project(Tile VERSION 0.2.0 LANGUAGES C CXX)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
