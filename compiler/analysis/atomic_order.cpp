@@ -55,17 +55,16 @@ class OrderFinder {
   explicit OrderFinder(const Kernel& kernel)
       : kernel_(kernel), nesting_(kernel.body), footprints_(kernel), needed_(needed_in(kernel)) {}
 
-  std::optional<OrderDependence> in_buffer(int buffer, bool starts_as_zero) const {
+  std::optional<OrderDependence> in_buffer(int buffer) const {
     Accesses atomics = accesses_to(kernel_, buffer);
     std::erase_if(atomics, [](const Op* op) { return op->kind != OpKind::Atomic; });
     Accesses writes = atomics;
     std::erase_if(writes, is_atomic_load);
-    if (writes.empty() || kernel_.buffers[buffer].name.ends_with(kExactSum)) return std::nullopt;
+    if (writes.empty()) return std::nullopt;
     const auto used = std::ranges::find_if(atomics, [&](const Op* op) {
       return !op->results.empty() && needed_.contains(op->result());
     });
-    if (used == atomics.end() && (commute(writes) || (starts_as_zero && adds_two_terms(buffer))))
-      return std::nullopt;
+    if (used == atomics.end() && commute(writes)) return std::nullopt;
     if (!may_meet(atomics)) return std::nullopt;
     const std::string& name = kernel_.buffers[buffer].name;
     if (used != atomics.end())
@@ -74,15 +73,6 @@ class OrderFinder {
   }
 
  private:
-  // 0 + a + b is 0 + b + a, even in floats.
-  bool adds_two_terms(int buffer) const {
-    const Accesses all = accesses_to(kernel_, buffer);
-    return all.size() == 2 && std::ranges::all_of(all, [&](const Op* op) {
-             return op->kind == OpKind::Atomic && kind_of(*op) == AtomicOp::Add &&
-                    footprints_.touch_once({op});
-           });
-  }
-
   // Whether two threads may reach one element.
   bool may_meet(const Accesses& atomics) const {
     if (footprints_.touch_once(atomics)) return false;
@@ -116,21 +106,24 @@ class OrderFinder {
   BackwardSlice needed_;
 };
 
-std::optional<OrderDependence> find_in_buffers(const Kernel& kernel, bool shared,
-                                               const BufferNames& zeroed) {
-  const OrderFinder finder(kernel);
-  for (int buffer = 0; buffer < std::ssize(kernel.buffers); ++buffer) {
-    if (kernel.buffers[buffer].is_shared() != shared) continue;
-    if (auto found = finder.in_buffer(buffer, zeroed.contains(kernel.buffers[buffer].name)))
-      return found;
-  }
-  return std::nullopt;
-}
-
 void keep_one_block(Kernel& kernel) {
   const auto grid = std::ranges::find(kernel.body.ops, OpKind::Grid, &Op::kind);
   std::ranges::fill(grid->operands,
                     Builder(kernel, kernel.body, grid).integer(kernel.index_type, 1));
+}
+
+// By buffer.
+std::map<int, OrderDependence> find_in_buffers(Kernel normal) {
+  std::map<int, OrderDependence> all;
+  for (const bool shared : {false, true}) {
+    if (shared) keep_one_block(normal);  // Each has its own `shared` tensors.
+    const OrderFinder finder(normal);
+    for (int i = 0; i < std::ssize(normal.buffers); ++i) {
+      if (normal.buffers[i].is_shared() != shared) continue;
+      if (auto found = finder.in_buffer(i)) all.emplace(i, std::move(*found));
+    }
+  }
+  return all;
 }
 
 std::optional<OrderDependence> find_passed_float(const Kernel& kernel) {
@@ -150,15 +143,21 @@ std::optional<OrderDependence> find_passed_float(const Kernel& kernel) {
 
 }  // namespace
 
-std::optional<OrderDependence> find_order_dependence(const Kernel& kernel, Author author,
-                                                     const BufferNames& zeroed) {
-  if (!contains(kernel.body, OpKind::Atomic)) return std::nullopt;
+std::optional<OrderDependence> find_order_dependence(const Kernel& kernel, Author author) {
+  if (!contains(kernel.body, OpKind::Atomic) || kernel.name.ends_with(kFixedOrder))
+    return std::nullopt;
   if (author == Author::Library) return find_passed_float(kernel);
   Kernel normal = clone(kernel);
   normalize(normal);
-  if (auto found = find_in_buffers(normal, false, zeroed)) return found;
-  keep_one_block(normal);  // Each has its own `shared` tensors.
-  return find_in_buffers(normal, true, {});
+  const auto all = find_in_buffers(std::move(normal));
+  if (all.empty()) return std::nullopt;
+  return all.begin()->second;
+}
+
+std::set<int> order_dependent_buffers(const Kernel& kernel) {
+  std::set<int> buffers;
+  for (const auto& [buffer, why] : find_in_buffers(clone(kernel))) buffers.insert(buffer);
+  return buffers;
 }
 
 }  // namespace tile

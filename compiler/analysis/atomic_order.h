@@ -23,14 +23,13 @@ struct OrderDependence {
 // that no analysis here can make. In those, only a float that is passed that way counts.
 enum class Author : uint8_t { User, Library };
 
-// Ends the name of a tensor whose terms were rounded so that their sums are exact.
-constexpr std::string_view kExactSum = ".exact";
-
-using BufferNames = std::set<std::string>;
+// Ends the name of a kernel that gradient/fix_order.h has made.
+constexpr std::string_view kFixedOrder = ".ordered";
 
 // The kernel is as the checker or the derivation of an adjoint left it, and is no pipeline.
-// The `zeroed` tensors are known to start as zero.
-std::optional<OrderDependence> find_order_dependence(const ir::Kernel& kernel, Author author,
-                                                     const BufferNames& zeroed);
+std::optional<OrderDependence> find_order_dependence(const ir::Kernel& kernel, Author author);
+
+// All the buffers in which a normalized kernel has such atomics.
+std::set<int> order_dependent_buffers(const ir::Kernel& kernel);
 
 }  // namespace tile

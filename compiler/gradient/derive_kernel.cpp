@@ -88,7 +88,7 @@ class KernelDerivation {
   KernelDerivation(Kernel primal, const Wanted& wanted, const AdjointSettings& settings)
       : parameters_(primal.parameters),
         wanted_(wanted),
-        fixes_sums_(settings.fixed_sums != AdjointSettings::FixedSums::WhereCheap),
+        fixes_sums_(settings.fixes_sums),
         pipeline_(empty_pipeline(primal)),
         main_(pieces_.emplace_back(std::move(primal))) {}
 
@@ -119,11 +119,9 @@ class KernelDerivation {
     make_persistent(kernel_);
     split_off_terms();
     place_all_plainly();
-    for (auto piece = pieces_.begin(); piece != pieces_.end(); ++piece) {
-      for (const auto& [parameter, buffer] : piece->gradients) {
-        if (!fixes_sums_ || !place_exactly(piece, parameter, buffer))
-          place_atomically(*piece, parameter, buffer);
-      }
+    for (Piece& piece : pieces_) {
+      for (const auto& [parameter, buffer] : piece.gradients)
+        place_atomically(piece, parameter, buffer);
     }
     return std::move(*this).assemble();
   }
@@ -333,21 +331,6 @@ class KernelDerivation {
       if (!is_input) host_.copy(given(parameter), sums);
       if (!is_seed) hand_over(sums, parameter);
     }
-  }
-
-  bool place_exactly(std::list<Piece>::iterator piece, int parameter, int buffer) {
-    if (parameters_[parameter].type == ScalarType::F64 ||
-        !summed_gradients(*piece).contains(buffer))
-      return false;
-    std::optional<Kernel> first = find_largest_terms(piece->kernel, buffer);
-    if (!first) return false;
-    const LaunchOperand largest =
-        use_scratch(*pieces_.emplace(piece, std::move(*first), piece->arguments), buffer,
-                    given(parameter), ScalarType::I32, true);
-    round_terms(piece->kernel, buffer);
-    piece->arguments.push_back(largest);
-    hand_over(use_scratch(*piece, buffer, given(parameter), ScalarType::F64, true), parameter);
-    return true;
   }
 
   void hand_over(const LaunchOperand& sums, int parameter) {

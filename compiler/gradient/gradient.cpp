@@ -4,12 +4,11 @@
 
 #include <algorithm>
 
-#include "compiler/analysis/atomic_order.h"
 #include "compiler/analysis/uniformity.h"
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/gradient/derive.h"
+#include "compiler/gradient/fix_order.h"
 #include "compiler/gradient/forward.h"
-#include "compiler/gradient/refusal.h"
 #include "compiler/transform/dead_code.h"
 
 namespace tile {
@@ -129,19 +128,8 @@ gradient::Wanted wanted_by(const ir::Kernel& kernel, const GradientRequest& requ
   return wanted;
 }
 
-void refuse_varying_sums(const ir::Kernel& kernel) {
-  for (const auto& callee : kernel.launched) refuse_varying_sums(*callee);
-  if (kernel.is_pipeline || !kernel.name.ends_with(adjoint_name(""))) return;
-  if (const auto found = find_order_dependence(kernel, Author::User, {})) {
-    throw gradient::refusal(
-        found->span, "it must be the same at every launch, but " + found->reason,
-        "leave out --deterministic, or load the floats from an input in `f32` or less");
-  }
-}
-
 void publish(Adjoint& adjoint, const ir::Kernel& kernel, const AdjointSettings& settings) {
-  if (settings.fixed_sums == AdjointSettings::FixedSums::Always)
-    refuse_varying_sums(adjoint.kernel);
+  if (settings.fixes_sums) gradient::fix_order(adjoint.kernel);
   gradient::require_separate_gradients(adjoint.kernel);
   // A derived gradient that is set is set everywhere. A written one must prove that.
   for (ir::Buffer& buffer : adjoint.kernel.buffers) buffer.is_filled = !kernel.adjoint;

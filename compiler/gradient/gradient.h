@@ -20,9 +20,8 @@ enum class Gradient : uint8_t { None, Add, Set };
 struct AdjointSettings {
   // The most memory for the values of loops' iterations. By default it grows with the arguments.
   std::optional<int64_t> tape_bytes = std::nullopt;
-  // Which sums over blocks are the same at every launch. `Always` refuses those that cannot be.
-  enum class FixedSums : uint8_t { WhereCheap, WherePossible, Always };
-  FixedSums fixed_sums = FixedSums::WhereCheap;
+  // All sums are then the same at every launch, and not only those for which that is cheap.
+  bool fixes_sums = false;
   // `k.grad` is then `k.forward`, on copies of what that writes, and `k.backward`.
   bool through_pair = false;
 };

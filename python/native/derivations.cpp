@@ -63,7 +63,7 @@ ir::Kernel adjoint_of(ir::Kernel primal, const Derivation& step,
     }
     if (has(step.kept, declared[i].name)) parameter.permission = Mut;
   }
-  if (step.fixes_sums) request.settings.fixed_sums = AdjointSettings::FixedSums::WherePossible;
+  request.settings.fixes_sums = step.fixes_sums;
   if (step.kind == Adjoint) return derive_adjoint(primal, request).kernel;
   TrainingPair pair = derive_training_pair(primal, request, IfNothingIsSaved::LaunchNothing);
   if (step.kind == Backward) return std::move(pair.backward.kernel);

@@ -1,9 +1,7 @@
 #include "python/native/determinism.h"
 
 #include "compiler/analysis/atomic_order.h"
-#include "compiler/check/declaration.h"
 #include "compiler/check/program/program.h"
-#include "compiler/gradient/gradient.h"
 #include "compiler/gradient/pipelines/pipeline_uses.h"
 #include "compiler/gradient/tangent/refusal.h"
 #include "compiler/gradient/tangent/tangent.h"
@@ -23,36 +21,21 @@ Author author_of(const Program& program, const ir::Kernel& kernel) {
   return author;
 }
 
-// The adjoint that is derived from one kernel zeroes each gradient that it gives, and then adds to
-// it in one launch.
-BufferNames zeroed_gradients(const Program& program, const ir::Kernel& kernel) {
-  const std::string primal = kernel.name.substr(0, kernel.name.find('.'));
-  if (kernel.name != adjoint_name(primal) || may_have_written_adjoint(program, primal) ||
-      find_kernel(program, primal).kind != ast::Function::Kind::kernel)
-    return {};
-  BufferNames names;
-  for (const Parameter& parameter : kernel.parameters) {
-    if (parameter.permission == Permission::Out) names.insert(parameter.name);
-  }
-  return names;
-}
-
 std::optional<OrderDependence> first_dependence(const Program& program, const ir::Kernel& kernel,
-                                                const Variants& variants,
-                                                const BufferNames& zeroed) {
+                                                const Variants& variants) {
   for (size_t i = 0; i < kernel.launched.size(); ++i) {
-    if (auto found = first_dependence(program, *kernel.launched[i], variants.launched[i], zeroed))
+    if (auto found = first_dependence(program, *kernel.launched[i], variants.launched[i]))
       return found;
   }
   if (variants.own.empty()) return std::nullopt;
-  return find_order_dependence(kernel, author_of(program, kernel), zeroed);
+  return find_order_dependence(kernel, author_of(program, kernel));
 }
 
 }  // namespace
 
 std::string why_results_vary(const Program& program, const ir::Kernel& kernel,
                              const Variants& variants) {
-  const auto found = first_dependence(program, kernel, variants, zeroed_gradients(program, kernel));
+  const auto found = first_dependence(program, kernel, variants);
   return found ? found->span.location() + ": " + found->reason : "";
 }
 

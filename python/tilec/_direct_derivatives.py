@@ -1,12 +1,13 @@
 """`Kernel.grad` and `Kernel.tangent`: a kernel's adjoint and tangent, called directly."""
 
 import abc
+import sys
 from typing import Any, TypeVar
 
 from . import _native, _tools
 from ._arrays import CPU, LONG_NAMES, library_of
 from ._errors import LaunchError
-from ._kernel import Given, KernelHandle, adjoint_of, tangent_of
+from ._kernel import FIXED_SUMS, Given, KernelHandle, adjoint_of, tangent_of
 from ._leading_axes import Merged, call_merged
 from ._outline import Outline
 from ._structs import by_result_name, field_of, with_structs
@@ -159,7 +160,11 @@ class Adjoint(Derivative):
         if missing and (kernel._adjoint_may_read_outputs or not gradients.keys() >= set(missing)):
             outputs = call_flat(kernel, _tools.with_written_copied(kernel, given))
         involved = [name for name in kernel._names if name in wanted or name in gradients]
-        adjoint = adjoint_of(kernel, involved, missing, [])
+        is_fixed = (
+            any(library_of(array, name).NAME == "PyTorch" for name, array in gradients.items())
+            and sys.modules["torch"].are_deterministic_algorithms_enabled()
+        )
+        adjoint = adjoint_of(kernel, involved, missing, [], *[[FIXED_SUMS]] * is_fixed)
         given |= {name: outputs[name] for name in missing}
         given |= {adjoint._derivatives[name]: array for name, array in gradients.items()}
         return adjoint, adjoint._native.by_name((), given)

@@ -138,9 +138,10 @@ struct ClusterRunner::Services {
     const ClusterRunner& runner = *of(thread).runner;
     const uintptr_t offset =
         reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(runner.shared_.data());
-    if (runner.schedule_ && use == MemoryUse::Atomic &&
-        offset >= std::span(runner.shared_).size_bytes())
-      runner.schedule_->maybe_pass_turn();
+    if (runner.schedule_ && use == MemoryUse::Atomic) {
+      if (runner.schedule_->is_overtaken()) yield(thread);
+      if (offset >= std::span(runner.shared_).size_bytes()) runner.schedule_->maybe_pass_turn();
+    }
     check(of(thread),
           [&](RaceChecker& checker) { checker.access(*thread, address, bytes, use, site); });
   }

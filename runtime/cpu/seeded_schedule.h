@@ -1,7 +1,7 @@
 // Runs a launch's blocks as a GPU might, and the same way for the same seed: several at once,
-// started in any order, and overtaking each other at any atomic. It is for testing kernels whose
-// blocks wait for each other. The code must be compiled with --check, which makes it report its
-// atomics.
+// started in any order, and overtaking each other at any atomic, as a block's threads do too. It is
+// for testing kernels whose blocks wait for each other, or whose results must not depend on that
+// order. The code must be compiled with --check, which makes it report its atomics.
 #pragma once
 
 #include <condition_variable>
@@ -28,6 +28,8 @@ class SeededSchedule {
   void run(const Entry& entry, CpuEntry function, const uint64_t* arguments, int64_t blocks);
   // Called by the running worker before each atomic on a tensor.
   void maybe_pass_turn();
+  // Whether the cluster's other threads go before the one that has come to an atomic.
+  bool is_overtaken() { return random_() % 2 == 0; }
 
  private:
   void pass_turn();

@@ -111,16 +111,17 @@ class OnCpu(PackageTest):
 
     def test_a_gathered_gradient(self):
         ids = torch.arange(6, device=self.device, dtype=torch.int32) % 5
-        table = self.random(6, 5).requires_grad_()
-        example("embedding")(table, ids).sum().backward()
-        self.assertEqual(table.grad[:, 0].tolist(), [2, 1, 1, 1, 1, 0])
-        wide = table.detach().double().requires_grad_()
-        loss = example("embedding")(wide, ids).sum()
-        self.refuses(RuntimeError, "`d_table`", loss.backward, retain_graph=True)
+        for dtype in (torch.bfloat16, torch.float32, torch.float64):
+            table = self.random(6, 5).to(dtype).requires_grad_()
+            example("embedding")(table, ids).sum().backward()
+            self.assertEqual(table.grad[:, 0].tolist(), [2, 1, 1, 1, 1, 0])
+        direct = example("embedding").grad(table.detach(), ids, d_y=torch.ones_like(table))
+        self.assertEqual(direct.tolist(), table.grad.tolist())
+
+    def test_a_warning_in_place_of_the_error(self):
         torch.use_deterministic_algorithms(True, warn_only=True)
         with self.assertWarnsRegex(UserWarning, REFUSAL):
-            loss.backward()
-        self.assertTrue(wide.grad.any())
+            self.assertTrue(self.update(*MANY_RESULTS[0]).any())
 
     def test_a_gradient_of_two_terms(self):
         x, labels = self.random(6, 5).requires_grad_(), torch.arange(6, device=self.device) % 5

@@ -276,10 +276,18 @@ class OnCpu(DeviceTest):
         assert_array_equal(first, second)
         assert_allclose(first, np.bincount(ids, d_y, 4), rtol=1e-5)
 
-    def test_a_sum_that_cannot_be_fixed_is_refused(self):
-        source = self.write("k.tile", GATHER.replace("f32", "f64"))
-        refused = self.tilec(source, "--grad", "--deterministic", status=1).stderr
-        self.assertIn("must be the same at every launch", refused)
+    def test_fixed_sums_keep_all_of_an_f64(self):
+        terms = [[1, 2**-52], [1e308, -1e307, 1], [5e-324, 1e-310], [-np.inf, 1], [np.nan, 1], []]
+        ids = np.repeat(np.arange(6, dtype=np.int32), [len(each) for each in terms])
+        _, d_table = self.gradients(
+            GATHER.replace("f32", "f64"),
+            ["table"],
+            "--deterministic",
+            table=np.zeros(6),
+            ids=ids,
+            d_y=np.concatenate(terms),
+        )
+        assert_array_equal(d_table, [sum(each) for each in terms])
 
 
 class OnCuda(OnCpu):

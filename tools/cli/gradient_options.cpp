@@ -27,8 +27,8 @@ void check_wrt(const std::vector<const ir::Kernel*>& kernels, const CommonOption
 
 GradientRequest request_for(const ir::Kernel& kernel, const CommonOptions& options,
                             const std::function<Gradient(const Parameter&)>& how) {
-  GradientRequest request{.settings = {.tape_bytes = options.tape_bytes}};
-  if (options.deterministic) request.settings.fixed_sums = AdjointSettings::FixedSums::Always;
+  GradientRequest request{
+      .settings = {.tape_bytes = options.tape_bytes, .fixes_sums = options.deterministic}};
   for (const Parameter& parameter : kernel.parameters) {
     if (parameter.permission != Permission::Read) continue;
     const bool is_wanted =

@@ -167,12 +167,31 @@ class BarrierPlacer {
   int depth_ = 0;
 };
 
+// Under varying control, a ballot parts the turns in which a warp's lanes do their in-order atomics
+// (transform/take_turns.h). It brings the lanes together, but only a barrier orders their accesses.
+void order_lanes_at_ballots(Kernel& kernel) {
+  walk(kernel.body, [&](Op& loop) {
+    if (loop.kind != OpKind::For || !has_varying_control(loop)) return;
+    Region& body = loop.regions[0];
+    const auto ballot = std::ranges::find(body.ops, OpKind::Ballot, &Op::kind);
+    if (ballot == body.ops.end()) return;
+    const Op* atomic = nullptr;
+    walk(body, [&](const Op& op) {
+      if (op.kind == OpKind::Atomic && op.get<Access>().in_order) atomic = &op;
+    });
+    if (atomic == nullptr) return;
+    edit_plan(Builder(kernel, body, ballot).add(OpKind::Barrier, {}, {})).choice = BarrierPlan{
+        Scope::Warp, BarrierCause::WriteAfterWrite, buffer_of(*atomic), atomic->span, true};
+  });
+}
+
 }  // namespace
 
 void place_barriers(ScheduledKernel& kernel, const PassContext& context) {
   if (!kernel.has_blocks || kernel.threads == 1) return;
   State state;
   BarrierPlacer(kernel, context.assumptions).visit(kernel.body, state);
+  order_lanes_at_ballots(kernel);
 }
 
 }  // namespace tile

@@ -100,7 +100,7 @@ class Trial(Checked):
             added = [name for name in wanted if name not in results and numbers.random() < 0.5]
             starts = {f"d_{name}": numbers.standard_normal(data[name].shape) for name in added}
         gradients = self.run(folder, given | starts, [f"d_{name}" for name in wanted], *options)
-        if self.form and "--deterministic" not in self.form:
+        if self.form:
             for name, other in self.run(
                 folder, given | starts, gradients, *options, *self.form
             ).items():

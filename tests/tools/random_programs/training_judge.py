@@ -10,9 +10,6 @@ from .judge import NUDGE, TOLERANCE, Checked, Failed, compare
 from .program import State
 from .training import Training
 
-# What is refused of an adjoint that only these options ask for.
-NOT_POSSIBLE = "it must be the same at every launch"
-
 
 @dataclass(frozen=True)
 class TrainingTrial(Checked):
@@ -30,9 +27,9 @@ class TrainingTrial(Checked):
         arguments += [*(f"-o{name}={name}.out.npy" for name in wanted), *more]
         (folder / "command").write_text(" ".join(["tilerun", *arguments]) + "\n")
         status, message = resident.tilerun(self.prefix, folder, arguments)
-        if status != 0 and NOT_POSSIBLE not in message:
+        if status != 0:
             raise Failed(f"status {status}: {message[:1500]}")
-        return {name: np.load(folder / f"{name}.out.npy") for name in wanted if status == 0}
+        return {name: np.load(folder / f"{name}.out.npy") for name in wanted}
 
     def check(self, folder: Path) -> None:
         numbers = np.random.default_rng(self.program.seed)

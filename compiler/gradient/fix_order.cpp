@@ -1,0 +1,217 @@
+#include "compiler/gradient/fix_order.h"
+
+#include <algorithm>
+
+#include "compiler/analysis/atomic_order.h"
+#include "compiler/analysis/backward_slice.h"
+#include "compiler/analysis/footprints.h"
+#include "compiler/analysis/uniformity.h"
+#include "compiler/gradient/derive.h"
+#include "compiler/ir/verifier.h"
+#include "compiler/transform/combine_atomics.h"
+#include "compiler/transform/commute_atomics.h"
+#include "compiler/transform/dead_code.h"
+#include "compiler/transform/normalize.h"
+#include "compiler/transform/regrid.h"
+#include "compiler/transform/take_turns.h"
+
+namespace tile::gradient {
+namespace {
+
+using enum ScalarType;
+using Counterparts = std::map<int, int>;  // By buffer.
+
+// Its blocks may wait for each other, and a second launch may go another way than the first.
+bool coordinates_by_atomics(const Kernel& kernel) {
+  const auto uses = count_uses(kernel);
+  bool coordinates = false;
+  walk(kernel.body, [&](const Op& op) {
+    if (op.kind != OpKind::Atomic) return;
+    const bool is_used = !op.results.empty() && uses.contains(op.result());
+    coordinates |=
+        op.get<Access>().order != MemoryOrder::Relaxed ||
+        (is_used && !(is_atomic(op, AtomicOp::Exchange) && is_float(op.result()->type.element)));
+  });
+  return coordinates;
+}
+
+// Leaves the writes to those buffers, and all that they depend on, through memory too.
+void keep_writes_to(Kernel& kernel, std::set<int> buffers) {
+  const auto is_root = [&](const Op& op) {
+    return is_declaration(op) || (writes_memory(op) && buffers.contains(buffer_of(op)));
+  };
+  BackwardSlice needed(kernel.body);
+  for (bool again = true; again;) {
+    again = false;
+    walk(kernel.body, [&](const Op& op) {
+      if (is_root(op)) needed.add(op);
+    });
+    walk(kernel.body, [&](const Op& op) {
+      if (is_access(op) && !op.results.empty() && needed.contains(op.result()))
+        again |= buffers.insert(buffer_of(op)).second;
+    });
+  }
+  keep_only(kernel, is_root);
+}
+
+class OrderFixer {
+ public:
+  explicit OrderFixer(const Kernel& normal)
+      : kernel_(clone(normal)), pipeline_(empty_pipeline(normal)) {
+    for (int i = 0; i < std::ssize(kernel_.parameters); ++i)
+      arguments_.push_back(host_.parameter(i));
+  }
+
+  std::optional<Kernel> in_parallel(const std::set<int>& varying) && {
+    const std::set<int> summed = summed_buffers(kernel_);
+    Counterparts largest;
+    Counterparts owners;
+    for (const int buffer : varying) {
+      if (summed.contains(buffer) && can_have_counterparts(kernel_, buffer)) {
+        largest[buffer] = add_counterpart(buffer, "largest", I32, Permission::Read);
+      } else if (meet_only_within_blocks(buffer)) {
+        in_turns_.insert(buffer);
+      } else if (is_only_emptied(kernel_, buffer) && can_have_counterparts(kernel_, buffer)) {
+        owners[buffer] = add_counterpart(buffer, "owners", I64, Permission::Read);
+        if (!are_owners_threads(kernel_, buffer)) in_turns_.insert(buffer);
+      } else {
+        return std::nullopt;
+      }
+    }
+    if (!rehearse(owners, find_owners)) return std::nullopt;
+    for (const auto& [emptied, own] : owners) leave_to_owners(kernel_, emptied, own);
+    if (!rehearse(largest, find_largest_terms)) return std::nullopt;
+    add_exactly(largest);
+    return std::move(*this).finish();
+  }
+
+  Kernel in_one_block() && {
+    run_blocks_in_turn(kernel_);
+    in_turns_ = order_dependent_buffers(kernel_);
+    launch(clone(kernel_), arguments_);
+    return std::move(*this).finish();
+  }
+
+ private:
+  Kernel finish() && {
+    analyze_uniformity(pipeline_);
+    verify(pipeline_, "fixing the order");
+    return std::move(pipeline_);
+  }
+
+  bool meet_only_within_blocks(int buffer) const {
+    const Accesses all = accesses_to(kernel_, buffer);
+    return kernel_.buffers[buffer].is_shared() ||
+           Footprints(kernel_).meet_only_within_blocks(all, all);
+  }
+
+  const LaunchOperand& argument_for(int buffer) const {
+    return arguments_[kernel_.buffers[buffer].parameter];
+  }
+
+  int add_counterpart(int buffer, std::string_view role, ScalarType type, Permission permission) {
+    arguments_.push_back(host_.scratch(type, argument_for(buffer).extents, true));
+    return declare_counterpart(kernel_, buffer, role, type, permission);
+  }
+
+  // Launches a kernel that fills the counterparts, and has copies of all else that it writes. False
+  // if it would depend on the very atomics that it is to settle.
+  bool rehearse(const Counterparts& counterparts, void (*find)(Kernel&, int, int)) {
+    if (counterparts.empty()) return true;
+    Kernel first = clone(kernel_);
+    std::set<int> results;
+    for (const auto& [buffer, counterpart] : counterparts) {
+      find(first, buffer, counterpart);
+      results.insert(counterpart);
+    }
+    keep_writes_to(first, results);
+    std::set<int> written;
+    walk(first.body, [&](const Op& op) {
+      if (writes_memory(op) && !first.buffers[buffer_of(op)].is_shared())
+        written.insert(buffer_of(op));
+    });
+    first.in_place.clear();
+    for (Parameter& parameter : first.parameters) parameter.permission = Permission::Read;
+    std::vector<LaunchOperand> arguments = arguments_;
+    for (const int buffer : written) {
+      if (counterparts.contains(buffer)) return false;
+      const int parameter = first.buffers[buffer].parameter;
+      first.parameters[parameter].permission = Permission::Mut;
+      if (results.contains(buffer)) continue;
+      arguments[parameter] =
+          host_.scratch(first.buffers[buffer].element, argument_for(buffer).extents);
+      host_.copy(argument_for(buffer), arguments[parameter]);
+    }
+    launch(std::move(first), arguments);
+    return true;
+  }
+
+  void add_exactly(const Counterparts& largest) {
+    std::map<int, std::vector<int>> parts;
+    for (const auto& [summed, own] : largest) {
+      parts[summed] = {add_counterpart(summed, "high", F64, Permission::Mut)};
+      if (kernel_.buffers[summed].element == F64)
+        parts[summed].push_back(add_counterpart(summed, "low", F64, Permission::Mut));
+      round_terms(kernel_, summed, own, parts[summed]);
+    }
+    launch(clone(kernel_), arguments_);
+    for (const auto& [summed, own] : parts) {
+      if (own.size() > 1) host_.add_to(argument_for(own[1]), argument_for(own[0]));
+      host_.add_to(argument_for(own[0]), argument_for(summed));
+    }
+  }
+
+  void launch(Kernel kernel, const std::vector<LaunchOperand>& arguments) {
+    run_threads_in_turn(kernel, in_turns_);
+    canonicalize(kernel);
+    remove_dead_code(kernel);
+    analyze_uniformity(kernel);
+    verify(kernel, "fixing the order");
+    kernel.name += kFixedOrder;
+    const Values sizes = host_.sizes_for(kernel);
+    host_.launch(std::make_shared<const Kernel>(std::move(kernel)), arguments, sizes);
+  }
+
+  Kernel kernel_;
+  Kernel pipeline_;
+  PipelineBuilder host_{pipeline_};
+  std::vector<LaunchOperand> arguments_;
+  std::set<int> in_turns_;  // The buffers on which a block's atomics take turns.
+};
+
+// Nothing if it stays as it is.
+std::optional<Kernel> with_fixed_order(const Kernel& kernel) {
+  if (kernel.is_pipeline) {
+    Kernel pipeline = clone(kernel);
+    for (auto& callee : pipeline.launched) {
+      if (auto fixed = with_fixed_order(*callee))
+        callee = std::make_shared<const Kernel>(std::move(*fixed));
+    }
+    if (pipeline.launched == kernel.launched) return std::nullopt;
+    return pipeline;
+  }
+  if (!contains(kernel.body, OpKind::Atomic)) return std::nullopt;
+  Kernel normal = clone(kernel);
+  normal.adjoint.reset();
+  normalize(normal);
+  remove_dead_code(normal);
+  analyze_uniformity(normal);
+  const std::set<int> varying = order_dependent_buffers(normal);
+  if (varying.empty()) return std::nullopt;
+  // Tickets mostly give one result, as a sort's do, and one block would be far slower. But a float
+  // scan needs that.
+  if (coordinates_by_atomics(normal)) {
+    if (!find_order_dependence(kernel, Author::Library)) return std::nullopt;
+    return OrderFixer(normal).in_one_block();
+  }
+  std::optional<Kernel> parallel = OrderFixer(normal).in_parallel(varying);
+  return parallel ? std::move(parallel) : OrderFixer(normal).in_one_block();
+}
+
+}  // namespace
+
+void fix_order(Kernel& adjoint) {
+  if (auto fixed = with_fixed_order(adjoint)) adjoint = std::move(*fixed);
+}
+
+}  // namespace tile::gradient

@@ -1,0 +1,232 @@
+// Adjoints with fixed sums give the same bits however their blocks and threads overtake each other.
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "compiler/driver/adjoint.h"
+#include "compiler/driver/compilation.h"
+#include "compiler/driver/device.h"
+#include "compiler/driver/variants.h"
+#include "compiler/ir/query.h"
+#include "runtime/cpu/cpu_module.h"
+
+namespace tile {
+namespace {
+
+constexpr const char* kSignature = "k<T>(x: tensor<T>[N], ids: tensor<i32>[N], y: {} tensor<T>[N])";
+constexpr int kDifferentIds = 16;
+
+struct Case {
+  const char* name;
+  const char* permission;  // Of y.
+  const char* body;
+  // Stores that meet leave open which of them gets the gradient, so only its total is known.
+  bool stores_meet = false;
+  bool is_parallel = true;
+};
+
+const Case kCases[] = {
+    {"gather", "out", "threads(N) { y[tid()] = sin(x[ids[tid()]]); }"},
+    {"ragged_windows", "out", R"(blocks(4) {
+       let (first, end) = (64 * tid(), 64 * tid() + 48 + ids[tid()]);
+       for i in 0..end - first step 32 {
+         let rows = load(x[load(ids[first + i +: 32])]);
+         store(y[first:end][i +: 32], rows * rows);
+       }
+     })"},
+    {"ragged_threads", "out", R"(blocks(4) threads(40) {
+       let (b, t) = tid();
+       for i in t..48 + ids[b] step 40 { y[64 * b + i] = sin(x[ids[64 * b + i]]); }
+     })"},
+    {"scattered_points", "out", "threads(N) { y[ids[tid()]] = x[tid()]; }", true},
+    {"overlapping_windows", "out",
+     "blocks(4) { store(y[ids[tid()] +: 64], load(x[64 * tid() +: 64])); }", true},
+    {"scattered_window", "out", R"(blocks(2) {
+       store(y[load(ids[128 * tid() +: 128]) - 1], load(x[128 * tid() +: 128]));
+     })",
+     true},
+    {"scattered_rows_and_columns", "out", R"(blocks(2) {
+       let (rows, columns) = (load(ids[32 * tid() +: 16]), load(ids[32 * tid() + 16 +: 8]));
+       store(reshape(y, [16, 16])[rows, columns], reshape(load(x[128 * tid() +: 128]), [16, 8]));
+     })",
+     true},
+    {"scattered_twice", "out", R"(blocks(2) threads(64) {
+       let (b, t) = tid();
+       y[ids[128 * b + t]] = x[128 * b + t];
+       if t % 3 != 0 { y[ids[128 * b + 64 + t]] = x[128 * b + 64 + t]; }
+     })",
+     true},
+    {"gather_in_a_tile", "out", R"(blocks(2) {
+       let at = 128 * tid();
+       let (v, picks) = (reshape(load(x[at +: 128]), [2, 64]), reshape(load(ids[at +: 128]), [2, 64]));
+       store(y[at +: 128], reshape(gather(v * v, picks - 1, axis = 1), [128]));
+     })"},
+    {"map_with_two_picks", "out", R"(blocks(4) {
+       let (v, picks) = (load(x[64 * tid() +: 64]), load(ids[64 * tid() +: 64]));
+       store(y[64 * tid() +: 64], map(|i| v[i] * v[i / 2], picks));
+     })"},
+    {"shared_in_a_varying_loop", "out", R"(blocks(4) threads(64) {
+       let (b, t) = tid();
+       let s = shared(T, [64]);
+       s[t] = x[64 * b + t];
+       var total = T(0);
+       for i in 0..t % 3 + 1 { total += sin(s[ids[64 * b + t] + i]); }
+       y[64 * b + t] = total;
+     })"},
+    {"lanes_of_some_warps", "out", R"(blocks(2) threads(80) {
+       let (b, t) = tid();
+       let s = shared(T, [80]);
+       s[t] = x[128 * b + t];
+       var v = T(1);
+       if t / 32 != 1 { v = shuffle(s[ids[t]], t ^ 1) * s[ids[t + 80]]; }
+       y[128 * b + t] = v;
+     })"},
+    {"shared_sums_that_are_read", "out", R"(blocks(2) threads(64) {
+       let (b, t) = tid();
+       let s = shared(T, [16]);
+       atomic_add(s[ids[64 * b + t]], x[64 * b + t]);
+       y[64 * b + t] = sin(s[t % 16]);
+     })"},
+    {"mut_within_blocks", "mut", R"(blocks(4) {
+       let row = reshape(y, [4, 64])[tid()];
+       store(row[0 +: 64], load(row[load(ids[0 +: 64])]) * load(x[0 +: 64]));
+     })"},
+    {"mut_across_blocks", "mut", R"(blocks(3) {
+       let at = 64 * tid() + 64;
+       store(y[at +: 64], load(y[load(ids[at +: 64])]) * load(x[0 +: 64]));
+     })",
+     false, false},
+    {"mut_across_points", "mut", R"(threads(15, 16) {
+       let (i, j) = tid();
+       y[16 * i + j + 16] = y[ids[16 * i + j]] * x[j];
+     })",
+     false, false},
+    {"atomics_of_the_system", "mut", R"(threads(N) {
+       atomic_store(y[ids[tid()]], x[tid()], scope = system);
+     })",
+     true, false},
+    {"written_by_hand", "out", R"(threads(N) grad back { y[tid()] = x[ids[tid()]]; }
+     kernel back<T>(x: tensor<T>[N], ids: tensor<i32>[N], y: tensor<T>[N], d_x: mut tensor<T>[N],
+                    d_y: tensor<T>[N]) threads(N) {
+       atomic_add(d_x[ids[tid()]], d_y[tid()]);
+     })"},
+};
+
+template <class T>
+class LoadedAdjoint {
+ public:
+  LoadedAdjoint(const std::string& source, int64_t length, const Device& device, bool fixes_sums)
+      : compilation_({"test.tile", source, {}},
+                     [](const Diagnostic& fault) { ADD_FAILURE() << fault.message; }),
+        length_(length) {
+    std::mt19937_64 random(1);
+    for (int32_t& id : ids_) id = static_cast<int32_t>(random() % kDifferentIds);
+    for (std::vector<T>* numbers : {&x_, &y_, &seeds_}) {
+      for (T& number : *numbers) number = std::uniform_real_distribution<T>(-1, 1)(random);
+    }
+    values_ = {tensor(x_), tensor(ids_), tensor(y_), tensor(gradients_),
+               tensor(gradients_, length_)};
+    const ir::Kernel adjoint =
+        check_adjoint(compilation_, "k", {.defines = {{"T", std::string(name_of(kType))}}},
+                      {.settings = {.fixes_sums = fixes_sums}})
+            .kernel;
+    note_grids(adjoint);
+    const KernelRequest request{
+        &adjoint, variants_met_by(compilation_.describe(adjoint), {values_, shape_}, 1)};
+    module_ =
+        device.load(compilation_.generate({&request, 1}, {.target = device.target(true)}), true);
+  }
+
+  // Gives d_x and then d_y. Without a schedule, it looks for races.
+  std::vector<T> run(std::optional<ScheduleSetting> schedule) {
+    std::ranges::fill(gradients_, 0);
+    std::ranges::copy(seeds_, gradients_.begin() + length_);
+    std::vector<uint64_t> report(sizeof(ReportHeader));
+    std::vector<std::byte> workspace(module_->workspace_bytes(0, {values_, {}}), std::byte{0xCD});
+    if (schedule) static_cast<CpuModule&>(*module_).follow(*schedule);
+    module_->launch(0, {values_, {}},
+                    {.report = reinterpret_cast<uint64_t>(report.data()),
+                     .workspace = reinterpret_cast<uint64_t>(workspace.data()),
+                     .workspace_bytes = workspace.size()});
+    return gradients_;
+  }
+
+  bool is_parallel() const { return is_parallel_; }
+
+ private:
+  static constexpr ScalarType kType = sizeof(T) == 8 ? ScalarType::F64 : ScalarType::F32;
+
+  template <class Element>
+  TensorArgument tensor(const std::vector<Element>& numbers, int64_t first = 0) const {
+    return {std::is_integral_v<Element> ? ScalarType::I32 : kType,
+            reinterpret_cast<uint64_t>(&numbers[first]), shape_,
+            sizeof(Element) == 8 ? long_stride_ : short_stride_};
+  }
+
+  void note_grids(const ir::Kernel& kernel) {
+    for (const auto& callee : kernel.launched) note_grids(*callee);
+    if (!kernel.is_pipeline && ir::contains(kernel.body, ir::OpKind::Atomic))
+      is_parallel_ &= ir::constant_int(ir::grid_of(kernel).operands[0]) != 1;
+  }
+
+  Compilation compilation_;
+  int64_t length_;
+  std::vector<int64_t> shape_{length_}, short_stride_{4}, long_stride_{8};
+  std::vector<int32_t> ids_ = std::vector<int32_t>(length_);
+  std::vector<T> x_ = std::vector<T>(length_), y_ = x_, seeds_ = x_;
+  std::vector<T> gradients_ = std::vector<T>(2 * length_);
+  std::vector<LaunchArgument> values_;
+  std::unique_ptr<LoadedModule> module_;
+  bool is_parallel_ = true;
+};
+
+template <class T>
+void check(const Case& program, const Device& device) {
+  const double slack = 256 * std::numeric_limits<T>::epsilon();
+  const std::string source = "kernel " + fmt::format(kSignature, program.permission) + program.body;
+  LoadedAdjoint<T> plain(source, 256, Device::cpu(arch_named("sm_90a")), false);
+  LoadedAdjoint<T> fixed(source, 256, device, true);
+  EXPECT_EQ(fixed.is_parallel(), program.is_parallel);
+  const std::vector<T> expected = plain.run({});
+  const std::vector<T> found = fixed.run({});
+  if (program.stores_meet) {
+    EXPECT_NEAR(std::reduce(found.begin(), found.end()),
+                std::reduce(expected.begin(), expected.end()), slack);
+  } else {
+    for (size_t i = 0; i < found.size(); ++i) ASSERT_NEAR(found[i], expected[i], slack) << i;
+  }
+  bool plain_varies = false;
+  for (const int workers : {1, 2, 3, 4}) {
+    const ScheduleSetting schedule{static_cast<uint64_t>(workers), workers};
+    plain_varies |= plain.run(schedule) != expected;
+    EXPECT_TRUE(fixed.run(schedule) == found) << workers << " workers";
+  }
+  EXPECT_TRUE(plain_varies) << "these schedules would show nothing";
+}
+
+TEST(FixedScan, GroupsItsTermsInOneWay) {
+  const std::string source = "import algorithms; pipeline " + fmt::format(kSignature, "out") +
+                             "{ launch device_scan(x, y); }";
+  constexpr int64_t kLength = (1 << 19) + 1;  // A shorter scan has a fixed order anyway.
+  LoadedAdjoint<double> plain(source, kLength, Device::cpu(), false);
+  LoadedAdjoint<double> fixed(source, kLength, Device::cpu(arch_named("sm_90a")), true);
+  const std::vector<double> expected = plain.run({{1, 8}});
+  const std::vector<double> found = fixed.run({{1, 8}});
+  for (size_t i = 0; i < found.size(); ++i) ASSERT_NEAR(found[i], expected[i], 1e-9) << i;
+  EXPECT_TRUE(plain.run({{2, 8}}) != expected) << "these schedules would show nothing";
+  EXPECT_TRUE(fixed.run({{2, 8}}) == found);
+}
+
+class FixedSums : public testing::TestWithParam<Case> {};
+
+TEST_P(FixedSums, OnAGpusLowering) { check<double>(GetParam(), Device::cpu(arch_named("sm_90a"))); }
+TEST_P(FixedSums, OnTheCpus) { check<float>(GetParam(), Device::cpu()); }
+
+INSTANTIATE_TEST_SUITE_P(, FixedSums, testing::ValuesIn(kCases),
+                         [](const auto& info) { return info.param.name; });
+
+}  // namespace
+}  // namespace tile
