@@ -89,6 +89,7 @@ class KernelDerivation {
       : parameters_(primal.parameters),
         wanted_(wanted),
         fixes_sums_(settings.fixes_sums),
+        uses_layers_(settings.uses_layers),
         pipeline_(empty_pipeline(primal)),
         main_(pieces_.emplace_back(std::move(primal))) {}
 
@@ -100,6 +101,8 @@ class KernelDerivation {
     main_.arguments.resize(kernel_.parameters.size());
     for (const auto& [buffer, copy] : buffers_.copies)
       place_copy(kernel_.buffers[buffer].parameter, copy);
+    for (const auto& [buffer, parameter] : layers_)
+      use_scratch(main_, buffer, main_.arguments[parameter], kernel_.buffers[buffer].element, true);
     std::erase_if(main_.gradients, [&](const auto& entry) {
       const auto [parameter, buffer] = entry;
       if (parameters_[parameter].permission == Permission::Read) return false;
@@ -178,7 +181,7 @@ class KernelDerivation {
     analyze_uniformity(kernel_);
     const Flow flow(kernel_);
     const Flow::Nodes needed = needed_in(kernel_, flow, wanted_);
-    const MemoryPlan memory(kernel_);
+    MemoryPlan memory(kernel_);
 
     std::map<int, int>& gradients = main_.gradients = declare_adjoint(kernel_, wanted_);
     for (int i = 0; i < std::ssize(wanted_); ++i) {
@@ -195,7 +198,15 @@ class KernelDerivation {
       (buffer < 0 ? buffers_.scalar_gradients[i] : buffers_.gradients[buffer]) = gradients[i];
       if (parameter.permission == Permission::Out) buffers_.seeds.insert(gradients[i]);
     }
-    Sweep(kernel_, flow, needed, iterations, memory, buffers_, unmasked).derive();
+    while (true) {
+      try {
+        layers_ = Sweep(kernel_, flow, needed, iterations, memory, buffers_, unmasked).derive();
+        break;
+      } catch (const LostMemory& lost) {
+        if (!uses_layers_) throw;
+        memory.keep_in_layers(lost.buffer);
+      }
+    }
     strip_rules(kernel_.body);
     kernel_.hints.live_tiles = 2;
     kernel_.hints.occupancy = 0;
@@ -376,6 +387,7 @@ class KernelDerivation {
   std::vector<Parameter> parameters_;  // The primal's.
   const Wanted& wanted_;
   bool fixes_sums_;
+  bool uses_layers_;
   Kernel pipeline_;
   PipelineBuilder host_{pipeline_};
   std::list<Piece> pieces_;  // In the order of their launches.
@@ -383,7 +395,8 @@ class KernelDerivation {
   Kernel& kernel_ = main_.kernel;
   std::map<int, int> given_;  // The pipeline's gradient buffers, by parameter.
   AdjointBuffers buffers_;
-  std::set<int> seeds_;  // Buffers that are read as the caller gave them.
+  std::map<int, int> layers_;  // The parameter that each lies on, by buffer.
+  std::set<int> seeds_;        // Buffers that are read as the caller gave them.
   std::vector<std::function<void()>> afterwards_;
   bool needs_pipeline_ = false;
 };

@@ -24,6 +24,8 @@ struct AdjointSettings {
   bool fixes_sums = false;
   // `k.grad` is then `k.forward`, on copies of what that writes, and `k.backward`.
   bool through_pair = false;
+  // Whether a loop that overwrites what it reads may be replayed in layers, which is slow.
+  bool uses_layers = true;
 };
 
 struct GradientRequest {

@@ -53,8 +53,12 @@ class Joiner {
     backward_ = share(std::move(halves->backward));
     first_saved_ = halves->first_saved;
     saved_ = std::move(halves->saved);
+    if (std::ranges::none_of(saved_, &SavedValue::is_for_each_iteration)) return;
+    // Only a limit that the caller has set is worth a second adjoint with layers.
+    AdjointSettings replaying = settings;
+    replaying.uses_layers = primal.is_pipeline || settings.tape_bytes;
     try {
-      if (std::ranges::any_of(saved_, &SavedValue::is_for_each_iteration)) plain_ = derive_plain();
+      plain_ = share(derive_without_saving(primal, wanted, replaying));
     } catch (const CompileError&) {  // NOLINT(bugprone-empty-catch)
       // It overwrites what a replay needs, so every launch has its tapes.
     }

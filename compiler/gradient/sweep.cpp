@@ -42,13 +42,24 @@ Sweep::Sweep(Kernel& kernel, const Flow& flow, Flow::Nodes needed,
       out_(kernel, body_, kernel.span),
       replay_{.rewritten = memory.changing_buffers()} {}
 
-void Sweep::derive() && {
+std::map<int, int> Sweep::derive() && {
   check_flows();
+  const size_t buffers = kernel_.buffers.size();
+  const size_t parameters = kernel_.parameters.size();
   run(kernel_.body, Run::First);
   reversing_ = true;
   reverse(kernel_.body, {}, {});
   std::swap(kernel_.body, body_);
-  finish();
+  std::map<int, int> layers = layers_.declare();
+  try {
+    finish();
+  } catch (const LostMemory&) {
+    std::swap(kernel_.body, body_);
+    kernel_.buffers.resize(buffers);
+    kernel_.parameters.resize(parameters);
+    throw;
+  }
+  return layers;
 }
 
 bool Sweep::needs(const Value* value) const {
@@ -322,7 +333,7 @@ void Sweep::finish() {
     });
   }
   for (const auto& [stand_in, why] : unavailable_) {
-    if (live.contains(stand_in)) throw CompileError(why);
+    if (live.contains(stand_in)) std::rethrow_exception(why);
   }
   for (auto& [choice, replays] : checkpoints_) {
     choice->kind = OpKind::Constant;

@@ -16,7 +16,7 @@
 
 #include "compiler/gradient/flow.h"
 #include "compiler/gradient/refusal.h"
-#include "compiler/gradient/replay/memory_plan.h"
+#include "compiler/gradient/replay/layers.h"
 #include "compiler/gradient/replay/restrider.h"
 #include "compiler/gradient/rules/masking.h"
 #include "compiler/gradient/rules/online_softmax.h"
@@ -34,14 +34,21 @@ struct AdjointBuffers {
   std::set<int> seeds;        // The gradients of `out` tensors.
 };
 
+struct LostMemory : CompileError {
+  LostMemory(const CompileError& why, int buffer) : CompileError(why), buffer(buffer) {}
+
+  int buffer;
+};
+
 class Sweep {
  public:
   // `needed` is all that a gradient flows through.
   Sweep(Kernel& kernel, const Flow& flow, Flow::Nodes needed, const IterationCounts& iterations,
         const MemoryPlan& memory, AdjointBuffers counterparts, const Unmasked& in_softmax);
 
-  // Replaces the kernel's body.
-  void derive() &&;
+  // Replaces the kernel's body, and gives what Layers::declare does. If a gradient depends on
+  // memory that the plan loses, it throws LostMemory and leaves the kernel as it was.
+  std::map<int, int> derive() &&;
 
  private:
   // The gradient of a scalar that all threads share may be `partial`: each thread has a term of it.
@@ -76,9 +83,10 @@ class Sweep {
   void run_load(const Op& op);
   int replayed_buffer(const Op& access) const;
   Value* load_again(const Op& load, Value* fill);
+  Value* load_latest(const Op& access, Value* fill);
   void hand_out(const Op& op, Op& copy);
   Values held_in(const Region& region) const;
-  Value* unavailable(const Type& type, CompileError why);
+  Value* unavailable(const Type& type, std::exception_ptr why);
 
   // sweep.cpp: sums of gradients, and the rules for scalars.
   bool needs(const Value* value) const;
@@ -152,6 +160,7 @@ class Sweep {
   const Unmasked& in_softmax_;
   Region body_;
   Builder out_;
+  Layers layers_{out_, memory_};
 
   ValueMap now_;               // The latest run's value for each of the kernel's own.
   MemoryPlan::Replay replay_;  // Of the loop being reversed, or of the kernel.
@@ -164,7 +173,7 @@ class Sweep {
   std::unordered_map<const Region*, Region*> reversals_;
 
   // Stand-ins for what cannot be had again: an error only if the adjoint depends on one.
-  std::vector<std::pair<const Value*, CompileError>> unavailable_;
+  std::vector<std::pair<const Value*, std::exception_ptr>> unavailable_;
   // For each loop, whether it has checkpoints, and the replays that decide that by being needed.
   std::list<std::pair<Op*, std::vector<const Op*>>> checkpoints_;
 };

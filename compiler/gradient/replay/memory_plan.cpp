@@ -1,8 +1,11 @@
 #include "compiler/gradient/replay/memory_plan.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "compiler/analysis/aliasing.h"
+#include "compiler/gradient/refusal.h"
 
 namespace tile::gradient {
 namespace {
@@ -118,6 +121,7 @@ MemoryPlan::Replay MemoryPlan::plan_loop(const Op& loop, const Replay& outer, Bu
   });
   Replay replay{.lost = outer.lost, .settled = outer.settled};
   for (const auto& [buffer, loads] : reads) {
+    replay.read.insert(buffer);
     if (replay.lost.contains(buffer)) continue;
     if (replay.settled.contains(buffer) ||
         std::ranges::none_of(loads, [&](const Op* load) { return is_overwritten(loop, *load); })) {
@@ -139,6 +143,36 @@ MemoryPlan::Replay MemoryPlan::plan_loop(const Op& loop, const Replay& outer, Bu
   for (const Snapshot& snapshot : replay.snapshots)
     changing_.insert({snapshot.load, snapshot.held->definition});
   return replay;
+}
+
+void MemoryPlan::keep_in_layers(int buffer) {
+  const Buffer& tensor = kernel_.buffers[buffer];
+  const auto refuse = [&](const Op& op, std::string_view why, const std::string& advice) {
+    throw refusal(
+        op.span,
+        fmt::format("a loop reads from `{}` what is later overwritten, and {}", tensor.name, why),
+        advice);
+  };
+  for (const Op* access : accesses_to(kernel_, buffer)) {
+    if (byte_size(AccessOp(*access).value()->type.element) != byte_size(tensor.element))
+      refuse(*access, "this view is a `bitcast` to another width",
+             "use the tensor in its own type");
+    // An element moves up into a layer before an atomic updates it, which no other may do
+    // meanwhile.
+    if (access->kind != OpKind::Atomic || !writes_memory(*access)) continue;
+    const Op* owner = nesting_.of(*access).owner;
+    if (owner != nullptr && (owner->per_thread || owner->kind == OpKind::Map)) {
+      refuse(*access, "this atomic updates it under varying control",
+             "write a `for` over the most iterations, with a `break`");
+    }
+  }
+  layered_.insert(buffer);
+  for (auto& [loop, replay] : replays_) {
+    replay.lost.erase(buffer);
+    std::erase_if(replay.snapshots,
+                  [&](const Snapshot& snapshot) { return buffer_of(*snapshot.load) == buffer; });
+    if (replay.read.contains(buffer)) replay.rewritten.insert(buffer);
+  }
 }
 
 Value* is_inside(Builder& out, const Op& access, const Values& address) {

@@ -3,7 +3,8 @@
 // A load that no write can come before reads the argument itself. Any other is "changing": the
 // adjoint repeats the writes, to a copy or to the `shared` tensor, and holds on to what it loaded.
 // Only a loop must load again, as it replays an iteration, so the memory that it reads is part of
-// its state.
+// its state. What snapshots cannot put back of that is lost, unless it is kept in layers
+// (layers.h).
 #pragma once
 
 #include <set>
@@ -28,10 +29,15 @@ class MemoryPlan {
     std::vector<Snapshot> snapshots;
     std::set<int> lost;     // Buffers that cannot be put back.
     std::set<int> settled;  // Buffers in which all that the loop reads stays as it was read.
+    std::set<int> read;     // Those of its changing loads.
   };
 
   // Adds the snapshots to the kernel.
   explicit MemoryPlan(Kernel& kernel);
+
+  // No loop loses the buffer from now on. Throws CompileError if layers cannot hold it.
+  void keep_in_layers(int buffer);
+  const std::set<int>& layered_buffers() const { return layered_; }
 
   // Whether it is a changing load, or has one inside.
   bool is_changing(const Op& op) const { return changing_.contains(&op); }
@@ -56,6 +62,7 @@ class MemoryPlan {
   std::map<int, Accesses> writes_;
   std::unordered_set<const Op*> changing_;
   std::set<int> changing_buffers_;
+  std::set<int> layered_;
   std::unordered_map<const Op*, Replay> replays_;
 };
 

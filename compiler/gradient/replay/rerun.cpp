@@ -38,6 +38,9 @@ void Sweep::run(const Op& op, Run how) {
     case OpKind::Atomic:
     case OpKind::Clear:
       return run_write(op, how);
+    case OpKind::For:
+    case OpKind::Loop:
+      return layers_.run_loop(op, [&] { copy(op, how); });
     case OpKind::Local: {
       Value* tile = out_.exchange(now(op.operands[0]), *op.operands[0]->layout);
       return bind(op.results, out_.add(op.kind, {tile}, types_of(op.results)).results);
@@ -80,10 +83,13 @@ void Sweep::run_require(const Op& op) {
 void Sweep::run_write(const Op& op, Run how) {
   const int buffer = buffer_of(op);
   if (how == Run::First && writes_memory(op) && replay_.rewritten.contains(buffer)) {
-    if (kernel_.buffers[buffer].is_shared()) {
+    const std::optional<int> layer = layers_.prepare_write(
+        out_, op, [&](int other) { return address_in(other, op); },
+        [&] { return load_latest(op, out_.zero({AccessOp(op).value()->type.element})); });
+    if (!layer && kernel_.buffers[buffer].is_shared()) {
       copy(op, how);
     } else {
-      const Address address = address_in(buffers_.copies.at(buffer), op);
+      const Address address = address_in(layer.value_or(replayed_buffer(op)), op);
       out_.add(op.kind, joined(address.operands, now(AccessOp(op).data())), types_of(op.results),
                address.access)
           .per_thread = op.per_thread;
@@ -92,9 +98,9 @@ void Sweep::run_write(const Op& op, Run how) {
   if (op.results.empty()) return;
   now_[op.result()] = unavailable(
       op.result()->type,
-      refusal(
+      std::make_exception_ptr(refusal(
           op.span, "it depends on what this atomic gives, which differs from run to run",
-          "have one kernel store that in an `out` tensor of a pipeline, and the next one use it"));
+          "have one kernel store that in an `out` tensor of a pipeline, and the next one use it")));
 }
 
 void Sweep::run_load(const Op& op) {
@@ -112,21 +118,23 @@ int Sweep::replayed_buffer(const Op& access) const {
 
 Value* Sweep::load_again(const Op& load, Value* fill) {
   const int buffer = buffer_of(load);
-  if (replay_.lost.contains(buffer)) {
-    return unavailable(
-        load.result()->type,
-        refusal(
-            load.span,
-            fmt::format("it depends on what this loop reads from `{}`, which is overwritten",
-                        kernel_.buffers[buffer].name),
-            "keep what an iteration needs of the one before in a `var`, or read from a tensor that "
-            "the kernel does not write"));
-  }
-  const Address address = address_in(replayed_buffer(load), load);
-  Op& again = out_.add(OpKind::Load, joined(address.operands, {fill}), types_of(load.results),
-                       address.access);
-  again.per_thread = load.per_thread;
-  return again.result();
+  if (!replay_.lost.contains(buffer)) return load_latest(load, fill);
+  const CompileError why =
+      refusal(load.span,
+              fmt::format("it depends on what this loop reads from `{}`, which is overwritten",
+                          kernel_.buffers[buffer].name),
+              "read from a tensor that the kernel does not write");
+  return unavailable(load.result()->type, std::make_exception_ptr(LostMemory(why, buffer)));
+}
+
+Value* Sweep::load_latest(const Op& access, Value* fill) {
+  const Address address = address_in(replayed_buffer(access), access);
+  Op& again =
+      out_.add(OpKind::Load, joined(address.operands, {fill}), {AccessOp(access).value()->type},
+               Access{address.access.buffer, address.access.axes});
+  again.per_thread = access.per_thread;
+  return layers_.load(out_, access, again.result(),
+                      [&](int other) { return address_in(other, access); });
 }
 
 Values Sweep::held_in(const Region& region) const {
@@ -157,7 +165,7 @@ void Sweep::hand_out(const Op& op, Op& copy) {
   }
 }
 
-Value* Sweep::unavailable(const Type& type, CompileError why) {
+Value* Sweep::unavailable(const Type& type, std::exception_ptr why) {
   // Unlike a constant, it is not folded away.
   Value* stand_in = out_.value(OpKind::Processors, {}, type);
   unavailable_.emplace_back(stand_in, std::move(why));

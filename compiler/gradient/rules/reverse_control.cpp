@@ -138,6 +138,7 @@ void Sweep::reverse_loop(const Op& op) {
   }
 
   const MemoryPlan::Replay outer = std::exchange(replay_, memory_.replay_of(op));
+  layers_.return_to(op);
   State state = now(initial);
   for (const MemoryPlan::Snapshot& snapshot : replay_.snapshots)
     state.push_back(now(snapshot.held));
@@ -165,11 +166,14 @@ Values Sweep::rewind(const Rewind& plan, int level, Value* first, Value* count, 
   };
   Segments segments(out_, plan.iterations, count, level, plan.levels);
   segments.count = with_checkpoints(segments.count, out_.number_like(count, 1));
+  const Layers::Version checkpoint = layers_.checkpoint(out_);
   Terms captured;
   Op& loop = out_.repeat(segments.count, seeds, [&](const Values& arguments) {
     Value* skipped = segments.before(out_, arguments[0]);
     Value* start = out_(Add, {first, skipped});
-    const State reached = replay(plan, first, skipped, state);
+    State reached;
+    layers_.replay(out_, plan.loop, checkpoint, arguments[0],
+                   [&] { reached = replay(plan, first, skipped, state); });
     Values gradients = part(arguments, 1, seeds.size());
     captured = apart([&] {
       if (level > 0) {

@@ -223,6 +223,56 @@ def recurrence(seed: int, r: random.Random) -> Training:
     return Training(seed, text, shapes)
 
 
+def relaxation(seed: int, r: random.Random) -> Training:
+    """Loops that nothing bounds overwrite what they read."""
+    width = r.randint(2, 5)
+    form = r.choice(["points", "threads", "shared", "map", "tiles"])
+    tensor = "s" if form == "shared" else "y"
+
+    def step(depth: int, k: str) -> str:
+        own, other = (f"({k} + {r.randint(0, 4)}) % {width}" for _ in range(2))
+        if form == "tiles":
+            old = f"load(y[b, {other} +: 2]) * load(a[b, {own} +: 2])"
+            write = f"store(y[b, {own} +: 2], sin({old} + y[b, {other}]));"
+        else:
+            old = f"{tensor}[b, {other}] * a[b, {own}]"
+            write = f"{tensor}[b, {own}] {r.choice(['=', '+='])} sin({old} + 0.5);"
+        if depth == 0:
+            return write
+        i, count = f"i{depth}", f"counts[(b + {k}) % 3]"
+        body = " ".join(step(r.randrange(depth), i) for _ in range(r.randint(1, 2)))
+        return r.choice(
+            [
+                f"for {i} in 0..{count} {{ {body} }}",
+                f"for {i} in 0..{r.choice([2, 9])} {{ {body} }}",
+                f"if ({k} + b) % 2 > 0 {{ for {i} in 1..{count} {{ {body} }} }} else {{ {write} }}",
+                f"if true {{ var {i} = 0; while {i} < {count} {{ {body} {i} += 1; }} }}",
+            ]
+        )
+
+    work = " ".join(step(depth, "k") for depth in r.choice([[2], [1, 0, 1], [2, 1]]))
+    turned = f"let b = (thread_index() + k) % 3; {work}"
+    clauses, body = {
+        "points": ("threads(3)", f"let b = tid(); {work}"),
+        "tiles": ("blocks(3)", f"let b = tid(); {work}"),
+        "threads": ("blocks(1) threads(3)", turned),
+        "shared": (
+            "blocks(1) threads(3)",
+            f"let s = shared(f64, [3, {width}]); store(s, load(y)); {turned} store(y, load(s));",
+        ),
+        "map": ("blocks(1)", f"map(|b| {{ {work} }}, (arange(3) + k) % 3);"),
+    }[form]
+    shapes: dict[str, tuple[int, ...]] = dict.fromkeys("ay", (3, width))
+    rounds = r.choice(["1", "2", "counts[0]"])
+    text = f"""kernel main(a: tensor<f64>[3, {width}], counts: tensor<i32>[3],
+    y: mut tensor<f64>[3, {width}]) {clauses} {{
+  for k in 0..{rounds} {{ {body} }}
+}}
+"""
+    counts = np.array([r.randint(1, 3), r.randint(0, 10), r.randint(0, 5)], np.int32)
+    return Training(seed, text, shapes, integers=(("counts", counts),))
+
+
 def rollout(seed: int, r: random.Random) -> Training:
     steps, width = r.randint(0, 5), r.randint(2, 6)
     shapes = {"x": (width,), "rate": ()}
@@ -330,6 +380,7 @@ KINDS = [
     attention,
     picked_logit,
     shared_tensor,
+    relaxation,
 ]
 
 
