@@ -169,7 +169,8 @@ class Signature {
                                               "hint",   "grad",    "in_place"};
     for (const ast::Clause& clause : source_.clauses) {
       const std::string_view name = clause.name.text;
-      if (name == "_fills" && evaluator_.frame().module->is_library) continue;
+      const bool is_promise = name == "_fills" || (name == "in_place" && kernel_.is_pipeline);
+      if (is_promise && evaluator_.frame().module->is_library) continue;
       if (kernel_.is_pipeline && name != "index" && name != "grad") {
         throw error("bad-clause", clause.name.span, "a pipeline has no `{}` clause", name)
             .note("it runs once, on the host; the kernels that it launches have their own clauses");

@@ -85,6 +85,30 @@ void check_parameters(const ir::Kernel& kernel, const ir::Kernel& adjoint,
                         fmt::join(all, ", ")));
 }
 
+std::shared_ptr<ir::Kernel> check_adjoint(Evaluator& evaluator, const Definition& definition,
+                                          Span name, const Program* program,
+                                          const Bindings& bindings, bool differentiated,
+                                          Diagnostics& diagnostics) {
+  const ast::Function& source = *definition.function;
+  const Span span = evaluator.at(name);
+  auto adjoint = std::make_shared<ir::Kernel>(
+      ir::Kernel{.name = std::string(source.name.text),
+                 .span = definition.module->is_library ? span : source.name.span,
+                 .is_pipeline = source.kind == ast::Function::Kind::pipeline});
+  Emitter out(*adjoint, diagnostics);
+  out.span = span;
+  out.differentiated = differentiated;
+  out.checks_indices = evaluator.out.checks_indices;
+  Frame frame{definition.module, &source, !adjoint->is_pipeline, &evaluator.frame(), span};
+  Evaluator inner(out, frame);
+  if (!declare_signature(inner, program, bindings, common_generics(evaluator, span)))
+    throw AlreadyReported{};
+  check_parameters(evaluator.out.kernel, *adjoint, source, span);
+  inner.run(source.body.statements);
+  if (frame.failed || !check_whole_kernel(out)) throw AlreadyReported{};
+  return adjoint;
+}
+
 }  // namespace
 
 bool check_written_adjoint(Evaluator& evaluator, const Program* program, const Bindings& bindings) {
@@ -101,23 +125,23 @@ bool check_written_adjoint(Evaluator& evaluator, const Program* program, const B
                   "a kernel with a `grad` clause cannot have optional tensors")
           .note("give it a compile-time flag that says whether to use the tensor");
     }
-    const ast::Function& source = *definition.function;
-    const Span span = evaluator.at(name.span);
-    auto adjoint = std::make_shared<ir::Kernel>(
-        ir::Kernel{.name = std::string(name.text),
-                   .span = definition.module->is_library ? span : source.name.span,
-                   .is_pipeline = source.kind == ast::Function::Kind::pipeline});
-    Emitter out(*adjoint, evaluator.out.diagnostics);
-    out.span = span;
-    out.checks_indices = evaluator.out.checks_indices;
-    Frame frame{definition.module, &source, !adjoint->is_pipeline, &evaluator.frame(), span};
-    Evaluator inner(out, frame);
-    if (!declare_signature(inner, program, bindings, common_generics(evaluator, span)))
-      throw AlreadyReported{};
-    check_parameters(evaluator.out.kernel, *adjoint, source, span);
-    inner.run(source.body.statements);
-    if (frame.failed || !check_whole_kernel(out)) throw AlreadyReported{};
+    const auto check = [&](bool differentiated, Diagnostics& diagnostics) {
+      return check_adjoint(evaluator, definition, name.span, program, bindings, differentiated,
+                           diagnostics);
+    };
+    const std::shared_ptr<ir::Kernel> adjoint = check(false, evaluator.out.diagnostics);
     evaluator.out.kernel.adjoint = adjoint;
+    // An adjoint may launch the kernel that names it.
+    for (const Frame* frame = &evaluator.frame(); frame != nullptr; frame = frame->caller) {
+      if (frame->function == definition.function) return;
+    }
+    Diagnostics unheard;
+    try {
+      adjoint->adjoint = check(true, unheard);
+    } catch (const CompileError&) {     // NOLINT(bugprone-empty-catch)
+    } catch (const AlreadyReported&) {  // NOLINT(bugprone-empty-catch)
+    } catch (const LimitReached&) {     // NOLINT(bugprone-empty-catch)
+    }
   });
 }
 

@@ -1,7 +1,5 @@
 // An adjoint written by hand takes every gradient, and either sets each or adds to it. A pipeline
 // around it makes up the difference to what the caller asks for.
-#include <algorithm>
-
 #include "compiler/gradient/derive.h"
 
 namespace tile::gradient {
@@ -17,17 +15,19 @@ class Adapter {
     std::vector<LaunchOperand> arguments;
     for (int i = 0; i < std::ssize(wanted_); ++i) arguments.push_back(host_.parameter(i));
     const std::vector<LaunchOperand> originals = arguments;
-    Wanted overwritten(wanted_.size(), Gradient::None);
+    // A pipeline makes an `out` tensor `mut` if its earlier contents count.
+    std::map<int, LaunchOperand> overwritten;
     for (int i = 0; i < std::ssize(wanted_); ++i) {
       if (!is_float(primal_.parameters[i].type)) continue;
       const Permission taken = primal_.adjoint->parameters[arguments.size()].permission;
       arguments.push_back(argument_for(i, originals[i], taken));
-      if (taken == Permission::Read && primal_.parameters[i].permission == Permission::Mut)
-        overwritten[i] = wanted_[i];
+      if (taken == Permission::Read && primal_.parameters[i].permission == Permission::Mut &&
+          given_.contains(i))
+        overwritten[i] = given(i);
     }
     host_.launch(primal_.adjoint, arguments, host_.sizes_for(*primal_.adjoint));
     for (const auto& [part, sum] : parts_) host_.add_to(part, sum);
-    clear_where_written(overwritten, originals);
+    clear_where_written(host_, primal_, originals, overwritten);
     host_.prune();
     return std::move(pipeline_);
   }
@@ -48,19 +48,6 @@ class Adapter {
     return given(index);
   }
 
-  // A pipeline asks this of an `out` tensor whose earlier contents count. Only the kernel itself
-  // tells which elements it writes.
-  void clear_where_written(const Wanted& overwritten, std::vector<LaunchOperand> arguments) {
-    if (std::ranges::count(overwritten, Gradient::None) == std::ssize(overwritten)) return;
-    Kernel forward = clone(primal_);
-    forward.adjoint.reset();
-    for (int i = 0; i < std::ssize(overwritten); ++i) {
-      if (overwritten[i] != Gradient::None) arguments.push_back(given(i));
-    }
-    host_.launch(std::make_shared<const Kernel>(derive(forward, overwritten, {})), arguments,
-                 host_.sizes_for(forward));
-  }
-
   const Kernel& primal_;
   const Wanted& wanted_;
   Kernel pipeline_;
@@ -71,6 +58,26 @@ class Adapter {
 };
 
 }  // namespace
+
+// Only the kernel itself tells which elements it writes: its derived adjoint zeroes just those.
+void clear_where_written(PipelineBuilder& host, const Kernel& primal,
+                         std::vector<LaunchOperand> arguments,
+                         const std::map<int, LaunchOperand>& tensors) {
+  Kernel body = clone(primal);
+  body.adjoint.reset();
+  Wanted wanted(primal.parameters.size(), Gradient::None);
+  for (const auto& [parameter, tensor] : tensors) {
+    if (primal.buffers[buffer_of_parameter(primal, parameter)].is_filled) {
+      host.clear(tensor);
+      continue;
+    }
+    body.parameters[parameter].permission = Permission::Mut;
+    wanted[parameter] = Gradient::Add;
+    arguments.push_back(tensor);
+  }
+  if (arguments.size() > wanted.size())
+    launch_with_sizes(host, derive(body, wanted, {}), arguments);
+}
 
 Kernel adapt_written(const Kernel& primal, const Wanted& wanted) {
   return Adapter(primal, wanted).adapt();

@@ -32,6 +32,8 @@ std::optional<Halves> halve_kernel(const Kernel& primal, const Wanted& wanted,
                                    const AdjointSettings& settings, Halves::Purpose purpose);
 std::optional<Halves> halve_pipeline(const Kernel& primal, const Wanted& wanted,
                                      const AdjointSettings& settings, Halves::Purpose purpose);
+// It writes only its parameters from `first_tape` on. Others that it must see change are copied.
+Kernel only_saving(Kernel writer, int first_tape);
 TrainingPair derive_pair(const Kernel& primal, const Wanted& wanted,
                          const AdjointSettings& settings, IfNothingIsSaved otherwise);
 Kernel derive_through_pair(const Kernel& primal, const Wanted& wanted,
@@ -47,5 +49,13 @@ int declare_like(Kernel& kernel, int parameter, const std::string& name, ScalarT
 std::map<int, int> declare_adjoint(Kernel& kernel, const Wanted& wanted);
 // A pipeline that launches nothing yet, with the primal's parameters.
 Kernel empty_pipeline(const Kernel& primal);
+// The callee gets the pipeline's sizes of the same names.
+void launch_with_sizes(PipelineBuilder& host, Kernel callee,
+                       const std::vector<LaunchOperand>& arguments);
+// Zeroes the elements of some tensors that a launch with those arguments writes in others. The
+// tensors are given by the parameter that each one is like.
+void clear_where_written(PipelineBuilder& host, const Kernel& primal,
+                         std::vector<LaunchOperand> arguments,
+                         const std::map<int, LaunchOperand>& tensors);
 
 }  // namespace tile::gradient

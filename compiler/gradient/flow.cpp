@@ -49,6 +49,13 @@ Flow::Nodes Flow::between(const Nodes& sources, const Nodes& sinks) const {
   return nodes;
 }
 
+Flow::Nodes Flow::sources_of(const Node& node) const {
+  Nodes sources;
+  for (auto [edge, end] = backward_.equal_range(node); edge != end; ++edge)
+    sources.insert(edge->second);
+  return sources;
+}
+
 void Flow::link(Node from, Node to) {
   forward_.emplace(from, to);
   backward_.emplace(to, from);

@@ -19,6 +19,8 @@ class Flow {
   explicit Flow(const Kernel& kernel);
 
   Nodes reached_from(const Nodes& sources) const { return closure(forward_, sources); }
+  // Those that flow straight into it.
+  Nodes sources_of(const Node& node) const;
   // Those on a way from a source to a sink.
   Nodes between(const Nodes& sources, const Nodes& sinks) const;
 

@@ -67,8 +67,15 @@ Kernel empty_pipeline(const Kernel& primal) {
   pipeline.has_blocks = false;
   pipeline.threads = 0;
   pipeline.launched.clear();
+  pipeline.in_place.clear();
   pipeline.adjoint.reset();
   return pipeline;
+}
+
+void launch_with_sizes(PipelineBuilder& host, Kernel callee,
+                       const std::vector<LaunchOperand>& arguments) {
+  const Values sizes = host.sizes_for(callee);
+  host.launch(std::make_shared<const Kernel>(std::move(callee)), arguments, sizes);
 }
 
 namespace {

@@ -35,7 +35,8 @@ std::set<int> keep_writes_for_tapes(Kernel& writer, int first_tape) {
   return read;
 }
 
-// It changes none of the primal's tensors: those that it must see change are copied first.
+}  // namespace
+
 Kernel only_saving(Kernel writer, int first_tape) {
   const std::set<int> written = keep_writes_for_tapes(writer, first_tape);
   writer.in_place.clear();
@@ -56,13 +57,10 @@ Kernel only_saving(Kernel writer, int first_tape) {
   analyze_uniformity(writer);
   offer_auto_sizes(writer);
   if (pipeline.launched.empty()) return writer;
-  const Values sizes = host.sizes_for(writer);
-  host.launch(std::make_shared<const Kernel>(std::move(writer)), arguments, sizes);
+  launch_with_sizes(host, std::move(writer), arguments);
   host.prune();
   return pipeline;
 }
-
-}  // namespace
 
 std::optional<Halves> halve_kernel(const Kernel& primal, const Wanted& wanted,
                                    const AdjointSettings& settings, Halves::Purpose purpose) {

@@ -9,6 +9,8 @@
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/gradient/derive.h"
 #include "compiler/gradient/forward.h"
+#include "compiler/gradient/rules/extreme_atomics.h"
+#include "compiler/gradient/tangent/transposed.h"
 #include "compiler/ir/verifier.h"
 #include "compiler/transform/tape.h"
 #include "runtime/abi/saved_buffer.h"
@@ -32,18 +34,25 @@ Shared share(Kernel kernel) {
 
 Kernel derive_without_saving(const Kernel& primal, const Wanted& wanted,
                              const AdjointSettings& settings) {
-  Kernel adjoint = primal.adjoint       ? adapt_written(primal, wanted)
-                   : primal.is_pipeline ? derive_pipeline(primal, wanted, settings)
-                                        : derive_kernel(primal, wanted, settings);
+  Kernel adjoint = is_transposed(primal) ? adjoint_of_transposed(primal, wanted, settings)
+                   : primal.adjoint      ? adapt_written(primal, wanted)
+                   : primal.is_pipeline  ? derive_pipeline(primal, wanted, settings)
+                                         : derive_kernel(primal, wanted, settings);
   verify(adjoint, "the derivation");
   return adjoint;
 }
 
 class Joiner {
  public:
-  Joiner(const Kernel& primal, const Wanted& wanted, const AdjointSettings& settings,
+  Joiner(const Kernel& original, const Wanted& wanted, const AdjointSettings& settings,
          Halves::Purpose purpose)
-      : primal_(primal), wanted_(wanted), settings_(settings) {
+      : shared_(has_extreme_atomics(original)
+                    ? share_extremes(original, needed_in(original, Flow(original), wanted))
+                    : std::nullopt),
+        primal_(shared_ ? *shared_ : original),
+        wanted_(wanted),
+        settings_(settings) {
+    const Kernel& primal = primal_;
     std::optional<Halves> halves;
     if (!primal.adjoint)
       halves =
@@ -235,6 +244,7 @@ class Joiner {
     verify(pipeline, "the derivation");
   }
 
+  std::optional<Kernel> shared_;  // What stands for a kernel with `atomic_max` or `atomic_min`.
   const Kernel& primal_;
   const Wanted& wanted_;
   const AdjointSettings& settings_;

@@ -13,6 +13,8 @@ from torch.testing import assert_close  # noqa: E402
 F = torch.nn.functional
 
 K = tilec.compile("""
+import algorithms;
+
 kernel bent(x: tensor<f64>[N], y: out tensor<f64>[N]) threads(N) {
   y[tid()] = sin(x[tid()] * x[tid()]) * x[(tid() + 1) % N];
 }
@@ -35,9 +37,31 @@ kernel compact(x: tensor<f64>[N], count: mut tensor<i32>[], y: out tensor<f64>[N
   y[atomic_add(count[], 1)] = x[tid()];
 }
 
-kernel by_hand(x: tensor<f64>[], y: out tensor<f64>[]) threads(1) grad back { y[] = x[] * x[]; }
-kernel back(x: tensor<f64>[], y: tensor<f64>[], d_x: out tensor<f64>[], d_y: tensor<f64>[])
-    threads(1) { d_x[] = 2 * x[] * d_y[]; }
+// The adjoint reads `scale`, but takes no gradient from it.
+kernel by_hand(x: tensor<f64>[N], state: mut tensor<f64>[N], y: out tensor<f64>[N],
+               scale: out tensor<f64>[N]) threads(N) grad back {
+  let i = tid();
+  scale[i] = cos(x[i]);
+  y[i] = detach(exp(sin(x[i])));
+  state[i] *= x[i] * x[i];
+}
+kernel back(x: tensor<f64>[N], state: tensor<f64>[N], y: tensor<f64>[N], scale: tensor<f64>[N],
+            d_x: out tensor<f64>[N], d_state: mut tensor<f64>[N], d_y: tensor<f64>[N],
+            d_scale: tensor<f64>[N]) threads(N) {
+  let i = tid();
+  d_x[i] = d_y[i] * y[i] * scale[i] + 2 * d_state[i] * state[i] * x[i];
+  d_state[i] *= x[i] * x[i];
+}
+
+kernel scatter_max(x: tensor<f64>[N], top: mut tensor<f64>[2]) threads(N) {
+  atomic_max(top[tid() % 2], sin(x[tid()]));
+}
+pipeline mixed(x: tensor<f64>[N], top: mut tensor<f64>[2]) {
+  let (y, sums) = (scratch(f64, [N]), scratch(f64, [N]));
+  launch by_hand(x, zeroed(f64, [N]), y, scratch(f64, [N]));
+  launch device_scan(y, sums);
+  launch scatter_max(sums, top);
+}
 """)
 
 
@@ -153,11 +177,31 @@ class OnCpu(PackageTest):
         count = torch.zeros((), dtype=torch.int32, device=self.device)
         compact = lambda x: K.compact(x, count.clone())  # noqa: E731
         self.refuses(tilec.CompileError, "may give other values", tangent, compact, self.random(3))
-        self.refuses(tilec.CompileError, "written by hand", tangent, K.by_hand, self.random())
-        x = self.random(leaf=True)
-        (slope,) = torch.autograd.grad(K.by_hand(x), x, create_graph=True)
-        assert_close(slope, 2 * x)
-        self.refuses(tilec.CompileError, "written by hand", slope.backward)
+
+    def test_a_written_adjoint_to_second_order(self):
+        def work(x, state):
+            state = state.clone()
+            return K.by_hand(x, state)[0], state
+
+        self.check_to_second_order(work, self.random(3, leaf=True), self.random(3, leaf=True))
+
+    def test_a_written_adjoint_gives_the_hessian_of_a_solution(self):
+        def solved(time):
+            angle = time
+            for _ in range(12):
+                angle = angle - (angle - 0.3 * angle.sin() - time) / (1 - 0.3 * angle.cos())
+            return angle
+
+        time = self.random(2)
+        ours = lambda time: example("kepler")(time, torch.full_like(time, 0.3))  # noqa: E731
+        assert_close(*(func.jacfwd(func.jacfwd(f))(time) for f in (ours, solved)))
+
+    def test_a_pipeline_of_rules_to_second_order(self):
+        def work(x):
+            K.mixed(x, top := x.new_full([2], -2))
+            return top
+
+        gradgradcheck(work, self.random(3, leaf=True), fast_mode=True)
 
     def test_vmap(self):
         a, b = self.random(2, 4, 3), self.random(3)

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "compiler/gradient/pipelines/cut_in_halves.h"
+#include "compiler/gradient/pipelines/in_place.h"
 #include "compiler/gradient/pipelines/out_tensors.h"
 #include "compiler/gradient/pipelines/pipeline_derivation.h"
 #include "compiler/gradient/refusal.h"
@@ -22,6 +23,7 @@ bool is_adjoint(const Kernel& kernel) {
 PreparedPipeline::PreparedPipeline(const Kernel& pipeline) : primal(clone(pipeline)) {
   expose_reads_of_outputs(primal);
   normalize(primal);
+  merge_launches_in_place(primal);
   iterations = count_iterations(primal);
   for (int i = 0; i < std::ssize(primal.parameters); ++i) {
     if (primal.parameters[i].permission == Permission::Out)
@@ -99,7 +101,7 @@ LaunchOperand PipelineDerivation::current(const LaunchOperand& view) {
 
 void PipelineDerivation::refuse_new_draws() const {
   for (const auto& callee : adjoint_.launched) {
-    const Op* atomic = is_adjoint(*callee) ? nullptr : unrepeatable_op(*callee);
+    const Op* atomic = is_adjoint(*callee) ? nullptr : unrepeatable_op(*callee, Library::Trusted);
     if (atomic == nullptr) continue;
     throw refusal(
         atomic->span,

@@ -123,7 +123,8 @@ const Op* early_read(Kernel& pipeline, int buffer) { return early_read(pipeline,
 
 void expose_reads_of_outputs(Kernel& pipeline) {
   for (std::shared_ptr<const Kernel>& callee : pipeline.launched) {
-    if (!callee->is_pipeline || callee->adjoint) continue;
+    // The library reads back only what it has written.
+    if (!callee->is_pipeline || callee->adjoint || is_vouched_for(*callee)) continue;
     Kernel exposed = clone(*callee);
     expose_reads_of_outputs(exposed);
     for (int i = 0; i < std::ssize(exposed.parameters); ++i) {

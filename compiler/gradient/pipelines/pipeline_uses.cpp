@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "compiler/gradient/replay/memory_plan.h"
-#include "compiler/transform/normalize.h"
+#include "compiler/analysis/affine.h"
+#include "compiler/gradient/gradient.h"
 
 namespace tile::gradient {
 namespace {
@@ -221,30 +221,23 @@ std::vector<int> PipelineUses::state_of(const Op& loop) const {
   return state;
 }
 
-const Op* unrepeatable_op(const Kernel& kernel) {
+bool is_vouched_for(const Kernel& kernel) {
+  return std::ranges::any_of(kernel.buffers, &Buffer::is_filled);
+}
+
+const Op* unrepeatable_op(const Kernel& kernel, Library library) {
+  // An adjoint's atomics only move gradients.
+  if (kernel.name.ends_with(adjoint_name("")) ||
+      (library == Library::Trusted && is_vouched_for(kernel)))
+    return nullptr;
   const Op* found = nullptr;
   const auto uses = count_uses(kernel);
   walk(kernel.body, [&](const Op& op) {
     if (found == nullptr && op.kind == OpKind::Launch)
-      found = unrepeatable_op(callee_of(kernel, op));
+      found = unrepeatable_op(callee_of(kernel, op), library);
     if (op.kind == OpKind::Atomic && !op.results.empty() && uses.contains(op.result())) found = &op;
   });
   return found;
-}
-
-bool works_in_place(const Kernel& kernel, int input, int output) {
-  if (kernel.is_pipeline || kernel.parameters[input].permission != Permission::Read) return false;
-  Kernel merged = clone(kernel);
-  const int from = buffer_of_parameter(kernel, input);
-  const int to = buffer_of_parameter(kernel, output);
-  walk(merged.body, [&](Op& op) {
-    int* buffer = is_access(op)               ? &std::get<Access>(op.attribute).buffer
-                  : op.kind == OpKind::Stride ? std::get<Axes>(op.attribute).data()
-                                              : nullptr;
-    if (buffer != nullptr && *buffer == from) *buffer = to;
-  });
-  normalize(merged);
-  return !MemoryPlan(merged).changing_buffers().contains(to);
 }
 
 }  // namespace tile::gradient

@@ -66,11 +66,13 @@ class PipelineUses {
   std::map<int, const Op*> declarations_;
 };
 
+// Whether it has the library's clause `_fills`. Then its tickets only share out the work, and its
+// results do not depend on them.
+bool is_vouched_for(const Kernel& kernel);
+
 // An atomic in it, or in what it launches, whose result is used: another run may draw other
 // tickets.
-const Op* unrepeatable_op(const Kernel& kernel);
-
-// Whether the kernel gives the same results when those two parameters are one tensor.
-bool works_in_place(const Kernel& kernel, int input, int output);
+enum class Library : uint8_t { Counted, Trusted };
+const Op* unrepeatable_op(const Kernel& kernel, Library library = Library::Counted);
 
 }  // namespace tile::gradient

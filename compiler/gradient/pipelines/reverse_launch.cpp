@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "compiler/gradient/pipelines/in_place.h"
 #include "compiler/gradient/pipelines/pipeline_derivation.h"
 #include "compiler/gradient/pipelines/view_tests.h"
 #include "compiler/gradient/refusal.h"
@@ -50,9 +51,8 @@ PipelineDerivation::Reversal PipelineDerivation::plan(const Op& op,
   } catch (CompileError& failure) {
     // Library code has no place of its own, and its user cannot follow the advice.
     if (failure.diagnostic.span != op.span) throw failure.note(op.span, "it is launched here");
-    throw refusal(
-        op.span, fmt::format("`{}` has none", callee.name),
-        "let it work out positions, as integers, and gather the floats by those in a kernel");
+    throw refusal(op.span, fmt::format("`{}` has none", callee.name),
+                  "do its work in a kernel of your own");
   }
   return reversal;
 }

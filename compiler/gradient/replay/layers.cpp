@@ -31,10 +31,14 @@ Value* load_like(const Builder& out, const Op& access, const Address& address, S
   return load.result();
 }
 
-void store_like(const Builder& out, const Op& access, const Address& address, Value* data) {
-  out.add(OpKind::Store, joined(address.operands, {data}), {},
-          Access{address.access.buffer, address.access.axes})
-      .per_thread = access.per_thread;
+// Several threads may apply an atomic to one element, so they store there by an atomic too.
+void store_like(const Builder& out, const Op& write, const Address& address, Value* data) {
+  Access access{address.access.buffer, address.access.axes};
+  if (write.kind == OpKind::Atomic) {
+    access.atomic = AtomicOp::Store;
+    access.in_order = true;
+  }
+  out.add(write.kind, joined(address.operands, {data}), {}, access).per_thread = write.per_thread;
 }
 
 bool writes_to(const Op& loop, int buffer) {

@@ -6,6 +6,7 @@
 
 #include "compiler/analysis/aliasing.h"
 #include "compiler/analysis/ranges.h"
+#include "compiler/gradient/rules/extreme_atomics.h"
 #include "compiler/gradient/sweep.h"
 
 namespace tile::gradient {
@@ -94,8 +95,7 @@ void Sweep::reverse_write(const Op& op) {
     return give(data, load.result(), op.per_thread);
   }
   if (kind != AtomicOp::Store && kind != AtomicOp::Exchange) {
-    throw refusal(op.span, "nothing records which value this atomic kept",
-                  "reduce with `min` or `max`, in two kernels of a pipeline if need be");
+    throw refusal(op.span, "nothing records which value this atomic kept", kExtremeAdvice);
   }
   // Whatever was there before has no part in the result, and of two threads that store, one wins.
   give(data, atomic(AtomicOp::Exchange, address, out_.zero(type), op.per_thread), op.per_thread);

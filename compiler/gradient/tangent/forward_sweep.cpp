@@ -6,12 +6,16 @@
 
 #include "compiler/analysis/uniformity.h"
 #include "compiler/gradient/pipelines/out_tensors.h"
+#include "compiler/gradient/pipelines/pipeline_uses.h"
 #include "compiler/gradient/rules/cancelling.h"
 #include "compiler/gradient/rules/derivatives.h"
+#include "compiler/gradient/rules/extreme_atomics.h"
 #include "compiler/gradient/tangent/refusal.h"
 #include "compiler/gradient/tangent/slopes.h"
 #include "compiler/gradient/tangent/tangent.h"
+#include "compiler/gradient/tangent/transposed.h"
 #include "compiler/gradient/tangent/transposed_rule.h"
+#include "compiler/gradient/tangent/written_tangent.h"
 #include "compiler/ir/verifier.h"
 
 namespace tile::gradient {
@@ -32,20 +36,40 @@ void drop_unlaunched(Kernel& pipeline) {
 
 }  // namespace
 
+std::map<int, LaunchOperand> declare_tangents(PipelineBuilder& host, const Roles& roles,
+                                              const std::string& prefix) {
+  Kernel& pipeline = host.kernel();
+  std::map<int, LaunchOperand> tangents;
+  for (int i = 0; i < std::ssize(roles); ++i) {
+    if (!has_tangent(roles[i])) continue;
+    const Parameter model = pipeline.parameters[i];
+    if (model.is_tensor) {
+      declare_like(pipeline, i, prefix + model.name, model.type, model.permission);
+    } else {
+      pipeline.parameters.push_back({prefix + model.name, model.type});
+    }
+    tangents[i] = host.parameter(static_cast<int>(pipeline.parameters.size()) - 1);
+  }
+  pipeline.name = tangent_name(pipeline.name);
+  return tangents;
+}
+
 ForwardSweep::ForwardSweep(const Kernel& primal, Roles roles, std::string prefix)
     : kernel_(clone(primal)), roles_(std::move(roles)), prefix_(std::move(prefix)) {}
 
 Kernel ForwardSweep::derive() && {
-  // Nothing tells whether that adjoint is the body's, so the body's tangent might not match it.
-  if (kernel_.adjoint) {
-    throw no_tangent(kernel_.span,
-                     fmt::format("`{}` has an adjoint that is written by hand", kernel_.name),
-                     "use a version without the `grad` clause, whose body is then derived");
-  }
+  if (is_transposed(kernel_)) return tangent_of_transposed(kernel_, roles_, prefix_);
+  if (kernel_.adjoint) return tangent_by_written_adjoint(kernel_, roles_, prefix_);
   expose_reads_of_outputs(kernel_);
   detach_cancelling(kernel_);
   analyze_uniformity(kernel_);
   find_flows();
+  if (has_extreme_atomics(kernel_)) {
+    if (const auto shared = share_extremes(kernel_, needed_))
+      return ForwardSweep(*shared, roles_, prefix_).derive();
+  }
+  declare_counterparts();
+  find_first_writes();
   sweep(kernel_.body);
   drop_unlaunched(kernel_);
   kernel_.name = tangent_name(kernel_.name);
@@ -65,14 +89,18 @@ void ForwardSweep::find_flows() {
     if (has_tangent(roles_[i]) && kernel_.parameters[i].permission != Permission::Read)
       sinks.merge(nodes_of(kernel_, i));
   }
-  const Flow flow(kernel_);
-  needed_ = flow.between(sources, sinks);
-  declare_counterparts();
-  walk(kernel_.body, [&](const Op& op) {
-    if (op.kind == OpKind::Stride && counterparts_.contains(buffer_of(op)))
-      from_strides_.emplace(op.result());
-  });
-  from_strides_ = flow.reached_from(from_strides_);
+  needed_ = Flow(kernel_).between(sources, sinks);
+}
+
+void ForwardSweep::find_first_writes() {
+  const PipelineUses uses(kernel_);
+  for (const auto& [buffer, counterpart] : counterparts_) {
+    const int parameter = kernel_.buffers[buffer].parameter;
+    if (parameter >= 0 && roles_[parameter] == Role::Given) continue;
+    for (const PipelineUses::Use& write : uses.writes(buffer)) {
+      if (!uses.has_past(*write.launch, buffer)) first_writes_.emplace(write.launch, buffer);
+    }
+  }
 }
 
 void ForwardSweep::declare_counterparts() {
@@ -100,6 +128,11 @@ void ForwardSweep::declare_counterparts() {
     counterparts_[i] = static_cast<int>(kernel_.buffers.size());
     kernel_.buffers.push_back(std::move(buffer));
   }
+  walk(kernel_.body, [&](const Op& op) {
+    if (op.kind == OpKind::Stride && counterparts_.contains(buffer_of(op)))
+      from_strides_.emplace(op.result());
+  });
+  from_strides_ = Flow(kernel_).reached_from(from_strides_);
 }
 
 bool ForwardSweep::needs(const Value* value) const {

@@ -9,6 +9,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "compiler/gradient/flow.h"
 #include "compiler/transform/pipeline_builder.h"
@@ -26,6 +27,10 @@ using Roles = std::vector<Role>;
 
 inline bool has_tangent(Role role) { return role >= Role::Zero; }
 
+// Makes a pipeline a tangent, by its name and parameters. Gives the new ones, by their primals.
+std::map<int, LaunchOperand> declare_tangents(PipelineBuilder& host, const Roles& roles,
+                                              const std::string& prefix);
+
 class ForwardSweep {
  public:
   // The counterparts' names start with `prefix`.
@@ -36,6 +41,7 @@ class ForwardSweep {
  private:
   // forward_sweep.cpp: scalars and control.
   void find_flows();
+  void find_first_writes();
   void declare_counterparts();
   bool needs(const Value* value) const;
   bool needs_any(const Values& values) const;
@@ -78,6 +84,8 @@ class ForwardSweep {
   Flow::Nodes from_strides_;         // What follows from the strides of tensors with counterparts.
   std::map<int, int> counterparts_;  // By buffer.
   std::map<int, int> positions_;     // Those of the counterparts, by parameter.
+  // The launches before which a tensor holds nothing that counts, with its buffer.
+  std::set<std::pair<const Op*, int>> first_writes_;
   // A float's tangent, in any float type: one that is only moved stays as narrow as it was loaded.
   // For a stride that control flow carries, the counterpart's.
   ValueMap companions_;

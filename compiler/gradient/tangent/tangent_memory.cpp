@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "compiler/gradient/replay/memory_plan.h"
+#include "compiler/gradient/rules/extreme_atomics.h"
 #include "compiler/gradient/tangent/forward_sweep.h"
 #include "compiler/gradient/tangent/refusal.h"
 
@@ -86,8 +87,7 @@ void ForwardSweep::sweep_write(const Builder& out, const Op& op) {
   if (needed_.contains(buffer)) {
     if (data->type.element != kernel_.buffers[buffer].element) throw tangent_through_bits(op.span);
     if (!replaces && kind != AtomicOp::Add) {
-      throw no_tangent(op.span, "nothing records which value this atomic kept",
-                       "reduce with `min` or `max`, in two kernels of a pipeline if need be");
+      throw no_tangent(op.span, "nothing records which value this atomic kept", kExtremeAdvice);
     }
     if (op.get<Access>().order != MemoryOrder::Relaxed) {
       throw no_tangent(op.span, "this atomic would publish a float before its tangent is written",
@@ -105,8 +105,12 @@ Role ForwardSweep::role_in(const Op& launch, int parameter, const LaunchOperand&
   const bool is_written = declared.permission != Permission::Read;
   if (!needed_.contains(buffer < 0 ? Flow::Node(argument.offset) : Flow::Node(buffer)))
     return is_written && counterparts_.contains(buffer) ? Role::Zero : Role::None;
-  if (buffer < 0 || declared.type == kernel_.buffers[buffer].element)
-    return is_float(declared.type) ? Role::Given : Role::Bits;
+  if (buffer < 0 || declared.type == kernel_.buffers[buffer].element) {
+    if (!is_float(declared.type)) return Role::Bits;
+    const bool starts_as_zero =
+        declared.permission == Permission::Out && first_writes_.contains({&launch, buffer});
+    return starts_as_zero ? Role::Zero : Role::Given;
+  }
   if ((is_written && counterparts_.contains(buffer)) ||
       (is_float(declared.type) && reads_parameter(callee, parameter)))
     throw tangent_through_bits(launch.span);
@@ -125,8 +129,7 @@ std::shared_ptr<const Kernel> ForwardSweep::tangent_of_callee(const Op& launch,
     if (failure.diagnostic.span != launch.span)
       throw failure.note(launch.span, "it is launched here");
     throw no_tangent(launch.span, fmt::format("`{}` has none", callee.name),
-                     "give a scan its function, as `f = add`; let a sort or a selection work out "
-                     "positions, and gather the floats by those in a kernel");
+                     "do its work in a kernel of your own");
   }
   return tangent;
 }

@@ -122,21 +122,16 @@ class Trial(Checked):
             found = (gradients[f"d_{name}"] * direction).sum()
             if not abs(found - slope) <= slack + abs((rising - falling).sum()):
                 raise Failed(f"wrong: d_{name} gives the slope {found}, not {slope}")
-        if tangents := self.checked_tangents(folder, data, results, directions):
-            forwards = np.concatenate([(tangents[name] * seeds[name]).ravel() for name in results])
-            backwards = sum((gradients[f"d_{name}"] * v).sum() for name, v in directions.items())
-            if not abs(forwards.sum() - backwards) <= TOLERANCE * (abs(forwards).sum() + 1):
-                raise Failed(f"wrong: the tangent gives {forwards.sum()}, the adjoint {backwards}")
+        tangents = self.checked_tangents(folder, data, results, directions)
+        forwards = np.concatenate([(tangents[name] * seeds[name]).ravel() for name in results])
+        backwards = sum((gradients[f"d_{name}"] * v).sum() for name, v in directions.items())
+        if not abs(forwards.sum() - backwards) <= TOLERANCE * (abs(forwards).sum() + 1):
+            raise Failed(f"wrong: the tangent gives {forwards.sum()}, the adjoint {backwards}")
 
     def checked_tangents(self, folder: Path, data: State, results: State, directions: State):
-        """Compares each element with its slope. None if a kernel's own adjoint rules that out."""
+        """Compares each element with its slope."""
         given = data | {f"t_{name}": direction for name, direction in directions.items()}
-        try:
-            found = self.run(folder, given, [*results, *(f"t_{y}" for y in results)], "--tangent")
-        except Failed as failed:
-            if "`grown` has an adjoint that is written by hand" in str(failed):
-                return None
-            raise
+        found = self.run(folder, given, [*results, *(f"t_{y}" for y in results)], "--tangent")
         ahead, behind = (
             self.program.evaluate({x: data[x] + side * NUDGE * v for x, v in directions.items()})
             for side in (1, -1)

@@ -289,6 +289,7 @@ def rollout(seed: int, r: random.Random) -> Training:
             " launch push(xs[t], xs[t + 1]);",
             "launch advance(xs[steps - t], rate, xs[t + 1 + steps]);"
             " launch push(xs[t + 1 + steps], y);",
+            "launch push(xs[t], xs[t + 1]); launch chain(xs[t + 1], rate, xs[t + 1]);",
             "if t % 2 == 0 { launch advance(y, rate, xs[t + 1]); } launch push(xs[t], y);",
         ]
     )
@@ -300,6 +301,9 @@ def rollout(seed: int, r: random.Random) -> Training:
 }}
 kernel push(x: tensor<f64>[N], y: mut tensor<f64>[N]) threads(N) {{
   y[tid()] = cos(y[tid()] + x[tid()]);
+}}
+kernel chain(x: tensor<f64>[N], rate: f64, y: out tensor<f64>[N]) threads(1) {{
+  for i in 0..N {{ y[i] = sin(x[i] + rate * x[i / 2]); }}
 }}
 pipeline main(x: tensor<f64>[N], rate: f64, steps: i32, y: mut tensor<f64>[N]) {{
   let xs = zeroed(f64, [2 * steps + 2, N]);
@@ -371,6 +375,34 @@ def picked_logit(seed: int, r: random.Random) -> Training:
     return Training(seed, text, shapes, integers=(("labels", labels),))
 
 
+def scattered_extremes(seed: int, r: random.Random) -> Training:
+    count, width = r.randint(1, 9), r.randint(1, 5)
+    shapes = {"x": (count, width), "w": (width,), "y": (3, width)}
+    clauses, start, column = r.choice(
+        [
+            (f"threads({count}, {width})", "let (i, j) = tid();", "j"),
+            (f"blocks({count}) threads({width})", "let (i, j) = tid();", "j"),
+            (f"blocks({count})", "let i = tid();", "0 +: 8"),
+        ]
+    )
+    x, w = (f"load({e})" if ":" in column else e for e in (f"x[i, {column}]", f"w[{column}]"))
+
+    def offer() -> str:
+        value = r.choice([x, f"{x} * {w}", f"{x} * {w} + 0.1", f"sin({x} + {w})", w])
+        atomic = f"{kind}(y[at[(i + k) % {count}], {column}], {value});"
+        return r.choice([atomic, f"if (i + k) % 3 > 0 {{ {atomic} }}"])
+
+    kind = r.choice(["atomic_max", "atomic_min"])
+    text = f"""kernel main({tensors({n: shapes[n] for n in "xw"})}, at: tensor<i32>[{count}],
+    y: mut tensor<f64>[3, {width}]) {clauses} {{
+  {start}
+  for k in 0..{r.choice(["1", "2", "i"])} {{ {" ".join(offer() for _ in range(r.randint(1, 2)))} }}
+}}
+"""
+    at = np.array([r.randint(-1, 3) for _ in range(count)], np.int32)
+    return Training(seed, text, shapes, integers=(("at", at),))
+
+
 KINDS = [
     attention,
     convolution,
@@ -381,6 +413,7 @@ KINDS = [
     picked_logit,
     shared_tensor,
     relaxation,
+    scattered_extremes,
 ]
 
 
