@@ -129,7 +129,7 @@ void Flow::add_regions(const Op& op) {
   const std::span arguments(body.arguments);
   const size_t count = op.results.size();
   if (op.kind == OpKind::Map) return link_each(op.operands, arguments);
-  if (op.kind == OpKind::If) return;
+  if (op.kind == OpKind::If || op.kind == OpKind::Asm) return;
   link_each(op.operands, op.results);
   for (const Values* sources : {&op.operands, &body.yields}) {
     link_each(*sources, arguments.last(count));

@@ -8,6 +8,7 @@
 #include "compiler/gradient/pipelines/out_tensors.h"
 #include "compiler/gradient/pipelines/pipeline_derivation.h"
 #include "compiler/gradient/refusal.h"
+#include "compiler/gradient/replay/carried_strides.h"
 #include "runtime/abi/saved_buffer.h"
 
 namespace tile::gradient {
@@ -23,6 +24,7 @@ bool is_adjoint(const Kernel& kernel) {
 PreparedPipeline::PreparedPipeline(const Kernel& pipeline) : primal(clone(pipeline)) {
   expose_reads_of_outputs(primal);
   normalize(primal);
+  carry_factors_of_strides(primal);
   merge_launches_in_place(primal);
   iterations = count_iterations(primal);
   for (int i = 0; i < std::ssize(primal.parameters); ++i) {

@@ -8,9 +8,11 @@
 #include "compiler/analysis/uniformity.h"
 #include "compiler/gradient/forward.h"
 #include "compiler/gradient/pipelines/pipeline_uses.h"
+#include "compiler/gradient/replay/carried_strides.h"
 #include "compiler/gradient/replay/checkpoints.h"
 #include "compiler/gradient/replay/memory_plan.h"
 #include "compiler/gradient/rules/cancelling.h"
+#include "compiler/gradient/rules/unroll_combiners.h"
 #include "compiler/ir/printer.h"
 #include "compiler/transform/combine_atomics.h"
 #include "compiler/transform/dead_code.h"
@@ -198,6 +200,8 @@ Prepared prepare(const Kernel& primal, const Wanted& wanted, const SavingPolicy&
   Prepared prepared{clone(primal)};
   Kernel& kernel = prepared.kernel;
   normalize(kernel);
+  carry_factors_of_strides(kernel);
+  unroll_combiners(kernel, wanted);
   prepared.unmasked = settle_running_maxima(kernel);
   detach_cancelling(kernel);
   // A second launch would draw other tickets than the one that the gradients belong to.

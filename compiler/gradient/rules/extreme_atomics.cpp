@@ -12,6 +12,7 @@
 #include "compiler/gradient/pipelines/pipeline_uses.h"
 #include "compiler/gradient/point_kernel.h"
 #include "compiler/gradient/refusal.h"
+#include "compiler/gradient/replay/carried_strides.h"
 #include "compiler/gradient/replay/restrider.h"
 #include "compiler/transform/dead_code.h"
 #include "compiler/transform/normalize.h"
@@ -65,6 +66,7 @@ class Sharer {
   explicit Sharer(const Kernel& primal)
       : primal_(primal), kernel_(clone(primal)), pipeline_(empty_pipeline(primal)) {
     normalize(kernel_);
+    carry_factors_of_strides(kernel_);
     analyze_uniformity(kernel_);
   }
 

@@ -6,8 +6,7 @@
 //
 // which is itself a scan, backwards, of affine maps. x[i] then gets a[i] through f's second
 // argument. A reduction is a scan of which only the last element has a gradient.
-#include <fmt/format.h>
-
+// unroll_combiners.h has removed those that this does not suit.
 #include <algorithm>
 
 #include "compiler/gradient/rules/derivatives.h"
@@ -17,9 +16,6 @@ namespace tile::gradient {
 namespace {
 
 using enum ScalarOp;
-
-// The affine maps have n * n + n tiles.
-constexpr size_t kMaxCombined = 6;
 
 // Each map is n rows of n factors and an offset. Gives the one that applies the first, then the
 // second.
@@ -75,22 +71,10 @@ void Sweep::reverse_combiner(const Op& op) {
   if (needed_among(op.results).empty() || reverse_simple_combiner(op)) return;
   const Region& body = op.regions[0];
   const size_t count = op.results.size();
-  walk(body, [&](const Op& inner) {
-    if (memory_.is_changing(inner) ||
-        ((is_access(inner) || inner.kind == OpKind::Extract) && needs(inner.result()))) {
-      throw refusal(inner.span, "the function of a `reduce` or `scan` reads a tensor or a tile",
-                    "read it before, or make it one of the tiles that are combined");
-    }
-  });
   // Any part of a pair may be an element, or the combination of some.
   for (size_t i = 0; i < count; ++i) {
     const Values alike{op.results[i], body.arguments[i], body.arguments[count + i]};
     if (!needed_among(alike).empty()) needed_.insert(alike.begin(), alike.end());
-  }
-  if (needed_among(op.results).size() > kMaxCombined) {
-    throw refusal(op.span,
-                  fmt::format("this combines more than {} tiles that need one", kMaxCombined),
-                  "give the function around it a `grad` clause");
   }
 
   const Shape shape = source_of(op)->type.shape;
