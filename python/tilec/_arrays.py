@@ -60,6 +60,11 @@ def library_in(module: str) -> Library:
 
 
 def library_of(array: object, parameter: str) -> Library:
+    if isinstance(array, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
+        raise TypeError(
+            f"parameter `{parameter}`: a kernel would ignore this masked array's mask; "
+            "give its `.filled(value)` or its `.data`"
+        )
     for package, name, module in CLASSES:
         if isinstance(array, getattr(sys.modules.get(package), name, ())):
             return library_in(module)

@@ -28,6 +28,14 @@ class Arrays(array_cases.ArrayCases):
         ]:
             self.refuses(tilec.LaunchError, text, KERNELS.widen, x)
 
+    def test_a_mask_is_not_ignored(self):
+        x, masked = floats([1, 2]), np.ma.array(floats([3, 4]), mask=[False, True])
+        for call in KERNELS.saxpy, KERNELS.saxpy.bench:
+            self.refuses(TypeError, "`x`: a kernel would ignore this masked", call, 1, masked, x)
+            self.refuses(TypeError, "`y`: a kernel would ignore this masked", call, 1, x, masked)
+        self.refuses(TypeError, "masked array", KERNELS.scale.each, [x, masked])
+        self.assert_equal(KERNELS.scale(masked.filled(0)), [6, 0])
+
     def test_memory_does_not_grow(self):
         x = random(8)
 
