@@ -16,7 +16,7 @@ View = tuple[int, Any, Sequence[Any], Sequence[Any]]
 class Sharing(NamedTuple):
     # Each parameter that is the very view of a written one, and that one. They are one tensor.
     twins: dict[str, str]
-    # The tensors whose storage changes once the results are copied back.
+    # The tensors whose memory changes once the results are copied back.
     overwritten: Sequence[str]
     # Pairs of written tensors that must share no element. The launch checks that, since a tracer
     # would have to fix their sizes to find out.
@@ -44,6 +44,10 @@ def are_twins(a: torch.Tensor, b: torch.Tensor, is_plain: bool) -> bool:
     return bool(first[1:3] == second[1:3] and long_axes(first) == long_axes(second))
 
 
+def meet(a: torch.Tensor, b: torch.Tensor) -> bool:
+    return _native.share_elements(view_of(a, True), view_of(b, True))
+
+
 def sharing_among(tensors: Given, written: list[str], is_plain: bool) -> Sharing:
     """`written` names those of the tensors that the kernel writes.
 
@@ -57,7 +61,7 @@ def sharing_among(tensors: Given, written: list[str], is_plain: bool) -> Sharing
             if other == name or name in twins or other in twins:
                 continue
             is_alias = torch._C._is_alias_of(tensor, rival)
-            if is_alias and other not in overwritten:
+            if other not in overwritten and (is_alias or (is_plain and meet(tensor, rival))):
                 overwritten.append(other)
             may_be_twin = tensor.data_ptr() == rival.data_ptr() if is_plain else is_alias
             if may_be_twin and are_twins(tensor, rival, is_plain):

@@ -152,6 +152,14 @@ class OnCpu(PackageTest):
         assert_close(work(x)[1:], x[:-1] * x[1:])
         gradcheck(work, x)
 
+    def test_an_overwritten_input_in_another_storage_keeps_its_values(self):
+        for start in 0, 1:
+            w, memory = self.random(3), self.random(4, leaf=False)
+            x, y = torch.from_dlpack(memory[:3]), torch.from_dlpack(memory[start : start + 3])
+            before = x.clone()
+            KERNELS.product(w, x, y).sum().backward()
+            assert_close(w.grad, before)
+
     def test_the_same_view_twice(self):
         def work(x):
             x = x.clone()
