@@ -3,10 +3,9 @@
 The array's own library does the reshaping, so its tracers and its gradients see that too.
 """
 
-import itertools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _native
 from ._errors import LaunchError
@@ -40,6 +39,24 @@ def memory_of(array: Any) -> Any:
     return array.itemsize, address, list(array.shape), list(array.strides)
 
 
+def byte_range(memory: Any) -> tuple[int, int]:
+    size, address, shape, strides = memory
+    steps = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    below = sum(step for step in steps if step < 0)
+    return address + below, address + sum(steps) - below + size
+
+
+class Write(NamedTuple):
+    """An array that was given to be written, and what the kernel gets in its place."""
+
+    begin: int
+    end: int
+    memory: Any
+    name: str
+    merged: Any
+    is_copied: bool
+
+
 class Merged:
     """A call's arguments with their leading axes merged, and the way back for its results."""
 
@@ -48,7 +65,7 @@ class Merged:
         self._original = given
         self._kernel = kernel
         self._shapes: dict[str, tuple[str, Any]] = {}  # By size: a parameter, and its leading axes.
-        self._copied: list[str] = []
+        self.copied: list[str] = []
         flat_by_identity: dict[tuple[int, int], Any] = {}
         for parameter in kernel._parameters:
             array = given.get(parameter.name)
@@ -61,7 +78,7 @@ class Merged:
                 flat_by_identity[id(array), rest] = array.reshape(flat_shape)
             self.given[parameter.name] = flat_by_identity[id(array), rest]
             if parameter.permission != "read" and not has_one_stride(array, len(leading)):
-                self._copied.append(parameter.name)
+                self.copied.append(parameter.name)
 
     def _leading_shape(self, name: str, size: str, array: Any, rest: int) -> Any:
         if array.ndim < rest:
@@ -75,26 +92,15 @@ class Merged:
             )
         return leading
 
-    def refuse_shared_writes(self, calls: "list[Merged]") -> None:
-        """The launch sees only a copy, which overlaps nothing. `calls` includes this one."""
-        for name in self._copied:
-            own = memory_of(self._original[name])
-            if own is None:
-                continue
-            if _native.overlaps_itself(own):
-                raise LaunchError(
-                    f"parameter `{name}`: it is written, and some of its elements share memory"
-                )
-            written = [p.name for p in self._kernel._parameters if p.permission != "read"]
-            for call, other in itertools.product(calls, written):
-                if call.given.get(other) is self.given[name]:
-                    continue
-                theirs = memory_of(call._original.get(other))
-                if theirs is not None and _native.share_elements(own, theirs):
-                    raise LaunchError(f"`{name}` and `{other}` overlap, and both are written")
+    def writes(self) -> list[Write]:
+        return [
+            Write(*byte_range(memory), memory, name, self.given[name], name in self.copied)
+            for name in self._kernel._written
+            if (memory := memory_of(self._original.get(name))) is not None
+        ]
 
     def restore(self, results: Any) -> Any:
-        for name in self._copied:
+        for name in self.copied:
             self._original[name][...] = self.given[name].reshape(self._original[name].shape)
         outputs = [p for p in self._kernel._parameters if p.permission == "out"]
         restored = []
@@ -112,7 +118,28 @@ class Merged:
         return tuple(restored) if len(restored) > 1 else restored[0] if restored else None
 
 
+def refuse_shared_writes(calls: list[Merged]) -> None:
+    """The launch sees only a copy, which overlaps nothing."""
+    if not any(call.copied for call in calls):
+        return
+    writes = [write for call in calls for write in call.writes()]
+    rivals: list[Write] = []  # In order of address, those whose ranges are still open.
+    for write in sorted(writes, key=lambda each: each.begin):
+        if write.is_copied and _native.overlaps_itself(write.memory):
+            raise LaunchError(
+                f"parameter `{write.name}`: it is written, and some of its elements share memory"
+            )
+        rivals = [rival for rival in rivals if rival.end > write.begin]
+        for rival in rivals:
+            is_hidden = (write.is_copied or rival.is_copied) and write.merged is not rival.merged
+            if is_hidden and _native.share_elements(rival.memory, write.memory):
+                raise LaunchError(
+                    f"`{rival.name}` and `{write.name}` overlap, and both are written"
+                )
+        rivals.append(write)
+
+
 def call_merged(kernel: KernelHandle, given: Given, call: Callable[[Given], Any]) -> Any:
     merged = Merged(kernel, given)
-    merged.refuse_shared_writes([merged])
+    refuse_shared_writes([merged])
     return merged.restore(call(merged.given))

@@ -6,7 +6,7 @@ from typing import Any
 
 from ._errors import LaunchError
 from ._kernel import Given, KernelHandle
-from ._leading_axes import Merged, have_other_ranks
+from ._leading_axes import Merged, have_other_ranks, refuse_shared_writes
 from ._structs import by_whole_name
 
 
@@ -40,8 +40,7 @@ def launch_together(kernel: KernelHandle, calls: list[Given]) -> list[Any] | Non
     if not any(have_other_ranks(kernel, (), call) for call in calls):
         return kernel._native.launch_each(calls)
     merged = [Merged(kernel, kernel._native.by_name((), call)) for call in calls]
-    for call in merged:
-        call.refuse_shared_writes(merged)
+    refuse_shared_writes(merged)
     results = kernel._native.launch_each([call.given for call in merged])
     return results and [call.restore(result) for call, result in zip(merged, results, strict=True)]
 

@@ -2,6 +2,7 @@
 
 import unittest
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import tilec
@@ -58,6 +59,17 @@ class WithNumpyAndJax(PackageTest):
         repeated = np.lib.stride_tricks.as_strided(np.ones(8, np.float32), (2, 2, 4), (0, 16, 4))
         with self.assertRaisesRegex(tilec.LaunchError, "share memory"):
             KERNELS.add_to(repeated.copy(), repeated)
+
+    def test_a_long_list_of_copies_is_not_compared_pair_by_pair(self):
+        x, ys = np.ones((2, 3, 4), np.float32), np.zeros((50, 3, 2, 4), np.float32)
+        copied = list(ys.transpose(0, 2, 1, 3)[:, ::-1])
+        native = tilec._native
+        with mock.patch.object(native, "share_elements", wraps=native.share_elements) as compare:
+            KERNELS.add_to.each(x, copied)
+        self.assertLessEqual(compare.call_count, len(ys))
+        assert_array_equal(ys, 1)
+        with self.assertRaisesRegex(tilec.LaunchError, "`y` and `y` overlap"):
+            KERNELS.add_to.each(x, [*copied, copied[20][::-1]])
 
     def test_each_gives_a_list_for_each_output(self):
         xs = [np.ones((2, 3), np.float32), np.ones(5, np.float32)]
