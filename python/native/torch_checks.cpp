@@ -21,6 +21,7 @@ struct Torch {
   nb::object has_function_modes = core.attr("_is_torch_function_mode_enabled");
   nb::object pre_dispatch_modes = root.attr("_ops").attr("_len_torch_dispatch_stack_pre_dispatch");
   nb::object has_transforms = core.attr("_are_functorch_transforms_active");
+  nb::object is_functional = root.attr("_is_functional_tensor");
   nb::object is_tracing = core.attr("_is_tracing");
   nb::object is_autocast_enabled = core.attr("_is_any_autocast_enabled");
   nb::object profiler = root.attr("autograd").attr("profiler");
@@ -52,6 +53,14 @@ bool are_watched(Tensors tensors) {
          (holds(names.has_function_modes()) && holds(names.pre_dispatch_modes()));
 }
 
+// Such a tensor has no memory, but a view of one has its offset for an address.
+bool are_functionalized(Tensors tensors) {
+  const Torch& names = torch();
+  return holds(names.has_transforms()) && std::ranges::any_of(tensors, [&](nb::handle tensor) {
+           return holds(names.is_functional(tensor));
+         });
+}
+
 }  // namespace
 
 bool are_plain(Tensors tensors) {
@@ -74,7 +83,7 @@ bool need_gradients(Tensors tensors) {
 
 std::optional<Request> read_if_plain(Arguments& arguments) {
   if (are_watched(arguments.arrays) || need_gradients(arguments.arrays) ||
-      holds(torch().is_autocast_enabled()))
+      holds(torch().is_autocast_enabled()) || are_functionalized(arguments.arrays))
     return std::nullopt;
   try {
     return arguments.read();

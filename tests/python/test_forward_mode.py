@@ -239,6 +239,7 @@ class OnCpu(PackageTest):
         x, g = self.random(3), self.random(3)
         assert_close(*(func.vjp(f, x)[1](g) for f in (K.bent, bent)))
         assert_close(func.functionalize(K.bent)(x), bent(x))
+        assert_close(func.functionalize(lambda x: K.bent(x[1:]))(x.detach()), bent(x[1:]))
 
 
 @unittest.skipUnless(torch.cuda.is_available(), "skipped: no GPU")
