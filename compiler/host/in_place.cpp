@@ -56,6 +56,8 @@ void find_races_in_place(const Kernel& kernel, std::vector<Parameter>& parameter
 
 bool may_read_after_writing(const Kernel& kernel, int read, int written) {
   if (kernel.is_pipeline) return true;
+  // A row's loop mixes reads and writes, but keeps the meaning of their order in the source.
+  if (kernel.with_rows) return may_read_after_writing(*kernel.with_rows, read, written);
   const Nesting nesting(kernel.body);
   // Whatever is in a loop or a map may run again before the outermost one ends.
   const auto last_run_of = [&](const Op& op) {

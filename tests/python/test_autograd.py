@@ -27,6 +27,16 @@ pipeline twice(x: tensor<f64>[N], y: out tensor<f64>[N]) {
   launch evens(between, y);
 }
 """
+ROWS = """
+kernel rms_norm(x: tensor<f64>[M, N], y: out tensor<f64>[M, N]) blocks(M) {
+  let v = load(x[tid()]);
+  store(y[tid()], v * rsqrt(mean(v * v)));
+}
+kernel reads_again(x: tensor<f64>[M, N], y: out tensor<f64>[M, N]) blocks(M) {
+  store(y[tid()], 2 * load(x[tid()]));
+  store(y[tid()], 3 * load(x[tid()]));
+}
+"""
 # Only `a` has a gradient that can be derived.
 PARTLY = """
 kernel k(a: tensor<f32>[N], b: tensor<f32>[N], top: mut tensor<f32>[], y: out tensor<f32>[N])
@@ -172,6 +182,19 @@ class OnCpu(PackageTest):
             expected = work(x)
         assert_close(work(x), expected)
         gradcheck(work, x)
+
+    def test_the_same_run_time_rows_twice(self):
+        rows = tilec.compile(ROWS)
+
+        def work(x):
+            x = x.clone()
+            return rows.rms_norm(x, x)
+
+        x = self.random(2, 5)
+        assert_close(work(x), F.rms_norm(x, [5], eps=0))
+        gradcheck(work, x)
+        y = x.clone()
+        self.refuses(tilec.LaunchError, "the same view", rows.reads_again, y, y)
 
     def test_written_tensors_that_partly_overlap_are_refused(self):
         x = self.random(2, 4).clone()
