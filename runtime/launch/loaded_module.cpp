@@ -144,7 +144,8 @@ void LoadedModule::launch_each(int kernel, std::span<const LaunchArguments> laun
   Launcher dry_run;
   run_all(dry_run);
   check_apart(description, launches);
-  if (description.is_pipeline) {
+  // A record names its block but not its launch, so those of launches that ran at once would mix.
+  if (description.is_pipeline || has_reports(description)) {
     DeviceLauncher in_order(*this, kernel, options);
     return run_all(in_order);
   }

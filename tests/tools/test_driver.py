@@ -51,6 +51,11 @@ class Library(DriverTest):
         words = self.drivers / "host", "k.ptx", *steps.split(", ")
         return ", ".join(self.command(*words, env=self.environment(**settings)).splitlines())
 
+    def test_a_list_is_one_launch_unless_it_reports(self):
+        for steps, launches in ("*quiet 3", 1), ("buffer, *talk 3", 3):
+            said = self.host(steps, arch=["--each"])
+            self.assertEqual(said, "load sm_80 on 0" + ", launch on 0" * launches)
+
     def test_each_gpu_gets_its_code_once_and_the_callers_context_stays(self):
         self.assertEqual(
             self.host("quiet 1, current, use 0, quiet 1, quiet 0, current, use 1, quiet 1, unload"),

@@ -1,8 +1,8 @@
 /* host FILE.ptx STEP...: uses libtilert on the mock driver, and prints each failure. A step is
  * "use N" or "reset N" for GPU N's primary context, "current", "capture", "buffer", "read",
  * "threads", "unload", "green N" or "stream N" for a green context of N multiprocessors or just its
- * stream, "managed N" to launch `fill` on managed memory with the id N, or "KERNEL N" to launch a
- * kernel without parameters on GPU N. */
+ * stream, "managed N" to launch `fill` on managed memory with the id N, "KERNEL N" to launch a
+ * kernel without parameters on GPU N, or "*KERNEL N" for a list of N such launches on GPU 0. */
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -67,6 +67,9 @@ static tilert_status step(const char* word, int gpu) {
     launch_from_threads();
   } else if (strcmp(word, "unload") == 0) {
     tilert_unload(module);
+  } else if (word[0] == '*') {
+    options.device = (DLDevice){kDLCUDA, 0};
+    return tilert_launch_each(module, word + 1, NULL, 0, (size_t)gpu, &options);
   } else {
     options.device = (DLDevice){kDLCUDA, gpu};
     return tilert_launch(module, word, NULL, 0, &options);
