@@ -10,6 +10,8 @@ inline constexpr size_t kMaxSourceBytes = 4 << 20;
 inline constexpr size_t kMaxFiles = 1000;
 // Each file counts its own and those that it imports.
 inline constexpr size_t kMaxVisibleNames = 1'000'000;
+// The fields of all kernels' structs, and the names, numbers and operators in their types.
+inline constexpr int64_t kMaxStructTerms = 250'000;
 inline constexpr int kMaxErrors = 20;
 
 inline constexpr int kMaxCallDepth = 200;

@@ -45,6 +45,24 @@ class Limits(ToolTest):
         output = self.tilerun(self.write("k.tile", source), "x=zeros(2)").stdout
         self.assertEqual(output, "x: f32[2] = [150 150]\n")
 
+    def test_sizes_that_structs_hand_on(self):
+        def with_defaults(count, step):
+            defaults = "".join(f", N{i + 1} = {step.replace('@', f'N{i}')}" for i in range(count))
+            return f"""struct S<N0{defaults}> {{ x: tensor<f32>[N{count}] }}
+                kernel k(s: S<M>, x: tensor<f32>[M]) threads(1) {{}}"""
+
+        self.compile(with_defaults(4, "@ + @"), 0)
+        nest = "".join(f"struct S{i + 1}<N> {{ s: S{i}<{'N + ' * 20}N> }}\n" for i in range(7))
+        nest += "struct S0<N> { x: tensor<f32>[N] }\nkernel k(s: S7<M>) threads(1) {}"
+        for source in nest, with_defaults(40, "@ + @"), with_defaults(30, "@" + " + 0" * 900):
+            self.assertIn("more than 250000 terms", self.compile(source, 1))
+
+    def test_the_fields_of_a_kernels_structs(self):
+        half = "struct Half {" + "".join(f"a{i}: f32, " for i in range(128)) + "}\n"
+        kernel = "struct One { a: f32 }\nkernel k(a: Half, b: Half, c: %s) threads(1) {}"
+        self.compile(half + kernel % "f32", 0)
+        self.assertIn("256 fields in all", self.compile(half + kernel % "One", 1))
+
     def unrolled(self, body, *options):
         source = f"""kernel k(x: tensor<f32>[N], j: i32, y: out tensor<f32>[N]) threads(N) {{
           var s = x[tid()];

@@ -27,6 +27,7 @@ class Program : public std::enable_shared_from_this<Program> {
   mutable std::deque<SourceFile> sources;
   mutable std::vector<ast::ExprPtr> defines;
   std::deque<FieldName> field_names;
+  int64_t struct_terms = 0;  // See kMaxStructTerms.
 };
 
 // A kernel or pipeline of the main file, which must have it.

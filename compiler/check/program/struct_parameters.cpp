@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/check/evaluate/types.h"
+#include "compiler/check/limits.h"
 #include "compiler/check/values/fields.h"
 #include "compiler/check/values/structure.h"
 #include "compiler/syntax/parse.h"
@@ -18,9 +19,22 @@ using Substitutions = std::map<std::string_view, Substitution>;
 
 constexpr size_t kDeepestStruct = 8;
 
-ast::ExprPtr substitute(const ast::Expr* expr, const Substitutions& names) {
+// A size that a type names twice doubles with each struct or default that hands it on.
+void count_term(Program& program, Span span, int depth = 0) {
+  if (++program.struct_terms <= kMaxStructTerms && depth <= kMaxDepth) return;
+  throw error("bad-kernel-parameter", span,
+              "written out, the kernels' structs have more than {} terms, or terms nested more "
+              "than {} deep",
+              kMaxStructTerms, kMaxDepth);
+}
+
+ast::ExprPtr substitute(Program& program, const ast::Expr* expr, const Substitutions& names,
+                        int depth = 0) {
   if (expr == nullptr) return nullptr;
-  const auto copy = [&](const ast::ExprPtr& part) { return substitute(part.get(), names); };
+  count_term(program, expr->span, depth);
+  const auto copy = [&](const ast::ExprPtr& part) {
+    return substitute(program, part.get(), names, depth + 1);
+  };
   const auto make = [&](ast::Expr::Node node) {
     return std::make_unique<ast::Expr>(expr->span, std::move(node));
   };
@@ -34,7 +48,7 @@ ast::ExprPtr substitute(const ast::Expr* expr, const Substitutions& names) {
     }
     Substitutions others = found.is_default ? names : Substitutions();
     others.erase(name->text);
-    return substitute(found.value, others);
+    return substitute(program, found.value, others, depth + 1);
   }
   if (const auto* literal = expr->as<ast::IntegerLiteral>()) return make(*literal);
   if (const auto* binary = expr->as<ast::Binary>())
@@ -49,17 +63,17 @@ ast::ExprPtr substitute(const ast::Expr* expr, const Substitutions& names) {
               "in a kernel's struct, a type can have only names, integers, operators and calls");
 }
 
-ast::Type substitute(const ast::Type& type, const Substitutions& names) {
+ast::Type substitute(Program& program, const ast::Type& type, const Substitutions& names) {
   ast::Type copy{.kind = type.kind,
                  .span = type.span,
                  .container = type.container,
-                 .element = substitute(type.element.get(), names),
+                 .element = substitute(program, type.element.get(), names),
                  .has_leading_axes = type.has_leading_axes};
   if (type.shape) copy.shape.emplace();
   for (size_t axis = 0; type.shape && axis < type.shape->size(); ++axis)
-    copy.shape->push_back(substitute((*type.shape)[axis].get(), names));
+    copy.shape->push_back(substitute(program, (*type.shape)[axis].get(), names));
   for (const ast::ExprPtr& argument : type.more_arguments)
-    copy.more_arguments.push_back(substitute(argument.get(), names));
+    copy.more_arguments.push_back(substitute(program, argument.get(), names));
   return copy;
 }
 
@@ -71,12 +85,13 @@ class Expander {
   void add(ast::Parameter parameter, const Module& module, std::vector<Definition> around) {
     const Definition structure =
         parameter.type ? struct_named_by(*parameter.type, module) : Definition();
-    if (!structure.function) return parameters.push_back(std::move(parameter));
-    if (around.size() == kDeepestStruct || parameters.size() > kMaxArguments) {
+    if (structure.function ? around.size() == kDeepestStruct
+                           : !around.empty() && ++fields_ > kMaxArguments) {
       throw error("bad-kernel-parameter", parameter.span,
                   "a kernel's structs may be nested {} deep, and have {} fields in all",
                   kDeepestStruct, kMaxArguments);
     }
+    if (!structure.function) return parameters.push_back(std::move(parameter));
     if (parameter.default_value)
       throw error("bad-kernel-parameter", parameter.default_value->span,
                   "a struct parameter has no default");
@@ -92,6 +107,7 @@ class Expander {
                     "each field of a kernel's struct needs a type")
             .note(field.span, "this one has none");
       }
+      count_term(program_, parameter.span);
       const SourceFile& name = program_.field_names.emplace_back(
           fmt::format("{}.{}", parameter.pattern.name(), field.pattern.name()), around);
       const bool is_scalar = field.type->kind == ast::Type::Kind::named &&
@@ -99,7 +115,7 @@ class Expander {
       add({.span = parameter.span,
            .pattern = {.span = {&name, 0, static_cast<uint32_t>(name.text.size())}},
            .access = is_scalar ? ast::Parameter::Access::read : parameter.access,
-           .type = substitute(*field.type, names)},
+           .type = substitute(program_, *field.type, names)},
           *structure.module, around);
     }
   }
@@ -135,6 +151,7 @@ class Expander {
   Program& program_;
   const Module& home_;  // The kernel's file.
   const ast::Function& kernel_;
+  int fields_ = 0;
 };
 
 using Parameters = std::span<const ast::Parameter>;
