@@ -35,6 +35,8 @@ inline constexpr size_t kMaxArrangements = 24;
 inline constexpr int64_t kMaxArrayLength = 4096;
 // Of a tuple's members or a lambda's captures, counting those inside them.
 inline constexpr size_t kMaxParts = 1000;
+// The same for a tuple or a struct, with each element of its arrays.
+inline constexpr size_t kMaxWeight = 250'000;
 inline constexpr size_t kMaxTileRank = 4;
 inline constexpr size_t kMaxLayoutRank = 32;
 inline constexpr size_t kMaxTensorRank = 5;

@@ -81,6 +81,8 @@ Aggregate aggregate_of(std::vector<Value> members, Span span) {
   const size_t parts = count_parts(members, span);
   size_t weight = 0;
   for (const Value& member : members) weight += 1 + weight_of(member);
+  if (weight > kMaxWeight)
+    throw error("too-many-parts", span, "this value holds more than {} elements", kMaxWeight);
   return {std::move(members), parts, weight};
 }
 
