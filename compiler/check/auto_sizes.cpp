@@ -7,6 +7,7 @@
 #include "compiler/analysis/resources.h"
 #include "compiler/arch/arch.h"
 #include "compiler/arch/product_tiles.h"
+#include "compiler/check/limits.h"
 #include "compiler/ir/query.h"
 
 namespace tile::check {
@@ -78,14 +79,16 @@ class Search {
     return kernel;
   }
 
-  std::optional<ir::Kernel> attempt(const Sizes& sizes) const {
+  std::optional<ir::Kernel> attempt(const Sizes& sizes) {
+    if (is_too_slow_) return std::nullopt;
     Diagnostics unseen;
     std::optional<ir::Kernel> kernel = with(sizes, unseen);
+    is_too_slow_ = std::ranges::count(unseen.all(), "evaluation-too-long", &Diagnostic::name) > 0;
     return unseen.has_errors() ? std::nullopt : std::move(kernel);
   }
 
   // A role shows in what grows when the parameter does.
-  Role role_of(size_t parameter, Sizes sizes, const std::vector<Shape>& before) const {
+  Role role_of(size_t parameter, Sizes sizes, const std::vector<Shape>& before) {
     sizes[parameter] *= 2;
     const std::optional<ir::Kernel> grown = attempt(sizes);
     const std::vector<Shape> after = grown ? product_shapes(*grown) : before;
@@ -97,7 +100,7 @@ class Search {
     return Role::None;
   }
 
-  std::vector<Sizes> product_sizes_from(const Sizes& guess, const ir::Kernel& first) const {
+  std::vector<Sizes> product_sizes_from(const Sizes& guess, const ir::Kernel& first) {
     const std::vector<Shape> shapes = product_shapes(first);
     std::vector<Sizes> all(kProductTiles.size(), guess);
     for (size_t parameter = 0; parameter < names_.size(); ++parameter) {
@@ -126,6 +129,7 @@ class Search {
 
   std::vector<std::string_view> names_;
   const KernelChecker& check_;
+  bool is_too_slow_ = false;  // An attempt ran out of steps, which takes seconds each time.
 };
 
 }  // namespace
@@ -138,11 +142,10 @@ bool is_auto(const ast::Generic& generic, const Module& module) {
 std::optional<ir::Kernel> check_with_auto_sizes(
     const Definition& kernel, const std::function<bool(std::string_view)>& is_fixed,
     bool wants_candidates, const KernelChecker& check, Diagnostics& diagnostics) {
-  constexpr size_t kMostSizes = 8;
   std::vector<std::string_view> names;
   for (const ast::Generic& generic : kernel.function->generics) {
     if (is_auto(generic, *kernel.module) && !is_fixed(generic.name.text) &&
-        names.size() < kMostSizes)
+        names.size() < kMaxAutoSizes)
       names.push_back(generic.name.text);
   }
   if (names.empty()) return check({}, diagnostics);

@@ -29,6 +29,9 @@ inline constexpr int64_t kMaxOps = 250'000;
 // Of the kernels that a pipeline launches, counting those inside them.
 inline constexpr size_t kMaxLaunchedKernels = 256;
 inline constexpr int kMaxLaunchDepth = 16;
+inline constexpr size_t kMaxAutoSizes = 8;
+// Each launch with `auto` sizes checks all that it launches several times.
+inline constexpr int kMaxAutoDepth = 3;
 // The ways in which a pipeline's variables hold their tensors at one place.
 inline constexpr size_t kMaxArrangements = 24;
 

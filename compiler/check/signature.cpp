@@ -258,6 +258,9 @@ class Signature {
     if (const auto value = extent_from_arguments(name)) return checked({*value, out_.span});
     if (is_auto(generic, *evaluator_.frame().module) && bindings_.choice.contains(name))
       return checked({Number::integer(static_cast<int64_t>(bindings_.choice.at(name))), out_.span});
+    if (is_auto(generic, *evaluator_.frame().module))
+      throw error("bad-auto", generic.name.span, "a kernel may have at most {} `auto` sizes",
+                  kMaxAutoSizes);
     if (generic.default_value) {
       const Candidates candidates = evaluate_candidates(
           evaluator_, *generic.default_value, "a compile-time parameter", bindings_, name);

@@ -63,6 +63,15 @@ class Limits(ToolTest):
         self.compile(half + kernel % "f32", 0)
         self.assertIn("256 fields in all", self.compile(half + kernel % "One", 1))
 
+    def test_nested_launches_with_auto_sizes(self):
+        source = "kernel p0() threads(1) {}\n"
+        source += "".join(
+            f"pipeline p{i + 1}<B = auto>() {{ launch p{i}(); }}\n" for i in range(15)
+        )
+        options = self.write("k.tile", source), "--emit", "none", "-k"
+        self.tilec(*options, "p3")
+        self.assertIn("nested more than 3 deep", self.tilec(*options, "p15", status=1).stderr)
+
     def unrolled(self, body, *options):
         source = f"""kernel k(x: tensor<f32>[N], j: i32, y: out tensor<f32>[N]) threads(N) {{
           var s = x[tid()];

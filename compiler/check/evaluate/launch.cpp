@@ -37,6 +37,21 @@ void check_launch_depth(const Evaluator& evaluator) {
           .note("a recursion must end on a compile-time value; at run time, use a loop")};
 }
 
+void check_auto_depth(const Evaluator& evaluator, const Definition& callee) {
+  const auto has_auto = [](const ast::Function* function, const Module* module) {
+    return function && std::ranges::any_of(function->generics, [&](const ast::Generic& generic) {
+             return is_auto(generic, *module);
+           });
+  };
+  int depth = has_auto(callee.function, callee.module) ? 1 : 0;
+  for (const Frame* frame = &evaluator.frame(); frame; frame = frame->caller)
+    depth += has_auto(frame->function, frame->module) ? 1 : 0;
+  if (depth <= kMaxAutoDepth) return;
+  throw LimitReached{error("bad-auto", evaluator.out.span,
+                           "launches with `auto` sizes are nested more than {} deep", kMaxAutoDepth)
+                         .note("give the pipelines' own sizes a number")};
+}
+
 bool same_values(const GivenGenerics& a, const GivenGenerics& b) {
   return std::ranges::equal(a, b, [](const auto& x, const auto& y) {
     bool same = x.first == y.first;
@@ -368,6 +383,7 @@ void Evaluator::execute(const ast::Launch& node) {
   out.need_run_time();
   check_launch_depth(*this);
   const Definition definition = find_kernel(node.callee);
+  check_auto_depth(*this, definition);
   Arguments arguments;
   for (const ast::Argument& argument : node.arguments)
     arguments.push_back({{argument.name.text, at(argument.name.span)}, place(*argument.value)});
