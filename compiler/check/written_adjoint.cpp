@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "compiler/check/auto_sizes.h"
 #include "compiler/check/evaluate/types.h"
 #include "compiler/check/values/structure.h"
 #include "compiler/check/whole_kernel.h"
@@ -91,22 +92,32 @@ std::shared_ptr<ir::Kernel> check_adjoint(Evaluator& evaluator, const Definition
                                           Diagnostics& diagnostics) {
   const ast::Function& source = *definition.function;
   const Span span = evaluator.at(name);
-  auto adjoint = std::make_shared<ir::Kernel>(
-      ir::Kernel{.name = std::string(source.name.text),
-                 .span = definition.module->is_library ? span : source.name.span,
-                 .is_pipeline = source.kind == ast::Function::Kind::pipeline});
-  Emitter out(*adjoint, diagnostics);
-  out.span = span;
-  out.differentiated = differentiated;
-  out.checks_indices = evaluator.out.checks_indices;
-  Frame frame{definition.module, &source, !adjoint->is_pipeline, &evaluator.frame(), span};
-  Evaluator inner(out, frame);
-  if (!declare_signature(inner, program, bindings, common_generics(evaluator, span)))
-    throw AlreadyReported{};
-  check_parameters(evaluator.out.kernel, *adjoint, source, span);
-  inner.run(source.body.statements);
-  if (frame.failed || !check_whole_kernel(out)) throw AlreadyReported{};
-  return adjoint;
+  const GivenGenerics common = common_generics(evaluator, span);
+  const auto is_fixed = [&](std::string_view size) {
+    return common.contains(size) || bindings.defines.contains(std::string(size));
+  };
+  const auto check_once = [&](GivenGenerics given,
+                              Diagnostics& found) -> std::optional<ir::Kernel> {
+    given.insert(common.begin(), common.end());
+    ir::Kernel adjoint{.name = std::string(source.name.text),
+                       .span = definition.module->is_library ? span : source.name.span,
+                       .is_pipeline = source.kind == ast::Function::Kind::pipeline};
+    Emitter out(adjoint, found);
+    out.span = span;
+    out.differentiated = differentiated;
+    out.checks_indices = evaluator.out.checks_indices;
+    Frame frame{definition.module, &source, !adjoint.is_pipeline, &evaluator.frame(), span};
+    Evaluator inner(out, frame);
+    if (!declare_signature(inner, program, bindings, given)) return std::nullopt;
+    check_parameters(evaluator.out.kernel, adjoint, source, span);
+    inner.run(source.body.statements);
+    if (frame.failed || !check_whole_kernel(out)) return std::nullopt;
+    return adjoint;
+  };
+  std::optional<ir::Kernel> adjoint =
+      check_with_auto_sizes(definition, is_fixed, false, check_once, diagnostics);
+  if (!adjoint) throw AlreadyReported{};
+  return std::make_shared<ir::Kernel>(std::move(*adjoint));
 }
 
 }  // namespace
