@@ -19,6 +19,7 @@ inline constexpr int kMaxCallDepth = 200;
 inline constexpr int kMaxDepth = 2000;
 // A step is an expression, a statement, an operation on an array's element, or copying a few.
 inline constexpr int64_t kNumbersPerStep = 32;
+inline constexpr int64_t kLettersPerStep = 8;  // Of an `asm`'s text, at each call.
 // For an overload or a trial that is given up, which takes an exception.
 inline constexpr int64_t kStepsToGiveUp = 100;
 inline constexpr int64_t kMaxSteps = 5'000'000;

@@ -72,6 +72,13 @@ class Limits(ToolTest):
         self.tilec(*options, "p3")
         self.assertIn("nested more than 3 deep", self.tilec(*options, "p15", status=1).stderr)
 
+    def test_a_long_asm_text_that_is_called_often(self):
+        text = "mov.f32 $0," + " " * 100000 + "$1;"
+        function = f'fn f(a: f32) -> f32 asm(sm_80, "{text}") {{ return a; }}\n'
+        calls = "const for _ in 0..%d { t = map(f, t); }"
+        self.compile(function + on_a_tile(32, calls % 2), 0)
+        self.assertIn("5000000 steps", self.compile(function + on_a_tile(32, calls % 1000), 1))
+
     def unrolled(self, body, *options):
         source = f"""kernel k(x: tensor<f32>[N], j: i32, y: out tensor<f32>[N]) threads(N) {{
           var s = x[tid()];

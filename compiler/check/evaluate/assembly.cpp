@@ -7,6 +7,7 @@
 #include "compiler/arch/arch.h"
 #include "compiler/check/evaluate/assembly_text.h"
 #include "compiler/check/evaluate/evaluator.h"
+#include "compiler/check/limits.h"
 #include "compiler/check/values/expect.h"
 #include "compiler/check/values/structure.h"
 #include "compiler/ir/op_table.h"
@@ -81,6 +82,7 @@ void check_only_computes(const ir::Region& body, Span clause) {
 Value Evaluator::run_beside_assembly(const ast::Clause& clause) {
   const ast::Function& function = *frame_->function;
   const ir::Assembly assembly = read_clause(function, clause);
+  out.spend(std::ssize(assembly.text) / kLettersPerStep);  // Each call has a copy.
   Numbers operands;
   for (const ast::Parameter& parameter : function.parameters) {
     const Value& value = scope().value_of(*scope().find(parameter.pattern.name()));
