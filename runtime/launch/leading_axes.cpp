@@ -5,9 +5,17 @@
 
 #include <algorithm>
 
+#include "runtime/support/user_error.h"
+
 namespace tile {
 
 TensorArgument LeadingAxes::merged(const Parameter& parameter, const TensorArgument& tensor) {
+  // As many as NumPy has. An output with thousands could be neither printed nor saved.
+  constexpr size_t kMostAxes = 64;
+  if (tensor.shape.size() > kMostAxes) {
+    throw UserError(fmt::format("parameter `{}` takes at most {} axes, but got {}", parameter.name,
+                                kMostAxes, tensor.shape.size()));
+  }
   const size_t rest = parameter.shape.size() - 1;
   if (tensor.shape.size() < rest)
     refuse_argument(parameter, tensor,

@@ -79,6 +79,13 @@ class Limits(ToolTest):
         self.compile(function + on_a_tile(32, calls % 2), 0)
         self.assertIn("5000000 steps", self.compile(function + on_a_tile(32, calls % 1000), 1))
 
+    def test_leading_axes(self):
+        source = "kernel k(x: mut tensor<f32>[...M]) threads(M) { x[tid()] = 1; }"
+        for rank, status, text in (64, 0, "[1]"), (65, 1, "at most 64 axes"), (50000, 1, "50000"):
+            x = f"x=zeros({','.join('1' * rank)})"
+            result = self.tilerun(self.write("k.tile", source), x, status=status)
+            self.assertIn(text, result.stdout + result.stderr)
+
     def unrolled(self, body, *options):
         source = f"""kernel k(x: tensor<f32>[N], j: i32, y: out tensor<f32>[N]) threads(N) {{
           var s = x[tid()];
