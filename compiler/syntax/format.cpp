@@ -46,7 +46,12 @@ int spaces_between(const Lexeme& left, const Lexeme& right) {
 class Formatter {
  public:
   explicit Formatter(const std::vector<Lexeme>& lexemes)
-      : lexemes_(lexemes), newlines_(lexemes.size()), closers_(lexemes.size()) {
+      : lexemes_(lexemes),
+        newlines_(lexemes.size()),
+        closers_(lexemes.size()),
+        next_code_(lexemes.size() + 1, lexemes.size()) {
+    for (size_t i = lexemes.size(); i-- > 0;)
+      next_code_[i] = lexemes[i].kind == Kind::Comment ? next_code_[i + 1] : i;
     std::vector<size_t> open;
     for (size_t i = 0; i < lexemes.size(); ++i) {
       if (lexemes[i].opens()) open.push_back(i);
@@ -147,8 +152,7 @@ class Formatter {
   }
 
   int indent_of(size_t first) const {
-    size_t code = first;
-    while (code < lexemes_.size() && lexemes_[code].kind == Kind::Comment) ++code;
+    const size_t code = next_code_[first];
     const Level& level = levels_.back();
     if (code == lexemes_.size()) return 0;
     const Lexeme& lexeme = lexemes_[code];
@@ -194,8 +198,9 @@ class Formatter {
   }
 
   const std::vector<Lexeme>& lexemes_;
-  std::vector<int> newlines_;    // Before each lexeme: 0, 1, or 2 for a blank line.
-  std::vector<size_t> closers_;  // Of those that open a bracket.
+  std::vector<int> newlines_;      // Before each lexeme: 0, 1, or 2 for a blank line.
+  std::vector<size_t> closers_;    // Of those that open a bracket.
+  std::vector<size_t> next_code_;  // From each lexeme on, the first that is no comment.
   std::vector<Level> levels_{Level{}};
   std::string line_;
 };

@@ -86,6 +86,13 @@ class Limits(ToolTest):
             result = self.tilerun(self.write("k.tile", source), x, status=status)
             self.assertIn(text, result.stdout + result.stderr)
 
+    def test_formatting_many_comments(self):
+        self.tilec(self.write("k.tile", "//\n" * 400000 + "fn f() {}\n"), "--format", "--check")
+        source = "fn f() " + "{\n" * 90 + "//\n" * 30000 + "}\n" * 90
+        error = self.tilec(self.write("k.tile", source), "--format", status=1).stderr
+        self.assertIn("a source may have at most 4194304", error)
+        self.assertEqual(self.read("k.tile"), source.encode())
+
     def unrolled(self, body, *options):
         source = f"""kernel k(x: tensor<f32>[N], j: i32, y: out tensor<f32>[N]) threads(N) {{
           var s = x[tid()];

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ostream>
 
+#include "compiler/check/limits.h"
 #include "compiler/check/program/program.h"
 #include "compiler/syntax/format.h"
 #include "runtime/support/files.h"
@@ -34,6 +35,12 @@ int format_file(const std::string& path, bool only_check, const Console& console
   const std::optional<std::string> formatted = format_source(source, diagnostics);
   for (const Diagnostic& diagnostic : diagnostics.all()) console.show(diagnostic);
   if (!formatted) return kUserError;
+  if (const size_t bytes = saved_like(original, *formatted).size();
+      bytes > check::kMaxSourceBytes) {
+    throw UserError(
+        fmt::format("formatted, {} would have {} bytes, but a source may have at most {}", path,
+                    bytes, check::kMaxSourceBytes));
+  }
   if (only_check) {
     if (*formatted == source.text) return kSuccess;
     const auto same = std::ranges::mismatch(source.text, *formatted).in1 - source.text.begin();
