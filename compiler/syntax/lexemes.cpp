@@ -1,7 +1,5 @@
 #include "compiler/syntax/lexemes.h"
 
-#include <TileLexer.h>
-
 #include <algorithm>
 
 #include "compiler/syntax/tokens.h"
@@ -85,6 +83,17 @@ std::string syntax::as_ascii(std::string_view text) {
   return ascii;
 }
 
+antlr4::Token* syntax::BoundedLexer::emit() {
+  constexpr int kMostUnclosed = 50;
+  const bool is_unclosed =
+      getType() == Grammar::OpenComment || (getType() == Grammar::Unknown && getText() == "\"");
+  if (is_unclosed && ++unclosed_ > kMostUnclosed) {
+    setType(Grammar::OpenComment);
+    getInputStream()->seek(getInputStream()->size());
+  }
+  return TileLexer::emit();
+}
+
 void syntax::assign_roles(const antlr4::ParserRuleContext* tree, std::vector<Lexeme>& lexemes) {
   const auto lexeme_of = [&](const antlr4::Token* token) -> Lexeme& {
     return *std::ranges::lower_bound(lexemes, token->getStartIndex(), {},
@@ -104,8 +113,7 @@ void syntax::assign_roles(const antlr4::ParserRuleContext* tree, std::vector<Lex
 std::vector<Lexeme> lex(const SourceFile& source) {
   const std::string ascii = syntax::as_ascii(source.text);
   antlr4::ANTLRInputStream input(ascii.data(), ascii.size());
-  tile_grammar::TileLexer lexer(&input);
-  lexer.removeErrorListeners();
+  syntax::BoundedLexer lexer(&input);
   std::vector<Lexeme> lexemes;
   for (uint32_t done = 0;;) {
     const std::unique_ptr<antlr4::Token> token = lexer.nextToken();

@@ -1,6 +1,5 @@
 #include "compiler/syntax/parse.h"
 
-#include <TileLexer.h>
 #include <fmt/format.h>
 
 #include "compiler/syntax/build_ast.h"
@@ -184,8 +183,7 @@ std::optional<ast::File> parse(Span part, bool is_entry, Diagnostics& diagnostic
                                Byproducts wanted = {}) {
   const std::string ascii = syntax::as_ascii(part.text());
   antlr4::ANTLRInputStream input(ascii.data(), ascii.size());
-  tile_grammar::TileLexer lexer(&input);
-  lexer.removeErrorListeners();
+  syntax::BoundedLexer lexer(&input);
   antlr4::CommonTokenStream tokens(&lexer);
 
   BoundedParser parser(&tokens, part);

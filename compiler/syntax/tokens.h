@@ -2,6 +2,7 @@
 
 // What the parts of syntax/ that see ANTLR share.
 
+#include <TileLexer.h>
 #include <TileParser.h>
 
 #include "compiler/syntax/lexemes.h"
@@ -13,6 +14,19 @@ using Grammar = tile_grammar::TileParser;
 // The lexer counts characters and spans count bytes. They agree once each byte of a non-ASCII
 // character, which matters only inside strings and comments, stands for itself.
 std::string as_ascii(std::string_view text);
+
+// Each comment or string that is never closed costs a search for its end. So after more of those
+// than would be reported, the rest of the text is one token.
+class BoundedLexer : public tile_grammar::TileLexer {
+ public:
+  explicit BoundedLexer(antlr4::CharStream* input) : TileLexer(input) { removeErrorListeners(); }
+
+  using TileLexer::emit;
+  antlr4::Token* emit() override;
+
+ private:
+  int unclosed_ = 0;
+};
 
 // From the tree of the whole file that they were read from.
 void assign_roles(const antlr4::ParserRuleContext* tree, std::vector<Lexeme>& lexemes);

@@ -93,6 +93,11 @@ class Limits(ToolTest):
         self.assertIn("a source may have at most 4194304", error)
         self.assertEqual(self.read("k.tile"), source.encode())
 
+    def test_comments_and_strings_that_are_never_closed(self):
+        for start, text in ("/* ", "never closed"), ('"\\', "k.tile:1:1:"):
+            self.assertIn(text, self.compile(start * 200000, 1))
+            self.assertIn(text, self.tilec("k.tile", "--format", status=1).stderr)
+
     def unrolled(self, body, *options):
         source = f"""kernel k(x: tensor<f32>[N], j: i32, y: out tensor<f32>[N]) threads(N) {{
           var s = x[tid()];
