@@ -200,6 +200,12 @@ class ServerTest(ToolTest):
         lines = Path(unquote(urlparse(found["uri"]).path)).read_text().splitlines()
         self.assertRegex(lines[found["range"]["start"]["line"]], "^fn min<")
 
+    def test_one_name_in_thousands_of_functions(self):
+        text = "".join(f"fn f{i}(x: tensor<f32>[N]) {{ return N + {i}; }}\n" for i in range(4000))
+        self.assertEqual(self.type(text), [])
+        uses = self.ask("references", "|N + 1234;", context={"includeDeclaration": True})
+        self.assert_places(uses, "f1234(x: tensor<f32>[|N", "|N + 1234;", text=text)
+
     def test_imports(self):
         helper, text = (
             "fn one() { return 1; }\n",

@@ -21,6 +21,10 @@ bool is_same_place(Span a, Span b) {
 }  // namespace
 
 Names::Names(const Document& document) : document_(document) {
+  for (const ast::Constant& constant : document.tree().constants)
+    declarations_.insert(constant.name.span.begin);
+  for (const ast::Function& function : document.tree().functions)
+    declarations_.insert(function.name.span.begin);
   const auto declare_lambda = [&](const ast::Expr& expr) {
     if (const auto* lambda = expr.as<ast::Lambda>()) declare(*lambda->function, expr.span);
   };
@@ -28,14 +32,24 @@ Names::Names(const Document& document) : document_(document) {
     ast::walk(*constant.value, declare_lambda);
   for (const ast::Function& function : document.tree().functions) {
     declare(function, {function.span.file, function.name.span.end, function.span.end});
-    for (const ast::Clause& clause : function.clauses) labels_.push_back(clause.span.begin);
+    for (const ast::Clause& clause : function.clauses) labels_.insert(clause.span.begin);
     ast::walk(function, declare_lambda);
   }
 }
 
+Names::Key Names::key_of(std::string_view name, uint32_t offset) const {
+  return {*std::prev(declarations_.upper_bound(offset)), name, offset};
+}
+
+void Names::add(Span name, uint32_t begin, uint32_t end) {
+  const Local* local = &locals_.emplace_back(name, begin, end);
+  by_key_.emplace(key_of(name.text(), begin), local);
+  by_offset_.emplace(name.begin, local);
+}
+
 void Names::declare(const ast::Function& function, Span extent) {
   for (const ast::Generic& generic : function.generics)
-    locals_.push_back({generic.name.span, extent.begin, extent.end});
+    add(generic.name.span, extent.begin, extent.end);
   for (const ast::Parameter& parameter : function.parameters)
     declare(parameter.pattern, extent.begin, extent.end);
   for (const ast::Parameter& parameter : function.parameters) {
@@ -62,7 +76,7 @@ void Names::declare(const ast::Block& block) {
 }
 
 void Names::declare(const ast::Pattern& pattern, uint32_t begin, uint32_t end) {
-  if (pattern.kind == ast::Pattern::Kind::name) locals_.push_back({pattern.span, begin, end});
+  if (pattern.kind == ast::Pattern::Kind::name) add(pattern.span, begin, end);
   for (const ast::Pattern& member : pattern.members) declare(member, begin, end);
 }
 
@@ -71,9 +85,7 @@ void Names::declare_sizes(const ast::Type& type, Span extent) {
   const auto declare_new = [&](const ast::Expr& expr) {
     const auto* name = expr.as<ast::Name>();
     if (!name || !globals(name->text, false).empty()) return;
-    const auto has_name = [&](const Local* local) { return local->name.text() == name->text; };
-    if (std::ranges::none_of(locals_at(name->span.begin), has_name))
-      locals_.push_back({name->span, extent.begin, extent.end});
+    if (!nearest_local(name->span, false)) add(name->span, extent.begin, extent.end);
   };
   for (const ast::Type& member : type.members) declare_sizes(member, extent);
   if (type.element) ast::walk(*type.element, declare_new);
@@ -91,13 +103,27 @@ std::vector<const Names::Local*> Names::locals_at(uint32_t offset) const {
   return visible;
 }
 
+const Names::Local* Names::nearest_local(Span name, bool is_called) const {
+  const Key here = key_of(name.text(), name.begin);
+  const auto last = by_key_.upper_bound(Key{std::get<0>(here), name.text(), 0});
+  for (auto entry = by_key_.lower_bound(here); entry != last; ++entry) {
+    const Local* local = entry->second;
+    if (name.begin >= local->end) continue;
+    // A call skips the names that cannot be called.
+    const std::span<const Sighting> seen = document_.sightings(local->name);
+    if (!is_called || seen.empty() || seen[0].can_be_called) return local;
+  }
+  return nullptr;
+}
+
 std::vector<Topic> Names::globals(std::string_view name, bool kernels) const {
   std::vector<Topic> topics;
   const auto is_wanted = [&](std::string_view other) { return name.empty() || other == name; };
   if (const Program* program = document_.program()) {
-    for (const auto& [own, symbol] :
-         kernels ? program->main().visible_kernels : program->main().visible) {
-      if (!is_wanted(own)) continue;
+    const check::Symbols& all = kernels ? program->main().visible_kernels : program->main().visible;
+    const auto [first, last] =
+        name.empty() ? std::pair(all.begin(), all.end()) : all.equal_range(name);
+    for (const auto& [own, symbol] : std::ranges::subrange(first, last)) {
       if (symbol.constant) topics.push_back(topic_of(*symbol.constant));
       for (const check::Definition& overload : symbol.overloads)
         topics.push_back(topic_of(*overload.function));
@@ -145,26 +171,19 @@ bool Names::is_no_reference(size_t token) const {
          ((before.is("(") || before.is(",")) && tokens[token + 1].is("=")) ||
          (is_loop_word(tokens[token]) && follows_operand && !before.is("}") &&
           !before.is("kernel") && !before.is("pipeline") && !before.is("launch")) ||
-         std::ranges::count(labels_, tokens[token].span.begin) > 0;
+         labels_.contains(tokens[token].span.begin);
 }
 
 std::vector<Topic> Names::meanings(size_t token) const {
   const std::vector<Lexeme>& tokens = document_.tokens();
   const Span name = tokens[token].span;
-  for (const Local& local : locals_) {
-    if (local.name.begin == name.begin) return {topic_of_local(local.name)};
-  }
+  if (by_offset_.contains(name.begin)) return {topic_of_local(by_offset_.at(name.begin)->name)};
   if (is_no_reference(token)) return {};
   const std::string_view before = token > 0 ? tokens[token - 1].text() : "";
   if (before == "launch" || before == "kernel" || before == "pipeline")
     return globals(name.text(), true);
   const bool is_called = token + 1 < tokens.size() && tokens[token + 1].is("(");
-  for (const Local* local : locals_at(name.begin)) {
-    if (local->name.text() != name.text()) continue;
-    // A call skips the names that cannot be called.
-    const std::span<const Sighting> seen = document_.sightings(local->name);
-    if (!is_called || seen.empty() || seen[0].can_be_called) return {topic_of_local(local->name)};
-  }
+  if (const Local* local = nearest_local(name, is_called)) return {topic_of_local(local->name)};
   std::vector<Topic> topics = globals(name.text(), false);
   return topics.empty() ? globals(name.text(), true) : topics;
 }

@@ -2,6 +2,10 @@
 // name in a broken statement is found too.
 #pragma once
 
+#include <deque>
+#include <set>
+#include <tuple>
+
 #include "tools/editor/document.h"
 #include "tools/reference/topics.h"
 
@@ -10,6 +14,7 @@ namespace tile {
 class Names {
  public:
   explicit Names(const Document& document);
+  Names(const Names&) = delete;
 
   // The place among the tokens of the name that the cursor is in, or at the end of.
   std::optional<size_t> name_at(uint32_t offset) const;
@@ -30,18 +35,27 @@ class Names {
     uint32_t end;
   };
 
+  // The file's declaration that has it, its name, and where it starts to be visible.
+  using Key = std::tuple<uint32_t, std::string_view, uint32_t>;
+
+  Key key_of(std::string_view name, uint32_t offset) const;
+  void add(Span name, uint32_t begin, uint32_t end);
   void declare(const ast::Function& function, Span extent);
   void declare(const ast::Block& block);
   void declare(const ast::Pattern& pattern, uint32_t begin, uint32_t end);
   void declare_sizes(const ast::Type& type, Span extent);
   bool is_no_reference(size_t token) const;
   std::vector<const Local*> locals_at(uint32_t offset) const;
+  const Local* nearest_local(Span name, bool is_called) const;
   // Those of one name, or all if it is empty.
   std::vector<Topic> globals(std::string_view name, bool kernels) const;
 
   const Document& document_;
-  std::vector<Local> locals_;
-  std::vector<uint32_t> labels_;  // The offsets of clauses' names.
+  std::deque<Local> locals_;
+  std::multimap<Key, const Local*, std::greater<>> by_key_;  // Nearest first.
+  std::map<uint32_t, const Local*> by_offset_;               // Of their names.
+  std::set<uint32_t> declarations_{0};  // The offsets of functions' and constants' names.
+  std::set<uint32_t> labels_;           // The offsets of clauses' names.
 };
 
 }  // namespace tile
