@@ -206,6 +206,12 @@ class ServerTest(ToolTest):
         uses = self.ask("references", "|N + 1234;", context={"includeDeclaration": True})
         self.assert_places(uses, "f1234(x: tensor<f32>[|N", "|N + 1234;", text=text)
 
+    def test_a_file_that_is_too_large_is_not_read(self):
+        (found,) = self.type(";" * (4 << 20 | 1))
+        self.assertIn("a source may have at most 4194304", found["message"])
+        self.assertEqual(self.request("textDocument/formatting", {"textDocument": self.file()}), [])
+        self.assertEqual(self.type(SOURCE), [])
+
     def test_imports(self):
         helper, text = (
             "fn one() { return 1; }\n",

@@ -8,6 +8,7 @@
 #include <set>
 #include <sstream>
 
+#include "compiler/check/limits.h"
 #include "compiler/check/observer.h"
 #include "compiler/check/program/library.h"
 #include "compiler/check/program/program.h"
@@ -108,9 +109,14 @@ bool is_copy_of_library(const SourceFile& source) {
 
 Document::Document(const std::string& path, std::string_view text,
                    std::vector<std::string> include_folders)
-    : source_(path, text),
+    : source_(path, text.size() > check::kMaxSourceBytes ? "" : text),
       tokens_(lex_without_comments(source_)),
       include_folders_(std::move(include_folders)) {
+  if (text.size() > check::kMaxSourceBytes) {  // It counts as empty, and the loader says why.
+    load_program_text(path, std::string(text), {}, found_);
+    shown_ = found_.all();
+    return;
+  }
   try {
     mend();
     if (mended_ && !is_copy_of_library(source_)) check();

@@ -235,7 +235,8 @@ class Server {
   // Imports are read from disk, so the other files may now mean something else.
   void save(const lsp::DidCloseTextDocumentParams& saved) {
     for (const auto& [uri, file] : files_) {
-      if (uri != saved.textDocument.uri) update(uri, file.document->source().text, file.version);
+      const std::string& text = file.document->source().text;
+      if (uri != saved.textDocument.uri && !text.empty()) update(uri, text, file.version);
     }
   }
 
