@@ -209,6 +209,14 @@ class NpzTest(TensorFileTest):
             for damaged in flipped, whole[:-30], whole[:100] + whole[200:]:
                 self.assert_refused(self.write("d.npz", damaged), "truncated")
 
+    def test_a_large_array_is_unpacked_only_when_its_values_are_needed(self):
+        for save in np.savez, np.savez_compressed:
+            for shape, text in ((500, 500), "damaged"), ((250000,), "but got f64[250000]"):
+                save(self.folder / "d.npz", np.random.default_rng(0).random(shape))
+                whole = self.read("d.npz")
+                flipped = whole[:-5000] + bytes([whole[-5000] ^ 1]) + whole[-4999:]
+                self.assert_refused(self.write("d.npz", flipped), text)
+
 
 class SafetensorsTest(TensorFileTest):
     def save_all(self, tensors):

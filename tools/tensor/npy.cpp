@@ -135,19 +135,24 @@ TensorSource open_npy(const std::string& path) {
 }
 
 TensorSource read_npy(std::shared_ptr<const InputFile> file) {
-  const std::string path = file->path();
-  check_magic(*file);
-  const uint64_t version = read_little_endian(*file, kMagic.size(), 1);
+  const StoredTensor stored = read_npy_header(*file);
+  return open_stored(std::move(file), stored);
+}
+
+StoredTensor read_npy_header(const InputFile& file) {
+  const std::string& path = file.path();
+  check_magic(file);
+  const uint64_t version = read_little_endian(file, kMagic.size(), 1);
   if (version < 1 || version > 3) {
     throw UserError(fmt::format("{} is of .npy version {}, and 1 to 3 are known", path, version));
   }
   const int length_bytes = version == 1 ? 2 : 4;
-  const uint64_t length = read_little_endian(*file, kMagic.size() + 2, length_bytes);
+  const uint64_t length = read_little_endian(file, kMagic.size() + 2, length_bytes);
   const uint64_t start = kMagic.size() + 2 + length_bytes;
-  const std::string header = file->read(start, length);
+  const std::string header = file.read(start, length);
   StoredTensor stored = HeaderParser(path, header).parse();
   stored.offset = start + length;
-  return open_stored(std::move(file), stored);
+  return stored;
 }
 
 void write_npy(OutputFile& file, const HostTensor& tensor) {

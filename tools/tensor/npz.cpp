@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "runtime/support/user_error.h"
 #include "tools/tensor/npy.h"
@@ -47,7 +48,8 @@ class Archive {
     return arrays;
   }
 
-  std::string unpack(const Member& member) const {
+  // Its first `wanted` bytes. Only the whole has a checksum.
+  std::string unpack(const Member& member, uint64_t wanted) const {
     if (member.is_encrypted || (member.method != 0 && member.method != Z_DEFLATED)) {
       throw UserError(fmt::format("{} is encrypted, or not packed as np.savez_compressed does it",
                                   file_.path()));
@@ -58,9 +60,9 @@ class Archive {
     expect(member.packed_bytes <= file_.size() &&
            member.bytes <= kBestCompression * member.packed_bytes);
     std::string bytes =
-        member.method == 0 ? file_.read(start, member.packed_bytes) : inflated(start, member);
-    expect(crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) ==
-           member.checksum);
+        member.method == 0 ? file_.read(start, wanted) : inflated(start, member, wanted);
+    expect(wanted < member.bytes || crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()),
+                                            bytes.size()) == member.checksum);
     return bytes;
   }
 
@@ -101,20 +103,21 @@ class Archive {
     return member;
   }
 
-  std::string inflated(uint64_t start, const Member& member) const {
-    std::string bytes(member.bytes, '\0');
+  std::string inflated(uint64_t start, const Member& member, uint64_t wanted) const {
+    std::string bytes(wanted, '\0');
     z_stream stream{.next_out = reinterpret_cast<Bytef*>(bytes.data())};
     if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
     const std::unique_ptr<z_stream, int (*)(z_stream*)> closer(&stream, inflateEnd);
     std::string chunk;
     for (int status = Z_OK; status != Z_STREAM_END;) {
+      if (wanted < member.bytes && stream.total_out == wanted) break;
       if (stream.avail_in == 0) {
         chunk = file_.read(start + stream.total_in,
                            std::min(kChunkBytes, member.packed_bytes - stream.total_in));
         stream.next_in = reinterpret_cast<Bytef*>(chunk.data());
         stream.avail_in = chunk.size();
       }
-      stream.avail_out = std::min(kChunkBytes, member.bytes - stream.total_out);
+      stream.avail_out = std::min(kChunkBytes, wanted - stream.total_out);
       status = inflate(&stream, Z_NO_FLUSH);
       expect(status == Z_OK || status == Z_STREAM_END);
     }
@@ -131,19 +134,33 @@ bool looks_like_npz(const InputFile& file) {
   return start == kMemberStart || start == kDirectoryEnd;
 }
 
-TensorSource read_npz(const InputFile& file, const std::optional<std::string>& name) {
-  if (!looks_like_npz(file)) {
-    throw UserError(fmt::format("{} is not a .npz file: {}", file.path(),
-                                is_git_lfs_pointer(file) ? kGitLfsAdvice
-                                : looks_like_npy(file)   ? "it is a .npy file, as np.save writes"
-                                                         : "it is no zip archive"));
+TensorSource read_npz(const std::shared_ptr<const InputFile>& file,
+                      const std::optional<std::string>& name) {
+  if (!looks_like_npz(*file)) {
+    throw UserError(fmt::format("{} is not a .npz file: {}", file->path(),
+                                is_git_lfs_pointer(*file) ? kGitLfsAdvice
+                                : looks_like_npy(*file)   ? "it is a .npy file, as np.save writes"
+                                                          : "it is no zip archive"));
   }
-  const Archive archive(file);
+  const Archive archive(*file);
   const std::map<std::string, Member> arrays = archive.arrays();
   std::vector<std::string> names;
   for (const auto& array : arrays) names.push_back(array.first);
-  const Member& member = arrays.at(choose_tensor(file.path(), std::move(names), name));
-  return read_npy(std::make_shared<const InputFile>(file.path(), archive.unpack(member)));
+  const Member& member = arrays.at(choose_tensor(file->path(), std::move(names), name));
+  const auto open_whole = [file, member] {
+    return read_npy(std::make_shared<const InputFile>(file->path(),
+                                                      Archive(*file).unpack(member, member.bytes)));
+  };
+  if (member.bytes <= kChunkBytes) return open_whole();
+  // The language server wants only the type and the shape, at each keystroke.
+  const StoredTensor stored =
+      read_npy_header(InputFile(file->path(), archive.unpack(member, kChunkBytes)));
+  const std::optional<int64_t> bytes = tensor_bytes(stored.shape, byte_size(stored.type));
+  if (!bytes || std::cmp_greater(*bytes, member.bytes)) return open_whole();  // Which says why not.
+  return {stored.type, stored.shape, file->path(),
+          [open_whole](HostTensor& tensor, Converter& converter) {
+            open_whole().fill(tensor, converter);
+          }};
 }
 
 }  // namespace tile

@@ -7,7 +7,8 @@
 namespace tile {
 
 // With no name, the archive's only array.
-TensorSource read_npz(const InputFile& file, const std::optional<std::string>& name);
+TensorSource read_npz(const std::shared_ptr<const InputFile>& file,
+                      const std::optional<std::string>& name);
 bool looks_like_npz(const InputFile& file);
 
 }  // namespace tile

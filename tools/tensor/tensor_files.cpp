@@ -49,7 +49,7 @@ std::vector<FolderLock> lock_shared_files(const std::map<fs::path, Contents>& by
 TensorSource open_by_contents(const std::string& path) {
   auto file = std::make_shared<const InputFile>(path);
   if (looks_like_npy(*file)) return read_npy(std::move(file));
-  if (looks_like_npz(*file)) return read_npz(*file, {});
+  if (looks_like_npz(*file)) return read_npz(file, {});
   if (looks_like_safetensors(*file)) return read_safetensors(std::move(file), {});
   throw UserError(
       fmt::format("{} is no .npy, .npz or .safetensors file: save the tensor with np.save", path));
@@ -73,7 +73,7 @@ std::optional<TensorPath> parse_tensor_path(std::string_view text) {
 
 TensorSource open_value(std::string_view text, uint64_t seed) {
   if (const std::optional<TensorPath> path = parse_tensor_path(text)) {
-    if (path->is_npz()) return read_npz(InputFile(path->file), path->name);
+    if (path->is_npz()) return read_npz(std::make_shared<const InputFile>(path->file), path->name);
     return path->is_npy() ? open_npy(path->file) : open_safetensors(path->file, path->name);
   }
   try {
