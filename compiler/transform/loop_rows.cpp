@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
-
 #include <utility>
+
 #include "compiler/analysis/combiners.h"
 #include "compiler/analysis/uniformity.h"
 #include "compiler/diagnostics/diagnostic.h"
@@ -23,6 +23,9 @@ using enum ScalarOp;
 
 // Positions along a row, and those of its last chunk, are i32s.
 constexpr int64_t kLongestRow = (int64_t{1} << 31) - (1 << 16);
+
+// Each loop computes its rows afresh, so a chain of n reductions takes n^2 / 2 ops.
+constexpr size_t kMostOpsInLoops = 250'000;
 
 struct NeedsWholeRow {
   const Op& op;
@@ -232,6 +235,12 @@ class RowLooper {
                                           kernel_.buffers[buffer].name)};
       }
     }
+    if (written_ops_ += group.ops.size(); written_ops_ > kMostOpsInLoops) {
+      throw NeedsWholeRow{*group.ops.rbegin()->second,
+                          fmt::format("it is computed again for each reduction, and that may take "
+                                      "at most {} operations in all",
+                                      kMostOpsInLoops)};
+    }
     for (const Op* access : group.accesses) note_writes({access}, times_.at(access));
     Ops ops;
     for (const auto& [time, op] : group.ops) ops.push_back(op);
@@ -248,6 +257,7 @@ class RowLooper {
   std::set<const Op*> row_ops_;
   std::map<int, size_t> last_writes_;  // By buffer, of those that no longer wait.
   ValueMap totals_;
+  size_t written_ops_ = 0;
 };
 
 // A running maximum would give a tie's gradient to one side, where the elements should share it. So

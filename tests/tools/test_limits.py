@@ -45,6 +45,14 @@ class Limits(ToolTest):
         output = self.tilerun(self.write("k.tile", source), "x=zeros(2)").stdout
         self.assertEqual(output, "x: f32[2] = [150 150]\n")
 
+    def test_a_chain_of_reductions_on_a_run_time_row(self):
+        source = """kernel k(x: tensor<f32>[N], y: out tensor<f32>[N]) blocks(1) {
+          var t = load(x);
+          const for _ in 0..5000 { t += max(t); }
+          store(y, t);
+        }"""
+        self.assertIn("at most 250000 operations", self.compile(source, 1))
+
     def test_sizes_that_structs_hand_on(self):
         def with_defaults(count, step):
             defaults = "".join(f", N{i + 1} = {step.replace('@', f'N{i}')}" for i in range(count))
