@@ -28,6 +28,14 @@ Assumptions on_copies(const ir::Kernel& kernel, const Form& form) {
   return facts;
 }
 
+// Partial results are [parts, blocks, ...], for any number of blocks. So a part starts at a whole
+// vector only if each block's result does.
+void allow_any_blocks(std::span<Assumptions::Tensor> partial_results) {
+  for (Assumptions::Tensor& partial : partial_results) {
+    if (partial.stride_remainders[1] != 0) partial.stride_remainders.clear();
+  }
+}
+
 }  // namespace
 
 Variants ahead_of_time_variants(const ir::Kernel& kernel) {
@@ -55,6 +63,8 @@ Variants ahead_of_time_forms(const ir::Kernel& kernel, const Target& target) {
     Variants& own = variants.launched.emplace_back(fast_and_general(callee));
     if (form.needs != Form::Needs::Nothing || (form.capacity > 0 && target.arch != nullptr))
       own.own = {forms.needs_of(form, callee)};
+    if (form.is_split)
+      allow_any_blocks(std::span(own.own[0].parameters).subspan(kernel.parameters.size()));
     if (form.padded.empty()) continue;
     own.own = {callee.form.empty() ? Assumptions{.disjoint = true} : on_copies(callee, form)};
   }
