@@ -9,6 +9,7 @@
 #include "compiler/ir/nesting.h"
 #include "compiler/transform/dead_code.h"
 #include "compiler/transform/normalize.h"
+#include "compiler/transform/pipeline_builder.h"
 
 namespace tile {
 namespace {
@@ -98,7 +99,12 @@ class CostModel::Estimator {
     for (const auto& [buffer, axis] : form_.padded) {
       const Quantity bytes = bytes_of(buffer);
       time = (time + bytes * (2 / heuristics_.memory_rate) + heuristics_.launch_time);
-      copied = copied + bytes;
+      const Quantity row = count(extents_of(kernel_, buffer)[axis]) *
+                           static_cast<double>(byte_size(kernel_.buffers[buffer].element));
+      const Quantity padded_row = (row / kPaddedRowBytes).apply(Ceil) * kPaddedRowBytes;
+      copied = copied + bytes / max(row, 1.0) * padded_row;
+      // An empty copy has strides of 0, which TMA does not take.
+      is_allowed = out_(And, {is_allowed, bytes.with(Gt, 0.0).value});
     }
     is_allowed = out_(
         And,

@@ -15,8 +15,6 @@ using namespace ir;
 using enum ScalarOp;
 using enum ScalarType;
 
-constexpr int kCacheLineBytes = 128;
-
 // With the kernel's parameters and their shapes, and nothing else.
 Kernel empty_pipeline(const Kernel& kernel) {
   Kernel pipeline = clone(kernel);
@@ -63,7 +61,6 @@ class DispatcherWriter {
   }
 
  private:
-  // Its rows are padded to whole lines of the cache.
   LaunchOperand aligned_copy(const LaunchOperand& tensor, int row_axis) {
     const ScalarType type = result_.pipeline.buffers[tensor.buffer].element;
     const auto with_row_last = [&](LaunchOperand view) {
@@ -73,7 +70,7 @@ class DispatcherWriter {
     };
     const LaunchOperand from = with_row_last(tensor);
     Values extents = from.extents;
-    const int64_t line = kCacheLineBytes / byte_size(type);
+    const int64_t line = kPaddedRowBytes / byte_size(type);
     extents.back() = out_(
         And, {out_(Add, {extents.back(), out_.integer(I64, line - 1)}), out_.integer(I64, -line)});
     LaunchOperand to = out_.scratch(type, extents);

@@ -6,6 +6,9 @@
 
 namespace tile {
 
+// The rows of an operand's aligned copy take whole lines of the cache.
+constexpr int kPaddedRowBytes = 128;
+
 struct ProductOperand {
   int buffer;
   ir::Axes axes;  // Its loads are wide if one of these is contiguous, and its rows are aligned.

@@ -53,5 +53,24 @@ kernel k(x: tensor<f32>[M, N], y: out tensor<f32>[M]) blocks(M) {
   }
 }
 
+TEST(ModuleForms, CopiesNoOperandThatIsEmptyOrWouldGrowTooLarge) {
+  const ModuleOf module(R"(
+kernel k(a: tensor<f16>[M, K], b: tensor<f16>[K, N], u: tensor<f16>[M, R], v: tensor<f16>[R, N],
+         c: out tensor<f32>[M, N]) blocks(cdiv(M, 128), cdiv(N, 128)) hint(split = 1) {
+  let (row, column) = tid();
+  let (i, j) = (128 * row, 128 * column);
+  var acc = zeros(f32, [128, 128]);
+  for k in 0..K step 64 { acc += matmul(load(a[i +: 128, k +: 64]), load(b[k +: 64, j +: 128])); }
+  for k in 0..R step 64 { acc += matmul(load(u[i +: 128, k +: 64]), load(v[k +: 64, j +: 128])); }
+  store(c[i +: 128, j +: 128], acc);
+})");
+  const auto workspace_for = [&](int64_t m, int64_t n, int64_t k, int64_t r) {
+    return module.workspace_for({{m, k}, {k, n}, {m, r}, {r, n}, {m, n}});
+  };
+  EXPECT_GT(workspace_for(4096, 4096, 4095, 16), 0U);
+  EXPECT_EQ(workspace_for(4096, 4096, 4095, 0), 0U);
+  EXPECT_EQ(workspace_for(1 << 24, 8, 3, 3), 0U);
+}
+
 }  // namespace
 }  // namespace tile
