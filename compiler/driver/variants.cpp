@@ -143,8 +143,14 @@ struct FormChooser::Node {
 
   const KernelManifest& dispatcher_for(const std::vector<Form>& among) {
     const auto [entry, is_new] = dispatchers.try_emplace(among);
-    if (is_new) entry->second = describe_interface(make_dispatcher(forms, among).pipeline);
-    return entry->second;
+    KernelManifest& interface = entry->second;
+    if (!is_new) return interface;
+    const Dispatcher dispatcher = make_dispatcher(forms, among);
+    interface = write_dispatcher(dispatcher.pipeline);
+    interface.is_pipeline = true;  // It has no variants of its own to collect.
+    for (const auto& callee : dispatcher.pipeline.launched)
+      interface.launched.push_back(describe_interface(*callee));
+    return interface;
   }
 };
 

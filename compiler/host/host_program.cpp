@@ -25,7 +25,12 @@ static_assert(kWidestAccess <= kAlignmentSeen);
 constexpr ScalarType kWide = ScalarType::I64;
 constexpr double kMaxBlocks = 2147483647;
 
-void write_shapes(const Kernel& kernel, KernelManifest& manifest) {
+// With its shapes, and no steps for a launch.
+KernelManifest interface_of(const Kernel& kernel) {
+  KernelManifest manifest{.name = kernel.name,
+                          .index_type = kernel.index_type,
+                          .parameters = kernel.parameters,
+                          .sizes = kernel.sizes};
   StepWriter out(manifest.shape_steps, manifest.registers);
   const HostRegisters registers = translate_for_host(kernel, out, {OpKind::Extents});
   for (const Op& op : kernel.body.ops) {
@@ -35,6 +40,13 @@ void write_shapes(const Kernel& kernel, KernelManifest& manifest) {
       parameter.shape[axis].extent = registers.at(op.operands[axis]);
     }
   }
+  return manifest;
+}
+
+void write_pipeline(const Kernel& pipeline, KernelManifest& manifest, SizeOverflow overflow) {
+  StepWriter out(manifest.launch_steps, manifest.registers);
+  translate_for_host(pipeline, out,
+                     {OpKind::Allocate, OpKind::Clear, OpKind::Launch, OpKind::Require}, overflow);
 }
 
 class LaunchWriter {
@@ -306,8 +318,10 @@ void refuse_every_launch(KernelManifest& manifest) {
 }
 
 KernelManifest write_dispatcher(const Kernel& pipeline) {
-  KernelManifest manifest = write_host_program(pipeline, {}, {});
-  manifest.is_pipeline = false;
+  KernelManifest manifest = interface_of(pipeline);
+  // Its estimates also count loops that never run, or whose bounds are meant to wrap. The form that
+  // it launches checks its own sizes.
+  write_pipeline(pipeline, manifest, SizeOverflow::Wraps);
   for (Step& step : manifest.launch_steps) {
     if (step.kind == Step::Kind::Call) step.message.clear();
   }
@@ -316,17 +330,9 @@ KernelManifest write_dispatcher(const Kernel& pipeline) {
 
 KernelManifest write_host_program(const Kernel& kernel, const Target& target,
                                   std::span<const HostVariant> variants) {
-  KernelManifest manifest{.name = kernel.name,
-                          .index_type = kernel.index_type,
-                          .parameters = kernel.parameters,
-                          .sizes = kernel.sizes,
-                          .is_pipeline = kernel.is_pipeline};
-  write_shapes(kernel, manifest);
-  if (kernel.is_pipeline) {
-    StepWriter out(manifest.launch_steps, manifest.registers);
-    translate_for_host(kernel, out,
-                       {OpKind::Allocate, OpKind::Clear, OpKind::Launch, OpKind::Require});
-  }
+  KernelManifest manifest = interface_of(kernel);
+  manifest.is_pipeline = kernel.is_pipeline;
+  if (kernel.is_pipeline) write_pipeline(kernel, manifest, SizeOverflow::Refuses);
   if (std::ranges::any_of(variants, [](const HostVariant& v) { return !v.assumptions.disjoint; }))
     find_races_in_place(kernel, manifest.parameters);
   if (!variants.empty()) LaunchWriter(kernel, manifest).write(target, variants);

@@ -73,7 +73,8 @@ bool host_can_skip(const Op& op) {
 
 class Translator {
  public:
-  Translator(const Kernel& kernel, StepWriter& out, std::initializer_list<OpKind> roots)
+  Translator(const Kernel& kernel, StepWriter& out, std::initializer_list<OpKind> roots,
+             SizeOverflow overflow)
       : kernel_(kernel),
         out_(out),
         needed_(kernel.body, kernel.is_pipeline ? nullptr : host_can_skip),
@@ -81,7 +82,9 @@ class Translator {
     walk(kernel.body, [&](const Op& op) {
       if (std::ranges::count(roots, op.kind) == 0) return;
       needed_.add(op);
-      if (op.kind != OpKind::Require && op.kind != OpKind::Launch) sizes_.add(op);
+      if (overflow == SizeOverflow::Refuses && op.kind != OpKind::Require &&
+          op.kind != OpKind::Launch)
+        sizes_.add(op);
     });
     if (std::ranges::count(roots, OpKind::Allocate) > 0) workspace_.emplace(out);
     translate(kernel.body);
@@ -266,8 +269,8 @@ class Translator {
 }  // namespace
 
 HostRegisters translate_for_host(const Kernel& kernel, StepWriter& out,
-                                 std::initializer_list<OpKind> roots) {
-  return Translator(kernel, out, roots).take_registers();
+                                 std::initializer_list<OpKind> roots, SizeOverflow overflow) {
+  return Translator(kernel, out, roots, overflow).take_registers();
 }
 
 }  // namespace tile
