@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <limits>
 
 #include <array>
@@ -190,9 +191,16 @@ std::vector<int> Forms::best_candidates(const HostValues::Known& launch, size_t 
 }
 
 Form Forms::best_for(const HostValues::Known& launch, bool is_disjoint) {
-  if (!can_be_rewritten() && !kernel_.with_rows) return {};
   Kernel scratch{.index_type = kernel_.index_type};
   HostValues host(Builder(scratch, scratch.body), launch);
+  // Even where `auto` sizes are not compared for speed, a `require` may rule out the kernel's own.
+  const bool compares_sizes = can_be_rewritten() && is_disjoint && !kernel_.with_rows;
+  if (!compares_sizes && !kernel_.candidates.empty() &&
+      std::isinf(constant_of(estimate({}, host).time)->as_double())) {
+    if (const int other = best_candidates(launch, 1).front(); other >= 0)
+      return {.candidate = other};
+  }
+  if (!can_be_rewritten() && !kernel_.with_rows) return {};
   Form written = kernel_.with_rows ? capacity_for(kernel_, target_, host, is_disjoint) : Form();
   if (!can_be_rewritten() || !is_disjoint) return written;
   std::vector<Form> forms = kernel_.with_rows ? std::vector{written} : with_each_candidate();
