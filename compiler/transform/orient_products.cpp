@@ -28,8 +28,11 @@ class Transposer {
 
   Value* transposed(Value* tile) {
     if (!tile->type.is_tile()) return tile;
-    if (!done_.contains(tile)) done_[tile] = derive(tile);
-    return done_.at(tile);
+    if (done_.contains(tile)) return done_.at(tile);
+    Value* turned = derive(tile);
+    // It may become the factor of a product that is transposed in its turn.
+    if (!nesting_.contains(turned)) done_[turned] = tile;
+    return done_[tile] = turned;
   }
 
   // A factor that is needed both ways is computed once.
