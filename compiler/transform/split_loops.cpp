@@ -81,6 +81,12 @@ bool only_stores(const Kernel& kernel, const Op& loop, const Aliasing& aliasing)
   return are_separate;
 }
 
+bool may_be_negative_zero(const Value* value) {
+  if (is_defined_by(value, OpKind::Splat)) value = source_of(*value->definition);
+  const std::optional<Scalar> known = constant_of(value);
+  return !known || known->bits == neutral_of(Add, known->type).bits;
+}
+
 // Writes one launch, in a copy of the kernel.
 class LaunchWriter {
  public:
@@ -118,8 +124,9 @@ class LaunchWriter {
       Value* sum = loop->results[i];
       const ScalarOp kind = kinds_.at(&*loop)[i];
       // A product that starts from +0 needs no accumulator, and no sum changes by it but -0.
-      Value* start = before.constant(kind == Add ? Scalar{sum->type.element, 0}
-                                                 : neutral_of(kind, sum->type.element));
+      const bool starts_from_zero = kind == Add && !may_be_negative_zero(ForOp(*loop).initial()[i]);
+      Value* start = before.constant(starts_from_zero ? Scalar{sum->type.element, 0}
+                                                      : neutral_of(kind, sum->type.element));
       ForOp(*loop).initial()[i] =
           sum->type.is_tile() ? before.value(OpKind::Splat, {start}, sum->type) : start;
       stores.insert(&access(after, OpKind::Store, sum, part, sum));
