@@ -2,6 +2,9 @@
 if(TILE_SANITIZE STREQUAL address)
   foreach(library tile_runtime tile_tensors tile_syntax tile_front tile_ir)
     target_compile_options(${library} PRIVATE -fsanitize=fuzzer-no-link)
+    # Clang takes no precompiled header that was made with other sanitizers.
+    set_property(TARGET ${library} PROPERTY PRECOMPILE_HEADERS_REUSE_FROM)
+    tile_precompile(${library})
   endforeach()
 endif()
 foreach(name source npy safetensors manifest)
