@@ -80,8 +80,33 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Site, kind, location, pieces, in_blocks)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Dimension, text, size, extent, is_leading)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Parameter, name, type, is_tensor, permission, shape,
                                                 races_with, is_optional)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Step, kind, result, type, op, operands, index, immediate,
-                                   message)
+
+// Steps are most of a manifest, and each uses few of its fields. The others are left out, so
+// their defaults are part of the format.
+static void for_each_field(const auto& visit) {
+  visit("result", &Step::result);
+  visit("type", &Step::type);
+  visit("op", &Step::op);
+  visit("operands", &Step::operands);
+  visit("index", &Step::index);
+  visit("immediate", &Step::immediate);
+  visit("message", &Step::message);
+}
+
+static void to_json(json& out, const Step& step) {
+  out["kind"] = step.kind;
+  for_each_field([&](const char* name, auto field) {
+    if (step.*field != Step().*field) out[name] = step.*field;
+  });
+}
+
+static void from_json(const json& in, Step& step) {
+  in.at("kind").get_to(step.kind);
+  for_each_field([&](const char* name, auto field) {
+    if (const auto found = in.find(name); found != in.end()) found->get_to(step.*field);
+  });
+}
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Entry, symbol, threads, cluster, shared_bytes,
                                                 tensor_maps, producers, fibers, stack_bytes,
                                                 starts_early, list_length)
