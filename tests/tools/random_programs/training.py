@@ -30,7 +30,7 @@ def softmax_step(r: random.Random, bn: int, mask: str, has_bias: bool, is_guarde
         ]
     )
     dropped = "where(column % 3 == 0, 0, w)"
-    lines = [f"var s = matmul(queries, transpose(load(keys[j +: {bn}])));"]
+    lines = [f"var s = matmul(queries, transpose(unit(load(keys[j +: {bn}]))));"]
     lines += ["s = 2 * tanh(s / 2);"] * (r.random() < 0.3)
     lines += [f"s += load(bias[h, first +: BM, j +: {bn}]);"] * has_bias
     lines += [
@@ -104,14 +104,18 @@ def attention(seed: int, r: random.Random) -> Training:
         ["acc / total", "acc / total", "acc / total + log(total) + peak", "acc * 0.1 + peak"]
     )
     inputs = tensors({n: s for n, s in shapes.items() if n != "scale"})
+    squares = "sum(t * t, axis = 1, keepdims = true)"
+    # Without an epsilon, rows of padding become NaN.
+    unit = r.choice(["t"] * 5 + [f"t / sqrt({squares})", f"t * rsqrt({squares} + 0.1)"])
     text = f"""const BM = {bm};
+fn unit(t) {{ return {unit}; }}
 kernel main({inputs}, scale_root: f64, starts: tensor<i32>[3],
     y: out tensor<f64>{list(shapes["q"])}) blocks(2, {heads}, cdiv({length}, BM)) {{
   let (b, h, i) = tid();
   let (first, g) = (i * BM, {r.choice([f"h / {share}", f"h % {groups}"])});
   let scale = 0.5 + scale_root * scale_root / 4;
   let own = |x| {view};
-  let (queries, keys, values) = (load(q[b, h, first +: BM]), own(k), own(v));
+  let (queries, keys, values) = (unit(load(q[b, h, first +: BM])), own(k), own(v));
   let n = {"starts[b + 1] - starts[b]" if is_ragged else count};
   var peak = full([BM, 1], f64({"-inf" if is_guarded else -3}));
   var total = full([BM, 1], f64({sink}));
