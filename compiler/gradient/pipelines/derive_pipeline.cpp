@@ -9,6 +9,8 @@
 #include "compiler/gradient/pipelines/pipeline_derivation.h"
 #include "compiler/gradient/refusal.h"
 #include "compiler/gradient/replay/carried_strides.h"
+#include "compiler/gradient/rules/masking.h"
+#include "compiler/gradient/rules/wide_rules.h"
 #include "runtime/abi/saved_buffer.h"
 
 namespace tile::gradient {
@@ -25,6 +27,8 @@ PreparedPipeline::PreparedPipeline(const Kernel& pipeline) : primal(clone(pipeli
   expose_reads_of_outputs(primal);
   normalize(primal);
   carry_factors_of_strides(primal);
+  widen_rules(primal);
+  mask_rules(primal);
   merge_launches_in_place(primal);
   iterations = count_iterations(primal);
   for (int i = 0; i < std::ssize(primal.parameters); ++i) {

@@ -120,6 +120,8 @@ class PipelineDerivation : PreparedPipeline {
   // the end.
   void pass_back(std::span<Value* const> from, std::span<Value* const> to);
   void reverse_scalar(const Op& op);
+  // The host cannot read a gradient, so a kernel runs the rule.
+  void reverse_rule(const Op& op);
   void reverse(const Region& region);
   void reverse_if(const Op& op);
   void reverse_loop(const Op& op);

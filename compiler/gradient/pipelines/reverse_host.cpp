@@ -1,8 +1,11 @@
 // Reverses what the host does in a pipeline: its scalars, branches and loops.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <ranges>
 
 #include "compiler/gradient/pipelines/pipeline_derivation.h"
+#include "compiler/gradient/point_kernel.h"
 #include "compiler/gradient/refusal.h"
 #include "compiler/gradient/replay/checkpoints.h"
 #include "compiler/gradient/rules/derivatives.h"
@@ -13,6 +16,24 @@ namespace {
 using enum ScalarOp;
 
 constexpr int kCheckpointLevels = 3;
+
+// The values from outside it that a rule uses.
+Values captured_by(const Op& op) {
+  const Region& rule = op.regions[0];
+  walk(rule, [](const Op& inner) {
+    if (inner.kind == OpKind::Launch || inner.kind == OpKind::Allocate) {
+      throw refusal(inner.span, "this `grad` rule does more than compute with scalars",
+                    "give the pipeline a `grad` clause");
+    }
+  });
+  const Nesting nesting(rule);
+  Values captured;
+  for_each_use(op, [&](Value* used) {
+    if (!nesting.contains(used) && std::ranges::count(captured, used) == 0)
+      captured.push_back(used);
+  });
+  return captured;
+}
 
 }  // namespace
 
@@ -45,6 +66,42 @@ void PipelineDerivation::reverse_scalar(const Op& op) {
   host_.add(OpKind::Clear, {}, {}, gradient.buffer);
 }
 
+void PipelineDerivation::reverse_rule(const Op& op) {
+  const Region& rule = op.regions[0];
+  const Values known = joined(rule.arguments, captured_by(op));
+  std::vector<Parameter> parameters;
+  std::vector<LaunchOperand> arguments;
+  for (size_t i = 0; i < known.size(); ++i) {
+    const bool is_seed = i < op.results.size();
+    const ScalarType type = is_seed ? wide(known[i]->type.element) : known[i]->type.element;
+    parameters.push_back({fmt::format("value{}", i), type, is_seed && needs(op.results[i])});
+    arguments.push_back(parameters[i].is_tensor
+                            ? scalar_gradients_.at(op.results[i])
+                            : LaunchOperand{-1, is_seed ? host_.zero({type}) : now_.at(known[i])});
+  }
+  for (size_t i = 0; i < rule.yields.size(); ++i) {
+    const Value* input = op.operands[op.results.size() + i];
+    if (!needs(input)) continue;
+    const ScalarType type = wide(input->type.element);
+    const auto share = [&](const Builder& out, const Values& values) {
+      ValueMap copies;
+      for (size_t j = 0; j < known.size(); ++j)
+        copies[known[j]] = out.convert(values[j], known[j]->type.element);
+      for (const Op& inner : rule.ops) out.copy(inner, copies);
+      return out.convert(copies.at(rule.yields[i]), type);
+    };
+    std::vector<Parameter> declared = parameters;
+    std::vector<LaunchOperand> given = arguments;
+    declared.insert(declared.begin(), {"to", type, true, Permission::Out});
+    given.insert(given.begin(), host_.scratch(type, {}));
+    host_.launch(point_kernel(host_, adjoint_name("rule"), 0, declared, share), given);
+    host_.add_to(given[0], scalar_gradients_.at(input));
+  }
+  for (const Value* result : op.results) {
+    if (needs(result)) host_.add(OpKind::Clear, {}, {}, scalar_gradients_.at(result).buffer);
+  }
+}
+
 void PipelineDerivation::reverse(const Region& region) {
   for (const Op& op : region.ops) {
     if (op.kind != OpKind::Allocate || !has_sum(buffer_of(op))) continue;
@@ -63,8 +120,7 @@ void PipelineDerivation::reverse(const Region& region) {
                                     [&](const Value* result) { return needs(result); })) {
       continue;
     } else if (op.kind == OpKind::Detach) {
-      throw refusal(op.span, "a pipeline cannot run a function's `grad` clause",
-                    "call the function in a kernel");
+      reverse_rule(op);
     } else {
       reverse_scalar(op);
     }
