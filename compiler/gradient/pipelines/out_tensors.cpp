@@ -16,7 +16,7 @@ using Use = PipelineUses::Use;
 // Gives the launch a copy of its kernel, which may be changed.
 Kernel& own_callee(Kernel& pipeline, const Op& launch) {
   const auto callee = std::make_shared<Kernel>(clone(callee_of(pipeline, launch)));
-  if (callee->is_pipeline) canonicalize(*callee);
+  if (callee->is_pipeline) normalize(*callee);
   walk(pipeline.body, [&](Op& op) {
     if (&op == &launch)
       std::get<Callee>(op.attribute).kernel = static_cast<int>(pipeline.launched.size());
@@ -62,7 +62,8 @@ bool require_to_fill(Kernel& pipeline, const Use& write) {
 const Op* early_read(Kernel& pipeline, int buffer, bool is_written_afterwards) {
   const PipelineUses uses(pipeline);
   for (const Use& read : uses.reads(buffer)) {
-    const bool is_lost = is_written_afterwards || uses.is_written_after(read);
+    const bool is_lost =
+        is_written_afterwards || (uses.is_written_after(read) && uses.is_overwritten(read));
     const auto fills = [&](const Use& write) {
       return uses.comes_first(write, read) &&
              (uses.is_whole(write.view) || write.view == read.view) &&
