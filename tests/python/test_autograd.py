@@ -42,7 +42,7 @@ PARTLY = """
 kernel k(a: tensor<f32>[N], b: tensor<f32>[N], top: mut tensor<f32>[], y: out tensor<f32>[N])
     threads(N) {
   y[tid()] = 3 * a[tid()];
-  atomic_max(top[], b[tid()]);
+  atomic_cas(top[], 0, b[tid()]);
 }
 """
 

@@ -20,7 +20,7 @@ pipeline steps(x: tensor<f64>[N], count: i32, y: mut tensor<f64>[N]) {
   for _ in 0..count { launch grow(x, y); }
 }
 kernel refused(a: tensor<f32>[L], y: mut tensor<f32>[]) threads(1) {
-  for t in 0..L { atomic_max(y[], a[t]); }
+  for t in 0..L { atomic_cas(y[], 0, a[t]); }
 }
 """
 k = tilec.compile(SOURCE)

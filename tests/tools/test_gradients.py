@@ -44,6 +44,8 @@ CHECKED = {
     "cholesky": "a=[[[4,1],[1,3]]] b=randn(1,2)",
     "cloth": "x=randn(2,3,3) v=randn(2,3,3) steps=3",
     "fft_convolution": "x=randn(1,8,2) spectrum=randn(8,2)",
+    "particles": "x=rand(6,3) diameter=0.6",
+    "sort": "keys=randn(5)",
     "rigid_bodies": "now.x=rand(1,3) now.v=randn(1,3) now.q=randn(1,4) now.spin=randn(1,3) "
     "inertia=[[1,2,3]] dt=0.1",
     "convolution": "x=randn(1,4,5,3) filters=randn(2,3,2,3) -DSTRIDE=2 -DPAD=1 -DBF=16 -DBC=16",
@@ -105,11 +107,8 @@ class OnCpu(DeviceTest):
             for path in EXAMPLES.glob("*.tile")
             if re.search(r"tensor<(T|b?f\d)", path.read_text())
         }
-        # Its blocks take tickets, and wait for each other.
-        refused = self.tilerun(EXAMPLES / "sort.tile", "keys=randn(5)", "--grad", status=1)
-        self.assertIn("there is no gradient", refused.stderr)
-        # These sort, too. Their queries have gradients once the structure is a call of its own.
-        self.assertEqual(with_floats, {"sort", "particles", "ray_tracer", *CHECKED})
+        # Its picture is of integers.
+        self.assertEqual(with_floats, {"ray_tracer", *CHECKED})
         for name in CHECKED:
             with self.subTest(name):
                 arguments = [EXAMPLES / f"{name}.tile", *CHECKED[name].split(), "--grad", "--check"]

@@ -240,7 +240,7 @@ def relaxation(seed: int, r: random.Random) -> Training:
             write = f"store(y[b, {own} +: 2], sin({old} + y[b, {other}]));"
         else:
             old = f"{tensor}[b, {other}] * a[b, {own}]"
-            write = f"{tensor}[b, {own}] {r.choice(['=', '+='])} sin({old} + 0.5);"
+            write = f"{tensor}[b, {own}] {r.choice(['=', '+= 0.2 *'])} sin({old} + 0.5);"
         if depth == 0:
             return write
         i, count = f"i{depth}", f"counts[(b + {k}) % 3]"
