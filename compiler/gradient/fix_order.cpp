@@ -7,6 +7,7 @@
 #include "compiler/analysis/footprints.h"
 #include "compiler/analysis/uniformity.h"
 #include "compiler/gradient/derive.h"
+#include "compiler/gradient/pipelines/in_place.h"
 #include "compiler/ir/verifier.h"
 #include "compiler/transform/combine_atomics.h"
 #include "compiler/transform/commute_atomics.h"
@@ -35,6 +36,19 @@ bool coordinates_by_atomics(const Kernel& kernel) {
   return coordinates;
 }
 
+// TMA may add a product to a tensor, and then keeps no order even among one block's adds.
+std::set<int> varying_buffers(const Kernel& kernel) {
+  std::set<int> buffers = order_dependent_buffers(kernel);
+  if (!contains(kernel.body, OpKind::Matmul)) return buffers;
+  const Footprints footprints(kernel);
+  walk(kernel.body, [&](const Op& op) {
+    if (is_atomic(op, AtomicOp::Add) && involves_tiles(op) && op.result()->type.element == F32 &&
+        !kernel.buffers[buffer_of(op)].is_shared() && !footprints.touch_once({&op}))
+      buffers.insert(buffer_of(op));
+  });
+  return buffers;
+}
+
 // Leaves the writes to those buffers, and all that they depend on, through memory too.
 void keep_writes_to(Kernel& kernel, std::set<int> buffers) {
   const auto is_root = [&](const Op& op) {
@@ -54,6 +68,10 @@ void keep_writes_to(Kernel& kernel, std::set<int> buffers) {
   keep_only(kernel, is_root);
 }
 
+// A rehearsal and its counterparts are right only if the kernel does not see its writes through
+// another parameter.
+enum class Arguments : uint8_t { Separate, MayBeOne };
+
 class OrderFixer {
  public:
   explicit OrderFixer(const Kernel& normal)
@@ -62,16 +80,18 @@ class OrderFixer {
       arguments_.push_back(host_.parameter(i));
   }
 
-  std::optional<Kernel> in_parallel(const std::set<int>& varying) && {
+  std::optional<Kernel> in_parallel(const std::set<int>& varying, Arguments arguments) && {
     const std::set<int> summed = summed_buffers(kernel_);
     Counterparts largest;
     Counterparts owners;
     for (const int buffer : varying) {
-      if (summed.contains(buffer) && can_have_counterparts(kernel_, buffer)) {
+      const bool can_rehearse =
+          arguments == Arguments::Separate && can_have_counterparts(kernel_, buffer);
+      if (can_rehearse && summed.contains(buffer)) {
         largest[buffer] = add_counterpart(buffer, "largest", I32, Permission::Read);
       } else if (meet_only_within_blocks(buffer)) {
         in_turns_.insert(buffer);
-      } else if (is_only_emptied(kernel_, buffer) && can_have_counterparts(kernel_, buffer)) {
+      } else if (can_rehearse && is_only_emptied(kernel_, buffer)) {
         owners[buffer] = add_counterpart(buffer, "owners", I64, Permission::Read);
         if (!are_owners_threads(kernel_, buffer)) in_turns_.insert(buffer);
       } else {
@@ -87,7 +107,7 @@ class OrderFixer {
 
   Kernel in_one_block() && {
     run_blocks_in_turn(kernel_);
-    in_turns_ = order_dependent_buffers(kernel_);
+    in_turns_ = varying_buffers(kernel_);
     launch(clone(kernel_), arguments_);
     return std::move(*this).finish();
   }
@@ -115,7 +135,7 @@ class OrderFixer {
   }
 
   // Launches a kernel that fills the counterparts, and has copies of all else that it writes. False
-  // if it would depend on the very atomics that it is to settle.
+  // if it would depend on the very atomics that it is to settle, or might name a wrong owner.
   bool rehearse(const Counterparts& counterparts, void (*find)(Kernel&, int, int)) {
     if (counterparts.empty()) return true;
     Kernel first = clone(kernel_);
@@ -125,6 +145,7 @@ class OrderFixer {
       results.insert(counterpart);
     }
     keep_writes_to(first, results);
+    if (find == find_owners && !rounds_in_one_way(first)) return false;
     std::set<int> written;
     walk(first.body, [&](const Op& op) {
       if (writes_memory(op) && !first.buffers[buffer_of(op)].is_shared())
@@ -180,23 +201,66 @@ class OrderFixer {
 };
 
 // Nothing if it stays as it is.
-std::optional<Kernel> with_fixed_order(const Kernel& kernel) {
-  if (kernel.is_pipeline) {
-    Kernel pipeline = clone(kernel);
-    for (auto& callee : pipeline.launched) {
-      if (auto fixed = with_fixed_order(*callee))
-        callee = std::make_shared<const Kernel>(std::move(*fixed));
+std::optional<Kernel> with_fixed_order(const Kernel& kernel, Arguments arguments);
+
+// A bool: whether the launch gives one view twice, to a kernel that can tell. Null if it never
+// does.
+Value* shows_its_writes(const Builder& host, const Kernel& callee,
+                        const std::vector<LaunchOperand>& arguments) {
+  Value* shows = nullptr;
+  for (int i = 0; i < std::ssize(arguments); ++i) {
+    for (int j = 0; j < std::ssize(arguments); ++j) {
+      if (arguments[i].buffer != arguments[j].buffer || !may_be_one(callee, i, j) ||
+          works_in_place(callee, i, j))
+        continue;
+      Value* are_one = host(ScalarOp::Eq, {arguments[i].offset, arguments[j].offset});
+      shows = shows != nullptr ? host(ScalarOp::Or, {shows, are_one}) : are_one;
     }
-    if (pipeline.launched == kernel.launched) return std::nullopt;
-    return pipeline;
   }
+  return shows;
+}
+
+std::optional<Kernel> with_fixed_launches(const Kernel& original, Arguments arguments) {
+  Kernel pipeline = clone(original);
+  for (auto& callee : pipeline.launched) {
+    if (auto fixed = with_fixed_order(*callee, arguments))
+      callee = std::make_shared<const Kernel>(std::move(*fixed));
+  }
+  if (pipeline.launched == original.launched) return std::nullopt;
+  if (arguments == Arguments::MayBeOne) return pipeline;
+  rewrite(pipeline.body, [&](Region& region, Position launch) {
+    if (launch->kind != OpKind::Launch) return;
+    const int index = launch->get<Callee>().kernel;
+    const auto& callee = original.launched[index];
+    if (callee == pipeline.launched[index]) return;
+    Builder host(pipeline, region, launch);
+    Value* shows = shows_its_writes(host, *callee, arguments_of(original, *launch));
+    if (shows == nullptr) return;
+    const auto launch_of = [&](size_t kernel) {
+      return [&, kernel](const Values&) {
+        host.add(OpKind::Launch, launch->operands, {},
+                 Callee{static_cast<int>(kernel), launch->get<Callee>().buffers});
+        return Values();
+      };
+    };
+    pipeline.launched.push_back(
+        std::make_shared<const Kernel>(with_fixed_order(*callee, Arguments::MayBeOne).value()));
+    host.branch(shows, launch_of(pipeline.launched.size() - 1), launch_of(index));
+    region.ops.erase(launch);
+  });
+  analyze_uniformity(pipeline);
+  return pipeline;
+}
+
+std::optional<Kernel> with_fixed_order(const Kernel& kernel, Arguments arguments) {
+  if (kernel.is_pipeline) return with_fixed_launches(kernel, arguments);
   if (!contains(kernel.body, OpKind::Atomic)) return std::nullopt;
   Kernel normal = clone(kernel);
   normal.adjoint.reset();
   normalize(normal);
   remove_dead_code(normal);
   analyze_uniformity(normal);
-  const std::set<int> varying = order_dependent_buffers(normal);
+  const std::set<int> varying = varying_buffers(normal);
   if (varying.empty()) return std::nullopt;
   // Tickets mostly give one result, as a sort's do, and one block would be far slower. But a float
   // scan needs that.
@@ -204,14 +268,14 @@ std::optional<Kernel> with_fixed_order(const Kernel& kernel) {
     if (!find_order_dependence(kernel, Author::Library)) return std::nullopt;
     return OrderFixer(normal).in_one_block();
   }
-  std::optional<Kernel> parallel = OrderFixer(normal).in_parallel(varying);
+  std::optional<Kernel> parallel = OrderFixer(normal).in_parallel(varying, arguments);
   return parallel ? std::move(parallel) : OrderFixer(normal).in_one_block();
 }
 
 }  // namespace
 
 void fix_order(Kernel& adjoint) {
-  if (auto fixed = with_fixed_order(adjoint)) adjoint = std::move(*fixed);
+  if (auto fixed = with_fixed_order(adjoint, Arguments::Separate)) adjoint = std::move(*fixed);
 }
 
 }  // namespace tile::gradient

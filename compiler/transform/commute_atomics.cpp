@@ -6,6 +6,7 @@
 
 #include "compiler/analysis/footprints.h"
 #include "compiler/transform/pipeline_builder.h"
+#include "compiler/transform/take_turns.h"
 #include "compiler/transform/tape.h"
 
 namespace tile {
@@ -156,7 +157,8 @@ bool is_only_emptied(const Kernel& kernel, int buffer) {
   });
 }
 
-// Within one run of a varying statement, the threads may come in any order.
+// Within one run of a varying statement, the threads may come in any order, unless a lane operation
+// orders them.
 bool are_owners_threads(const Kernel& kernel, int emptied) {
   const Nesting nesting(kernel.body);
   std::set<const Op*> statements;
@@ -169,7 +171,31 @@ bool are_owners_threads(const Kernel& kernel, int emptied) {
     if (!exchange->per_thread || nesting.enclosing_loop(*statement) != nullptr) return false;
     statements.insert(statement);
   }
-  return statements.size() == 1;
+  return statements.size() == 1 && !uses_lanes(**statements.begin());
+}
+
+// The order of a reduction follows its layout. Whether a product is fused with a sum, in a math
+// function too, depends on what else uses it.
+bool rounds_in_one_way(const Kernel& first) {
+  constexpr std::array kAlike{Neg,     Abs,  Min,   Max,  Select, Convert,
+                              Bitcast, Sqrt, Floor, Ceil, Round,  Trunc};
+  const Nesting nesting(first.body);
+  bool has_sum = false;
+  bool has_product = false;
+  bool may_differ = false;
+  walk(first.body, [&](const Op& op) {
+    if (op.results.empty() || !is_float(op.results[0]->type.element)) return;
+    may_differ |= op.kind == OpKind::Matmul;
+    if (op.kind != OpKind::Compute || std::ranges::count(kAlike, op.get<ScalarOp>()) > 0) return;
+    const bool is_sum = computes(op, Add) || computes(op, Sub);
+    const bool is_product = computes(op, Mul) || computes(op, Div);
+    has_sum |= is_sum;
+    has_product |= is_product;
+    may_differ |= !is_sum && !is_product;
+    for (const Op* owner = nesting.of(op).owner; owner; owner = nesting.of(*owner).owner)
+      may_differ |= owner->kind == OpKind::Reduce || owner->kind == OpKind::Scan;
+  });
+  return !may_differ && !(has_sum && has_product);
 }
 
 void find_owners(Kernel& first, int emptied, int owners) {

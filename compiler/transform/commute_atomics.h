@@ -29,6 +29,9 @@ void round_terms(ir::Kernel& kernel, int summed, int largest, const std::vector<
 bool is_only_emptied(const ir::Kernel& kernel, int buffer);
 // Otherwise the owners are blocks, and a block's own exchanges still need an order.
 bool are_owners_threads(const ir::Kernel& kernel, int emptied);
+// Whether its floats get the same bits as in any kernel that it is a part of. The launch that names
+// the owners must go to exactly the elements that the second one does.
+bool rounds_in_one_way(const ir::Kernel& first);
 // `owners` holds i64s.
 void find_owners(ir::Kernel& first, int emptied, int owners);
 void leave_to_owners(ir::Kernel& kernel, int emptied, int owners);

@@ -173,11 +173,6 @@ std::vector<const Op*> all_ops_of(const Op& op) {
   return ops;
 }
 
-bool uses_lanes(const Op& op) {
-  return std::ranges::any_of(all_ops_of(op),
-                             [](const Op* each) { return has_trait(*each, kLanes); });
-}
-
 class ThreadOrder {
  public:
   ThreadOrder(Kernel& kernel, const std::set<int>& buffers)
@@ -294,6 +289,11 @@ class ThreadOrder {
 };
 
 }  // namespace
+
+bool uses_lanes(const Op& op) {
+  return std::ranges::any_of(all_ops_of(op),
+                             [](const Op* each) { return has_trait(*each, kLanes); });
+}
 
 void run_blocks_in_turn(Kernel& kernel) {
   Regridder grid(kernel);

@@ -18,6 +18,9 @@
 
 namespace tile {
 
+// Whether it is or holds a lane operation, which orders the atomics of a warp.
+bool uses_lanes(const ir::Op& op);
+
 // Leaves one block, or one thread of a kernel without blocks, which does the work of all.
 void run_blocks_in_turn(ir::Kernel& kernel);
 // Orders each block's atomics on those buffers.

@@ -59,6 +59,29 @@ const Case kCases[] = {
        if t % 3 != 0 { y[ids[128 * b + 64 + t]] = x[128 * b + 64 + t]; }
      })",
      true},
+    {"stores_that_a_shuffle_orders", "out", R"(blocks(2) threads(64) {
+       let (b, t) = tid();
+       let first = 64 * b + ids[b];
+       if t < 32 {
+         atomic_store(y[first + t], x[ids[t]]);
+         atomic_store(y[first + 31 - t], shuffle(x[ids[t + 32]], t ^ 1));
+       }
+     })"},
+    {"position_from_a_maximum", "out", R"(blocks(4) {
+       let v = load(x[load(ids[64 * tid() +: 32])]);
+       store(y[64 * tid() + i32(max(abs(v)) * 30) +: 32], v * v);
+     })"},
+    // A first launch might round these in another way, and give the owner to another element.
+    {"position_from_a_sum", "out", R"(blocks(4) {
+       let v = load(x[load(ids[64 * tid() +: 32])]);
+       store(y[64 * tid() + i32(sum(abs(v))) +: 32], v * v);
+     })",
+     false, false},
+    {"position_from_a_fused_product", "out", R"(threads(64) {
+       let v = x[ids[tid()]] * x[0];
+       y[4 * tid() + i32(v + 2)] = v * v;
+     })",
+     false, false},
     {"gather_in_a_tile", "out", R"(blocks(2) {
        let at = 128 * tid();
        let (v, picks) = (reshape(load(x[at +: 128]), [2, 64]), reshape(load(ids[at +: 128]), [2, 64]));
@@ -113,6 +136,19 @@ const Case kCases[] = {
                     d_y: tensor<T>[N]) threads(N) {
        atomic_add(d_x[ids[tid()]], d_y[tid()]);
      })"},
+    {"sums_that_are_read_in_place", "out", R"(threads(N) grad back { y[tid()] = x[tid()]; }
+     pipeline back<T>(x: tensor<T>[N], ids: tensor<i32>[N], y: tensor<T>[N], d_x: mut tensor<T>[N],
+                      d_y: tensor<T>[N]) {
+       let rows = zeroed(T, [2, N]);
+       for i in 0..2 { launch spread(rows[0], ids, d_y, rows[i], d_x); }
+     }
+     kernel spread<T>(seen: tensor<T>[N], ids: tensor<i32>[N], terms: tensor<T>[N],
+                      sums: mut tensor<T>[N], totals: mut tensor<T>[N]) blocks(4) in_place(seen, sums) {
+       let at = 64 * tid();
+       atomic_add(sums[at + load(ids[at +: 64])], load(terms[at +: 64]));
+       store(totals[at +: 64], load(totals[at +: 64]) + load(seen[at +: 64]));
+     })",
+     false, false},
 };
 
 template <class T>
@@ -218,6 +254,30 @@ TEST(FixedScan, GroupsItsTermsInOneWay) {
   for (size_t i = 0; i < found.size(); ++i) ASSERT_NEAR(found[i], expected[i], 1e-9) << i;
   EXPECT_TRUE(plain.run({{2, 8}}) != expected) << "these schedules would show nothing";
   EXPECT_TRUE(fixed.run({{2, 8}}) == found);
+}
+
+// The CPU does a block's TMA adds in order, so only the code can show this.
+TEST(FixedProducts, AreNotAddedByTma) {
+  const std::string source = R"(
+    kernel k(a: tensor<bf16>[128, K], w: tensor<f32>[128, 128], y: out tensor<f32>[]) blocks(1) grad back {
+      y[] = w[0, 0];
+    }
+    kernel back(a: tensor<bf16>[128, K], w: tensor<f32>[128, 128], y: tensor<f32>[],
+                d_a: mut tensor<bf16>[128, K], d_w: mut tensor<f32>[128, 128], d_y: tensor<f32>[]) blocks(1) {
+      for i in 0..K step 64 {
+        atomic_add(d_w, matmul(load(a[:, i +: 64]), transpose(load(a[:, i +: 64]))));
+      }
+    })";
+  for (const bool fixes_sums : {false, true}) {
+    Compilation compilation({"test.tile", source, {}},
+                            [](const Diagnostic& fault) { ADD_FAILURE() << fault.message; });
+    const ir::Kernel adjoint =
+        check_adjoint(compilation, "k", {}, {.settings = {.fixes_sums = fixes_sums}}).kernel;
+    const KernelRequest request{&adjoint, ahead_of_time_variants(adjoint)};
+    const std::string ptx =
+        compilation.generate({&request, 1}, {.target = {.arch = arch_named("sm_90a")}}).ptx;
+    EXPECT_EQ(ptx.find("cp.reduce.async") == std::string::npos, fixes_sums);
+  }
 }
 
 class FixedSums : public testing::TestWithParam<Case> {};
