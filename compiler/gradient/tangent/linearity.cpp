@@ -31,8 +31,7 @@ class Linearity {
 
   void check() const {
     walk(kernel_.body, [&](const Op& op) {
-      if (op.kind == OpKind::Launch) return check_launch(op);
-      if (keeps_linear(op)) return;
+      if (op.kind == OpKind::Launch ? launch_keeps_linear(op) : keeps_linear(op)) return;
       throw no_tangent(op.span, "this adjoint is not linear in the gradients that it is given",
                        "a tangent is its transpose, so use a version without the `grad` clause");
     });
@@ -95,15 +94,18 @@ class Linearity {
            });
   }
 
-  void check_launch(const Op& op) const {
+  // A fault inside the callee is thrown from there.
+  bool launch_keeps_linear(const Op& op) const {
     const Kernel& callee = callee_of(kernel_, op);
-    // That is the library's running sum, whose body passes floats on as bits.
-    if (callee.adjoint) return;
     std::set<int> parameters;
     for (int i = 0; i < std::ssize(callee.parameters); ++i) {
       if (linear_.contains(op.get<Callee>().buffers[i])) parameters.insert(i);
     }
-    if (!parameters.empty()) expect_linear(callee, parameters);
+    if (parameters.empty()) return true;
+    // That is the library's running sum, whose body passes floats on as bits.
+    if (callee.adjoint) return parameters.size() == callee.parameters.size();
+    expect_linear(callee, parameters);
+    return true;
   }
 
   const Kernel& kernel_;
