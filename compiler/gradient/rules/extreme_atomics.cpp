@@ -28,36 +28,63 @@ bool is_extreme(const Op& op) {
          is_float(op.result()->type.element);
 }
 
+// A NaN beats every number, as in `max`.
+Value* is_peak(const Builder& out, Value* value, Value* peak) {
+  Value* are_nan = out(And, {out(Ne, {value, value}), out(Ne, {peak, peak})});
+  return out(Or, {out(Eq, {value, peak}), are_nan});
+}
+
 // Whether every kernel that computes a value gets the same bits. A product may or may not be fused
-// with the sum that uses it, and the order of a reduction follows its layout.
+// with the sum that uses it. The order of a reduction follows its layout, and so does the way in
+// which a GPU divides a tile. The scalars of merged blocks become tiles too.
 class Exactness {
  public:
-  explicit Exactness(const Kernel& kernel) : aliasing_(kernel, {.disjoint = true}) {}
+  explicit Exactness(const Kernel& kernel)
+      : aliasing_(kernel, {.disjoint = true}), has_tiles_(kernel.has_blocks) {
+    walk(kernel.body, [&](const Op& op) {
+      for (size_t i = 0; op.kind == OpKind::Map && i < op.operands.size(); ++i)
+        sources_[op.regions[0].arguments[i]] = {op.operands[i]};
+      if (op.kind != OpKind::Map && op.kind != OpKind::If) return;
+      for (const Region& region : op.regions) {
+        for (size_t i = 0; i < op.results.size(); ++i)
+          sources_[op.results[i]].push_back(region.yields[i]);
+      }
+    });
+  }
 
   bool holds(const Value* value, bool is_summed = false) {
     if (!is_float(value->type.element)) return true;
-    if (value->definition == nullptr) return false;
     const auto [known, is_new] = known_.try_emplace({value, is_summed});
-    if (is_new) known->second = holds(*value->definition, is_summed);
-    return known->second;
+    if (!is_new) return known->second;
+    if (sources_.contains(value)) return known->second = all_hold(sources_.at(value), is_summed);
+    return known->second = value->definition != nullptr && holds(*value->definition, is_summed);
   }
 
  private:
+  bool all_hold(const Values& values, bool is_summed) {
+    return std::ranges::all_of(values, [&](const Value* value) { return holds(value, is_summed); });
+  }
+
   bool holds(const Op& op, bool is_summed) {
     constexpr std::array kRounded{Add, Sub, Mul, Div, Neg, Abs, Min, Max, Select, Convert, Sqrt};
-    constexpr std::array kMoves{OpKind::Constant, OpKind::Argument,  OpKind::Splat,
-                                OpKind::Reshape,  OpKind::Broadcast, OpKind::Permute};
+    constexpr std::array kMoves{
+        OpKind::Constant, OpKind::Argument, OpKind::Splat,    OpKind::Reshape, OpKind::Broadcast,
+        OpKind::Permute,  OpKind::Exchange, OpKind::Slice,    OpKind::Flip,    OpKind::Extract,
+        OpKind::Gather,   OpKind::Local,    OpKind::Assemble, OpKind::Shuffle};
     if (op.kind == OpKind::Load)
       return !aliasing_.may_change(buffer_of(op)) && holds(AccessOp(op).fill());
     if (op.kind == OpKind::Compute ? std::ranges::count(kRounded, op.get<ScalarOp>()) == 0
                                    : std::ranges::count(kMoves, op.kind) == 0)
       return false;
     if (is_summed && (computes(op, Mul) || computes(op, Div))) return false;
-    is_summed |= computes(op, Add) || computes(op, Sub);
-    return std::ranges::all_of(op.operands, [&](const Value* v) { return holds(v, is_summed); });
+    if (computes(op, Div) && has_tiles_ && op.result()->type.element != ScalarType::F64)
+      return false;
+    return all_hold(op.operands, is_summed || computes(op, Add) || computes(op, Sub));
   }
 
   Aliasing aliasing_;
+  bool has_tiles_;
+  std::unordered_map<const Value*, Values> sources_;  // Of what enters or leaves a map or a branch.
   std::map<std::pair<const Value*, bool>, bool> known_;
 };
 
@@ -139,8 +166,9 @@ class Sharer {
       };
       Value* offered = AccessOp(*op).written();
       touch(OpKind::Atomic, tally.peak, offered, op->get<Access>().atomic);
-      Value* wins = out(Eq, {exactness.holds(offered) ? offered : through_tape(out, tapes, *op),
-                             touch(OpKind::Load, tally.peak, out.zero({offered->type.element}))});
+      Value* same_bits = exactness.holds(offered) ? offered : through_tape(out, tapes, *op);
+      Value* wins = is_peak(out, same_bits,
+                            touch(OpKind::Load, tally.peak, out.zero({offered->type.element})));
       touch(OpKind::Atomic, tally.sum, out.where(wins, out.widen(offered)));
       touch(OpKind::Atomic, tally.count, out.convert(wins, kernel_.index_type));
     });
@@ -190,8 +218,9 @@ class Sharer {
     const auto mean = [&](Builder& out, const Values& elements) {
       const auto [first, peak, sum, count] =
           std::tuple(elements[0], elements[1], elements[2], elements[3]);
-      // Where a NaN stays, nothing equals it.
-      Value* stays = out(Or, {out(Eq, {first, peak}), out(Eq, {count, out.number_like(count, 0)})});
+      // The two passes may round a computed position apart, and then nothing is counted.
+      Value* stays =
+          out(Or, {is_peak(out, first, peak), out(Eq, {count, out.number_like(count, 0)})});
       Value* all = out(Add, {count, out.convert(stays, count->type.element)});
       Value* share = out(
           Div, {out(Add, {sum, out.where(stays, out.widen(first))}), out.convert(all, wide(type))});
