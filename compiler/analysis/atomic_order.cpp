@@ -76,12 +76,21 @@ class OrderFinder {
   // Whether two threads may reach one element.
   bool may_meet(const Accesses& atomics) const {
     if (footprints_.touch_once(atomics)) return false;
+    if (std::ranges::any_of(atomics, [&](const Op* op) { return tma_may_add(*op); })) return true;
     const auto is_lone_threads = [&](const Op* op) { return runs_in_one_thread(*op); };
     const auto is_own = [&](const Op* op) {
       return same_elements(*op, *atomics[0]) && footprints_.is_private(*op) &&
              (!involves_tiles(*op) || (atomics.size() == 1 && stays_put(*op)));
     };
     return !std::ranges::all_of(atomics, is_lone_threads) && !std::ranges::all_of(atomics, is_own);
+  }
+
+  // TMA keeps no order even among one block's adds.
+  bool tma_may_add(const Op& atomic) const {
+    return is_atomic(atomic, AtomicOp::Add) && involves_tiles(atomic) &&
+           atomic.result()->type.element == ScalarType::F32 &&
+           !kernel_.buffers[buffer_of(atomic)].is_shared() &&
+           contains(kernel_.body, OpKind::Matmul);
   }
 
   // A uniform access of one element happens once for its block.

@@ -36,19 +36,6 @@ bool coordinates_by_atomics(const Kernel& kernel) {
   return coordinates;
 }
 
-// TMA may add a product to a tensor, and then keeps no order even among one block's adds.
-std::set<int> varying_buffers(const Kernel& kernel) {
-  std::set<int> buffers = order_dependent_buffers(kernel);
-  if (!contains(kernel.body, OpKind::Matmul)) return buffers;
-  const Footprints footprints(kernel);
-  walk(kernel.body, [&](const Op& op) {
-    if (is_atomic(op, AtomicOp::Add) && involves_tiles(op) && op.result()->type.element == F32 &&
-        !kernel.buffers[buffer_of(op)].is_shared() && !footprints.touch_once({&op}))
-      buffers.insert(buffer_of(op));
-  });
-  return buffers;
-}
-
 // Leaves the writes to those buffers, and all that they depend on, through memory too.
 void keep_writes_to(Kernel& kernel, std::set<int> buffers) {
   const auto is_root = [&](const Op& op) {
@@ -107,7 +94,7 @@ class OrderFixer {
 
   Kernel in_one_block() && {
     run_blocks_in_turn(kernel_);
-    in_turns_ = varying_buffers(kernel_);
+    in_turns_ = order_dependent_buffers(kernel_);
     launch(clone(kernel_), arguments_);
     return std::move(*this).finish();
   }
@@ -260,7 +247,7 @@ std::optional<Kernel> with_fixed_order(const Kernel& kernel, Arguments arguments
   normalize(normal);
   remove_dead_code(normal);
   analyze_uniformity(normal);
-  const std::set<int> varying = varying_buffers(normal);
+  const std::set<int> varying = order_dependent_buffers(normal);
   if (varying.empty()) return std::nullopt;
   // Tickets mostly give one result, as a sort's do, and one block would be far slower. But a float
   // scan needs that.
