@@ -1,10 +1,12 @@
 #include "compiler/analysis/footprints.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <utility>
 
 #include "compiler/analysis/host_values.h"
+#include "compiler/analysis/program_order.h"
 
 namespace tile {
 namespace {
@@ -66,6 +68,19 @@ bool same_view(const Op& a, const Op& b) {
       return false;
   }
   return true;
+}
+
+// A bool of the host, which is false if the host cannot tell.
+Value* is_not_negative(const Nesting& nesting, const Affine& sum, Builder& out) {
+  if (!std::ranges::all_of(sum.terms | std::views::keys, host_can_compute))
+    return out.boolean(false);
+  Value* total = out.integer(ScalarType::I64, sum.constant);
+  for (const Value* value : keys_in_order(nesting, sum.terms)) {
+    ValueMap copies;
+    Value* term = out.convert(copy_for_host(out, value, copies), ScalarType::I64);
+    total = out(Add, {total, out(Mul, {term, out.integer(ScalarType::I64, sum.terms.at(value))})});
+  }
+  return out(Ge, {total, out.number_like(total, 0)});
 }
 
 }  // namespace
@@ -298,9 +313,9 @@ void Footprints::require_no_wrapping(const Accesses& accesses, Builder& out) con
   const auto variables = variables_of(*accesses[0], true);
   const auto reaches = reaches_of(*accesses[0], true);
   if (!variables || !reaches) return;
-  for (const auto& [stride, reach] : *reaches) {
+  for (const Value* stride : keys_in_order(nesting_, *reaches)) {
     Affine room{{}, int64_t{1} << 32};
-    for (const auto& [value, factor] : reach.origin.terms) {
+    for (const auto& [value, factor] : reaches->at(stride).origin.terms) {
       const auto count = variables->find(value);
       if (count == variables->end() || std::abs(factor) == 1 ||
           !std::ranges::all_of(count->second.terms,
@@ -312,7 +327,7 @@ void Footprints::require_no_wrapping(const Accesses& accesses, Builder& out) con
     }
     if (room.terms.empty() && room.constant >= 0) continue;
     out.set_span(accesses[0]->span);
-    out.add(OpKind::Require, {is_not_negative(room, out)}, {},
+    out.add(OpKind::Require, {is_not_negative(nesting_, room, out)}, {},
             std::string("there is no gradient: this position overflows an i32, so the kernel needs "
                         "`index(i64)`"));
   }
@@ -484,17 +499,6 @@ Value* Footprints::always_runs(const Op& access, Builder& out) const {
   return runs;
 }
 
-Value* Footprints::is_not_negative(const Affine& sum, Builder& out) {
-  Value* total = out.integer(ScalarType::I64, sum.constant);
-  for (const auto& [value, factor] : sum.terms) {
-    if (!host_can_compute(value)) return out.boolean(false);
-    ValueMap copies;
-    Value* term = out.convert(copy_for_host(out, value, copies), ScalarType::I64);
-    total = out(Add, {total, out(Mul, {term, out.integer(ScalarType::I64, factor)})});
-  }
-  return out(Ge, {total, out.number_like(total, 0)});
-}
-
 Value* Footprints::touch_all(const Accesses& accesses, Builder& out) const {
   Value* const no = out.boolean(false);
   Value* covered = out.boolean(true);
@@ -535,20 +539,22 @@ Value* Footprints::touch_all(const Accesses& accesses, Builder& out) const {
         past.add(value, factor);
       }
     }
-    covered =
-        out(And, {covered, out(And, {is_not_negative(before, out), is_not_negative(past, out)})});
+    covered = out(And, {covered, out(And, {is_not_negative(nesting_, before, out),
+                                           is_not_negative(nesting_, past, out)})});
   }
   // What the position does not depend on must still happen once.
-  for (auto [variable, count] : unused) {
+  for (const Value* variable : keys_in_order(nesting_, unused)) {
+    Affine& count = unused.at(variable);
     --count.constant;
-    covered = out(And, {covered, is_not_negative(count, out)});
+    covered = out(And, {covered, is_not_negative(nesting_, count, out)});
   }
   // The unread axes of the grid are one variable there, but any of them may be empty.
   const Values& grid = grid_of(kernel_).operands;
   for (int axis = 0; axis < std::ssize(grid); ++axis) {
     Affine others{{}, -1};
     others.add(grid[axis], 1);
-    if (!tids_.contains(axis)) covered = out(And, {covered, is_not_negative(others, out)});
+    if (!tids_.contains(axis))
+      covered = out(And, {covered, is_not_negative(nesting_, others, out)});
   }
   return volume == elements ? covered : no;
 }

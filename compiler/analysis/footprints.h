@@ -80,7 +80,6 @@ class Footprints {
   const ir::Values& extents_of(const ir::Op& access) const;
   bool sees_whole_tensor(const ir::Op& access) const;
   ir::Value* always_runs(const ir::Op& access, ir::Builder& out) const;
-  static ir::Value* is_not_negative(const Affine& sum, ir::Builder& out);
 
   const ir::Kernel& kernel_;
   ir::Nesting nesting_;

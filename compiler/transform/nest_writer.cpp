@@ -6,6 +6,7 @@
 #include "compiler/analysis/backward_slice.h"
 #include "compiler/analysis/host_values.h"
 #include "compiler/analysis/loop_range.h"
+#include "compiler/analysis/program_order.h"
 #include "compiler/transform/write_sum.h"
 
 namespace tile {
@@ -86,7 +87,7 @@ NestWriter::Placed NestWriter::get(const Value* old) {
 // What the index, or the origin of its window, must be for the add to go to the block's own.
 NestWriter::Placed NestWriter::undo_shift(const OwnerAxis& owner) {
   size_t level = 0;
-  for (const Value* term : terms_of(source_.nesting(), owner.shift))
+  for (const Value* term : keys_in_order(source_.nesting(), owner.shift.terms))
     level = std::max(level, get(term).level);
   const Builder out = at(level);
   Value* place = places_[&owner - owners_.data()];

@@ -6,9 +6,6 @@
 
 namespace tile {
 
-// In the order in which they are made. That of their addresses differs from run to run.
-std::vector<const ir::Value*> terms_of(const ir::Nesting& nesting, const Affine& sum);
-
 // Writes the sum in the index type. `now` gives what stands for each term.
 ir::Value* write_sum(const ir::Builder& out, const ir::Nesting& nesting, const Affine& sum,
                      const std::function<ir::Value*(const ir::Value*)>& now);

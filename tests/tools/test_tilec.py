@@ -4,7 +4,7 @@ import shutil
 import unittest
 from pathlib import Path
 
-from tool_test import SAXPY, SOFTMAX, ToolTest
+from tool_test import ROOT, SAXPY, SOFTMAX, ToolTest
 
 SIZES = ("-D", "T=f32", "-D", "N=768")
 
@@ -26,6 +26,11 @@ class EmitTest(ToolTest):
         self.tilec("softmax.tile", *SIZES, "-o", "out.ptx")
         ptx = self.tilec("softmax.tile", *SIZES, "-o", "-").stdout
         self.assertEqual(ptx, self.read("out.ptx").decode())
+
+    def test_an_adjoint_does_not_depend_on_where_the_heap_puts_things(self):
+        options = ROOT / "examples" / "mlp.tile", "--grad", "--deterministic", "--emit=ir", "-o-"
+        heaps = [os.environ | {"MALLOC_MMAP_THRESHOLD_": size} for size in ("200", "131072")]
+        self.assertEqual(len({self.tilec(*options, env=heap).stdout for heap in heaps}), 1)
 
     def test_a_source_may_come_from_a_pipe(self):
         for name in "-", "/dev/stdin":

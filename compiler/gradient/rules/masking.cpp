@@ -241,8 +241,10 @@ Value* hangs_over(Builder& out, const CountingLines& lines,
   const Affine origin = affine_form(write.position(lines.write_axis), Affine::Wrapping::RuledOut);
   Value* extent = now(write.extent(lines.write_axis));
   Value* end = out.integer(I64, origin.constant + write.length(lines.write_axis));
-  for (const auto& [tid, factor] : origin.terms) {
-    Value* count = grid_of(out.kernel()).operands[axis_of(*tid->definition)];
+  std::map<int, int64_t> factors;  // By axis, since the order of values differs from run to run.
+  for (const auto& [tid, factor] : origin.terms) factors[axis_of(*tid->definition)] += factor;
+  for (const auto& [axis, factor] : factors) {
+    Value* count = grid_of(out.kernel()).operands[axis];
     if (!host_can_compute(count)) return nullptr;
     ValueMap copies;
     Value* last =
