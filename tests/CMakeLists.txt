@@ -48,7 +48,8 @@ if(TILE_SANITIZE)
   get_property(tests DIRECTORY PROPERTY TESTS)
   set_property(TEST ${tests} APPEND PROPERTY ENVIRONMENT "LDFLAGS=${flags}" TILE_SANITIZED=1)
   # These load libtilert into Python, which frees little when it ends.
-  set_property(TEST tools.c_api tools.cpu_schedule tools.first_release
+  set_property(TEST tools.c_api tools.c_signatures tools.cpu_schedule tools.first_release
+    tools.green_contexts tools.second_release tools.training
     PROPERTY ENVIRONMENT_MODIFICATION
     LD_PRELOAD=set:${tile_sanitizer_runtime} ASAN_OPTIONS=string_append::detect_leaks=0)
   set_property(TEST tools.package PROPERTY DISABLED ON)

@@ -102,7 +102,9 @@ class Sources {
     if (positions_.contains(&op)) return source;
     const bool scrambles = std::ranges::any_of(op.operands, [&](const Value* operand) {
       const auto number = constant_int(operand);
-      return number && is_hash_constant(kind, std::abs(*number), source);
+      if (!number) return false;
+      const auto bits = static_cast<uint64_t>(*number);  // The least i64 has no `abs`.
+      return is_hash_constant(kind, *number < 0 ? -bits : bits, source);
     });
     return scrambles || (kind == Shl && source == Source::Index) ? Source::Other : source;
   }
