@@ -40,6 +40,12 @@ def npy() -> Iterator[bytes]:
         file = io.BytesIO()
         np.lib.format.write_array(file, np.ones(shape, dtype, order="F"), version)
         yield file.getvalue()
+    for save, shape, names in itertools.product(
+        [np.savez, np.savez_compressed], SHAPES, ["x", "xy"]
+    ):
+        file = io.BytesIO()
+        save(file, **dict.fromkeys(names, np.ones(shape, "f4")))
+        yield file.getvalue()
 
 
 def safetensor_files() -> Iterator[bytes]:

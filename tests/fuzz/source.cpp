@@ -1,9 +1,11 @@
-// Any text gives diagnostics or well-formed IR, and never an internal error.
+// Any text gives diagnostics or well-formed IR, and never an internal error. Formatting it twice
+// changes nothing more.
 #include <array>
 #include <chrono>
 
 #include "compiler/check/entry.h"
 #include "compiler/ir/verifier.h"
+#include "compiler/syntax/format.h"
 
 #include "tests/fuzz/mutation.h"
 
@@ -25,6 +27,12 @@ void check_as_file(const std::string& text, Diagnostics& diagnostics) {
       ir::verify(*kernel, "the checker");
     }
   }
+}
+
+void format_twice(const std::string& text) {
+  Diagnostics diagnostics;
+  const auto once = format_source(SourceFile("fuzz.tile", text), diagnostics);
+  if (once && format_source(SourceFile("fuzz.tile", *once), diagnostics) != once) std::abort();
 }
 
 std::optional<CheckedEntry> check_as_entry(const std::string& text, Diagnostics& diagnostics) {
@@ -104,6 +112,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   Diagnostics diagnostics;
   if (text.find("kernel ") != std::string::npos) {
     check_as_file(text, diagnostics);
+    format_twice(text);
   } else {
     check_as_entry(text, diagnostics);
   }
