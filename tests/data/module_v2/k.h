@@ -1,6 +1,6 @@
 // Written by tilec. Link with the object of the same name, and with -ltilert.
-#ifndef tilert_image_k_026cf79fb4672929_h
-#define tilert_image_k_026cf79fb4672929_h
+#ifndef tilert_image_k_bee5825211ac3fa3_h
+#define tilert_image_k_bee5825211ac3fa3_h
 
 #include <tilert.h>
 
@@ -8,11 +8,11 @@
 extern "C" {
 #endif
 
-extern tilert_module tilert_image_k_026cf79fb4672929;
+extern tilert_module tilert_image_k_bee5825211ac3fa3;
 
 // For tilert_launch and tilert_read_report.
 #ifndef TILE_MODULE_k
-#define TILE_MODULE_k (&tilert_image_k_026cf79fb4672929)
+#define TILE_MODULE_k (&tilert_image_k_bee5825211ac3fa3)
 #endif
 
 // centre
@@ -28,7 +28,7 @@ static inline tilert_status tile_k__centre(
       tilert_tensor(arg_x),
       tilert_tensor(arg_bias),
       tilert_tensor(arg_y)};
-  return tilert_launch(&tilert_image_k_026cf79fb4672929, "centre", arguments, 3, options);
+  return tilert_launch(&tilert_image_k_bee5825211ac3fa3, "centre", arguments, 3, options);
 }
 
 // reverse
@@ -41,7 +41,7 @@ static inline tilert_status tile_k__reverse(
   const tilert_argument arguments[] = {
       tilert_tensor(arg_x),
       tilert_tensor(arg_y)};
-  return tilert_launch(&tilert_image_k_026cf79fb4672929, "reverse", arguments, 2, options);
+  return tilert_launch(&tilert_image_k_bee5825211ac3fa3, "reverse", arguments, 2, options);
 }
 
 typedef struct {
@@ -61,7 +61,7 @@ static inline tilert_status tile_k__step(
       tilert_float(arg_by.arg_rate),
       tilert_tensor(arg_by.arg_gradient),
       tilert_tensor(arg_p)};
-  return tilert_launch(&tilert_image_k_026cf79fb4672929, "step", arguments, 3, options);
+  return tilert_launch(&tilert_image_k_bee5825211ac3fa3, "step", arguments, 3, options);
 }
 
 // demands
@@ -77,7 +77,7 @@ static inline tilert_status tile_k__demands(
       tilert_float(arg_a),
       tilert_tensor(arg_x),
       tilert_tensor(arg_y)};
-  return tilert_launch(&tilert_image_k_026cf79fb4672929, "demands", arguments, 3, options);
+  return tilert_launch(&tilert_image_k_bee5825211ac3fa3, "demands", arguments, 3, options);
 }
 
 #ifdef __cplusplus

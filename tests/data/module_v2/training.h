@@ -1,6 +1,6 @@
 // Written by tilec. Link with the object of the same name, and with -ltilert.
-#ifndef tilert_image_training_24ef1fdcc2d30f22_h
-#define tilert_image_training_24ef1fdcc2d30f22_h
+#ifndef tilert_image_training_db03eeb832892f4d_h
+#define tilert_image_training_db03eeb832892f4d_h
 
 #include <tilert.h>
 
@@ -8,11 +8,11 @@
 extern "C" {
 #endif
 
-extern tilert_module tilert_image_training_24ef1fdcc2d30f22;
+extern tilert_module tilert_image_training_db03eeb832892f4d;
 
 // For tilert_launch and tilert_read_report.
 #ifndef TILE_MODULE_training
-#define TILE_MODULE_training (&tilert_image_training_24ef1fdcc2d30f22)
+#define TILE_MODULE_training (&tilert_image_training_db03eeb832892f4d)
 #endif
 
 // power
@@ -28,7 +28,7 @@ static inline tilert_status tile_training__power(
       tilert_tensor(arg_x),
       tilert_int(arg_steps),
       tilert_tensor(arg_y)};
-  return tilert_launch(&tilert_image_training_24ef1fdcc2d30f22, "power", arguments, 3, options);
+  return tilert_launch(&tilert_image_training_db03eeb832892f4d, "power", arguments, 3, options);
 }
 
 // power.grad
@@ -50,7 +50,7 @@ static inline tilert_status tile_training__power__grad(
       tilert_tensor(arg_y),
       tilert_tensor(arg_d_x),
       tilert_tensor(arg_d_y)};
-  return tilert_launch(&tilert_image_training_24ef1fdcc2d30f22, "power.grad", arguments, 5, options);
+  return tilert_launch(&tilert_image_training_db03eeb832892f4d, "power.grad", arguments, 5, options);
 }
 
 // power.forward
@@ -66,7 +66,7 @@ static inline tilert_status tile_training__power__forward(
       tilert_tensor(arg_x),
       tilert_int(arg_steps),
       tilert_tensor(arg_y)};
-  return tilert_launch(&tilert_image_training_24ef1fdcc2d30f22, "power.forward", arguments, 3, options);
+  return tilert_launch(&tilert_image_training_db03eeb832892f4d, "power.forward", arguments, 3, options);
 }
 
 // power.backward
@@ -88,7 +88,7 @@ static inline tilert_status tile_training__power__backward(
       tilert_tensor(arg_y),
       tilert_tensor(arg_d_x),
       tilert_tensor(arg_d_y)};
-  return tilert_launch(&tilert_image_training_24ef1fdcc2d30f22, "power.backward", arguments, 5, options);
+  return tilert_launch(&tilert_image_training_db03eeb832892f4d, "power.backward", arguments, 5, options);
 }
 
 // power.tangent
@@ -110,7 +110,7 @@ static inline tilert_status tile_training__power__tangent(
       tilert_tensor(arg_y),
       tilert_tensor(arg_t_x),
       tilert_tensor(arg_t_y)};
-  return tilert_launch(&tilert_image_training_24ef1fdcc2d30f22, "power.tangent", arguments, 5, options);
+  return tilert_launch(&tilert_image_training_db03eeb832892f4d, "power.tangent", arguments, 5, options);
 }
 
 #ifdef __cplusplus
