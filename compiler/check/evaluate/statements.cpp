@@ -69,7 +69,10 @@ void Evaluator::run(std::span<const ast::Stmt> statements) {
     } else {
       attempt([&] {
         const Nested nested(*this, statement.span);
-        for_each_arrangement(out, scope().state, [&] { run_statement(statement); });
+        for_each_arrangement(out, scope().state, [&] {
+          const Scope::Block block(scope());  // A failed assignment declares its target.
+          run_statement(statement);
+        });
       });
     }
   }
