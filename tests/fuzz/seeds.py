@@ -40,12 +40,11 @@ def npy() -> Iterator[bytes]:
         file = io.BytesIO()
         np.lib.format.write_array(file, np.ones(shape, dtype, order="F"), version)
         yield file.getvalue()
-    for save, shape, names in itertools.product(
-        [np.savez, np.savez_compressed], SHAPES, ["x", "xy"]
-    ):
-        file = io.BytesIO()
-        save(file, **dict.fromkeys(names, np.ones(shape, "f4")))
-        yield file.getvalue()
+    for shape in SHAPES:
+        x, stored, packed = np.ones(shape, "f4"), io.BytesIO(), io.BytesIO()
+        np.savez(stored, x=x, y=x)
+        np.savez_compressed(packed, x=x)
+        yield from (stored.getvalue(), packed.getvalue())
 
 
 def safetensor_files() -> Iterator[bytes]:
