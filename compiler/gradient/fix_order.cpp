@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "compiler/analysis/atomic_order.h"
-#include "compiler/analysis/backward_slice.h"
 #include "compiler/analysis/footprints.h"
+#include "compiler/analysis/memory_slice.h"
 #include "compiler/analysis/uniformity.h"
 #include "compiler/gradient/derive.h"
 #include "compiler/gradient/pipelines/in_place.h"
@@ -41,17 +41,7 @@ void keep_writes_to(Kernel& kernel, std::set<int> buffers) {
   const auto is_root = [&](const Op& op) {
     return is_declaration(op) || (writes_memory(op) && buffers.contains(buffer_of(op)));
   };
-  BackwardSlice needed(kernel.body);
-  for (bool again = true; again;) {
-    again = false;
-    walk(kernel.body, [&](const Op& op) {
-      if (is_root(op)) needed.add(op);
-    });
-    walk(kernel.body, [&](const Op& op) {
-      if (is_access(op) && !op.results.empty() && needed.contains(op.result()))
-        again |= buffers.insert(buffer_of(op)).second;
-    });
-  }
+  slice_through_memory(kernel.body, buffers, is_root);
   keep_only(kernel, is_root);
 }
 

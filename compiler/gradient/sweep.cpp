@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "compiler/analysis/aliasing.h"
-#include "compiler/analysis/backward_slice.h"
+#include "compiler/analysis/memory_slice.h"
 #include "compiler/gradient/rules/derivatives.h"
 #include "compiler/gradient/rules/masking.h"
 #include "compiler/transform/dead_code.h"
@@ -321,17 +321,7 @@ void Sweep::finish() {
   const auto is_root = [&](const Op& op) {
     return writes_memory(op) ? read.contains(buffer_of(op)) : op.regions.empty() && has_effects(op);
   };
-  BackwardSlice live(kernel_.body);
-  for (bool again = true; again;) {
-    again = false;
-    walk(kernel_.body, [&](const Op& op) {
-      if (is_root(op)) live.add(op);
-    });
-    walk(kernel_.body, [&](const Op& op) {
-      if (is_access(op) && !op.results.empty() && live.contains(op.result()))
-        again |= read.insert(buffer_of(op)).second;
-    });
-  }
+  const BackwardSlice live = slice_through_memory(kernel_.body, read, is_root);
   for (const auto& [stand_in, why] : unavailable_) {
     if (live.contains(stand_in)) std::rethrow_exception(why);
   }
