@@ -96,7 +96,8 @@ class Reducer {
       return partials;
     }
     const auto fold = [&](bool ranged) {
-      partials = elements();
+      partials = own_items();
+      leave_out_excess(partials);
       if (ranged) leave_out_of_range(partials);
       for (const Digit& digit : digits) fold_items(partials, digit);
       Items flat;
@@ -120,7 +121,9 @@ class Reducer {
 
   // A run takes one test. Only the few threads in which an end of the range cuts it test its items.
   Partials fold_runs(const Digit& digit) {
-    const Partials all = elements();
+    const bool tile_cuts_runs = ir::source_of(op_)->type.shape[digit.axis] % digit.size != 0;
+    Partials all = own_items();
+    if (tile_cuts_runs) leave_out_excess(all);
     Partials runs = all;
     fold_items(runs, digit);
     for (auto& [first, total] : runs) {
@@ -141,6 +144,7 @@ class Reducer {
           emitter_.both(builder_.CreateNot(is_whole), in_range(own_coordinate(), last, first));
       total = emitter_.when(is_cut, one_by_one, total);
     }
+    if (!tile_cuts_runs) leave_out_excess(runs);
     return runs;
   }
 
@@ -182,13 +186,19 @@ class Reducer {
     }
   }
 
-  Partials elements() {
+  Partials own_items() {
     Partials partials;
     for (int64_t item = 0; item < layout_.item_count(); ++item) {
       Tuple& tuple = partials[item];
       for (size_t i = 0; i < op_.results.size(); ++i)
         tuple.push_back(emitter_.items(op_.operands[i])[item]);
       if (plan_.flagged) tuple.push_back(builder_.getTrue());
+    }
+    return partials;
+  }
+
+  void leave_out_excess(Partials& partials) {
+    for (auto& [item, tuple] : partials) {
       Value* exists = nullptr;
       const Shape offset = layout_.coordinate(0, item);
       for (const int axis : reduction_.axes) {
@@ -197,7 +207,6 @@ class Reducer {
       }
       leave_out_unless(exists, tuple);
     }
-    return partials;
   }
 
   Tuple select(Value* condition, const Tuple& a, const Tuple& b) {
