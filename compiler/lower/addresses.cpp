@@ -40,6 +40,24 @@ Addresses::Addresses(Emitter& emitter, const ir::Op& op)
     extents_.push_back(emitter.scalar(ir::AccessOp(op).extent(axis)));
     if (own && needs_test(axis) && first->getType() != own->getType()) narrow_test(axis, own);
   }
+  if (!emitter.for_cpu() && !emitter.has_products()) step_through_rows();
+}
+
+// A GPU adds a stride in fewer instructions than it multiplies one. Beside products this loses, by
+// a fifth in a convolution.
+void Addresses::step_through_rows() {
+  for (size_t axis = 0; axis < axes_.size() && rows_.empty(); ++axis) {
+    if (axes_[axis].gathered || axes_[axis].tile_axis < 0 ||
+        ir::constant_of(ir::AccessOp(op_).stride(axis)))
+      continue;
+    row_axis_ = axis;
+    for (int64_t item = 0; item < layout_.item_count(); ++item)
+      rows_[item_coordinate(item, axis)] = base_;
+    for (auto [before, row] : llvm::zip(rows_, llvm::drop_begin(rows_))) {
+      Value* step = offset(builder_.getInt32(row.first - before.first), axis);
+      row.second = builder_.CreatePtrAdd(before.second, step);
+    }
+  }
 }
 
 // With `index(i64)`, each item's test would take a GPU four instructions. Counted from the window's
@@ -79,12 +97,12 @@ int64_t Addresses::item_coordinate(int64_t item, size_t axis) const {
 
 // The constant part comes last, where it becomes the instruction's own offset.
 Value* Addresses::pointer(int64_t item) {
-  Value* pointer = base_;
+  Value* pointer = row_axis_ ? rows_.at(item_coordinate(item, *row_axis_)) : base_;
   Value* constant = llvm::ConstantInt::get(offset_type_, 0);
   for (size_t axis = 0; axis < axes_.size(); ++axis) {
     Value* position = axes_[axis].gathered ? emitter_.item(ir::AccessOp(op_).position(axis), item)
                                            : builder_.getInt32(item_coordinate(item, axis));
-    if (position == builder_.getInt32(0)) continue;
+    if (axis == row_axis_ || position == builder_.getInt32(0)) continue;
     Value* part = offset(position, axis);
     if (llvm::isa<llvm::Constant>(part)) {
       constant = builder_.CreateAdd(constant, part);
@@ -97,26 +115,47 @@ Value* Addresses::pointer(int64_t item) {
 
 Value* Addresses::in_tile(int64_t item) { return emitter_.holds_element(layout_, shape_, item); }
 
+bool Addresses::needs_test(size_t axis, int64_t item) const {
+  const auto& plan = ir::plan_of<ir::AccessPlan>(op_);
+  return needs_test(axis) && !(std::cmp_equal(axis, plan.ragged_axis) &&
+                               plan.inside.holds_for(layout_, axes_[axis].tile_axis, item));
+}
+
+Value* Addresses::tested_position(size_t axis, int64_t item) {
+  if (axes_[axis].gathered) return emitter_.item(ir::AccessOp(op_).position(axis), item);
+  return builder_.CreateAdd(
+      firsts_[axis], llvm::ConstantInt::get(firsts_[axis]->getType(), item_coordinate(item, axis)));
+}
+
 Value* Addresses::in_tensor(int64_t item, bool window_is_inside, int64_t run) {
   Value* inside = nullptr;
   for (size_t axis = 0; axis < axes_.size(); ++axis) {
-    if (!needs_test(axis) || (window_is_inside && !axes_[axis].gathered)) continue;
-    const auto& plan = ir::plan_of<ir::AccessPlan>(op_);
-    if (std::cmp_equal(axis, plan.ragged_axis) &&
-        plan.inside.holds_for(layout_, axes_[axis].tile_axis, item))
-      continue;
+    if (!needs_test(axis, item) || (window_is_inside && !axes_[axis].gathered)) continue;
     Value* extent = extents_[axis];
-    Value* position = axes_[axis].gathered
-                          ? emitter_.item(ir::AccessOp(op_).position(axis), item)
-                          : builder_.CreateAdd(firsts_[axis],
-                                               llvm::ConstantInt::get(extent->getType(),
-                                                                      item_coordinate(item, axis)));
+    Value* position = tested_position(axis, item);
     if (run > 1 && axes_[axis].tile_axis == ir::plan_of<ir::AccessPlan>(op_).unit_axis) {
       Value* reach = llvm::ConstantInt::get(extent->getType(), run - 1);
       position = builder_.CreateAdd(position, reach);
       extent = builder_.CreateAdd(extent, reach);
     }
     inside = emitter_.both(inside, builder_.CreateICmpULT(position, extent));
+  }
+  return inside;
+}
+
+// Against an extent that is shorter by the run, one test serves for both of its ends.
+Value* Addresses::run_in_tensor(int64_t first, int64_t last) {
+  Value* inside = nullptr;
+  for (size_t axis = 0; axis < axes_.size(); ++axis) {
+    if (!needs_test(axis, first) && !needs_test(axis, last)) continue;
+    Value* extent = extents_[axis];
+    if (axes_[axis].gathered) {
+      inside = emitter_.both(inside, builder_.CreateICmpULT(tested_position(axis, last), extent));
+    } else if (const int64_t reach = item_coordinate(last, axis) - item_coordinate(first, axis)) {
+      extent = builder_.CreateBinaryIntrinsic(llvm::Intrinsic::usub_sat, extent,
+                                              llvm::ConstantInt::get(extent->getType(), reach));
+    }
+    inside = emitter_.both(inside, builder_.CreateICmpULT(tested_position(axis, first), extent));
   }
   return inside;
 }

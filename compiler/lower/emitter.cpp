@@ -2,6 +2,7 @@
 
 #include "compiler/diagnostics/diagnostic.h"
 #include "compiler/host/host_program.h"
+#include "compiler/ir/query.h"
 #include "compiler/layout/thread_sum.h"
 #include "compiler/lower/outline.h"
 #include "compiler/lower/thread_values.h"
@@ -13,6 +14,15 @@ constexpr size_t kCpuVectorWidth = 16;
 constexpr int kWordBytes = 4;
 
 }  // namespace
+
+Emitter::Emitter(const ir::ScheduledKernel& kernel, const Target& target, Builder& builder,
+                 Primitives& device, std::vector<Site>& sites)
+    : kernel_(kernel),
+      target_(target),
+      builder_(builder),
+      device_(device),
+      sites_(sites),
+      has_products_(ir::contains(kernel.body, ir::OpKind::Mma)) {}
 
 llvm::Value* Emitter::item(const ir::Value* value, size_t index) const {
   return items(value)[value->type.is_tile() ? index : 0];

@@ -31,8 +31,7 @@ struct ThreadContext {
 class Emitter {
  public:
   Emitter(const ir::ScheduledKernel& kernel, const Target& target, Builder& builder,
-          Primitives& device, std::vector<Site>& sites)
-      : kernel_(kernel), target_(target), builder_(builder), device_(device), sites_(sites) {}
+          Primitives& device, std::vector<Site>& sites);
 
   Builder& builder() { return builder_; }
   Primitives& device() { return device_; }
@@ -41,6 +40,7 @@ class Emitter {
   const Target& target() const { return target_; }
   // Whether to lower as suits a CPU, rather than as for a GPU.
   bool for_cpu() const { return target_.arch == nullptr; }
+  bool has_products() const { return has_products_; }
   int block_threads() const { return kernel_.threads; }
   ThreadContext& context() { return context_; }
 
@@ -120,6 +120,7 @@ class Emitter {
   Builder& builder_;
   Primitives& device_;
   std::vector<Site>& sites_;
+  bool has_products_;
   ThreadContext context_;
   std::unordered_map<const ir::Value*, Items> values_;
   std::vector<std::pair<Step, llvm::Value*>> inputs_;

@@ -189,8 +189,11 @@ class Mover {
   }
 
   Value* is_whole(const Group& group) {
-    return emitter_.both(may_touch(group.items.back()),
-                         tensor_may_cut(group) ? may_touch(group.items[0]) : nullptr);
+    const int64_t last = group.items.back();
+    if (!tensor_may_cut(group)) return may_touch(last);
+    Value* exists = emitter_.both(acts_, addresses_.in_tile(last));
+    return is_false(exists) ? exists
+                            : emitter_.both(exists, addresses_.run_in_tensor(group.items[0], last));
   }
 
   Value* touches(const Group& group) {

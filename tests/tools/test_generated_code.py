@@ -187,11 +187,11 @@ class GeneratedCode(CodeTest):
                     options = "-DFrom={} -DTo={} -DB={}".format(*types).split()
                     self.assemble([source, *options], arch)
 
-    def test_at_most_one_register_spills(self):
+    def test_nothing_spills(self):
         for kernel in KERNELS:
             with self.subTest(kernel):
                 report = self.assemble(kernel, "sm_90a")
-                self.assertIn(self.spills_of_fast_variant(report), (["0"], ["4"]))
+                self.assertEqual(self.spills_of_fast_variant(report), ["0"])
 
     def test_an_adjoint_keeps_its_next_rows_loads_ahead_of_its_barriers(self):
         kernel = (*KERNELS[1], "--grad", "--set-grad")
