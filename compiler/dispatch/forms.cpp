@@ -4,13 +4,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
-
-#include <array>
 #include <ranges>
 #include <set>
+
 #include "compiler/analysis/resources.h"
 #include "compiler/dispatch/capacities.h"
 #include "compiler/dispatch/tensor_needs.h"
@@ -147,11 +147,14 @@ Form Forms::merged_if_short(const Form& form) {
   return forms.back();
 }
 
+// Rows of a fixed length that only meet elementwise math need no thread of their own, and
+// flatten_dense_windows serves them.
 std::optional<Form> Forms::staged(Form form) {
   form.is_staged = false;
   form.merged = 1;
   if (!may_have_forms()) return std::nullopt;
   const Kernel& body = *body_of(form);
+  if (!kernel_.with_rows && !contains(body.body, OpKind::Reduce)) return std::nullopt;
   const int64_t elements = largest_elements(body);
   if (elements < 2 || elements > target_.heuristics().shortest_row_to_align) return std::nullopt;
   form.is_staged = true;
@@ -162,11 +165,7 @@ std::optional<Form> Forms::staged(Form form) {
   return suits ? std::optional(form) : std::nullopt;
 }
 
-// Rows of a fixed length that only meet elementwise math need no thread of their own, and
-// flatten_dense_windows serves them.
 std::optional<Form> Forms::staged_if_unaligned(const Form& form, HostValues& host) {
-  const Kernel& body = *body_of(form);
-  if (!kernel_.with_rows && !contains(body.body, OpKind::Reduce)) return std::nullopt;
   const std::optional<Form> result = staged(form);
   if (!result) return std::nullopt;
   const Kernel merged = *merged_body_of(*result);
@@ -199,7 +198,7 @@ Value* Forms::suits(const Form& form, HostValues& host) const {
 }
 
 // A row that is held whole beats one that is read again, so those forms rank below every time: the
-// tighter first, and then the one that assumes more.
+// tighter first, and then the one that assumes more. Odd rows are staged wherever they can be.
 Estimate Forms::estimate(const Form& form, HostValues& host) {
   const Builder& out = host.out();
   Estimate estimate{};
@@ -212,6 +211,8 @@ Estimate Forms::estimate(const Form& form, HostValues& host) {
     const double strides = form.needs == Form::Needs::Nothing ? 1 : kLargestMergedTile;
     estimate.time =
         out.number(ScalarType::F64, -assumed * strides / static_cast<double>(form.capacity));
+  } else if (form.is_staged) {
+    estimate.time = out.number(ScalarType::F64, 0);
   } else {
     estimate = model_of(form).estimate(form, host);
   }
@@ -306,8 +307,14 @@ std::vector<Form> Forms::for_any_launch() {
   if (!may_have_forms()) return {};
   forms.resize(std::min(forms.size(), kCandidatesOfObject));
   const size_t sizes = forms.size();
-  if (sizes == 1)
-    add_merged(forms[0], static_cast<int>(grid_of(kernel_).operands.size()) - 1, 1, forms);
+  if (sizes == 1) {
+    const std::optional<Form> rows = staged(forms[0]);
+    if (rows && has_odd_rows(*merged_body_of(*rows))) {
+      forms.push_back(*rows);
+    } else {
+      add_merged(forms[0], static_cast<int>(grid_of(kernel_).operands.size()) - 1, 1, forms);
+    }
+  }
   // The largest tiles suit a very long loop, and the smallest a short one.
   for (const size_t i : std::set<size_t>{0, sizes - 1}) {
     if (contains(kernel_.body, OpKind::For) && model_of(forms[i]).can_split())

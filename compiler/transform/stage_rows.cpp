@@ -212,4 +212,12 @@ Value* has_unaligned_rows(const Kernel& merged, HostValues& host) {
   return out(And, {some_row, out(Not, {some_run})});
 }
 
+bool has_odd_rows(const Kernel& merged) {
+  return std::ranges::any_of(accesses_to_stage(merged), [](const Op* op) {
+    const AccessOp access(*op);
+    const int64_t length = constant_int(access.extent(1)).value_or(0);
+    return length * byte_size(access.value()->type.element) % kWidestAccess != 0;
+  });
+}
+
 }  // namespace tile

@@ -20,5 +20,7 @@ std::optional<ir::Kernel> stage_rows(const ir::Kernel& merged);
 ir::Value* has_runs_of_rows(const ir::Kernel& merged, HostValues& host);
 // Another: whether the runs start at whole vectors, and some of their rows do not.
 ir::Value* has_unaligned_rows(const ir::Kernel& merged, HostValues& host);
+// Whether some rows have a fixed length that is no whole number of vectors.
+bool has_odd_rows(const ir::Kernel& merged);
 
 }  // namespace tile

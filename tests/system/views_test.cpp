@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <array>
+#include <numeric>
 
 #include "compiler/driver/variants.h"
 #include "tests/system/launch_test.h"
@@ -170,6 +171,46 @@ TEST_P(LargeViewTest, IsWrittenInOrderWhenGivenTwice) {
   EXPECT_EQ(data.back(), 2);
 }
 
+// A GPU's module takes rows without gaps through shared memory, and must tell them from the others.
+class OddRowsTest : public LaunchTest {
+ protected:
+  OddRowsTest()
+      : LaunchTest(R"(
+        kernel totals(x: tensor<i32>[M, 27], y: out tensor<i32>[M]) blocks(M) {
+          y[tid()] = sum(load(x[tid()]));
+        })") {}
+};
+
+TEST_P(OddRowsTest, AreRightInAModule) {
+  const ir::Kernel kernel = compilation_.check("totals", {});
+  const Variants variants = ahead_of_time_forms(kernel, device_.target(false));
+  EXPECT_EQ(std::ranges::any_of(variants.forms, &Form::is_staged),
+            device_.target(false).arch != nullptr);
+  const auto module = load(kernel, variants);
+  const std::array<int64_t, 2> shape{70, 27};
+  const std::array<int64_t, 1> sum_strides{4};
+  for (const auto [start, stride] : {std::pair(0, 27), {1, 27}, {0, 28}, {0, 31}}) {
+    std::vector<int32_t> data(3000);
+    constexpr int kSums = 2400;
+    std::iota(data.begin(), data.end(), 0);
+    const auto bytes = std::as_writable_bytes(std::span(data));
+    std::optional<CudaBuffer> copy;
+    if (device_.gpu()) copy.emplace(*device_.gpu(), bytes.size()).upload(bytes);
+    const uint64_t base = copy ? copy->address() : reinterpret_cast<uint64_t>(data.data());
+    const std::array<int64_t, 2> strides{4L * stride, 4};
+    const auto rows = std::span(shape).first(1);
+    const std::array<LaunchArgument, 2> values{
+        TensorArgument{ScalarType::I32, base + 4L * start, shape, strides},
+        TensorArgument{ScalarType::I32, base + 4L * kSums, rows, sum_strides}};
+    module->launch(0, {values, rows});
+    if (copy) copy->download(bytes);
+    for (int row = 0; row < shape[0]; ++row)
+      ASSERT_EQ(data[kSums + row], 27 * (start + row * stride + 13)) << start << ", " << stride;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(On, OddRowsTest, testing::ValuesIn(test_devices()),
+                         testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(On, LargeViewTest, testing::ValuesIn(test_devices()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(On, ViewsTest, testing::ValuesIn(test_devices()),
