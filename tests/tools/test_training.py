@@ -2,7 +2,9 @@
 
 import ctypes
 import math
+import os
 import re
+from unittest import mock
 
 import numpy as np
 import test_c_api
@@ -214,6 +216,7 @@ class OnCpu(DeviceTest):
             assert_array_equal(d_x, expected)
             self.assertEqual("kernel add." in code, adds)
 
+    @mock.patch.dict(os.environ, TILE_NUM_THREADS="2")  # For one core, the largest tile is best.
     def test_a_forward_half_keeps_its_auto_sizes(self):
         x, w, bias = eighths(20, 64), eighths(40, 64), eighths(40)
         source = TRAINING.replace("BM = 128, BN = 256, BK = 64", "BM = auto, BN = auto, BK = auto")
