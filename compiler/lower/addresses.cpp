@@ -43,8 +43,8 @@ Addresses::Addresses(Emitter& emitter, const ir::Op& op)
   if (!emitter.for_cpu() && !emitter.has_products()) step_through_rows();
 }
 
-// A GPU adds a stride in fewer instructions than it multiplies one. Beside products this loses, by
-// a fifth in a convolution.
+// To add a stride takes a GPU fewer registers than to multiply it. Beside matrix products this
+// loses up to a quarter of the speed.
 void Addresses::step_through_rows() {
   for (size_t axis = 0; axis < axes_.size() && rows_.empty(); ++axis) {
     if (axes_[axis].gathered || axes_[axis].tile_axis < 0 ||

@@ -13,6 +13,20 @@ namespace {
 constexpr size_t kCpuVectorWidth = 16;
 constexpr int kWordBytes = 4;
 
+// On the tensor cores, or as the outer products to which expand_products turns the others.
+bool multiplies_matrices(const ir::Kernel& kernel) {
+  const auto is_spread = [](const ir::Value* factor) {
+    return ir::is_defined_by(factor, ir::OpKind::Broadcast);
+  };
+  bool found = false;
+  ir::walk(kernel.body, [&](const ir::Op& op) {
+    const bool multiplies = ir::computes(op, ScalarOp::Fma) || ir::computes(op, ScalarOp::Mul);
+    found |= op.kind == ir::OpKind::Mma ||
+             (multiplies && is_spread(op.operands[0]) && is_spread(op.operands[1]));
+  });
+  return found;
+}
+
 }  // namespace
 
 Emitter::Emitter(const ir::ScheduledKernel& kernel, const Target& target, Builder& builder,
@@ -22,7 +36,7 @@ Emitter::Emitter(const ir::ScheduledKernel& kernel, const Target& target, Builde
       builder_(builder),
       device_(device),
       sites_(sites),
-      has_products_(ir::contains(kernel.body, ir::OpKind::Mma)) {}
+      has_products_(multiplies_matrices(kernel)) {}
 
 llvm::Value* Emitter::item(const ir::Value* value, size_t index) const {
   return items(value)[value->type.is_tile() ? index : 0];
