@@ -66,6 +66,7 @@ UNARY: dict[str, tuple[Any, Any]] = {
         lambda x: normal_share(x) + times(x, np.exp(-x * x / 2) / np.sqrt(2 * np.pi)),
     ),
     "gelu(a, approximate = true)": (lambda x: times(x, sigmoid(gelu_argument(x))), tanh_gelu_slope),
+    "sigmoid(a)": (sigmoid, lambda x: sigmoid(x) * sigmoid(-x)),
     "silu(a)": (
         lambda x: times(x, sigmoid(x)),
         lambda x: sigmoid(x) + times(x, sigmoid(x) * sigmoid(-x)),
