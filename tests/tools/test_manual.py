@@ -6,6 +6,7 @@ The language of a block says how: see tests/README.md.
 import os
 import re
 import shlex
+import shutil
 import unittest
 
 import numpy as np
@@ -134,6 +135,17 @@ class TileOnCpu(DeviceTest):
 
 class TileOnCuda(TileOnCpu):
     device = "cuda"
+
+
+class Assembly(ToolTest):
+    @unittest.skipUnless(shutil.which("ptxas"), "skipped: no ptxas")
+    def test_the_text_of_each_clause_assembles(self):
+        sources = [block.text for block in blocks("tile") if " asm(" in block.text]
+        self.assertTrue(sources)
+        for source in sources:
+            functions, statements = source.rsplit("\n}\n", 1)
+            kernel = f"{functions}\n}}\nkernel k() blocks(1) {{ {statements} }}"
+            self.tilec(self.write("block.tile", kernel))
 
 
 class OtherLanguages(HostTest):
